@@ -1,0 +1,1 @@
+"""Checks kernels, times them, and runs sweeps."""

@@ -1,0 +1,73 @@
+"""One product of a user's own data, which may lie outside the range that a kernel can hold."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lab import gpu
+from lab.bench.progress import Progress, sole_use_of_device
+from lab.errors import InputError, UnsupportedError, WrongResultError
+from lab.kernels.launcher import launcher_for, upload_inputs
+from lab.kernels.plan import Plan
+from lab.kernels.planner import make_plan
+from lab.kernels.problem import Problem
+from lab.kernels.variant import Variant
+from lab.quants.types import weight_type
+from lab.quants.weights import Weights
+
+_LARGEST_HALF = 65504.0
+_SMALLEST_NORMAL_HALF = 2.0**-14  # below it, f16 loses precision bit by bit
+
+
+def multiply(weights: Weights, activations: ArrayLike, variant: Variant) -> NDArray[np.float32]:
+    if not isinstance(weights, Weights):
+        raise InputError(f"the weights must be a lab.Weights, not {type(weights).__name__}")
+    b = _as_activations(activations, weights.k)
+    plan = make_plan(Problem(weights.type, weights.m, len(b), weights.k), variant, gpu.default_facts())
+    if plan.rounds_b:
+        _require_half_range("B", b, plan, "scale B by a power of two, or use matvec on 8 rows at a time")
+    if plan.rounds_a and weights.type == "f32":
+        _require_half_range("A", weights.decode(), plan, "use path scalar with f32 sums")
+    with (
+        sole_use_of_device(Progress()) as device,
+        upload_inputs(device, plan.problem, weights.blocks, b) as inputs,
+        launcher_for(inputs, [plan]) as launcher,
+    ):
+        d = launcher.product(plan)
+    _require_finite(d, weights, b, plan)
+    return d
+
+
+def _as_activations(activations: ArrayLike, k: int) -> NDArray[np.float32]:
+    try:
+        given = np.asarray(activations)
+    except ValueError as error:
+        raise InputError("B must be an n × k array, but its rows differ in length") from error
+    if given.dtype.kind not in "fiub":
+        raise InputError(f"B must hold real numbers, not {given.dtype}")
+    if given.ndim != 2 or given.shape[1] != k or not given.size:
+        raise InputError(f"B must be n × {k}, with n at least 1, to match the weights' k; it has shape {given.shape}")
+    return np.ascontiguousarray(given, np.float32)
+
+
+def _require_half_range(name: str, values: NDArray[np.float32], plan: Plan, remedy: str) -> None:
+    finite = np.isfinite(values)
+    largest = float(np.abs(values).max(where=finite, initial=0))
+    if largest > _LARGEST_HALF or 0 < largest < _SMALLEST_NORMAL_HALF:
+        raise UnsupportedError(
+            f"{name}'s largest value, {largest:.3g}, is outside the range of f16, to which {plan.path} rounds it; {remedy}"
+        )
+
+
+def _require_finite(d: NDArray[np.float32], weights: Weights, b: NDArray[np.float32], plan: Plan) -> None:
+    """A NaN or infinity in the inputs passes through to its outputs, as in any product. Any other is an overflow."""
+    suspect = ~np.isfinite(d)
+    if not suspect.any():
+        return
+    suspect[~np.isfinite(b).all(axis=1)] = False
+    with np.errstate(all="ignore"):
+        for row in np.flatnonzero(suspect.any(axis=0)):
+            if np.isfinite(weight_type(weights.type).decode(weights.blocks[row])).all():
+                remedy = "accumulate in f32" if plan.accumulate == "f16" else "scale the inputs down"
+                raise WrongResultError(
+                    f"the result overflowed on {plan.path} with {plan.accumulate} sums, first at row {row} of A; {remedy}"
+                )

@@ -1,0 +1,55 @@
+"""How long work reports on itself, and how it is stopped."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lab import gpu
+from lab.results.measurement import Measurement
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+
+
+class Progress:
+    """Hears nothing and stops nothing. Any method of a subclass may raise to stop the work."""
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        """`done` of `total` steps of this stage have finished."""
+
+    def measured(self, measurements: Sequence[Measurement]) -> None:
+        """A point has finished."""
+
+    def checkpoint(self) -> None:
+        """Called often, wherever stopping is safe."""
+
+
+class ProgressBar(Progress):
+    """A bar on standard error, shown in a terminal or a notebook and erased at the end."""
+
+    def __init__(self) -> None:
+        self._name = ""
+        self._bar: Any = None
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        from tqdm.auto import tqdm
+
+        if name != self._name:
+            self.close()
+            self._name, self._bar = name, tqdm(desc=name, total=total, leave=False, disable=None)
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+@contextlib.contextmanager
+def sole_use_of_device(progress: Progress) -> Iterator["Device"]:
+    while not gpu.exclusive.acquire(timeout=0.1):
+        progress.stage("Waiting for another run to finish", 0, 1)
+        progress.checkpoint()
+    try:
+        yield gpu.default_device()
+    finally:
+        gpu.exclusive.release()

@@ -1,0 +1,50 @@
+"""Where the lab's own files are, and how it writes a file without ever leaving half of one."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from lab.errors import FileError, InputError
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries these folders inside the package; a checkout has them beside it.
+_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+
+SHADERS = _ROOT / "shaders"
+DATA = _ROOT / "data"
+NOTEBOOKS = _ROOT / "notebooks"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LAB_CACHE_DIR") or platformdirs.user_cache_dir("vulkan-matmul-lab")).absolute()
+
+
+def as_path(name: object) -> Path:
+    if not isinstance(name, str | os.PathLike) or "\0" in str(name):
+        raise InputError(f"a file's name must be text or a path, not {name!r}")
+    return Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises on an unknown user
+
+
+@contextlib.contextmanager
+def file_errors(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"cannot {verb} {path}: {(error.strerror or str(error)).lower()}") from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
+        path.write_bytes(content)
+        return
+    path = path.resolve()  # replace a link's target, not the link
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,175 @@
+"""Asks a physical device for its facts, and says what to enable when opening it."""
+
+from typing import Any
+
+from lab.gpu.binding import chain, enumerate_structures, extension_function, ffi, structures, text, vk
+from lab.gpu.facts import DeviceFacts, MatrixShape
+
+_VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
+_KHR_MATRIX, _NV_MATRIX = "VK_KHR_cooperative_matrix", "VK_NV_cooperative_matrix2"
+_STATISTICS = "VK_KHR_pipeline_executable_properties"
+
+# Structure: the version or extension that brings it, and the features to enable where present.
+# Robust buffer access stays off: it would hide reads out of bounds, and costs time.
+_WANTED_FEATURES: dict[str, tuple[int | str, tuple[str, ...]]] = {
+    "VkPhysicalDeviceFeatures2": (0, ("shaderInt16",)),
+    "VkPhysicalDeviceVulkan11Features": (_VULKAN_1_2, ("storageBuffer16BitAccess",)),
+    "VkPhysicalDeviceVulkan12Features": (
+        _VULKAN_1_2,
+        ("bufferDeviceAddress", "storageBuffer8BitAccess", "shaderInt8", "shaderFloat16", "vulkanMemoryModel"),
+    ),
+    "VkPhysicalDeviceVulkan13Features": (_VULKAN_1_3, ("maintenance4", "subgroupSizeControl", "computeFullSubgroups")),
+    "VkPhysicalDeviceCooperativeMatrixFeaturesKHR": (_KHR_MATRIX, ("cooperativeMatrix",)),
+    "VkPhysicalDeviceCooperativeMatrix2FeaturesNV": (
+        _NV_MATRIX,
+        (
+            "cooperativeMatrixWorkgroupScope",
+            "cooperativeMatrixFlexibleDimensions",
+            "cooperativeMatrixTensorAddressing",
+            "cooperativeMatrixBlockLoads",
+        ),
+    ),
+    "VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR": (_STATISTICS, ("pipelineExecutableInfo",)),
+}
+_WANTED_EXTENSIONS = (_KHR_MATRIX, _NV_MATRIX, _STATISTICS, "VK_KHR_portability_subset")
+_KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+_FLOAT_TYPES = {0: "f16", 1: "f32"}  # by VkComponentTypeKHR
+_WORKGROUP_SCOPE, _SUBGROUP_SCOPE = 2, 3
+
+
+class Adapter:
+    def __init__(self, instance: Any, handle: Any, index: int) -> None:
+        self.handle = handle
+        self._instance = instance
+        self._properties = ffi.new("VkPhysicalDeviceProperties *")
+        vk.lib.vkGetPhysicalDeviceProperties(handle, self._properties)
+        self.memory = ffi.new("VkPhysicalDeviceMemoryProperties *")
+        vk.lib.vkGetPhysicalDeviceMemoryProperties(handle, self.memory)
+        self._offered = {found.extensionName for found in vk.vkEnumerateDeviceExtensionProperties(handle, None)}
+        self.extensions = [name for name in _WANTED_EXTENSIONS if name in self._offered]
+        self.cache_id = bytes(self._properties.pipelineCacheUUID).hex()
+        self.queue_family, timestamp_bits = self._compute_queue()
+        subgroups = self._query("VkPhysicalDeviceVulkan13Properties", _VULKAN_1_3)
+        self.can_fix_subgroup_size = bool(subgroups.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
+        self.facts = self._facts(index, timestamp_bits, subgroups.minSubgroupSize)
+
+    def enabled_features(self) -> list[Any]:
+        """The linked structures for vkCreateDevice. Keep the list alive during that call."""
+        links = self._feature_structures()
+        for name, link in links.items():
+            for feature in _WANTED_FEATURES[name][1]:
+                setattr(_feature_fields(link), feature, feature in self.facts.features)
+        return list(links.values())
+
+    def _has(self, version_or_extension: int | str) -> bool:
+        if isinstance(version_or_extension, str):
+            return version_or_extension in self._offered
+        return bool(self._properties.apiVersion >= version_or_extension)
+
+    def _feature_structures(self) -> dict[str, Any]:
+        links = {name: structures(name) for name, (needs, _) in _WANTED_FEATURES.items() if self._has(needs)}
+        chain(*links.values())
+        return links
+
+    def _present_features(self) -> list[str]:
+        links = self._feature_structures()
+        vk.lib.vkGetPhysicalDeviceFeatures2(self.handle, links["VkPhysicalDeviceFeatures2"])
+        return [
+            feature
+            for name, link in links.items()
+            for feature in _WANTED_FEATURES[name][1]
+            if getattr(_feature_fields(link), feature)
+        ]
+
+    def _query(self, name: str, needs: int | str) -> Any:
+        """One properties structure; all zeros where the device lacks it."""
+        head, found = structures("VkPhysicalDeviceProperties2"), structures(name)
+        if self._has(needs):
+            vk.lib.vkGetPhysicalDeviceProperties2(self.handle, chain(head, found))
+        return _Owned(found)
+
+    def _compute_queue(self) -> tuple[int, int]:
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(self.handle)
+        usable = [index for index, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+        best = max(usable, key=lambda index: families[index].timestampValidBits > 0, default=0)
+        return best, families[best].timestampValidBits
+
+    def _cores(self) -> int | None:
+        nvidia = self._query("VkPhysicalDeviceShaderSMBuiltinsPropertiesNV", "VK_NV_shader_sm_builtins")
+        amd = self._query("VkPhysicalDeviceShaderCoreProperties2AMD", "VK_AMD_shader_core_properties2")
+        return nvidia.shaderSMCount or amd.activeComputeUnitCount or None
+
+    def _matrices(self, function_name: str, structure: str, scope: int) -> list[Any]:
+        function = extension_function(self._instance, function_name, "int (*)(VkPhysicalDevice, uint32_t *, void *)")
+        found = enumerate_structures(function, structure, self.handle)
+        return [
+            _Owned(found, index)
+            for index, shape in enumerate(found)
+            if shape.scope == scope
+            and _FLOAT_TYPES.get(shape.AType) == _FLOAT_TYPES.get(shape.BType) == "f16"
+            and shape.CType == shape.ResultType
+            and shape.CType in _FLOAT_TYPES
+        ]
+
+    def _subgroup_matrices(self) -> tuple[MatrixShape, ...]:
+        found = self._matrices(
+            "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR", "VkCooperativeMatrixPropertiesKHR", _SUBGROUP_SCOPE
+        )
+        return tuple(MatrixShape(s.MSize, s.NSize, s.KSize, _FLOAT_TYPES[s.CType]) for s in found)
+
+    def _workgroup_matrices(self) -> tuple[MatrixShape, ...]:
+        found = self._matrices(
+            "vkGetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV",
+            "VkCooperativeMatrixFlexibleDimensionsPropertiesNV",
+            _WORKGROUP_SCOPE,
+        )
+        return tuple(
+            MatrixShape(s.MGranularity, s.NGranularity, s.KGranularity, _FLOAT_TYPES[s.CType], s.workgroupInvocations)
+            for s in found
+        )
+
+    def _facts(self, index: int, timestamp_bits: int, min_subgroup_size: int) -> DeviceFacts:
+        limits, version = self._properties.limits, self._properties.apiVersion
+        basics = self._query("VkPhysicalDeviceVulkan11Properties", _VULKAN_1_2)
+        driver = self._query("VkPhysicalDeviceVulkan12Properties", _VULKAN_1_2)
+        matrix2 = self._query("VkPhysicalDeviceCooperativeMatrix2PropertiesNV", _NV_MATRIX)
+        features = self._present_features()
+        if basics.subgroupSupportedOperations & vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT:
+            features.append("subgroupArithmetic")
+        heaps = self.memory.memoryHeaps[0 : self.memory.memoryHeapCount]
+        return DeviceFacts(
+            index=index,
+            name=text(self._properties.deviceName),
+            kind=_KINDS.get(self._properties.deviceType, "other"),
+            driver=f"{text(driver.driverName)} {text(driver.driverInfo)}".strip(),
+            api_version=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
+            features=tuple(features),
+            subgroup_size=basics.subgroupSize,
+            min_subgroup_size=min_subgroup_size or basics.subgroupSize,
+            max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+            max_groups=min(limits.maxComputeWorkGroupCount),
+            shared_bytes=limits.maxComputeSharedMemorySize,
+            memory_bytes=max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
+            max_buffer_bytes=basics.maxMemoryAllocationSize,
+            timestamp_bits=timestamp_bits,
+            timestamp_period_ns=limits.timestampPeriod,
+            cores=self._cores(),
+            subgroup_matrices=self._subgroup_matrices() if "cooperativeMatrix" in features else (),
+            workgroup_matrices=self._workgroup_matrices() if "cooperativeMatrixWorkgroupScope" in features else (),
+            max_matrix_dimension=matrix2.maxDimension,
+            reserved_shared_bytes=matrix2.reservedSharedMemory,
+        )
+
+
+class _Owned:
+    """An element of a cffi array that keeps the array alive, which indexing alone does not."""
+
+    def __init__(self, array: Any, index: int = 0) -> None:
+        self._array, self._index = array, index
+
+    def __getattr__(self, field: str) -> Any:
+        return getattr(self._array[self._index], field)
+
+
+def _feature_fields(link: Any) -> Any:
+    return getattr(link[0], "features", link[0])  # Vulkan 1.0's are nested in VkPhysicalDeviceFeatures2

@@ -1,0 +1,90 @@
+"""GLSL to SPIR-V with glslc, cached by the content of the shader and all that it includes."""
+
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.errors import CompileError, SetupError
+from lab.files import SHADERS
+from lab.gpu import cache
+from lab.gpu.fetch import COMPILER, fetch
+
+_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+_EXTENSION = re.compile(r"^\s*#\s*extension\s+(\w+)", re.MULTILINE)
+_choosing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Shader:
+    file: str  # within shaders/
+    defines: tuple[tuple[str, int | str], ...] = ()
+    # Name and text of files that stand in for, or add to, those in shaders/.
+    overlay: tuple[tuple[str, str], ...] = ()
+    vulkan: str = "1.2"
+    optimize: bool = True
+
+    def sources(self) -> dict[str, str]:
+        """The text of the shader and of every file that it includes, by name."""
+        overlay, found, pending = dict(self.overlay), dict[str, str](), [self.file]
+        while pending:
+            name = pending.pop()
+            if name in found or not (name in overlay or (SHADERS / name).is_file()):
+                continue  # glslc reports a missing file with its line
+            found[name] = overlay[name] if name in overlay else (SHADERS / name).read_text(encoding="utf-8")
+            pending += _INCLUDE.findall(found[name])
+        return found
+
+
+def compile_shader(shader: Shader) -> bytes:
+    sources = shader.sources()
+    with _choosing:
+        glslc = _compiler_for(frozenset(_EXTENSION.findall("\n".join(sources.values()))))
+    flags = [f"--target-env=vulkan{shader.vulkan}", *(f"-D{name}={value}" for name, value in shader.defines)]
+    flags += ["-O"] * shader.optimize
+    key = hashlib.sha256(repr((_version(glslc), flags, shader.file, sorted(sources.items()))).encode()).hexdigest()
+    spirv = cache.load(f"spirv/{key}")
+    if spirv is None:
+        spirv = _run(glslc, shader.file, sources, flags)
+        cache.store(f"spirv/{key}", spirv)
+    return spirv
+
+
+def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, source in sources.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_text(source, encoding="utf-8")
+        command = [glslc, "-fshader-stage=compute", "-I.", *flags, file, "-o", "shader.spv"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise CompileError(f"{file} does not compile: {'; '.join(done.stderr.splitlines()[:4])}")
+        return Path(folder, "shader.spv").read_bytes()
+
+
+@functools.cache
+def _compiler_for(extensions: frozenset[str]) -> str:
+    """The system's glslc if it knows these extensions, else a fetched one."""
+    probe = "\n".join(["#version 460", *(f"#extension {name} : require" for name in extensions), "void main() {}"])
+    sdk = os.environ.get("VULKAN_SDK")
+    for glslc in filter(None, (shutil.which("glslc"), sdk and shutil.which("glslc", path=Path(sdk, "bin")))):
+        try:
+            _run(glslc, "probe.comp", {"probe.comp": probe}, ["--target-env=vulkan1.3"])
+        except (CompileError, OSError):
+            continue
+        return glslc
+    fetched = shutil.which("glslc", path=fetch(COMPILER) / "bin")
+    if fetched is None:
+        raise SetupError(f"the fetched glslc is damaged; delete {COMPILER.prefix} and it will be fetched again")
+    return fetched
+
+
+@functools.cache
+def _version(glslc: str) -> str:
+    return subprocess.run([glslc, "--version"], capture_output=True, text=True).stdout

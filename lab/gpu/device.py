@@ -1,0 +1,151 @@
+"""An open device: its memory, its pipelines and its one queue. Every call waits for its work to finish."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lab.gpu.adapter import Adapter
+from lab.gpu.binding import driver_errors, ffi, structures, vk
+from lab.gpu.instance import Instance
+from lab.gpu.memory import Buffer
+from lab.gpu.pipelines import Pipelines
+from lab.gpu.work import Dispatch, Step, Timestamp
+
+MAX_TIMESTAMPS = 256  # in one submission
+_STAGING_BYTES = 16 * 2**20
+_SHADER_ACCESS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT
+_COMPUTE, _EVERYTHING = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
+
+
+class Device:
+    def __init__(self, instance: Instance, adapter: Adapter) -> None:
+        self.facts = adapter.facts
+        self.lost = False
+        self._adapter = adapter
+        # When the device was last known to be at full clock. Whoever times it keeps this up to date.
+        self.awake_at = -math.inf
+        with contextlib.ExitStack() as undo, driver_errors(f"opening {self.facts.name}"):
+            self._open(instance, undo)
+            self._undo = undo.pop_all()
+
+    def _open(self, instance: Instance, undo: contextlib.ExitStack) -> None:
+        adapter, family = self._adapter, self._adapter.queue_family
+        features = adapter.enabled_features()
+        queue_info = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])
+        info = vk.VkDeviceCreateInfo(
+            pNext=features[0], pQueueCreateInfos=[queue_info], ppEnabledExtensionNames=adapter.extensions or None
+        )
+        self._handle = handle = vk.vkCreateDevice(adapter.handle, info, None)
+        undo.callback(vk.vkDestroyDevice, handle, None)
+        self._queue = vk.vkGetDeviceQueue(handle, family, 0)
+        pool_info = vk.VkCommandPoolCreateInfo(
+            flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, queueFamilyIndex=family
+        )
+        pool = vk.vkCreateCommandPool(handle, pool_info, None)
+        undo.callback(vk.vkDestroyCommandPool, handle, pool, None)
+        commands_info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+        self._commands = vk.vkAllocateCommandBuffers(handle, commands_info)[0]
+        query_info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=MAX_TIMESTAMPS)
+        self._queries = vk.vkCreateQueryPool(handle, query_info, None)
+        undo.callback(vk.vkDestroyQueryPool, handle, self._queries, None)
+        self._staging = undo.enter_context(Buffer(adapter, handle, _STAGING_BYTES, on_host=True))
+        self.pipelines = Pipelines(instance, adapter, handle)
+        undo.callback(self.pipelines.close)
+
+    def close(self) -> None:
+        self._undo.close()
+
+    def allocate(self, size: int) -> Buffer:
+        return Buffer(self._adapter, self._handle, size)
+
+    def upload(self, buffer: Buffer, data: NDArray[Any]) -> None:
+        content = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+        for start in range(0, len(content), _STAGING_BYTES):
+            part = content[start : start + _STAGING_BYTES]
+            self._staging.mapped[: len(part)] = part.data
+            self.copy(self._staging, 0, buffer, start, len(part))
+
+    def download(self, buffer: Buffer, size: int) -> NDArray[np.uint8]:
+        content = np.empty(size, np.uint8)
+        for start in range(0, size, _STAGING_BYTES):
+            part = content[start : start + _STAGING_BYTES]
+            self.copy(buffer, start, self._staging, 0, len(part))
+            part.data[:] = self._staging.mapped[: len(part)]
+        return content
+
+    def copy(self, source: Buffer, source_offset: int, target: Buffer, target_offset: int, size: int) -> None:
+        region = ffi.new("VkBufferCopy *", (source_offset, target_offset, size))
+        with self._submission("copying") as commands:
+            vk.lib.vkCmdCopyBuffer(commands, source.handle, target.handle, 1, region)
+
+    def fill(self, buffers: Sequence[Buffer], word: int) -> None:
+        with self._submission("filling a buffer") as commands:
+            for buffer in buffers:
+                vk.lib.vkCmdFillBuffer(commands, buffer.handle, 0, buffer.size, word)
+
+    def run(self, steps: Sequence[Step]) -> list[float]:
+        """Runs the steps in one submission, and returns the microseconds from each timestamp to the next."""
+        stamps = sum(isinstance(step, Timestamp) for step in steps)
+        barrier = _barrier(vk.VK_ACCESS_SHADER_WRITE_BIT, _SHADER_ACCESS)
+        # Recording calls the library directly: the package's wrappers cost ten times as much.
+        lib, null, query = vk.lib, ffi.NULL, itertools.count()
+        with self._submission("running a kernel") as commands:
+            if stamps:
+                lib.vkCmdResetQueryPool(commands, self._queries, 0, stamps)
+            for step in steps:
+                if isinstance(step, Dispatch):
+                    lib.vkCmdPipelineBarrier(commands, _COMPUTE, _COMPUTE, 0, 1, barrier, 0, null, 0, null)
+                    self._dispatch(commands, step)
+                else:
+                    lib.vkCmdWriteTimestamp(commands, _EVERYTHING, self._queries, next(query))
+        return self._intervals(stamps) if stamps else []
+
+    def _dispatch(self, commands: Any, step: Dispatch) -> None:
+        vk.lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, self.pipelines[step.kernel].handle)
+        size, data = len(step.push_constants), ffi.from_buffer(step.push_constants)
+        vk.lib.vkCmdPushConstants(commands, self.pipelines.layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, size, data)
+        vk.lib.vkCmdDispatch(commands, *step.groups, 1)
+
+    def _intervals(self, stamps: int) -> list[float]:
+        ticks = ffi.new("uint64_t[]", stamps)
+        flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
+        with driver_errors("reading timestamps"):
+            vk.vkGetQueryPoolResults(self._handle, self._queries, 0, stamps, 8 * stamps, ticks, 8, flags)
+        wrap, tick_us = 2**self.facts.timestamp_bits, self.facts.timestamp_period_ns / 1000
+        return [(later - earlier) % wrap * tick_us for earlier, later in itertools.pairwise(ticks)]
+
+    @contextlib.contextmanager
+    def _submission(self, doing: str) -> Iterator[Any]:
+        """Records commands and runs them. Their writes are then visible to the host and to later submissions."""
+        commands, null = self._commands, ffi.NULL
+        begin, submit = structures("VkCommandBufferBeginInfo"), structures("VkSubmitInfo")
+        begin[0].flags = vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+        submitted = ffi.new("VkCommandBuffer[]", [commands])
+        submit[0].commandBufferCount, submit[0].pCommandBuffers = 1, submitted
+        barrier = _barrier(vk.VK_ACCESS_MEMORY_WRITE_BIT, vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT)
+        with driver_errors(doing):
+            try:
+                vk.vkResetCommandBuffer(commands, 0)
+                vk.vkBeginCommandBuffer(commands, begin)
+                yield commands
+                readers = _EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
+                vk.lib.vkCmdPipelineBarrier(commands, _EVERYTHING, readers, 0, 1, barrier, 0, null, 0, null)
+                vk.vkEndCommandBuffer(commands)
+                try:
+                    vk.vkQueueSubmit(self._queue, 1, submit, None)
+                finally:  # an interrupt must not leave work running on buffers that are about to be freed
+                    vk.vkQueueWaitIdle(self._queue)
+            except vk.VkErrorDeviceLost:
+                self.lost = True
+                raise
+
+
+def _barrier(source_access: int, target_access: int) -> Any:
+    barrier = structures("VkMemoryBarrier")
+    barrier[0].srcAccessMask, barrier[0].dstAccessMask = source_access, target_access
+    return barrier

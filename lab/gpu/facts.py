@@ -1,0 +1,61 @@
+"""What a device is and can do, as plain data, so that planning needs no GPU."""
+
+from dataclasses import dataclass
+
+from lab.errors import InputError
+
+KINDS_BEST_FIRST = ("discrete", "integrated", "virtual", "other", "software")
+
+
+@dataclass(frozen=True)
+class MatrixShape:
+    """A cooperative multiply of f16 matrices, m × k by k × n.
+
+    With `threads` it has workgroup scope, and any multiple of the shape is allowed.
+    """
+
+    m: int
+    n: int
+    k: int
+    accumulate: str
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    index: int
+    name: str
+    kind: str
+    driver: str
+    api_version: str
+    features: tuple[str, ...]  # the Vulkan features that the lab enables, by their names in the specification
+    subgroup_size: int
+    min_subgroup_size: int
+    max_threads: int
+    max_groups: int  # on one axis
+    shared_bytes: int
+    memory_bytes: int
+    max_buffer_bytes: int
+    timestamp_bits: int
+    timestamp_period_ns: float
+    cores: int | None = None
+    subgroup_matrices: tuple[MatrixShape, ...] = ()
+    workgroup_matrices: tuple[MatrixShape, ...] = ()
+    max_matrix_dimension: int = 0
+    reserved_shared_bytes: int = 0  # taken by workgroup matrices
+
+    @property
+    def software(self) -> bool:
+        return self.kind == "software"
+
+
+def choose_device(devices: list[DeviceFacts], wanted: str) -> DeviceFacts:
+    """The device with that index or that text in its name; the best one if `wanted` is empty."""
+    wanted = wanted.strip()
+    by_index = [device for device in devices if str(device.index) == wanted]
+    # A single digit is an index. As part of a name it would match some driver's version number.
+    by_name = [device for device in devices if wanted.lower() in device.name.lower() and len(wanted) != 1]
+    if not by_index + by_name:
+        listed = "; ".join(f"{device.index}: {device.name}" for device in devices)
+        raise InputError(f"LAB_DEVICE={wanted!r} matches no device; use an index or part of a name from {listed}")
+    return min(by_index or by_name, key=lambda device: (KINDS_BEST_FIRST.index(device.kind), -device.memory_bytes))

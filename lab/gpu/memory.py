@@ -1,0 +1,62 @@
+"""Buffers, each with its own allocation."""
+
+from typing import Any, Self
+
+from lab.gpu.adapter import Adapter
+from lab.gpu.binding import BUFFER_USAGE_SHADER_DEVICE_ADDRESS, MEMORY_ALLOCATE_DEVICE_ADDRESS, driver_errors, ffi, vk
+
+_TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+_SHADER = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | BUFFER_USAGE_SHADER_DEVICE_ADDRESS
+_MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+# Reading uncached memory from the host is many times slower.
+_HOST_MEMORY_BEST_FIRST = (_MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _MAPPABLE)
+
+
+class Buffer:
+    """Device-local memory that shaders reach by `address`, or, `on_host`, memory that is `mapped`."""
+
+    def __init__(self, adapter: Adapter, device: Any, size: int, on_host: bool = False) -> None:
+        self._device = device
+        self.size = size + -size % 4  # filling works in whole words
+        self.handle: Any = None
+        self._memory: Any = None
+        try:
+            with driver_errors(f"allocating {size / 2**20:.0f} MiB"):
+                self._allocate(adapter, on_host)
+        except BaseException:
+            self.close()
+            raise
+
+    def _allocate(self, adapter: Adapter, on_host: bool) -> None:
+        info = vk.VkBufferCreateInfo(size=self.size, usage=_TRANSFER if on_host else _TRANSFER | _SHADER)
+        self.handle = vk.vkCreateBuffer(self._device, info, None)
+        needs = ffi.new("VkMemoryRequirements *")
+        vk.lib.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
+        memory_type = next(
+            index
+            for wanted in (_HOST_MEMORY_BEST_FIRST if on_host else (vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,))
+            for index in range(adapter.memory.memoryTypeCount)
+            if needs.memoryTypeBits >> index & 1 and adapter.memory.memoryTypes[index].propertyFlags & wanted == wanted
+        )
+        flags = vk.VkMemoryAllocateFlagsInfo(flags=0 if on_host else MEMORY_ALLOCATE_DEVICE_ADDRESS)
+        allocation = vk.VkMemoryAllocateInfo(pNext=flags, allocationSize=needs.size, memoryTypeIndex=memory_type)
+        self._memory = vk.vkAllocateMemory(self._device, allocation, None)
+        vk.vkBindBufferMemory(self._device, self.handle, self._memory, 0)
+        if on_host:
+            self.mapped = memoryview(vk.vkMapMemory(self._device, self._memory, 0, self.size, 0))
+        else:
+            address_info = vk.VkBufferDeviceAddressInfo(buffer=self.handle)
+            self.address: int = vk.lib.vkGetBufferDeviceAddress(self._device, ffi.addressof(address_info))
+
+    def close(self) -> None:
+        if self.handle is not None:
+            vk.vkDestroyBuffer(self._device, self.handle, None)
+        if self._memory is not None:
+            vk.vkFreeMemory(self._device, self._memory, None)
+        self.handle = self._memory = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

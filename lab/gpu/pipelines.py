@@ -1,0 +1,121 @@
+"""Builds compute pipelines in threads, through a pipeline cache on disk."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from typing import Any
+
+from lab.gpu import cache
+from lab.gpu.adapter import Adapter
+from lab.gpu.binding import STAGE_REQUIRE_FULL_SUBGROUPS, driver_errors, enumerate_structures, extension_function, ffi, structures, text, vk
+from lab.gpu.compiler import compile_shader
+from lab.gpu.instance import Instance
+from lab.gpu.work import PUSH_CONSTANT_BYTES, Kernel
+
+_STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStatisticFormatKHR
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    handle: Any
+    hash: str  # of the SPIR-V and its specialization
+    statistics: dict[str, float]  # under the driver's own names; empty where it gives none
+
+
+class Pipelines:
+    def __init__(self, instance: Instance, adapter: Adapter, device: Any) -> None:
+        self._instance, self._adapter, self._device = instance, adapter, device
+        self._built: dict[Kernel, Pipeline] = {}
+        self._has_statistics = "pipelineExecutableInfo" in adapter.facts.features
+        # The validation layer rewrites shaders, so its pipelines are kept apart.
+        self._cache_name = f"pipelines/{adapter.cache_id}{'-validated' * instance.validating}"
+        push_range = vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=PUSH_CONSTANT_BYTES)
+        layout_info = vk.VkPipelineLayoutCreateInfo(pPushConstantRanges=[push_range])
+        self.layout = vk.vkCreatePipelineLayout(device, layout_info, None)
+        stored = cache.load(self._cache_name) or b""
+        stored_pointer = ffi.from_buffer(stored)
+        cache_info = structures("VkPipelineCacheCreateInfo")
+        cache_info[0].initialDataSize, cache_info[0].pInitialData = len(stored), stored_pointer
+        self._cache = vk.vkCreatePipelineCache(device, cache_info, None)
+
+    def __getitem__(self, kernel: Kernel) -> Pipeline:
+        if kernel not in self._built:
+            self.build([kernel])
+        return self._built[kernel]
+
+    def build(self, kernels: Iterable[Kernel], progress: Callable[[int, int], None] | None = None) -> None:
+        """`progress` hears how many are done, of how many, and may raise to stop the rest."""
+        missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._built]
+        if not missing:
+            return
+        threads = ThreadPoolExecutor(os.cpu_count())
+        try:
+            if progress:
+                progress(0, len(missing))
+            for done, future in enumerate(as_completed([threads.submit(self._create, k) for k in missing]), 1):
+                future.result()
+                if progress:
+                    progress(done, len(missing))
+        finally:
+            threads.shutdown(cancel_futures=True)
+            self._save_cache()
+
+    def close(self) -> None:
+        while self._built:
+            vk.vkDestroyPipeline(self._device, self._built.popitem()[1].handle, None)
+        vk.vkDestroyPipelineCache(self._device, self._cache, None)
+        vk.vkDestroyPipelineLayout(self._device, self.layout, None)
+
+    def _create(self, kernel: Kernel) -> None:
+        spirv = compile_shader(kernel.shader)
+        with driver_errors(f"building {kernel.shader.file}"):
+            module_info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
+            module = vk.vkCreateShaderModule(self._device, module_info, None)
+            try:
+                handle = self._link(module, kernel)
+            finally:
+                vk.vkDestroyShaderModule(self._device, module, None)
+            digest = hashlib.sha256(spirv + repr((kernel.constants, kernel.subgroup_size)).encode()).hexdigest()
+            self._built[kernel] = Pipeline(handle, digest[:16], self._statistics(handle))
+
+    def _link(self, module: Any, kernel: Kernel) -> Any:
+        values = ffi.new("uint32_t[]", [value for _, value in kernel.constants])
+        entries = ffi.new("VkSpecializationMapEntry[]", [(i, 4 * i, 4) for i in range(len(values))])
+        specialization = ffi.new("VkSpecializationInfo *", (len(values), entries, 4 * len(values), values))
+        entry_point = ffi.new("char[]", b"main")
+        fixed_size = structures("VkPipelineShaderStageRequiredSubgroupSizeCreateInfo")
+        info = structures("VkComputePipelineCreateInfo")
+        info[0].layout = self.layout
+        if self._has_statistics:
+            info[0].flags = vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
+        stage = info[0].stage
+        stage.sType, stage.stage = vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, vk.VK_SHADER_STAGE_COMPUTE_BIT
+        stage.module, stage.pName, stage.pSpecializationInfo = module, entry_point, specialization
+        if kernel.subgroup_size:
+            stage.flags = STAGE_REQUIRE_FULL_SUBGROUPS
+            if self._adapter.can_fix_subgroup_size:
+                fixed_size[0].requiredSubgroupSize = kernel.subgroup_size
+                stage.pNext = fixed_size
+        handles = vk.vkCreateComputePipelines(self._device, self._cache, 1, info, None)
+        return handles[0]
+
+    def _statistics(self, pipeline: Any) -> dict[str, float]:
+        if not self._has_statistics:
+            return {}
+        executable = structures("VkPipelineExecutableInfoKHR")
+        executable[0].pipeline = pipeline
+        function = extension_function(self._instance.handle, "vkGetPipelineExecutableStatisticsKHR")
+        found = enumerate_structures(function, "VkPipelineExecutableStatisticKHR", self._device, executable)
+        statistics = {text(item.name): getattr(item.value, _STATISTIC_FIELDS[item.format]) for item in found}
+        if "Local Memory Size" in statistics:
+            statistics["Local Memory Size"] &= 0xFFFFFFFF  # NVIDIA's driver leaves junk in the upper half
+        return statistics
+
+    def _save_cache(self) -> None:
+        size = ffi.new("size_t *")
+        if vk.lib.vkGetPipelineCacheData(self._device, self._cache, size, ffi.NULL) == vk.VK_SUCCESS:
+            data = ffi.new("char[]", size[0])
+            if vk.lib.vkGetPipelineCacheData(self._device, self._cache, size, data) == vk.VK_SUCCESS:
+                cache.store(self._cache_name, ffi.buffer(data, size[0])[:])

@@ -1,0 +1,33 @@
+"""Work for a device, as plain data."""
+
+from dataclasses import dataclass
+
+from lab.gpu.compiler import Shader
+
+PUSH_CONSTANT_BYTES = 128  # the most that every device allows
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """All that makes one pipeline differ from another."""
+
+    shader: Shader
+    constants: tuple[tuple[str, int], ...] = ()  # specialization constants, in the order of their ids
+    subgroup_size: int | None = None  # asks for full subgroups of exactly this size
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Starts when all earlier work has finished. Buffers are passed by address, in the push constants."""
+
+    kernel: Kernel
+    push_constants: bytes
+    groups: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Timestamp:
+    """Reads the device's clock when all earlier work has finished."""
+
+
+Step = Dispatch | Timestamp

@@ -1,0 +1,104 @@
+"""Runs any Plan. It decides nothing: it gives the plan's buffers their memory and its passes their addresses."""
+
+import contextlib
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lab.gpu.work import Dispatch
+from lab.kernels.plan import Plan, round_up
+from lab.kernels.problem import Problem
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+    from lab.gpu.memory import Buffer
+
+_NAN = 0xFFFFFFFF  # as one f32, and as two f16
+_COPY_ALIGNMENT = 256
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A and B on a device. They serve any problem with the same A and up to as many rows of B."""
+
+    device: "Device"
+    a_copies: Sequence[int]  # the address of the first row of each
+    b: int
+    codebook: int
+
+
+@contextlib.contextmanager
+def upload_inputs(
+    device: "Device", problem: Problem, blocks: NDArray[np.uint8], b: NDArray[np.float32], copies: int = 1
+) -> Iterator[Inputs]:
+    kind = problem.weight_type
+    pitch = round_up(problem.a_bytes, _COPY_ALIGNMENT)
+    a_bytes = (copies - 1) * pitch + problem.a_bytes
+    codebook = np.frombuffer(kind.codebook() or bytes(4), np.uint8)
+    with device.allocate(a_bytes) as a, device.allocate(b.nbytes) as b_buffer, device.allocate(len(codebook)) as table:
+        device.upload(a, _strided(problem, blocks))
+        device.upload(b_buffer, b)
+        device.upload(table, codebook)
+        filled = pitch
+        while filled < a_bytes:
+            device.copy(a, 0, a, filled, min(filled, a_bytes - filled))
+            filled *= 2
+        first_row = a.address + kind.bytes_of(problem.a_offset)
+        yield Inputs(device, range(first_row, first_row + copies * pitch, pitch), b_buffer.address, table.address)
+
+
+def _strided(problem: Problem, blocks: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if blocks.nbytes == problem.a_bytes:
+        return blocks
+    kind = problem.weight_type
+    offset, stride = kind.bytes_of(problem.a_offset), kind.bytes_of(problem.row_stride)
+    laid_out = np.full(offset + problem.m * stride, 0xFF, np.uint8)  # NaN in the gaps exposes a stray read
+    laid_out[offset:].reshape(problem.m, stride)[:, : blocks.shape[1]] = blocks
+    return laid_out[: problem.a_bytes]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Plans for one problem. They share D and their scratch, so that none gains from where its memory lies."""
+
+    inputs: Inputs
+    buffers: dict[str, "Buffer"]
+
+    def dispatches(self, plan: Plan, copy: int = 0) -> list[Dispatch]:
+        """One whole operation, on one of the copies of A."""
+        inputs = self.inputs
+        addresses = {name: buffer.address for name, buffer in self.buffers.items()}
+        addresses |= {"a": inputs.a_copies[copy % len(inputs.a_copies)], "b": inputs.b, "codebook": inputs.codebook}
+        return [
+            Dispatch(
+                step.kernel,
+                struct.pack(
+                    f"<{len(step.buffers)}Q{len(step.arguments)}I",
+                    *(addresses[name] for name in step.buffers),
+                    *(value for _, value in step.arguments),
+                ),
+                step.groups,
+            )
+            for step in plan.passes
+        ]
+
+    def product(self, plan: Plan) -> NDArray[np.float32]:
+        """Runs once on outputs full of NaN, so that nothing unwritten or left over can pass for a result."""
+        device, problem = self.inputs.device, plan.problem
+        device.fill(list(self.buffers.values()), _NAN)
+        device.run(self.dispatches(plan, copy=-1))
+        return device.download(self.buffers["d"], problem.d_bytes).view(np.float32).reshape(problem.n, problem.m)
+
+
+@contextlib.contextmanager
+def launcher_for(inputs: Inputs, plans: Sequence[Plan]) -> Iterator[Launcher]:
+    sizes = {"d": plans[0].problem.d_bytes}
+    for plan in plans:
+        for name, size in plan.scratch:
+            sizes[name] = max(size, sizes.get(name, 0))
+    with contextlib.ExitStack() as stack:
+        yield Launcher(inputs, {name: stack.enter_context(inputs.device.allocate(size)) for name, size in sizes.items()})

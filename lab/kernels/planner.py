@@ -1,0 +1,110 @@
+"""The table of paths, and the one way from a Problem and a Variant to a Plan."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lab.errors import UnsupportedError, one_of
+from lab.gpu.facts import DeviceFacts
+from lab.kernels import coopmat, coopmat2, matvec, scalar
+from lab.kernels.plan import Plan
+from lab.kernels.problem import Problem
+from lab.kernels.variant import OPTIMIZATIONS, TILED_PATHS, Variant
+from lab.quants.weights import MAX_MATRIX_BYTES
+
+AUTO = "auto"
+_USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
+
+
+@dataclass(frozen=True)
+class Path:
+    plan: Callable[[Problem, Variant, DeviceFacts], Plan]
+    features: tuple[str, ...]
+    obstacle: Callable[[DeviceFacts], str | None] = lambda facts: None  # any reason besides a missing feature
+
+
+PATHS = {
+    "coopmat2": Path(coopmat2.plan, coopmat2.FEATURES),
+    "coopmat": Path(coopmat.plan, coopmat.FEATURES, coopmat.obstacle),
+    "scalar": Path(scalar.plan, scalar.FEATURES),
+    "matvec": Path(matvec.plan, matvec.FEATURES),
+}
+
+
+def path_name(name: str) -> str:
+    return one_of("path", name, [AUTO, *PATHS])
+
+
+def why_unavailable(path: str, facts: DeviceFacts) -> str | None:
+    missing = [feature for feature in PATHS[path].features if feature not in facts.features]
+    return f"it lacks {', '.join(missing)}" if missing else PATHS[path].obstacle(facts)
+
+
+def available_paths(facts: DeviceFacts) -> list[str]:
+    return [path for path in PATHS if why_unavailable(path, facts) is None]
+
+
+def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+    if variant.path == AUTO:
+        plan = _plan_auto(problem, variant, facts)
+    else:
+        require_path(variant.path, facts)
+        plan = PATHS[variant.path].plan(problem, variant, facts)
+    _require_memory(plan, facts)
+    return plan
+
+
+def require_path(path: str, facts: DeviceFacts) -> None:
+    if reason := why_unavailable(path, facts):
+        others = available_paths(facts)
+        remedy = f"use {', '.join(others)} or {AUTO}" if others else "try a newer driver"
+        raise UnsupportedError(f"{facts.name} cannot run {path}: {reason}; {remedy}")
+
+
+def acting_optimizations(problem: Problem, variant: Variant, facts: DeviceFacts) -> list[str]:
+    """The variant's switches that change what runs: those without which the plan would differ."""
+
+    def plan_without(names: set[str]) -> Plan:
+        return make_plan(problem, dataclasses.replace(variant, optimizations=variant.optimizations - names), facts)
+
+    acting = []
+    for name in filter(variant.has, OPTIMIZATIONS):
+        dependents = {other.name for other in OPTIMIZATIONS.values() if other.needs == name}
+        if plan_without(dependents) != plan_without(dependents | {name}):
+            acting.append(name)
+    return acting
+
+
+def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+    best_first = ["matvec"] * (problem.n <= matvec.MAX_N) + list(TILED_PATHS)
+    refusals = []
+    for path in best_first:
+        if why_unavailable(path, facts) is None:
+            try:
+                return PATHS[path].plan(problem, variant, facts)
+            except UnsupportedError as refusal:
+                refusals.append(refusal)
+    require_path("scalar", facts)
+    raise refusals[0]
+
+
+def _require_memory(plan: Plan, facts: DeviceFacts) -> None:
+    problem = plan.problem
+    sizes = {"A": problem.a_bytes, "B": problem.b_bytes, "D": problem.d_bytes}
+    sizes["scratch"] = max((size for _, size in plan.scratch), default=0)
+    limit = min(facts.max_buffer_bytes, MAX_MATRIX_BYTES)
+    for name, size in sizes.items():
+        if size > limit:
+            raise UnsupportedError(
+                f"{problem} is too large for memory: {name} needs {_gib(size)}, and one buffer on {facts.name} "
+                f"holds {_gib(limit)}; reduce m, n or k"
+            )
+    if plan.device_bytes > _USABLE_MEMORY * facts.memory_bytes:
+        raise UnsupportedError(
+            f"{problem} is too large for memory: it needs {_gib(plan.device_bytes)}, and {facts.name} "
+            f"has {_gib(facts.memory_bytes)}; reduce m, n or k"
+        )
+
+
+def _gib(size: int) -> str:
+    return f"{-(-size * 10 // 2**30) / 10:,.1f} GiB" if size < 2**60 else "over a billion GiB"

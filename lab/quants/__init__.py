@@ -1,0 +1,1 @@
+"""ggml's weight types: the table, reference decoding and valid random blocks."""

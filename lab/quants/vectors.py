@@ -1,0 +1,48 @@
+"""Test vectors: a GGUF file in which tensor `q4_K` holds blocks and `q4_K.expected` ggml's decoding of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from lab.errors import FileError
+from lab.files import file_errors
+from lab.quants.types import WeightType, weight_type
+from lab.quants.weights import Weights
+
+
+@dataclass(frozen=True)
+class Vector:
+    type: WeightType
+    blocks: NDArray[np.uint8]  # one block a row
+    expected: NDArray[np.float32]  # its values
+
+    def shuffled_to(self, m: int, k: int) -> tuple[Weights, NDArray[np.float32]]:
+        """An m × k matrix that uses every block before it repeats one, with its expected values."""
+        chosen = np.random.default_rng(0).permutation(m * k // self.type.block_size) % len(self.blocks)
+        return Weights(self.type.name, self.blocks[chosen].reshape(m, -1)), self.expected[chosen].reshape(m, k)
+
+
+def read_vectors(path: Path, types: Iterable[str]) -> dict[str, Vector]:
+    with file_errors("read", path):
+        try:
+            reader = gguf.GGUFReader(path)
+        except (ValueError, IndexError, KeyError) as error:
+            raise FileError(f"{path} is not a whole GGUF file ({error})") from error
+    if reader.byte_order == "S":
+        raise FileError(f"{path} has the other byte order, which cannot be decoded here; convert it first")
+    tensors = {tensor.name: tensor for tensor in reader.tensors}
+    vectors = {}
+    for kind in map(weight_type, types):
+        blocks, expected = tensors.get(kind.name), tensors.get(f"{kind.name}.expected")
+        if not (blocks and expected and blocks.tensor_type == kind.ggml_type and blocks.n_elements == expected.n_elements):
+            raise FileError(f"{path} lacks a {kind.name} tensor named {kind.name} with its {kind.name}.expected")
+        vectors[kind.name] = Vector(
+            kind,
+            np.array(blocks.data).view(np.uint8).reshape(-1, kind.block_bytes),
+            np.array(expected.data, np.float32).reshape(-1, kind.block_size),
+        )
+    return vectors

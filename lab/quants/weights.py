@@ -1,0 +1,64 @@
+"""A, the weight matrix, in ggml's byte layout."""
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from lab.errors import InputError, whole_number
+from lab.quants.types import WeightType, weight_type
+
+MAX_MATRIX_BYTES = 2**32 - 1  # shaders compute byte offsets in 32 bits
+_TYPICAL_WEIGHT = 0.05  # root mean square, about that of a trained layer
+
+
+class Weights:
+    """An m × k matrix of one ggml type. `blocks` is a uint8 array of m × bytes per row."""
+
+    def __init__(self, type: str, blocks: NDArray[np.uint8]) -> None:
+        kind = weight_type(type)
+        if not isinstance(blocks, np.ndarray) or blocks.dtype != np.uint8 or blocks.ndim != 2 or not blocks.size:
+            found = f"{blocks.dtype} of shape {blocks.shape}" if isinstance(blocks, np.ndarray) else "not an array"
+            raise InputError(f"blocks must be a uint8 array of m × bytes per row, but is {found}; try .view(np.uint8)")
+        if blocks.shape[1] % kind.block_bytes:
+            raise InputError(
+                f"a row of {blocks.shape[1]} bytes is not a whole number of {kind.name} blocks "
+                f"of {kind.block_bytes} bytes; check the type"
+            )
+        self.type = kind.name
+        self.blocks = blocks
+        self.m: int = blocks.shape[0]
+        self.k: int = blocks.shape[1] // kind.block_bytes * kind.block_size
+
+    @classmethod
+    def random(cls, type: str, m: int, k: int, seed: int = 0) -> "Weights":
+        """Valid blocks with random quants and realistic scales."""
+        kind, m, k = weight_type(type), whole_number("m", m), whole_number("k", k)
+        kind.require_whole_blocks("k", k)
+        if kind.bytes_of(m * k) > MAX_MATRIX_BYTES:
+            raise InputError(f"{m} × {k} {kind.name} weights are too large: the limit is 4 GiB; reduce m or k")
+        rng = np.random.default_rng(whole_number("seed", seed, least=0))
+        if kind.quantised:
+            return cls(type, _random_blocks(kind, m * k // kind.block_size, rng).reshape(m, -1))
+        values = rng.standard_normal((m, k), np.float32)
+        values *= _TYPICAL_WEIGHT
+        return cls(type, gguf.quantize(values, kind.ggml_type).view(np.uint8))
+
+    def decode(self) -> NDArray[np.float32]:
+        """The m × k values, by the `gguf` package's decoding."""
+        return weight_type(self.type).decode(self.blocks)
+
+    def __repr__(self) -> str:
+        return f"<Weights {self.type}, m={self.m}, k={self.k}>"
+
+
+def _random_blocks(kind: WeightType, count: int, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Any bits are valid quants; only the f16 scales need care."""
+
+    def with_scales(scales: NDArray[np.float64]) -> NDArray[np.uint8]:
+        blocks = rng.integers(0, 256, (len(scales), kind.block_bytes), np.uint8)
+        for offset, relative_size in kind.scales:
+            blocks[:, offset : offset + 2] = (scales * relative_size).astype(np.float16)[:, None].view(np.uint8)
+        return blocks
+
+    size_at_scale_one = np.sqrt(np.mean(kind.decode(with_scales(np.ones(64))) ** 2))
+    return with_scales(rng.uniform(0.5, 1.5, count) * (_TYPICAL_WEIGHT / size_at_scale_one))

@@ -1,0 +1,1 @@
+"""Measurements as data: the results file, statistics and comparison. No GPU and no kernels."""

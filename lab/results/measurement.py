@@ -1,0 +1,117 @@
+"""One Problem and Variant on one device. It stands alone: nothing else is needed to read or explain it."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from lab.results.statistics import Estimate, median_estimate
+
+# The columns of a frame, with their pandas types.
+_COLUMNS = {
+    **dict.fromkeys(("label", "device", "source", "type"), "str"),
+    **dict.fromkeys(("m", "n", "k"), "int64"),
+    "path": "str",
+    **dict.fromkeys(("time_us", "low_us", "high_us", "tflops", "gbps", "tokens_per_s", "nmse"), "float64"),
+    **dict.fromkeys(("accumulate", "cache", "tile"), "str"),
+    "drifted": "bool",
+    "error": "str",
+}
+COLUMNS = tuple(_COLUMNS)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """docs/results.md describes each field."""
+
+    label: str
+    source: str
+    problem: dict[str, Any]
+    variant: dict[str, Any]
+    device: dict[str, Any]
+    method: dict[str, Any]
+    plan: dict[str, Any]
+    pipelines: list[dict[str, Any]]
+    flops: int
+    bytes_moved: int
+    date: str
+    lab_version: str
+    run: str  # measurements of one run, problem and method were interleaved
+    nmse: float | None = None
+    error: str | None = None  # why the result is wrong; there are then no samples
+    samples_us: list[float] = field(default_factory=list)
+    repeats: int = 0
+    pass_us: dict[str, float] = field(default_factory=dict)
+    drift: float = 0.0
+    drifted: bool = False
+
+    @functools.cached_property
+    def time_us(self) -> Estimate | None:
+        return median_estimate(self.samples_us) if self.samples_us else None
+
+    @property
+    def device_name(self) -> str:
+        return str(self.device["name"]) + " (software)" * (self.device["kind"] == "software")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was asked for, besides the problem and the switches."""
+        tile = self.variant["tile"]
+        return {
+            "device": self.device_name,
+            "path": self.variant["path"],
+            "accumulate": self.variant["accumulate"],
+            "cache": self.method["cache"],
+            "tile": tile and _tile_text(tile),
+            "split_k": self.variant["split_k"],
+        }
+
+    def row(self) -> dict[str, Any]:
+        time_us, low_us, high_us = self.time_us or (math.nan,) * 3
+        tiling = self.plan["tiling"]
+        return {
+            "label": self.label,
+            "device": self.device_name,
+            "source": self.source,
+            **{name: self.problem[name] for name in ("type", "m", "n", "k")},
+            "path": self.plan["path"],
+            "time_us": time_us,
+            "low_us": low_us,
+            "high_us": high_us,
+            "tflops": self.flops / time_us / 1e6,
+            "gbps": self.bytes_moved / time_us / 1e3,
+            "tokens_per_s": None,
+            "nmse": self.nmse,
+            "accumulate": self.plan["accumulate"],
+            "cache": self.method["cache"],
+            "tile": tiling and _tile_text(tiling["tile"]),
+            "drifted": self.drifted,
+            "error": self.error,
+        }
+
+    def as_data(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+
+
+def to_frame(measurements: Iterable[Measurement]) -> pd.DataFrame:
+    frame = pd.DataFrame([measurement.row() for measurement in measurements], columns=list(COLUMNS))
+    # Text is left alone: before pandas 3, converting it would turn a missing value into "None".
+    return frame.astype({name: kind for name, kind in _COLUMNS.items() if kind != "str"})
+
+
+def drift_notice(measurements: Iterable[Measurement]) -> str | None:
+    moved = [measurement.drift for measurement in measurements if measurement.drifted]
+    if not moved:
+        return None
+    return (
+        f"the reference point's time moved by {max(moved, key=abs):+.0%} during the sweep, so small steps along n "
+        "may be drift; speed-ups are interleaved and still hold"
+    )
+
+
+def _tile_text(tile: list[int]) -> str:
+    return "×".join(map(str, tile))

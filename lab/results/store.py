@@ -1,0 +1,134 @@
+"""The results file: JSON Lines, one measurement a line, each with the format's version."""
+
+import codecs
+import contextlib
+import json
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from lab.errors import FileError, InputError, LabWarning
+from lab.files import file_errors, write_atomically
+from lab.results.measurement import Measurement
+
+FORMAT = 1
+_RECORD_START = '{"format":'
+
+
+def read_measurements(path: Path) -> list[Measurement]:
+    measurements = _parse(path, _read_text(path))
+    if not measurements:
+        raise FileError(f"{path} holds no measurements; make a results file with `matmul-lab run --out`")
+    return measurements
+
+
+def save_measurements(path: Path, measurements: Sequence[Measurement], overwrite: bool) -> None:
+    """Replaces an existing file only when told to, or when all that it holds is saved again."""
+    lines = _lines(measurements)
+    with file_errors("write", path):
+        if path.exists() and not overwrite and not set(path.read_bytes().splitlines()) <= set(lines.splitlines()):
+            raise FileError(f"{path} already holds other data; choose another name, or pass overwrite=True")
+        write_atomically(path, lines)
+
+
+class ResultsLog:
+    """A file that grows as a sweep runs. It is not touched until there is a point to write."""
+
+    def __init__(self, path: Path, resume: bool, overwrite: bool) -> None:
+        if resume and overwrite:
+            raise InputError("resume and overwrite contradict each other; choose one")
+        self._path, self._replace = path, overwrite
+        self.earlier: list[Measurement] = []
+        with file_errors("write", path):
+            if path.is_dir() or not path.parent.is_dir():
+                raise FileError(f"cannot write {path}: it must name a file in a folder that exists")
+            if not os.access(path if path.exists() else path.parent, os.W_OK):
+                raise FileError(f"cannot write {path}: permission denied; choose another place")
+            if path.exists() and not (resume or overwrite):
+                raise FileError(f"{path} exists; go on with it (--resume), replace it (--overwrite) or name another")
+            if path.exists() and resume:
+                self.earlier = _parse(path, _read_text(path))
+                # Appending needs plain UTF-8 that ends with a whole line.
+                self._replace = path.read_bytes() != _lines(self.earlier)
+
+    def append(self, measurements: Sequence[Measurement]) -> None:
+        with file_errors("write", self._path):
+            if self._replace:
+                write_atomically(self._path, _lines([*self.earlier, *measurements]))
+                self._replace = False
+                return
+            with self._path.open("ab") as file:
+                file.write(_lines(measurements))
+                file.flush()
+                os.fsync(file.fileno())
+
+
+def _lines(measurements: Iterable[Measurement]) -> bytes:
+    records = ({"format": FORMAT, **measurement.as_data()} for measurement in measurements)
+    return "".join(json.dumps(record, separators=(",", ":"), allow_nan=False) + "\n" for record in records).encode()
+
+
+def _read_text(path: Path) -> str:
+    with file_errors("read", path):
+        content = path.read_bytes()
+    # PowerShell's redirection writes UTF-16.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError:
+        raise FileError(f"{path} is not a results file: it is not text") from None
+
+
+def _parse(path: Path, text: str) -> list[Measurement]:
+    measurements = []
+    for number, piece in _pieces(text):
+        try:
+            record = json.loads(piece)
+        except (ValueError, RecursionError):
+            if not (piece.startswith(_RECORD_START) or _RECORD_START.startswith(piece)):
+                raise FileError(f"{path} is not a results file: line {number} is not a JSON record") from None
+            warnings.warn(f"{path}: line {number} is cut short or damaged, and was left out", LabWarning, stacklevel=2)
+            continue
+        measurements.append(_measurement(record, f"{path}, line {number}"))
+    return measurements
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    """Lines, cut again where a file was appended to one whose last line had no end."""
+    for number, line in enumerate(text.split("\n"), 1):
+        first, *others = line.split(_RECORD_START)
+        for piece in (first, *(_RECORD_START + other for other in others)):
+            if stripped := piece.strip(" \t\r\ufeff"):
+                yield number, stripped
+
+
+def _measurement(record: Any, place: str) -> Measurement:
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise FileError(f"{place} is not a result of this lab: it has no format version")
+    if (version := record.pop("format")) != FORMAT:
+        raise FileError(f"{place} has format {version}, and this lab reads format {FORMAT}; upgrade the lab")
+    with contextlib.suppress(TypeError, KeyError, AttributeError, ValueError, OverflowError):
+        measurement = Measurement(**record)
+        if _is_sound(measurement):
+            return measurement
+    raise FileError(f"{place} is damaged: a field is missing or of the wrong kind; remove that line")
+
+
+def _is_sound(measurement: Measurement) -> bool:
+    """Touches all that tables, plots and comparisons will, so that they cannot fail later."""
+    if not all(type(sample) in (int, float) and 0 < sample < math.inf for sample in measurement.samples_us):
+        return False
+    row = measurement.row()
+    hash((*measurement.settings.values(), *measurement.problem.values(), *measurement.method.values()))
+    texts = [row[name] for name in ("label", "source", "type", "path", "accumulate", "cache")]
+    texts += [measurement.date, measurement.run, measurement.device["driver"], measurement.error or ""]
+    return (
+        all(isinstance(text, str) for text in [*texts, *measurement.variant["acting"]])
+        and all(type(row[name]) is int and 0 < row[name] < 2**63 for name in "mnk")
+        and -1 < measurement.drift < math.inf
+        and (measurement.nmse is None or measurement.nmse >= 0)
+        and isinstance(measurement.samples_us, list)
+    )

@@ -1,0 +1,19 @@
+// What every pass shares: buffers are passed by address, and workgroups are numbered along one line.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+#extension GL_EXT_control_flow_attributes : require
+
+layout(local_size_x_id = 0) in;
+layout(constant_id = 0) const uint THREADS = 64;
+
+// An axis may be limited to 65,535 workgroups, so the line is folded. The last fold can overshoot.
+uint workgroup_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
+
+// Two 32-bit halves, because not every device has 64-bit integers.
+uvec2 advance(uvec2 address, uint bytes) {
+    uint carry;
+    const uint low = uaddCarry(address.x, bytes, carry);
+    return uvec2(low, address.y + carry);
+}
+
+uint divide_up(uint value, uint divisor) { return (value + divisor - 1) / divisor; }

@@ -1,0 +1,44 @@
+// The operands of D = B * A^T, the same for every path. A is m x k weights, B is n x k, D is n x m.
+//
+// The host defines:
+//   BLOCK_SIZE, BLOCK_BYTES   elements and bytes in one block of A; the size is 1 if A is unquantised
+//   CODEBOOK_WORDS            the size of the type's codebook, or 0
+//   PAIR_DECODE               the `pair_decode` switch
+//   WEIGHT_BITS, SUM_BITS     16 or 32, for decoded weights and for sums. With 32, no f16 arithmetic is needed
+// and supplies type.glsl, which includes one file of types/.
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#include "launch.glsl"
+
+layout(push_constant) uniform Operands {
+    uvec2 a_address, b_address, d_address, codebook_address;
+    uint m, n, k;
+    uint a_stride;     // in blocks
+    uint b_stride;     // in elements
+    uint b_rows;       // rows of B that may be read: n, or with `pad_n`, n rounded up to the tile
+    uint k_per_split;  // a multiple of 256
+    uint part_stride;  // elements from one split's partial D to the next
+};
+
+// Every row of an unquantised A starts on a multiple of 16 bytes.
+layout(constant_id = 1) const bool A_ALIGNED = true;
+
+#if WEIGHT_BITS == 16
+#define WEIGHT float16_t
+#define WEIGHT2 f16vec2
+#else
+#define WEIGHT float
+#define WEIGHT2 vec2
+#endif
+
+#if SUM_BITS == 16
+#define SUM float16_t
+#else
+#define SUM float
+#endif
+
+layout(buffer_reference, buffer_reference_align = 16) restrict writeonly buffer Output { float values[]; };
+
+#include "decoding.glsl"
+#include "type.glsl"

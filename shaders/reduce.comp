@@ -1,0 +1,19 @@
+// Adds the partial results of a split K, always in the same order. One thread writes 4 outputs.
+// Each part starts on a multiple of 4 elements; D itself may end anywhere.
+#version 460
+#include "launch.glsl"
+
+layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Parts { vec4 values[]; };
+layout(buffer_reference, buffer_reference_align = 16) restrict writeonly buffer Quads { vec4 values[]; };
+layout(buffer_reference, buffer_reference_align = 4) restrict writeonly buffer Singles { float values[]; };
+
+layout(push_constant) uniform Reduction { uvec2 parts, d; uint outputs, splits; };
+
+void main() {
+    const uint quad = workgroup_index() * THREADS + gl_LocalInvocationIndex, quads = divide_up(outputs, 4);
+    if (quad >= quads) return;
+    vec4 sum = vec4(0);
+    for (uint split = 0; split < splits; split++) sum += Parts(parts).values[split * quads + quad];
+    if (4 * quad + 4 <= outputs) Quads(d).values[quad] = sum;
+    else for (uint e = 0; e < outputs % 4; e++) Singles(d).values[4 * quad + e] = sum[e];
+}

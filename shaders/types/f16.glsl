@@ -1,0 +1,3 @@
+#define ELEMENT float16_t
+#define STORED_AS_HALVES  // coopmat2 loads these with no callback
+#include "unquantised.glsl"

@@ -1,0 +1,26 @@
+// 256 weights. Each 8 have a 10-bit codebook index and a byte of signs; each 16 have a 4-bit scale.
+BLOCK_LAYOUT(2) buffer Block {
+    float16_t scale;
+    uint8_t entries[32], signs[32], entry_high_bits[8], group_scales[8];
+};
+
+#if PAIR_DECODE
+WEIGHT decode(Block block, uint i) {
+    const uint group = (i & 0xE0u) >> 5, octet = (i & 0xF8u) >> 3;
+    const uint group_scale = uint(block.group_scales[group]) >> ((i & 0x10u) >> 2) & 0x0Fu;
+    const uint high = uint(block.entry_high_bits[group]) >> ((i & 0x18u) >> 2) & 3;
+    const uint word = codebook[2 * (uint(block.entries[octet]) | high << 8) + ((i & 4) >> 2)];
+    const float scale = float(block.scale) * 0.25 * (0.5 + float(group_scale));
+    return WEIGHT2(scale * signed_pair(word >> ((i & 2) << 3), uint(block.signs[octet]) >> (i & 6)))[i & 1];
+}
+#else
+WEIGHT decode(Block block, uint i) {
+    const uint pair = i / 2 % 128, group = pair / 16, octet = pair / 4;
+    const uint group_scale = uint(block.group_scales[group]) >> (4 * (pair / 8 % 2)) & 0x0Fu;
+    const uint high = uint(block.entry_high_bits[group]) >> (2 * (octet % 4)) & 3;
+    const uint word = codebook[2 * (uint(block.entries[octet]) | high << 8) + pair % 4 / 2];
+    const float scale = float(block.scale) * 0.25 * (0.5 + float(group_scale));
+    const uint8_t signs = block.signs[octet] >> (2 * (pair % 4));
+    return WEIGHT(scale * signed_pair_8_bit(unpack8(unpack16(word)[pair % 2]), signs)[i % 2]);
+}
+#endif

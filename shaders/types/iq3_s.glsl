@@ -1,0 +1,26 @@
+// 256 weights. Each 4 have a 9-bit codebook index, each 8 a byte of signs, each 32 a 4-bit scale.
+BLOCK_LAYOUT(2) buffer Block {
+    float16_t scale;
+    uint8_t entries[64], entry_high_bits[8], signs[32], group_scales[4];
+};
+
+#if PAIR_DECODE
+WEIGHT decode(Block block, uint i) {
+    const uint group_scale = uint(block.group_scales[(i & 0xC0u) >> 6]) >> ((i & 0x20u) >> 3) & 0x0Fu;
+    const uint high = uint(block.entry_high_bits[(i & 0xE0u) >> 5]) >> ((i & 0x1Cu) >> 2) & 1;
+    const uint word = codebook[uint(block.entries[(i & 0xFCu) >> 2]) | high << 8];
+    const uint signs = uint(block.signs[(i & 0xF8u) >> 3]) >> (i & 6);
+    const float scale = float(block.scale) * float(1 + 2 * group_scale);
+    return WEIGHT2(scale * signed_pair(word >> ((i & 2) << 3), signs))[i & 1];
+}
+#else
+WEIGHT decode(Block block, uint i) {
+    const uint pair = i / 2 % 128, quad = pair / 2, group = pair / 16;
+    const uint group_scale = uint(block.group_scales[group / 2]) >> (4 * (group % 2)) & 0x0Fu;
+    const uint high = uint(block.entry_high_bits[group]) >> (quad % 8) & 1;
+    const uint word = codebook[uint(block.entries[quad]) | high << 8];
+    const uint8_t signs = block.signs[pair / 4] >> (2 * (pair % 4));
+    const float scale = float(block.scale) * float(1 + 2 * group_scale);
+    return WEIGHT(scale * signed_pair_8_bit(unpack8(word >> (16 * (pair % 2))).xy, signs)[i % 2]);
+}
+#endif
