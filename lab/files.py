@@ -37,6 +37,15 @@ def file_errors(verb: str, path: Path) -> Iterator[None]:
         raise FileError(f"cannot {verb} {path}: {(error.strerror or str(error)).lower()}") from error
 
 
+def require_writable(path: Path) -> None:
+    """Asked before long work, so that the work is not lost at its end."""
+    with file_errors("write", path):
+        if path.is_dir() or not path.parent.is_dir():
+            raise FileError(f"cannot write {path}: it must name a file in a folder that exists")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise FileError(f"cannot write {path}: permission denied; choose another place")
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
         path.write_bytes(content)

@@ -45,18 +45,14 @@ void store_clamped(SUMS(float) sums, Output d, uint row, uint column) {
     subgroupBarrier();
 }
 
-void main() {
-    const Tile tile = this_tile();
-    if (beyond_the_last(tile)) return;
-    load_codebook();
-    const uint width = width_of(tile);
+void multiply(Tile tile, uint width, bool clamped) {
     const uint first_row = gl_SubgroupID % SUBGROUPS_M * ROWS * TM, first_column = gl_SubgroupID / SUBGROUPS_M * TN;
 
     SUMS(SUM) sums[ROWS * COLUMNS];
     [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++) sums[i] = SUMS(SUM)(0);
 
     for (uint step = tile.k_begin; step < tile.k_end; step += BK) {
-        stage(tile, step, width);
+        stage(tile, step, width, clamped);
         barrier();
         coopmat<float16_t, gl_ScopeSubgroup, TM, TK, gl_MatrixUseA> weights[DEPTH * ROWS];
         [[unroll]] for (uint i = 0; i < DEPTH * ROWS; i++)
@@ -76,6 +72,7 @@ void main() {
     }
 
     [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
+        if (!within(j * SUBGROUPS_N * TN, width)) continue;
         const uint stripe = tile.column + j * SUBGROUPS_N * TN, column = stripe + first_column;
         const bool whole = tile.row + BM <= m && stripe + SUBGROUPS_N * TN <= n && m % 4 == 0;
         [[unroll]] for (uint i = 0; i < ROWS; i++) {

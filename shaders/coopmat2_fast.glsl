@@ -1,22 +1,24 @@
 // The fast path of coopmat2.comp, as a function named MULTIPLY for tiles of WIDTH columns.
 
-#define FAST_STEP(step) { \
+#define FAST_STEP { \
         WEIGHTS weights; \
         ACTIVATIONS(WIDTH) activations; \
         LOAD_A(weights, UNCLAMPED, step); \
         LOAD_B(activations, UNCLAMPED, step, WIDTH); \
         sums = coopMatMulAdd(weights, activations, sums); \
+        step += BK; \
     }
 
 void MULTIPLY(Tile tile) {
     SUMS(SUM, WIDTH) sums = SUMS(SUM, WIDTH)(0);
+    // `step` must grow by additions. Computed from the loop counters, NVIDIA's compiler loses sight of its
+    // alignment and loads element by element, which takes over twice as long.
+    uint step = tile.k_begin;
     const uint rounds = (tile.k_end - tile.k_begin) / UNROLLED_K;
-    [[dont_unroll]] for (uint round = 0; round < rounds; round++)
-        [[unroll]] for (uint offset = 0; offset < UNROLLED_K; offset += BK)
-            FAST_STEP(tile.k_begin + round * UNROLLED_K + offset)
+    for (uint round = 0; round < rounds; round++)
+        [[unroll]] for (uint i = 0; i < UNROLLED_K / BK; i++) FAST_STEP
 #if BLOCK_SIZE < 256
-    [[dont_unroll]] for (uint step = tile.k_begin + rounds * UNROLLED_K; step < tile.k_end; step += BK)
-        FAST_STEP(step)
+    [[dont_unroll]] while (step < tile.k_end) FAST_STEP
 #endif
     STORE_D(sums, WIDTH);
 }

@@ -31,18 +31,14 @@ void put_b(uint column, uint run, uvec4 halves) {
     staged_b[column * PITCH + 2 * run + 1] = SUM4(unpackHalf2x16(halves.z), unpackHalf2x16(halves.w));
 }
 
-void main() {
-    const Tile tile = this_tile();
-    if (beyond_the_last(tile)) return;
-    load_codebook();
-    const uint width = width_of(tile);
+void multiply(Tile tile, uint width, bool clamped) {
     const uint first_row = gl_LocalInvocationIndex % THREADS_M, first_column = gl_LocalInvocationIndex / THREADS_M;
 
     SUM sums[ROWS * COLUMNS];
     [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++) sums[i] = SUM(0);
 
     for (uint step = tile.k_begin; step < tile.k_end; step += BK) {
-        stage(tile, step, width);
+        stage(tile, step, width, clamped);
         barrier();
         [[dont_unroll]] for (uint quad = 0; quad < BK / 4; quad++) {
             SUM4 weights[ROWS];
@@ -57,6 +53,7 @@ void main() {
     }
 
     [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
+        if (!within(j * THREADS_N, width)) continue;
         [[unroll]] for (uint i = 0; i < ROWS; i++) {
             const uint row = tile.row + first_row + i * THREADS_M, column = tile.column + first_column + j * THREADS_N;
             if (row < m && column < n) part_of_d(tile).values[column * m + row] = float(sums[j * ROWS + i]);

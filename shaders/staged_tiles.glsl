@@ -1,21 +1,14 @@
-// What the paths that stage tiles in shared memory have in common. A path defines put_a and put_b.
-//
-// These paths keep one loop over K for all widths, and skip the columns that a narrow tile lacks by
-// branches that the whole workgroup takes together. A loop for each width, as in coopmat2, would take
-// lavapipe most of a minute to compile.
+// The entry point of the paths that stage tiles in shared memory, and the staging itself.
 #include "weight_runs.glsl"
 
+// The path defines these three.
+void multiply(Tile tile, uint width, bool clamped);
 void put_a(uint row, uint run, Run weights);
 void put_b(uint column, uint run, uvec4 halves);
 
 layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Activations { uvec4 runs[]; };
 
 const uint RUNS = BK / 8;  // in one row of a staged tile
-
-uint width_of(Tile tile) {
-    if (!loads_in_bounds(tile)) return BN;
-    return fits_in(tile, QUARTER_BN) ? QUARTER_BN : fits_in(tile, HALF_BN) ? HALF_BN : BN;
-}
 
 // True at compile time for the columns that no width leaves out: without `narrow_tiles`, all of them.
 bool within(uint column, uint width) { return column < QUARTER_BN && column < HALF_BN || column < width; }
@@ -40,7 +33,22 @@ void stage_with(Tile tile, uint step, uint width, bool clamped) {
     }
 }
 
-void stage(Tile tile, uint step, uint width) {
-    if (loads_in_bounds(tile)) stage_with(tile, step, width, false);
-    else stage_with(tile, step, BN, true);
+void stage(Tile tile, uint step, uint width, bool clamped) {
+    if (clamped) stage_with(tile, step, BN, true);
+    else stage_with(tile, step, width, false);
+}
+
+void main() {
+    const Tile tile = this_tile();
+    if (beyond_the_last(tile)) return;
+    load_codebook();
+    const bool clamped = !loads_in_bounds(tile);
+    const uint width = clamped ? BN : fits_in(tile, QUARTER_BN) ? QUARTER_BN : fits_in(tile, HALF_BN) ? HALF_BN : BN;
+    // Called with constants, multiply() becomes a loop for each case, with no branch inside: 12% faster at
+    // full width on Hopper. lavapipe would compile those for half a minute, so it gets one loop that branches.
+    if (SOFTWARE) multiply(tile, width, clamped);
+    else if (clamped) multiply(tile, BN, true);
+    else if (width == BN) multiply(tile, BN, false);
+    else if (width == HALF_BN) multiply(tile, HALF_BN, false);
+    else multiply(tile, QUARTER_BN, false);
 }

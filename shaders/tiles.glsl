@@ -7,7 +7,7 @@ layout(constant_id = 4) const uint BK = 32;  // divides 256
 // With `narrow_tiles`, BN/2 and BN/4. A width that is switched off, or too small for the device, equals BN.
 layout(constant_id = 5) const uint HALF_BN = 64;
 layout(constant_id = 6) const uint QUARTER_BN = 64;
-layout(constant_id = 7) const bool ROWS_FIRST = true;
+layout(constant_id = 7) const bool SOFTWARE = false;  // the device is a CPU
 
 struct Tile { uint row, column, split, k_begin, k_end; };
 
@@ -17,8 +17,8 @@ Tile this_tile() {
     const uint index = workgroup_index(), rows = divide_up(m, BM), columns = divide_up(n, BN);
     const uint split = index / (rows * columns);
     const uint k_begin = split * k_per_split & ~255u;  // the mask changes nothing, but tells the compiler
-    const uint row = ROWS_FIRST ? index % rows : index / columns % rows;
-    const uint column = ROWS_FIRST ? index / rows % columns : index % columns;
+    const uint row = SOFTWARE ? index / columns % rows : index % rows;
+    const uint column = SOFTWARE ? index % columns : index / rows % columns;
     return Tile(row * BM, column * BN, split, k_begin, min(k_begin + k_per_split, k));
 }
 

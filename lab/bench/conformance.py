@@ -50,7 +50,9 @@ def cases(type: str, path: str, facts: DeviceFacts) -> Iterator[tuple[Variant, P
     problems = [Problem(type, m, n, _K) for m in (_M_ALIGNED, _M_ODD) for n in edges]
     problems += [Problem(type, _M_ALIGNED, n, _K) for n in _NARROW_N if tiled]
     # A tail of K, as short as the type allows.
-    problems += [Problem(type, _M_ODD, edges[-1], _K + tail) for tail in ([block, 64 + block] if block < 256 else [256])]
+    problems += [
+        Problem(type, _M_ODD, edges[-1], _K + tail) for tail in ([block, 64 + block] if block < 256 else [256])
+    ]
     for label, optimizations in PRESETS.items():
         variant = Variant(label, path, optimizations)
         yield from ((variant, make_plan(problem, variant, facts)) for problem in problems)

@@ -36,7 +36,11 @@ class Reference:
     """The true product for one problem: all of it when small, else a sample that includes the tiles' edges."""
 
     def __init__(
-        self, plans: Sequence[Plan], weights: Weights, b: NDArray[np.float32], decoded: NDArray[np.float32] | None = None
+        self,
+        plans: Sequence[Plan],
+        weights: Weights,
+        b: NDArray[np.float32],
+        decoded: NDArray[np.float32] | None = None,
     ) -> None:
         """`decoded` stands in for the decoding of `weights`."""
         problem = plans[0].problem

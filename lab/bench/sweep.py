@@ -132,7 +132,9 @@ def _key(label: str, record: dict[str, Any]) -> str:
     """Equal for two records when a resumed sweep need not measure the second."""
     asked = {name: value for name, value in record["variant"].items() if name != "acting"}
     device = record["device"]
-    return json.dumps([label, record["problem"], asked, record["method"], device["name"], device["driver"]], sort_keys=True)
+    return json.dumps(
+        [label, record["problem"], asked, record["method"], device["name"], device["driver"]], sort_keys=True
+    )
 
 
 def _record(

@@ -27,7 +27,9 @@ class Instance:
             if found.extensionName == _PORTABILITY
         ]
         application = vk.VkApplicationInfo(pApplicationName="vulkan-matmul-lab", apiVersion=vk.VK_MAKE_VERSION(1, 3, 0))
+        listener = self._listener() if self.validating else None
         info = vk.VkInstanceCreateInfo(
+            pNext=listener,  # hears the creation and destruction of the instance itself
             flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if extensions else 0,
             pApplicationInfo=application,
             ppEnabledLayerNames=[validation.LAYER] if self.validating else None,
@@ -35,15 +37,18 @@ class Instance:
         )
         self.handle = vk.vkCreateInstance(info, None)
         try:
-            if self.validating:
-                self._listen()
+            if listener is not None:
+                messenger = ffi.new("VkDebugUtilsMessengerEXT *")
+                create = extension_function(self.handle, "vkCreateDebugUtilsMessengerEXT")
+                require_success(create(self.handle, listener, ffi.NULL, messenger))
+                self._messenger = messenger[0]
             handles = vk.vkEnumeratePhysicalDevices(self.handle)
             self.adapters = [Adapter(self.handle, handle, index) for index, handle in enumerate(handles)]
         except BaseException:
             self.close()
             raise
 
-    def _listen(self) -> None:
+    def _listener(self) -> Any:
         def on_message(severity: int, kind: int, data: Any, user_data: Any) -> int:
             name = text(data.pMessageIdName) if data.pMessageIdName else ""
             if name not in validation.NOTES_ON_SETTINGS:
@@ -51,15 +56,13 @@ class Instance:
             return 0
 
         self._callback = ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT", on_message)
-        info, messenger = structures("VkDebugUtilsMessengerCreateInfoEXT"), ffi.new("VkDebugUtilsMessengerEXT *")
+        info = structures("VkDebugUtilsMessengerCreateInfoEXT")
         info[0].messageSeverity = (
             vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT
         )
         info[0].messageType = vk.VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT
         info[0].pfnUserCallback = self._callback
-        create = extension_function(self.handle, "vkCreateDebugUtilsMessengerEXT")
-        require_success(create(self.handle, info, ffi.NULL, messenger))
-        self._messenger = messenger[0]
+        return info
 
     def close(self) -> None:
         if self._messenger is not None:

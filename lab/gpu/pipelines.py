@@ -9,7 +9,16 @@ from typing import Any
 
 from lab.gpu import cache
 from lab.gpu.adapter import Adapter
-from lab.gpu.binding import STAGE_REQUIRE_FULL_SUBGROUPS, driver_errors, enumerate_structures, extension_function, ffi, structures, text, vk
+from lab.gpu.binding import (
+    STAGE_REQUIRE_FULL_SUBGROUPS,
+    driver_errors,
+    enumerate_structures,
+    extension_function,
+    ffi,
+    structures,
+    text,
+    vk,
+)
 from lab.gpu.compiler import compile_shader
 from lab.gpu.instance import Instance
 from lab.gpu.work import PUSH_CONSTANT_BYTES, Kernel
@@ -91,7 +100,10 @@ class Pipelines:
         if self._has_statistics:
             info[0].flags = vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
         stage = info[0].stage
-        stage.sType, stage.stage = vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, vk.VK_SHADER_STAGE_COMPUTE_BIT
+        stage.sType, stage.stage = (
+            vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+            vk.VK_SHADER_STAGE_COMPUTE_BIT,
+        )
         stage.module, stage.pName, stage.pSpecializationInfo = module, entry_point, specialization
         if kernel.subgroup_size:
             stage.flags = STAGE_REQUIRE_FULL_SUBGROUPS

@@ -41,12 +41,18 @@ def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     if not shapes:
         raise UnsupportedError(f"{facts.name} has no matrices with {variant.accumulate} sums; accumulate in f32")
     shader = matmul_shader(
-        "coopmat.comp", problem, pair_decode=variant.has("pair_decode"), half_weights=True, accumulate=variant.accumulate
+        "coopmat.comp",
+        problem,
+        pair_decode=variant.has("pair_decode"),
+        half_weights=True,
+        accumulate=variant.accumulate,
     )
     # Left to the driver to optimize, as ggml leaves its own KHR shaders.
     shader = dataclasses.replace(shader, vulkan="1.3", optimize=False)
     lay_out = functools.partial(_lay_out, shape=max(shapes, key=lambda s: s.m * s.n * s.k), facts=facts)
-    return plan_tiled("coopmat", problem, variant, facts, shader, _SOFTWARE_TILES if facts.software else _TILES, lay_out)
+    return plan_tiled(
+        "coopmat", problem, variant, facts, shader, _SOFTWARE_TILES if facts.software else _TILES, lay_out
+    )
 
 
 def _shapes(facts: DeviceFacts, accumulate: str) -> list[MatrixShape]:
@@ -71,5 +77,11 @@ def _lay_out(tile: Tile, shape: MatrixShape, facts: DeviceFacts) -> Layout:
     )
     threads = along_m * along_n * facts.subgroup_size
     shared_bytes = 2 * (tile.m + tile.n) * (tile.k + 8) + 4 * along_m * along_n * shape.m * shape.n
-    constants = {"TM": shape.m, "TN": shape.n, "TK": shape.k, "SUBGROUP_SIZE": facts.subgroup_size, "SUBGROUPS_M": along_m}
+    constants = {
+        "TM": shape.m,
+        "TN": shape.n,
+        "TK": shape.k,
+        "SUBGROUP_SIZE": facts.subgroup_size,
+        "SUBGROUPS_M": along_m,
+    }
     return Layout(tile, threads, along_n * shape.n, shared_bytes, tuple(constants.items()), facts.subgroup_size)

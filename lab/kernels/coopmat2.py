@@ -27,7 +27,11 @@ def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     if problem.weight_type.bytes_of(problem.a_offset) % 16:
         raise UnsupportedError("coopmat2 needs A to start on a multiple of 16 bytes; use coopmat for this offset")
     shader = matmul_shader(
-        "coopmat2.comp", problem, pair_decode=variant.has("pair_decode"), half_weights=True, accumulate=variant.accumulate
+        "coopmat2.comp",
+        problem,
+        pair_decode=variant.has("pair_decode"),
+        half_weights=True,
+        accumulate=variant.accumulate,
     )
     tiles = _K_QUANT_TILES if problem.type.endswith("_K") else _TILES
     lay_out = functools.partial(_lay_out, accumulate=variant.accumulate, facts=facts)

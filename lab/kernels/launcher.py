@@ -101,4 +101,6 @@ def launcher_for(inputs: Inputs, plans: Sequence[Plan]) -> Iterator[Launcher]:
         for name, size in plan.scratch:
             sizes[name] = max(size, sizes.get(name, 0))
     with contextlib.ExitStack() as stack:
-        yield Launcher(inputs, {name: stack.enter_context(inputs.device.allocate(size)) for name, size in sizes.items()})
+        yield Launcher(
+            inputs, {name: stack.enter_context(inputs.device.allocate(size)) for name, size in sizes.items()}
+        )

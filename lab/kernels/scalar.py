@@ -22,7 +22,11 @@ def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     if halves and "shaderFloat16" not in facts.features:
         raise UnsupportedError(f"{facts.name} has no f16 arithmetic; accumulate in f32")
     shader = matmul_shader(
-        "scalar.comp", problem, pair_decode=variant.has("pair_decode"), half_weights=halves, accumulate=variant.accumulate
+        "scalar.comp",
+        problem,
+        pair_decode=variant.has("pair_decode"),
+        half_weights=halves,
+        accumulate=variant.accumulate,
     )
     lay_out = functools.partial(_lay_out, value_bytes=2 if halves else 4, facts=facts)
     return plan_tiled("scalar", problem, variant, facts, shader, _SOFTWARE_TILES if facts.software else _TILES, lay_out)

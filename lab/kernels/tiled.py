@@ -51,7 +51,7 @@ def plan_tiled(
 
     constants = leading_constants(layout.threads, problem)
     constants |= {"BM": tile.m, "BN": tile.n, "BK": tile.k, "HALF_BN": half, "QUARTER_BN": quarter}
-    constants["ROWS_FIRST"] = int(not facts.software)
+    constants["SOFTWARE"] = int(facts.software)
     b_stride, outputs, split = round_up(problem.k, 8), problem.m * problem.n, tiling.splits > 1
     scratch = {"b_halves": 2 * tiling.padded_n * b_stride}
     passes = [
@@ -105,7 +105,9 @@ def _checked_layout(tile: Tile, problem: Problem, facts: DeviceFacts, lay_out: C
         raise UnsupportedError(f"each of {layout.threads} threads would hold over {_MAX_SUMS} sums; make it smaller")
     shared_bytes = layout.shared_bytes + len(problem.weight_type.codebook())
     if shared_bytes > facts.shared_bytes:
-        raise UnsupportedError(f"it needs {shared_bytes} bytes of shared memory, of {facts.shared_bytes}; make it smaller")
+        raise UnsupportedError(
+            f"it needs {shared_bytes} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
+        )
     return layout
 
 
@@ -127,7 +129,11 @@ def _splits(problem: Problem, tile: Tile, facts: DeviceFacts) -> int:
 def _tiling(
     problem: Problem, tile: Tile, variant: Variant, facts: DeviceFacts, k_per_split: int, narrow_widths: Sequence[int]
 ) -> Tiling:
-    rows, columns, splits = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n), divide_up(problem.k, k_per_split)
+    rows, columns, splits = (
+        divide_up(problem.m, tile.m),
+        divide_up(problem.n, tile.n),
+        divide_up(problem.k, k_per_split),
+    )
     padded_n = columns * tile.n if variant.has("pad_n") else problem.n
     unclamped_in_a_column = problem.m // tile.m * (splits - bool(problem.k % tile.k))
     unclamped = unclamped_in_a_column * (padded_n // tile.n)

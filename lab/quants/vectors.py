@@ -38,7 +38,9 @@ def read_vectors(path: Path, types: Iterable[str]) -> dict[str, Vector]:
     vectors = {}
     for kind in map(weight_type, types):
         blocks, expected = tensors.get(kind.name), tensors.get(f"{kind.name}.expected")
-        if not (blocks and expected and blocks.tensor_type == kind.ggml_type and blocks.n_elements == expected.n_elements):
+        if not (
+            blocks and expected and blocks.tensor_type == kind.ggml_type and blocks.n_elements == expected.n_elements
+        ):
             raise FileError(f"{path} lacks a {kind.name} tensor named {kind.name} with its {kind.name}.expected")
         vectors[kind.name] = Vector(
             kind,

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from lab.errors import InputError
-from lab.results.measurement import Measurement
-from lab.results.statistics import Estimate, median_estimate, paired_speedup, unpaired_speedup, verdict
+from lab.results.measurement import Measurement, pooled_samples, pooled_time_us
+from lab.results.statistics import Estimate, paired_speedup, unpaired_speedup, verdict
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Comparison:
         left, right = (self._by_case(side) for side in sides)
         drift = _drift_by_run([*before, *after])
         self.cases = [_judge(left[key], right[key], drift) for key in left if key in right]
-        self.unmatched = [m for one, other in ((left, right), (right, left)) for key in one if key not in other for m in one[key]]
+        self.unmatched = [
+            m for one, other in ((left, right), (right, left)) for key in one if key not in other for m in one[key]
+        ]
 
     def to_frame(self) -> pd.DataFrame:
         """One row a case, with speedup, low, high and verdict."""
@@ -92,9 +94,18 @@ def compare_labels(measurements: Sequence[Measurement]) -> Comparison:
     return compare_sides(before, after)
 
 
+def against_first_label(measurements: Sequence[Measurement]) -> dict[str, Comparison]:
+    """Each later label against the first."""
+    first, *others = labels_in_order(measurements)
+    baseline = [m for m in measurements if m.label == first]
+    return {label: Comparison(baseline, [m for m in measurements if m.label == label]) for label in others}
+
+
 def labels_in_order(measurements: Iterable[Measurement]) -> list[str]:
     """As they first appear, except that `before` leads and `after` comes last."""
-    return sorted(dict.fromkeys(m.label for m in measurements), key=lambda label: (label != "before") + (label == "after"))
+    return sorted(
+        dict.fromkeys(m.label for m in measurements), key=lambda label: (label != "before") + (label == "after")
+    )
 
 
 def _identity(measurement: Measurement) -> dict[str, Any]:
@@ -103,7 +114,9 @@ def _identity(measurement: Measurement) -> dict[str, Any]:
 
 def _varying_settings(side: Sequence[Measurement]) -> list[str]:
     identities = [_identity(measurement) for measurement in side]
-    return [name for first in identities[:1] for name in first if any(other[name] != first[name] for other in identities)]
+    return [
+        name for first in identities[:1] for name in first if any(other[name] != first[name] for other in identities)
+    ]
 
 
 def _drift_by_run(measurements: Iterable[Measurement]) -> dict[str, float]:
@@ -114,25 +127,27 @@ def _drift_by_run(measurements: Iterable[Measurement]) -> dict[str, float]:
     return drift
 
 
-def _samples(side: Iterable[Measurement]) -> list[float]:
-    return [sample for measurement in side for sample in measurement.samples_us]
-
-
 def _median_us(side: Iterable[Measurement]) -> float:
-    samples = _samples(side)
-    return median_estimate(samples).value if samples else math.nan
+    time_us = pooled_time_us(side)
+    return time_us.value if time_us else math.nan
 
 
 def _judge(before: list[Measurement], after: list[Measurement], drift: dict[str, float]) -> Case:
     if wrong := next((m for m in before + after if not m.samples_us), None):
         return Case(before, after, None, None, f"{wrong.label} is wrong: {wrong.error}")
     first, second = before[0].method, after[0].method
-    differences = [f"{name} {first.get(name)} against {second.get(name)}" for name in first | second if first.get(name) != second.get(name)]
+    differences = [
+        f"{name} {first.get(name)} against {second.get(name)}"
+        for name in first | second
+        if first.get(name) != second.get(name)
+    ]
     before_rounds, after_rounds = ([(m.run, len(m.samples_us)) for m in side] for side in (before, after))
     if before_rounds == after_rounds and not differences:
-        speedup = paired_speedup(_samples(before), _samples(after))
+        speedup = paired_speedup(pooled_samples(before), pooled_samples(after))
     else:
-        speedup = unpaired_speedup(_samples(before), _samples(after), max(drift[m.run] for m in before + after))
+        speedup = unpaired_speedup(
+            pooled_samples(before), pooled_samples(after), max(drift[m.run] for m in before + after)
+        )
     if differences:
         return Case(before, after, speedup, None, f"timed by different methods: {', '.join(differences)}")
     return Case(before, after, speedup, verdict(speedup), None)

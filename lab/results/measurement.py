@@ -1,7 +1,6 @@
 """One Problem and Variant on one device. It stands alone: nothing else is needed to read or explain it."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -49,9 +48,9 @@ class Measurement:
     drift: float = 0.0
     drifted: bool = False
 
-    @functools.cached_property
+    @property
     def time_us(self) -> Estimate | None:
-        return median_estimate(self.samples_us) if self.samples_us else None
+        return pooled_time_us([self])
 
     @property
     def device_name(self) -> str:
@@ -93,8 +92,25 @@ class Measurement:
             "error": self.error,
         }
 
+    def explanation(self) -> list[str]:
+        """How the work was shared out, and which switches took part."""
+        lines = [f"switches that acted: {', '.join(self.variant['acting']) or 'none'}"]
+        if tiling := self.plan["tiling"]:
+            counts = ", ".join(f"{tiling[kind]} {kind}" for kind in ("full", "narrow", "clamped") if tiling[kind])
+            lines.insert(0, f"{_tile_text(tiling['tile'])} tiles: {counts}; {tiling['wasted_columns']} columns wasted")
+        return lines
+
     def as_data(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+
+
+def pooled_samples(measurements: Iterable[Measurement]) -> list[float]:
+    return [sample for measurement in measurements for sample in measurement.samples_us]
+
+
+def pooled_time_us(measurements: Iterable[Measurement]) -> Estimate | None:
+    samples = pooled_samples(measurements)
+    return median_estimate(samples) if samples else None
 
 
 def to_frame(measurements: Iterable[Measurement]) -> pd.DataFrame:

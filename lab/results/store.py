@@ -11,11 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from lab.errors import FileError, InputError, LabWarning
-from lab.files import file_errors, write_atomically
+from lab.files import DATA, file_errors, require_writable, write_atomically
 from lab.results.measurement import Measurement
 
 FORMAT = 1
 _RECORD_START = '{"format":'
+
+
+def recorded_files() -> list[Path]:
+    """The recordings that come with the lab, in a folder for each device."""
+    return sorted((DATA / "recorded").glob("*/*.jsonl"))
 
 
 def read_measurements(path: Path) -> list[Measurement]:
@@ -42,11 +47,8 @@ class ResultsLog:
             raise InputError("resume and overwrite contradict each other; choose one")
         self._path, self._replace = path, overwrite
         self.earlier: list[Measurement] = []
+        require_writable(path)
         with file_errors("write", path):
-            if path.is_dir() or not path.parent.is_dir():
-                raise FileError(f"cannot write {path}: it must name a file in a folder that exists")
-            if not os.access(path if path.exists() else path.parent, os.W_OK):
-                raise FileError(f"cannot write {path}: permission denied; choose another place")
             if path.exists() and not (resume or overwrite):
                 raise FileError(f"{path} exists; go on with it (--resume), replace it (--overwrite) or name another")
             if path.exists() and resume:
@@ -126,7 +128,7 @@ def _is_sound(measurement: Measurement) -> bool:
     texts = [row[name] for name in ("label", "source", "type", "path", "accumulate", "cache")]
     texts += [measurement.date, measurement.run, measurement.device["driver"], measurement.error or ""]
     return (
-        all(isinstance(text, str) for text in [*texts, *measurement.variant["acting"]])
+        all(isinstance(text, str) for text in [*texts, *measurement.explanation()])
         and all(type(row[name]) is int and 0 < row[name] < 2**63 for name in "mnk")
         and -1 < measurement.drift < math.inf
         and (measurement.nmse is None or measurement.nmse >= 0)

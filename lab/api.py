@@ -1,0 +1,192 @@
+"""The public functions and classes. docs/api.md describes them."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from lab import gpu
+from lab.bench.multiply import multiply
+from lab.bench.progress import ProgressBar
+from lab.bench.request import make_request, make_variant
+from lab.bench.sweep import run_sweep
+from lab.errors import InputError, LabWarning, one_of
+from lab.files import as_path
+from lab.kernels.planner import available_paths
+from lab.quants.weights import Weights
+from lab.results.compare import Comparison, compare_labels, compare_sides
+from lab.results.measurement import COLUMNS, Measurement, drift_notice, to_frame
+from lab.results.store import ResultsLog, read_measurements, save_measurements
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+_File = str | os.PathLike[str]
+_Names = str | Iterable[str]
+_Sizes = int | str | Iterable[int]
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str
+    kind: str  # discrete, integrated, virtual, other or software
+    driver: str
+    paths: tuple[str, ...]
+    default: bool
+
+
+class Results:
+    """Measurements from `sweep` or `read`."""
+
+    def __init__(self, measurements: Iterable[Measurement], *, _live: bool = False) -> None:
+        self._measurements, self._live = list(measurements), _live
+
+    def to_frame(self) -> pd.DataFrame:
+        return to_frame(self._measurements)
+
+    def plot(self) -> "go.Figure":
+        """TFLOPS against n with noise bands, and speed-ups over the first label."""
+        from lab.views.facets import measured_facets
+        from lab.views.figure import draw
+
+        return draw(measured_facets(self._require_some(), self._live))
+
+    def save(self, file: _File, *, overwrite: bool = False) -> None:
+        save_measurements(as_path(file), self._require_some(), overwrite)
+
+    def select(self, **columns: Any) -> "Results":
+        """The rows whose columns have these values, or one of these values: `select(label="after", n=[128, 129])`."""
+        frame = self.to_frame()
+        keep = np.ones(len(frame), bool)
+        for name, wanted in columns.items():
+            column = frame[one_of("column", name, COLUMNS)]
+            matches = column.isin(
+                list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+            )
+            if not (keep & matches).any():
+                present = ", ".join(map(str, column[keep].drop_duplicates().head(12)))
+                raise InputError(f"no row has {name}={wanted!r}; there is {present or 'nothing'}")
+            keep &= matches.to_numpy()
+        return Results((m for m, kept in zip(self._measurements, keep, strict=True) if kept), _live=self._live)
+
+    def __len__(self) -> int:
+        return len(self._measurements)
+
+    def __repr__(self) -> str:
+        return repr(self.to_frame().dropna(axis="columns", how="all"))
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().dropna(axis="columns", how="all").to_html(index=False, max_rows=20, na_rep="")
+
+    def _require_some(self) -> list[Measurement]:
+        if not self._measurements:
+            raise InputError("there are no measurements yet; run a sweep first")
+        return self._measurements
+
+
+class Panel:
+    """The cliffs panel. It shows itself when it is the last expression of a notebook's cell."""
+
+    def __init__(self) -> None:
+        from lab.views.panel import CliffPanel
+
+        self._widget = CliffPanel()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the controls say, as arguments of `sweep`. Empty where there is no device."""
+        return self._widget.controls.settings() if self._widget.controls else {}
+
+    @property
+    def results(self) -> Results:
+        """The points on show."""
+        return Results(self._widget.measurements, _live=True)
+
+    def run(self) -> Results:
+        """Presses Run and waits."""
+        self._widget.start()
+        self._widget.wait()
+        return self.results
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self._widget._repr_mimebundle_(**options) | {"text/plain": "<the cliffs panel, which needs JupyterLab>"}
+
+
+def devices() -> list[Device]:
+    """Every Vulkan device. LAB_DEVICE picks the default by index or name; without it, the best is."""
+    default = gpu.default_facts()
+    return [
+        Device(facts.index, facts.name, facts.kind, facts.driver, tuple(available_paths(facts)), facts == default)
+        for facts in gpu.all_facts()
+    ]
+
+
+def paths() -> list[str]:
+    """The paths that the default device can run. `auto` picks among them."""
+    return available_paths(gpu.default_facts())
+
+
+def matmul(
+    weights: Weights,
+    b: ArrayLike,
+    path: str = "auto",
+    *,
+    variant: str | None = None,
+    accumulate: str = "f32",
+    tile: tuple[int, int, int] | None = None,
+) -> NDArray[np.float32]:
+    """b · weightsᵀ on the device: n × k in, n × m out."""
+    return multiply(weights, b, make_variant(path, variant, accumulate, tile))
+
+
+def sweep(
+    *,
+    type: _Names,
+    m: _Sizes,
+    k: _Sizes,
+    n: _Sizes,
+    path: _Names = "auto",
+    variant: _Names | None = None,
+    accumulate: _Names = "f32",
+    cache: _Names = "warm",
+    tile: Any = None,
+    out: _File | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Results:
+    """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
+    request = make_request(
+        type=type, m=m, k=k, n=n, path=path, variant=variant, accumulate=accumulate, cache=cache, tile=tile
+    )
+    if out is None and resume:
+        raise InputError("there is nothing to resume without a file; name one with --out or out=")
+    log = None if out is None else ResultsLog(as_path(out), resume, overwrite)
+    with contextlib.closing(ProgressBar()) as progress:
+        measurements = run_sweep(request, progress, log)
+    if notice := drift_notice(measurements):
+        warnings.warn(notice, LabWarning, stacklevel=2)
+    if wrong := [measurement.error for measurement in measurements if measurement.error]:
+        warnings.warn(
+            f"{len(wrong)} results are wrong and got no time; the first: {wrong[0]}", LabWarning, stacklevel=2
+        )
+    return Results(measurements, _live=True)
+
+
+def read(file: _File) -> Results:
+    return Results(read_measurements(as_path(file)))
+
+
+def compare(before: Results, after: Results | None = None) -> Comparison:
+    """Two sets of results, or the two labels of one."""
+    if not isinstance(before, Results) or not isinstance(after, Results | None):
+        raise InputError("compare takes results; open a file with lab.read first")
+    if after is None:
+        return compare_labels(before._measurements)
+    return compare_sides(before._measurements, after._measurements)

@@ -1,0 +1,1 @@
+"""What people look at: figures, tables, the widget panel and the HTML report."""

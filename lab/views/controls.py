@@ -1,0 +1,131 @@
+"""The controls of the cliffs panel: what to sweep, and which switches each side has."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets as widgets
+
+from lab.bench.request import CACHE_MODES, Request, make_request
+from lab.errors import LabError
+from lab.gpu.facts import DeviceFacts
+from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_paths, make_plan, why_unavailable
+from lab.kernels.variant import ACCUMULATORS, OPTIMIZATIONS, PRESETS, Optimization, name_optimizations
+from lab.quants.types import TYPES
+
+_MAX_PROBLEMS_EXAMINED = 200  # keeps the controls quick under a very long list of n
+QUIET = "color: var(--jp-ui-font-color2, #666)"
+
+
+def note(text: str, style: str = QUIET) -> str:
+    return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
+
+
+class Controls(widgets.VBox):
+    """`on_change` hears None when the settings can be run, and otherwise why not."""
+
+    def __init__(self, facts: DeviceFacts, defaults: dict[str, Any], on_change: Callable[[str | None], None]) -> None:
+        self._facts, self._on_change, self._locked = facts, on_change, False
+        self.fields = {
+            "type": _field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
+            "m": _field(widgets.IntText, "m", 120, value=defaults["m"]),
+            "k": _field(widgets.IntText, "k", 120, value=defaults["k"], step=256),
+            "n": _field(widgets.Text, "n", 260, value=defaults["n"], continuous_update=False),
+            "path": _field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
+            "accumulate": _field(widgets.Dropdown, "sums", 120, options=ACCUMULATORS),
+            "cache": _field(widgets.Dropdown, "cache", 120, options=CACHE_MODES),
+        }
+        self.switches = {
+            side: {name: _checkbox(name in preset, side, name) for name in OPTIMIZATIONS}
+            for side, preset in PRESETS.items()
+        }
+        self._notes = {name: widgets.HTML() for name in OPTIMIZATIONS}
+        self._sums_note = widgets.HTML()
+        for control in (*self.fields.values(), *(box for side in self.switches.values() for box in side.values())):
+            control.observe(lambda change: self.refresh(), "value")
+        super().__init__(self._lay_out())
+
+    def settings(self) -> dict[str, Any]:
+        """As arguments of `lab.sweep`."""
+        variants = [name_optimizations(self._chosen(side), side) for side in self.switches]
+        return {name: field.value for name, field in self.fields.items()} | {"variant": variants}
+
+    def lock(self, locked: bool) -> None:
+        self._locked = locked
+        self.refresh()
+
+    def refresh(self) -> None:
+        acting, problem = set(OPTIMIZATIONS), None
+        try:
+            acting = self._acting(make_request(**self.settings() | {"variant": "after"}))
+        except LabError as error:
+            problem = str(error)
+        path = self.fields["path"].value
+        for name, field in self.fields.items():
+            field.disabled = self._locked or (name == "accumulate" and path == "matvec")
+        self._sums_note.value = note("matvec always sums in f32." * (path == "matvec"))
+        for name, optimization in OPTIMIZATIONS.items():
+            reason = "" if name in acting else _why_idle(optimization, path)
+            for boxes in self.switches.values():
+                lacks_need = bool(optimization.needs) and not boxes[optimization.needs or name].value
+                boxes[name].disabled = self._locked or name not in acting or lacks_need
+            summary = f"{optimization.summary} (PR {optimization.pull_request})."
+            summary += f" Needs {optimization.needs}." if optimization.needs else ""
+            self._notes[name].value = note(reason) or note(summary, style="")
+        self._on_change(problem)
+
+    def _chosen(self, side: str) -> list[str]:
+        ticked = [name for name, box in self.switches[side].items() if box.value]
+        return [name for name in ticked if OPTIMIZATIONS[name].needs in (None, *ticked)]
+
+    def _acting(self, request: Request) -> set[str]:
+        variant = request.variants[0]
+        make_plan(request.problems[-1], variant, self._facts)  # the largest n is the first to be refused
+        if len(request.problems) > _MAX_PROBLEMS_EXAMINED:
+            return set(OPTIMIZATIONS)
+        return {name for problem in request.problems for name in acting_optimizations(problem, variant, self._facts)}
+
+    def _lay_out(self) -> list[widgets.Widget]:
+        fields = self.fields
+        lacking = [f"{path} is not offered: {why}." for path in PATHS if (why := why_unavailable(path, self._facts))]
+        cells = [widgets.HTML(f"<b>{heading}</b>") for heading in ("optimization", *self.switches, "")]
+        for name in OPTIMIZATIONS:
+            cells += [
+                widgets.HTML(f"<code>{name}</code>"),
+                *(side[name] for side in self.switches.values()),
+                self._notes[name],
+            ]
+        return [
+            row(
+                [
+                    fields["type"],
+                    fields["m"],
+                    fields["k"],
+                    fields["n"],
+                    widgets.HTML(note("numbers and first-last:step")),
+                ]
+            ),
+            row([fields["path"], fields["accumulate"], fields["cache"], self._sums_note]),
+            widgets.HTML(note(" ".join(lacking))),
+            widgets.GridBox(cells, layout={"grid_template_columns": "115px 56px 50px 1fr", "overflow": "hidden"}),
+        ]
+
+
+def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
+    return widgets.HBox(list(children), layout={"flex_flow": "row wrap", "grid_gap": "0 10px", "align_items": "center"})
+
+
+def _field(kind: Any, description: str, width: int, **options: Any) -> Any:
+    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "38px"}, **options)
+
+
+def _checkbox(value: bool, side: str, name: str) -> Any:
+    box = widgets.Checkbox(value, indent=False, tooltip=f"{name} in {side}", layout={"width": "30px"})
+    return box.add_class(f"{side}-{name}")
+
+
+def _why_idle(optimization: Optimization, path: str) -> str:
+    if path not in (AUTO, *optimization.paths):
+        return f"Does nothing on {path}: it belongs to {', '.join(optimization.paths)}."
+    where = "n is 8 or less" if optimization.paths == ("matvec",) else "n is over 8"
+    return f"Does nothing here: it acts when {optimization.acts_when}" + f", and {where}" * (path == AUTO) + "."

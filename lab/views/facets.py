@@ -1,0 +1,141 @@
+"""What a figure shows, as plain data: one facet a case, each with its curves, speed-ups and origin."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from lab.results.compare import Case, against_first_label, labels_in_order
+from lab.results.measurement import Measurement, pooled_time_us
+from lab.results.published import PUBLISHED
+
+_Key = TypeVar("_Key", bound=Hashable)
+_DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
+_SETTING_TEXT = {"accumulate": "{} sums", "cache": "{} cache", "tile": "tile {}", "split_k": "K split {} ways"}
+
+
+@dataclass(frozen=True)
+class Point:
+    x: int | str
+    y: float
+    low: float
+    high: float
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Facet:
+    title: str
+    origin: str  # live, recorded or published, and on what
+    x_title: str
+    y_title: str
+    curves: dict[str, list[Point]]  # by label; the first is the baseline
+    speedups: dict[str, list[Point]]
+    x_span: tuple[int, int] | None = None  # holds the axis still while points arrive
+
+
+def measured_facets(measurements: Sequence[Measurement], live: bool) -> list[Facet]:
+    """n is on the axis. Where there is one n and several types, the types are."""
+    one_n = len({m.problem["n"] for m in measurements}) == 1
+    axis = "type" if one_n and len({m.problem["type"] for m in measurements}) > 1 else "n"
+    facets = []
+    for on_one_shape in _grouped(measurements, lambda m: _shape_and_device(m, axis)).values():
+        # Where the label is all that tells two settings apart, as when paths race, they share a facet.
+        by_label = _grouped(on_one_shape, lambda m: m.label).values()
+        labels_suffice = all(len({tuple(m.settings.values()) for m in group}) == 1 for group in by_label)
+        groups = (
+            [on_one_shape] if labels_suffice else _grouped(on_one_shape, lambda m: tuple(m.settings.values())).values()
+        )
+        facets += [_facet(group, axis, live) for group in groups]
+    return facets
+
+
+def published_facet(optimization: str) -> Facet:
+    source = PUBLISHED[optimization]
+    frame = source.frame()
+    axis = "n" if frame["n"].is_unique else "type"
+    whole_model = "before_tokens_per_s" in frame
+    rates = {
+        label: frame[f"{label}_tokens_per_s"]
+        if whole_model
+        else 2 * frame["m"] * frame["n"] * frame["k"] / frame[f"{label}_us"] / 1e6
+        for label in ("before", "after")
+    }
+    # A few scattered values of n read better side by side than along an axis.
+    xs = frame[axis].tolist() if whole_model else [str(x) for x in frame[axis]]
+
+    def points(values: Iterable[float]) -> list[Point]:
+        return [Point(x, y, y, y) for x, y in zip(xs, values, strict=True)]
+
+    return Facet(
+        title=f"{optimization}: {source.work}",
+        origin=f"published in llama.cpp PR {source.pull_request}, on {source.device}",
+        x_title="prompt length (tokens)" if whole_model else _x_title(axis),
+        y_title="tokens/s" if whole_model else "TFLOPS",
+        curves={label: points(rate) for label, rate in rates.items()},
+        speedups={"after": points(rates["after"] / rates["before"])},
+    )
+
+
+def _grouped(items: Iterable[Measurement], key: Callable[[Measurement], _Key]) -> dict[_Key, list[Measurement]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _shape_and_device(measurement: Measurement, axis: str) -> tuple[Any, ...]:
+    shape = sorted(item for item in measurement.problem.items() if item[0] != axis)
+    return (measurement.device_name, measurement.device["driver"], *shape)
+
+
+def _x_title(axis: str) -> str:
+    return "n (tokens)" if axis == "n" else "type"
+
+
+def _facet(group: list[Measurement], axis: str, live: bool) -> Facet:
+    if axis == "n":
+        group = sorted(group, key=lambda m: m.problem["n"])
+    by_label = _grouped(group, lambda m: m.label)
+    curves = {
+        label: [_point(x, runs) for x, runs in _grouped(_timed(by_label[label]), lambda m: m.problem[axis]).items()]
+        for label in labels_in_order(group)
+    }
+    speedups = {
+        label: [point for case in comparison.cases for point in _speedup(case, axis)]
+        for label, comparison in against_first_label(group).items()
+    }
+    device, day = group[0].device_name, max(m.date for m in group)[:10]
+    origin = f"live on {device}" if live else f"recorded on {device}, {day}"
+    if wrong := len(group) - len(_timed(group)):
+        origin += f"; {wrong} wrong and not timed"
+    if any(m.drifted for m in group):
+        origin += "; drifted"
+    return Facet(_title(group, axis), origin, _x_title(axis), "TFLOPS", curves, speedups)
+
+
+def _timed(measurements: list[Measurement]) -> list[Measurement]:
+    return [m for m in measurements if m.samples_us]
+
+
+def _title(group: list[Measurement], axis: str) -> str:
+    problem = group[0].problem
+    parts = [problem["type"]] * (axis != "type") + [f"{name}={problem[name]}" for name in "mnk" if name != axis]
+    parts.append(" + ".join(dict.fromkeys(m.plan["path"] for m in group)))
+    for name, default in _DEFAULT_SETTINGS.items():
+        values = {m.settings[name] for m in group}
+        if len(values) == 1 and default not in values:
+            parts.append(_SETTING_TEXT[name].format(*values))
+    return ", ".join(parts)
+
+
+def _point(x: int | str, runs: list[Measurement]) -> Point:
+    time_us, first = pooled_time_us(runs), runs[0]
+    assert time_us
+    tflops, high, low = (first.flops / us / 1e6 for us in time_us)
+    return Point(x, tflops, low, high, (f"{time_us.value:,.1f} µs on {first.plan['path']}", *first.explanation()))
+
+
+def _speedup(case: Case, axis: str) -> list[Point]:
+    details = (case.verdict or case.caution or "",)
+    return [Point(case.before[0].problem[axis], *case.speedup, details)] if case.speedup else []
