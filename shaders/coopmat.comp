@@ -34,54 +34,63 @@ void put_a(uint row, uint run, Run a) {
 
 void put_b(uint column, uint run, uvec4 halves) { staged_b[column * PITCH + run] = halves; }
 
-// A matrix store cannot be clamped and must be aligned, so edges go through shared memory.
-// Every subgroup must come here together: lavapipe takes a subgroup's barrier for the workgroup's.
-void store_clamped(SUMS(float) sums, Output d, uint row, uint column) {
-    const uint base = gl_SubgroupID * TM * TN;
-    coopMatStore(sums, staged_d, base, TM, gl_CooperativeMatrixLayoutColumnMajor);
-    subgroupBarrier();
-    [[dont_unroll]] for (uint e = gl_SubgroupInvocationID; e < TM * TN; e += SUBGROUP_SIZE)
-        if (row + e % TM < m && column + e / TM < n) d.values[(column + e / TM) * m + row + e % TM] = staged_d[base + e];
-    subgroupBarrier();
-}
+// These stay in registers only if every loop over them is unrolled: see scalar.comp.
+SUMS(SUM) sums[ROWS * COLUMNS];
+
+uint first_row() { return gl_SubgroupID % SUBGROUPS_M * ROWS * TM; }
+uint first_column() { return gl_SubgroupID / SUBGROUPS_M * TN; }
 
 void multiply(Tile tile, uint width, bool clamped) {
-    const uint first_row = gl_SubgroupID % SUBGROUPS_M * ROWS * TM, first_column = gl_SubgroupID / SUBGROUPS_M * TN;
-
-    SUMS(SUM) sums[ROWS * COLUMNS];
     [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++) sums[i] = SUMS(SUM)(0);
-
     for (uint step = tile.k_begin; step < tile.k_end; step += BK) {
         stage(tile, step, width, clamped);
         barrier();
         coopmat<float16_t, gl_ScopeSubgroup, TM, TK, gl_MatrixUseA> weights[DEPTH * ROWS];
         [[unroll]] for (uint i = 0; i < DEPTH * ROWS; i++)
-            coopMatLoad(weights[i], staged_a, (first_row + i % ROWS * TM) * PITCH + i / ROWS * TK / 8, PITCH,
+            coopMatLoad(weights[i], staged_a, (first_row() + i % ROWS * TM) * PITCH + i / ROWS * TK / 8, PITCH,
                         gl_CooperativeMatrixLayoutRowMajor);
         [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
             if (!within(j * SUBGROUPS_N * TN, width)) continue;
             [[unroll]] for (uint depth = 0; depth < DEPTH; depth++) {
                 coopmat<float16_t, gl_ScopeSubgroup, TK, TN, gl_MatrixUseB> activations;
-                coopMatLoad(activations, staged_b, (first_column + j * SUBGROUPS_N * TN) * PITCH + depth * TK / 8, PITCH,
-                            gl_CooperativeMatrixLayoutColumnMajor);
+                coopMatLoad(activations, staged_b, (first_column() + j * SUBGROUPS_N * TN) * PITCH + depth * TK / 8,
+                            PITCH, gl_CooperativeMatrixLayoutColumnMajor);
                 [[unroll]] for (uint i = 0; i < ROWS; i++)
                     sums[j * ROWS + i] = coopMatMulAdd(weights[depth * ROWS + i], activations, sums[j * ROWS + i]);
             }
         }
         barrier();
     }
+}
 
-    [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
-        if (!within(j * SUBGROUPS_N * TN, width)) continue;
-        const uint stripe = tile.column + j * SUBGROUPS_N * TN, column = stripe + first_column;
-        const bool whole = tile.row + BM <= m && stripe + SUBGROUPS_N * TN <= n && m % 4 == 0;
-        [[unroll]] for (uint i = 0; i < ROWS; i++) {
-            const SUMS(float) result = SUMS(float)(sums[j * ROWS + i]);
-            const uint row = tile.row + first_row + i * TM;
-            if (whole)
-                coopMatStore(result, part_of_d(tile).values, column * m + row, m, gl_CooperativeMatrixLayoutColumnMajor);
-            else if (stripe < n)
-                store_clamped(result, part_of_d(tile), row, column);
+// Where in D the matrix sums[i] starts.
+uint row_of(Tile tile, uint i) { return tile.row + first_row() + i % ROWS * TM; }
+uint column_of(Tile tile, uint i) { return tile.column + first_column() + i / ROWS * SUBGROUPS_N * TN; }
+
+// A matrix store cannot be clamped and must be aligned, so edges go through shared memory.
+// Every subgroup must take each turn: lavapipe takes a subgroup's barrier for the workgroup's.
+void store_clamped(Tile tile) {
+    const uint base = gl_SubgroupID * TM * TN, turns = ROWS * min(divide_up(n - tile.column, SUBGROUPS_N * TN), COLUMNS);
+    [[dont_unroll]] for (uint turn = 0; turn < turns; turn++) {
+        // This loop is too long to unroll, so `turn` must not index the sums.
+        [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++)
+            if (i == turn) coopMatStore(SUMS(float)(sums[i]), staged_d, base, TM, gl_CooperativeMatrixLayoutColumnMajor);
+        subgroupBarrier();
+        for (uint e = gl_SubgroupInvocationID; e < TM * TN; e += SUBGROUP_SIZE) {
+            const uint row = row_of(tile, turn) + e % TM, column = column_of(tile, turn) + e / TM;
+            if (row < m && column < n) part_of_d(tile).values[column * m + row] = staged_d[base + e];
         }
+        subgroupBarrier();
     }
+}
+
+void store_whole(Tile tile) {
+    [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++)
+        coopMatStore(SUMS(float)(sums[i]), part_of_d(tile).values, column_of(tile, i) * m + row_of(tile, i), m,
+                     gl_CooperativeMatrixLayoutColumnMajor);
+}
+
+void store(Tile tile) {
+    if (tile.row + BM <= m && tile.column + BN <= n && m % 4 == 0) store_whole(tile);
+    else store_clamped(tile);
 }

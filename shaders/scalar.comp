@@ -31,31 +31,35 @@ void put_b(uint column, uint run, uvec4 halves) {
     staged_b[column * PITCH + 2 * run + 1] = SUM4(unpackHalf2x16(halves.z), unpackHalf2x16(halves.w));
 }
 
+// These stay in registers only if every loop over them is unrolled. NVIDIA's compiler gives up on a loop with
+// a long or branching body, and the kernel then takes over three times as long: watch "Local Memory Size".
+SUM sums[ROWS * COLUMNS];
+
+uint first_row() { return gl_LocalInvocationIndex % THREADS_M; }
+uint first_column() { return gl_LocalInvocationIndex / THREADS_M; }
+
 void multiply(Tile tile, uint width, bool clamped) {
-    const uint first_row = gl_LocalInvocationIndex % THREADS_M, first_column = gl_LocalInvocationIndex / THREADS_M;
-
-    SUM sums[ROWS * COLUMNS];
     [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++) sums[i] = SUM(0);
-
     for (uint step = tile.k_begin; step < tile.k_end; step += BK) {
         stage(tile, step, width, clamped);
         barrier();
         [[dont_unroll]] for (uint quad = 0; quad < BK / 4; quad++) {
             SUM4 weights[ROWS];
-            [[unroll]] for (uint i = 0; i < ROWS; i++) weights[i] = staged_a[(first_row + i * THREADS_M) * PITCH + quad];
+            [[unroll]] for (uint i = 0; i < ROWS; i++) weights[i] = staged_a[(first_row() + i * THREADS_M) * PITCH + quad];
             [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
                 if (!within(j * THREADS_N, width)) continue;
-                const SUM4 activations = staged_b[(first_column + j * THREADS_N) * PITCH + quad];
+                const SUM4 activations = staged_b[(first_column() + j * THREADS_N) * PITCH + quad];
                 [[unroll]] for (uint i = 0; i < ROWS; i++) sums[j * ROWS + i] += dot(weights[i], activations);
             }
         }
         barrier();
     }
+}
 
+void store(Tile tile) {
     [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
-        if (!within(j * THREADS_N, width)) continue;
         [[unroll]] for (uint i = 0; i < ROWS; i++) {
-            const uint row = tile.row + first_row + i * THREADS_M, column = tile.column + first_column + j * THREADS_N;
+            const uint row = tile.row + first_row() + i * THREADS_M, column = tile.column + first_column() + j * THREADS_N;
             if (row < m && column < n) part_of_d(tile).values[column * m + row] = float(sums[j * ROWS + i]);
         }
     }

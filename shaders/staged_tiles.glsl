@@ -1,8 +1,9 @@
 // The entry point of the paths that stage tiles in shared memory, and the staging itself.
 #include "weight_runs.glsl"
 
-// The path defines these three.
+// The path defines these four.
 void multiply(Tile tile, uint width, bool clamped);
+void store(Tile tile);
 void put_a(uint row, uint run, Run weights);
 void put_b(uint column, uint run, uvec4 halves);
 
@@ -44,11 +45,12 @@ void main() {
     load_codebook();
     const bool clamped = !loads_in_bounds(tile);
     const uint width = clamped ? BN : fits_in(tile, QUARTER_BN) ? QUARTER_BN : fits_in(tile, HALF_BN) ? HALF_BN : BN;
-    // Called with constants, multiply() becomes a loop for each case, with no branch inside: 12% faster at
-    // full width on Hopper. lavapipe would compile those for half a minute, so it gets one loop that branches.
+    // Called with constants, multiply() becomes a loop for each case, with no branch inside: a fifth less
+    // time on an H100. lavapipe would compile those for half a minute, so it gets one loop that branches.
     if (SOFTWARE) multiply(tile, width, clamped);
     else if (clamped) multiply(tile, BN, true);
     else if (width == BN) multiply(tile, BN, false);
     else if (width == HALF_BN) multiply(tile, HALF_BN, false);
     else multiply(tile, QUARTER_BN, false);
+    store(tile);
 }

@@ -20,7 +20,11 @@ FEATURES = (
 )
 
 _TILES = (Tile(128, 256, 64), Tile(128, 128, 64), Tile(64, 64, 64))
-_K_QUANT_TILES = (Tile(128, 128, 64), Tile(64, 64, 64), Tile(32, 32, 128))
+# 64×128, as upstream had for K-quants when it made these changes. With 128 rows, decoding A so outweighs
+# the rest that a narrow tile saves nothing on an H100.
+_K_QUANT_TILES = (Tile(64, 128, 128), Tile(64, 64, 64), Tile(32, 32, 128))
+# Past three columns of those, decoding A half as often gains more than a wider last column wastes.
+_WIDE_ABOVE_N = 384
 
 
 def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
@@ -33,7 +37,9 @@ def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         half_weights=True,
         accumulate=variant.accumulate,
     )
-    tiles = _K_QUANT_TILES if problem.type.endswith("_K") else _TILES
+    tiles: tuple[Tile, ...] = _TILES
+    if problem.type.endswith("_K"):
+        tiles = _TILES[:1] * (problem.n > _WIDE_ABOVE_N) + _K_QUANT_TILES
     lay_out = functools.partial(_lay_out, accumulate=variant.accumulate, facts=facts)
     return plan_tiled("coopmat2", problem, variant, facts, dataclasses.replace(shader, vulkan="1.3"), tiles, lay_out)
 
