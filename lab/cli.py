@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import io
 import os
-import subprocess
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,12 +12,12 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from lab import api, gpu
-from lab.bench.conformance import Outcome, prove_validation, run_conformance
+from lab.bench.conformance import Outcome, plan_cases, run_conformance
 from lab.bench.defaults import default_sweep
 from lab.bench.progress import ProgressBar
+from lab.bench.validated import run_validated
 from lab.errors import InputError, LabError, LabWarning
 from lab.files import as_path
-from lab.gpu import validation
 from lab.kernels.planner import PATHS, available_paths, path_name, why_unavailable
 from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors
@@ -32,14 +31,13 @@ _SHORT_SWEEP = "32-320:16,127,129,255,257"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console that lacks "×" must not cost a sweep's output
     with warnings.catch_warnings():
         warnings.simplefilter("always", LabWarning)
         warnings.showwarning = lambda message, *rest, **more: _say(f"warning: {message}")
         try:
-            options = _parser().parse_args(arguments, argparse.Namespace(arguments=arguments))
+            options = _parser().parse_args(arguments)
             status: int = options.command(options) or 0
             sys.stdout.flush()
             return status
@@ -139,25 +137,23 @@ def _check(options: argparse.Namespace) -> int:
     types = list(dict.fromkeys(weight_type(name).name for name in options.type.split(",")))
     paths = list(dict.fromkeys(map(path_name, options.path.split(",")))) if options.path is not None else api.paths()
     vectors = read_vectors(as_path(options.vectors), types) if options.vectors else None
-    if options.validate and not validation.requested():
-        child = subprocess.run([sys.executable, "-m", "lab", *options.arguments], env=validation.child_environment())
-        if child.returncode < 0:
-            _say(f"error: the check crashed under the validation layer, with signal {-child.returncode}")
-        return _WRONG_RESULT if child.returncode < 0 else child.returncode
-    facts, messages = gpu.default_facts(), gpu.current_instance().validation_messages
-    if options.validate:
-        _say(f"The validation layer is active: it caught a planted fault ({prove_validation()})")
+    facts, messages = gpu.default_facts(), list[str]()
+    cases = plan_cases(types, paths or ["auto"], facts)
     with contextlib.closing(ProgressBar()) as progress:
-        outcomes = run_conformance(types, paths or ["auto"], progress, vectors)
-    gpu.release()  # so that the layer also reports what was never destroyed
+        if options.validate:
+            validated = run_validated(cases, progress, vectors)
+            outcomes, messages = validated.outcomes, validated.messages
+            _say(f"The validation layer is active: it caught a planted fault ({validated.caught})")
+        else:
+            outcomes = run_conformance(cases, progress, vectors)
     print(format_frame(_summary(outcomes), options.format))
     wrong = [
         f"{o.plan.path} {o.plan.problem} {o.variant.label}: {o.judgement.error}" for o in outcomes if o.judgement.error
     ]
     for line in wrong + messages:
         _say(line)
-    validated = f", {len(messages)} validation messages" * options.validate
-    _say(f"{len(outcomes)} cases on {facts.name} ({facts.driver}): {len(wrong)} wrong{validated}")
+    heard = f", {len(messages)} validation messages" * options.validate
+    _say(f"{len(outcomes)} cases on {facts.name} ({facts.driver}): {len(wrong)} wrong{heard}")
     return _WRONG_RESULT if wrong or messages else 0
 
 
@@ -173,7 +169,8 @@ def _summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 def _run(options: argparse.Namespace) -> int:
     """Check and time a sweep."""
     names = ("type", "m", "k", "n", "path", "variant", "accumulate", "cache", "tile", "out", "resume", "overwrite")
-    frame = api.sweep(**{name: getattr(options, name) for name in names}).to_frame()
+    arguments: dict[str, Any] = {name: getattr(options, name) for name in names}
+    frame = api.sweep(**arguments).to_frame()
     print(format_frame(frame, options.format))
     return _WRONG_RESULT if frame["error"].notna().any() else 0
 

@@ -55,7 +55,7 @@ def one_of(what: str, name: object, known: Collection[str]) -> str:
 
 def whole_number(what: str, value: Any, least: int = 1) -> int:
     """`value` as a plain int, numpy's integers included."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0) != 0:
         raise InputError(f"{what} must be a whole number, not {value!r}")
     if value < least:
         raise InputError(f"{what} must be at least {least}, not {value}")

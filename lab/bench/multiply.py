@@ -54,7 +54,8 @@ def _require_half_range(name: str, values: NDArray[np.float32], plan: Plan, reme
     largest = float(np.abs(values).max(where=finite, initial=0))
     if largest > _LARGEST_HALF or 0 < largest < _SMALLEST_NORMAL_HALF:
         raise UnsupportedError(
-            f"{name}'s largest value, {largest:.3g}, is outside the range of f16, to which {plan.path} rounds it; {remedy}"
+            f"{name}'s largest value, {largest:.3g}, is outside the range of f16, "
+            f"to which {plan.path} rounds it; {remedy}"
         )
 
 
@@ -69,5 +70,6 @@ def _require_finite(d: NDArray[np.float32], weights: Weights, b: NDArray[np.floa
             if np.isfinite(weight_type(weights.type).decode(weights.blocks[row])).all():
                 remedy = "accumulate in f32" if plan.accumulate == "f16" else "scale the inputs down"
                 raise WrongResultError(
-                    f"the result overflowed on {plan.path} with {plan.accumulate} sums, first at row {row} of A; {remedy}"
+                    f"the result overflowed on {plan.path} with {plan.accumulate} sums, "
+                    f"first at row {row} of A; {remedy}"
                 )

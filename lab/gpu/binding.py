@@ -7,6 +7,7 @@ in another, or linked by `chain`, must stay in a variable until the call that us
 import contextlib
 import ctypes
 import importlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -76,7 +77,7 @@ def structures(name: str, count: int = 1) -> Any:
 
 def chain(*links: Any) -> Any:
     """Links arrays from `structures` through pNext and returns the first."""
-    for link, following in zip(links, links[1:], strict=False):
+    for link, following in itertools.pairwise(links):
         link[0].pNext = following
     return links[0]
 

@@ -51,7 +51,7 @@ class Instance:
     def _listener(self) -> Any:
         def on_message(severity: int, kind: int, data: Any, user_data: Any) -> int:
             name = text(data.pMessageIdName) if data.pMessageIdName else ""
-            if name not in validation.NOTES_ON_SETTINGS:
+            if name not in validation.NOT_ABOUT_THE_LAB:
                 self.validation_messages.append(f"{name}: {text(data.pMessage)}")
             return 0
 

@@ -11,8 +11,13 @@ from pathlib import Path
 from lab.gpu.fetch import VALIDATION_LAYER, fetch
 
 LAYER = "VK_LAYER_KHRONOS_validation"
-# The layer's remarks on its own configuration, such as features that it turns on for its instrumentation.
-NOTES_ON_SETTINGS = ("VALIDATION-SETTINGS", "WARNING-Setting-Limit-Adjusted")
+NOT_ABOUT_THE_LAB = (
+    # The layer's remarks on its own configuration, such as features that it turns on for its instrumentation.
+    "VALIDATION-SETTINGS",
+    "WARNING-Setting-Limit-Adjusted",
+    # The lab never calls this function. Loader 1.3.239 does, wrongly, for a video function newer than itself.
+    "WARNING-vkGetDeviceProcAddr-device",
+)
 
 _REQUEST = "_LAB_VALIDATING"
 _MANIFESTS = "share/vulkan/explicit_layer.d"

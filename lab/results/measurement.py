@@ -54,7 +54,7 @@ class Measurement:
 
     @property
     def device_name(self) -> str:
-        return str(self.device["name"]) + " (software)" * (self.device["kind"] == "software")
+        return f"{self.device['name']}{' (software)' * (self.device['kind'] == 'software')}"
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Measurements that the docs quote, and the speed targets. Not part of the package."""
