@@ -201,7 +201,7 @@ def _report(options: argparse.Namespace) -> None:
     unique = len({file.name for file in files}) == len(files)
     named = {file.name + f" ({number})" * (not unique): read_measurements(file) for number, file in enumerate(files, 1)}
     if not named:
-        named["A short cliff sweep"] = api.sweep(**default_sweep() | {"n": _SHORT_SWEEP})._measurements
+        named["A short cliff sweep"] = api.sweep(**default_sweep(_SHORT_SWEEP))._measurements
     write_report(out, named)
     _say(f"Wrote {out}")
 

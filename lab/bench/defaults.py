@@ -21,14 +21,14 @@ _PROBE_N = 256
 _MAX_PROBE_US = 20_000  # a sweep is about 1,200 such operations
 
 
-def default_sweep() -> dict[str, Any]:
+def default_sweep(n: str = N) -> dict[str, Any]:
     """Arguments for a before/after sweep that takes well under a minute."""
     m, k = SHAPES[0]
     for shape in SHAPES[1:]:
         if not _quick_enough(*shape):
             break
         m, k = shape
-    return {"type": TYPE, "m": m, "k": k, "n": N, "variant": ["before", "after"]}
+    return {"type": TYPE, "m": m, "k": k, "n": n, "variant": ["before", "after"]}
 
 
 def _quick_enough(m: int, k: int) -> bool:

@@ -25,6 +25,7 @@ _MAX_REPEATS = 256
 _PROFILED_REPEATS = 8
 _TIGHT_ENOUGH = 0.005  # the interval's width over the median
 _BUDGET_S = 0.1  # for each plan, once it has the least number of samples
+_SOFTWARE_BUDGET_S = 0.25  # a CPU is shared with all else, and far noisier
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Timer:
         profiles = [self._profile(plan) for plan in plans]
         timings = [Timing([], _repeats_for(sum(pass_us.values())), pass_us) for pass_us in profiles]
         turns = list(zip(plans, timings, strict=True))
-        deadline = time.monotonic() + _BUDGET_S * len(plans)
+        budget_s = _SOFTWARE_BUDGET_S if self._device.facts.software else _BUDGET_S
+        deadline = time.monotonic() + budget_s * len(plans)
         for rounds in itertools.count(1):
             for plan, timing in turns:
                 timing.samples_us.append(_rounded(self._sample(plan, timing.repeats)))

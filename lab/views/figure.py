@@ -20,7 +20,7 @@ _FIXED_COLOURS = {"before": "#D55E00", "after": "#0072B2"}
 _OTHER_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
 _GREY, _GRID = "#666666", "#E8E8E8"
 # In pixels.
-_HEADING, _CURVES, _GAP, _SPEEDUPS, _AXIS, _LEGEND = 78, 270, 18, 110, 56, 32
+_LINE, _CURVES, _GAP, _SPEEDUPS, _AXIS, _LEGEND = 16, 270, 18, 110, 56, 32
 _COLUMN_GAP = 0.09
 _HEADING_CHARACTERS = 130  # that fit across the whole figure
 
@@ -28,14 +28,16 @@ _HEADING_CHARACTERS = 130  # that fit across the whole figure
 def draw(facets: Sequence[Facet]) -> go.Figure:
     columns = 2 if len(facets) in (2, 4) else min(len(facets), 3) or 1
     with_speedups = any(facet.speedups for facet in facets)
-    row_height = _HEADING + _CURVES + with_speedups * (_GAP + _SPEEDUPS) + _AXIS
+    headings = [_heading(facet, _HEADING_CHARACTERS // columns) for facet in facets]
+    heading_height = _LINE * (max((heading.count("<br>") for heading in headings), default=0) + 2)
+    row_height = heading_height + _CURVES + with_speedups * (_GAP + _SPEEDUPS) + _AXIS
     height = row_height * (math.ceil(len(facets) / columns) or 1)
     canvas = _Canvas(_colours(facets))
     width = (1 - _COLUMN_GAP * (columns - 1)) / columns
     for index, facet in enumerate(facets):
-        left, top = index % columns * (width + _COLUMN_GAP), height - index // columns * row_height - _HEADING
+        left, top = index % columns * (width + _COLUMN_GAP), height - index // columns * row_height - heading_height
         edges = [pixels / height for pixels in itertools.accumulate((top, -_CURVES, -_GAP, -_SPEEDUPS))]
-        canvas.add(facet, index, (left, min(left + width, 1)), edges, _HEADING_CHARACTERS // columns)
+        canvas.add(facet, index, (left, min(left + width, 1)), edges, headings[index])
     layout = {
         "template": "none",
         "height": height + _LEGEND,
@@ -63,11 +65,14 @@ class _Canvas:
         self._colours = colours
         self._in_legend: set[str] = set()
 
-    def add(self, facet: Facet, index: int, across: tuple[float, float], edges: list[float], characters: int) -> None:
+    def add(self, facet: Facet, index: int, across: tuple[float, float], edges: list[float], heading: str) -> None:
         """`edges` are the top and bottom of the curves, then of the speed-ups."""
         x, upper, lower = (str(number) if number > 1 else "" for number in (index + 1, 2 * index + 1, 2 * index + 2))
         bars = _has_categories(facet)
-        self._heading(facet, across[0], edges[0], characters)
+        self.annotations.append(
+            {"text": heading, "align": "left", "showarrow": False, "yshift": 6}
+            | {"xref": "paper", "x": across[0], "xanchor": "left", "yref": "paper", "y": edges[0], "yanchor": "bottom"}
+        )
         self.axes[f"xaxis{x}"] = _axis(facet.x_title, across, f"y{lower if facet.speedups else upper}") | _x_range(
             facet
         )
@@ -82,16 +87,6 @@ class _Canvas:
                 self._series(label, points, {"xaxis": f"x{x}", "yaxis": f"y{lower}"}, unit, bars, as_bars=False)
             self._line(f"x{x} domain", (0, 1), f"y{lower}", (1, 1), "solid")
             self._boundaries(facet, f"x{x}", f"y{lower}", labelled=False)
-
-    def _heading(self, facet: Facet, left: float, top: float, characters: int) -> None:
-        title, origin = (
-            "<br>".join(map(_text, textwrap.wrap(line, characters))) for line in (facet.title, facet.origin)
-        )
-        self.annotations.append(
-            {"text": f"<b>{title}</b><br><span style='color:{_GREY}'>{origin}</span>", "align": "left"}
-            | {"xref": "paper", "x": left, "xanchor": "left", "yref": "paper", "y": top, "yanchor": "bottom"}
-            | {"yshift": 6, "showarrow": False}
-        )
 
     def _series(
         self, label: str, points: list[Point], axes: dict[str, str], unit: str, categories: bool, as_bars: bool
@@ -144,6 +139,11 @@ class _Canvas:
         self.shapes.append(
             ends | {"type": "line", "layer": "below", "line": {"color": _GREY, "width": 1, "dash": dash}}
         )
+
+
+def _heading(facet: Facet, characters: int) -> str:
+    title, origin = ("<br>".join(map(_text, textwrap.wrap(line, characters))) for line in (facet.title, facet.origin))
+    return f"<b>{title}</b><br><span style='color:{_GREY}'>{origin}</span>"
 
 
 def _text(text: str) -> str:

@@ -1,0 +1,35 @@
+"""The system's Chromium, with every request that leaves this machine refused and noted."""
+
+import contextlib
+import shutil
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from playwright.sync_api import Page, sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@dataclass
+class Tab:
+    page: Page
+    outside_requests: list = field(default_factory=list)
+    errors: list = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def open_tab(width=1280, height=1500):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+        tab = Tab(browser.new_page(viewport={"width": width, "height": height}))
+
+        def refuse(route):
+            tab.outside_requests.append(route.request.url)
+            route.abort()
+
+        tab.page.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), refuse)
+        tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
+        try:
+            yield tab
+        finally:
+            browser.close()
