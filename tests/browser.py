@@ -5,20 +5,20 @@ import shutil
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from playwright.sync_api import Page, sync_playwright
-
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 
 @dataclass
 class Tab:
-    page: Page
+    page: object
     outside_requests: list = field(default_factory=list)
     errors: list = field(default_factory=list)
 
 
 @contextlib.contextmanager
 def open_tab(width=1280, height=1500):
+    from playwright.sync_api import sync_playwright  # not at the top, so that a GPU host can test without it
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
         tab = Tab(browser.new_page(viewport={"width": width, "height": height}))

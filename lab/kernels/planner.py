@@ -64,8 +64,10 @@ def require_path(path: str, facts: DeviceFacts) -> None:
 def acting_optimizations(problem: Problem, variant: Variant, facts: DeviceFacts) -> list[str]:
     """The variant's switches that change what runs: those without which the plan would differ."""
 
-    def plan_without(names: set[str]) -> Plan:
-        return make_plan(problem, dataclasses.replace(variant, optimizations=variant.optimizations - names), facts)
+    def plan_without(names: set[str]) -> object:
+        plan = make_plan(problem, dataclasses.replace(variant, optimizations=variant.optimizations - names), facts)
+        # A narrow loop that is compiled in, but that no tile takes, changes nothing that runs.
+        return (plan.tiling, [kernel.shader for kernel in plan.kernels]) if plan.tiling else plan
 
     acting = []
     for name in filter(variant.has, OPTIMIZATIONS):

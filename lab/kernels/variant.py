@@ -50,7 +50,7 @@ OPTIMIZATIONS = {
             12312,
             "The last column of tiles runs at half or quarter width",
             TILED_PATHS,
-            "the tile is wide enough to be halved on this device",
+            "some n fills at most half of its last tile, and that tile can be halved",
             needs="pad_n",
         ),
         Optimization(

@@ -1,0 +1,30 @@
+import os
+
+import hypothesis
+import pytest
+from browser import CHROMIUM, open_tab
+
+import lab
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def results():
+    """A small real sweep, before and after, on both sides of the first cliff."""
+    return lab.sweep(type="q4_K", m=64, k=256, n=[128, 129], variant=["before", "after"])
+
+
+@pytest.fixture
+def results_file(results, tmp_path):
+    results.save(tmp_path / "run.jsonl")
+    return tmp_path / "run.jsonl"
+
+
+@pytest.fixture
+def tab():
+    if CHROMIUM is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
+    with open_tab() as opened:
+        yield opened

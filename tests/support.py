@@ -1,0 +1,74 @@
+"""What several test files need: described devices, made-up measurements and the command line."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lab
+from lab.gpu.facts import DeviceFacts, MatrixShape
+from lab.kernels import coopmat2, matvec
+from lab.kernels.variant import Variant, parse_optimizations
+
+ROOT = Path(__file__).parent.parent
+VECTORS = ROOT.parent / "shared" / "vectors" / "quants.gguf"
+
+_SUMS = ("f16", "f32")
+HOPPER = DeviceFacts(
+    index=0,
+    name="a Hopper card",
+    kind="discrete",
+    driver="described",
+    api_version="1.4.0",
+    features=(*coopmat2.FEATURES, *matvec.FEATURES),
+    subgroup_size=32,
+    min_subgroup_size=32,
+    max_threads=1024,
+    max_groups=65535,
+    shared_bytes=49152,
+    memory_bytes=80 * 2**30,
+    max_buffer_bytes=2**32,
+    timestamp_bits=64,
+    timestamp_period_ns=1.0,
+    cores=132,
+    subgroup_matrices=tuple(MatrixShape(16, n, 16, sums) for n in (16, 8) for sums in _SUMS),
+    workgroup_matrices=tuple(
+        MatrixShape(m, n, 16, sums, threads)
+        for m, n, threads in ((16, 16, 64), (32, 16, 128), (32, 32, 256))
+        for sums in _SUMS
+    ),
+    max_matrix_dimension=1024,
+    reserved_shared_bytes=8192,
+)
+MINIMAL = dataclasses.replace(
+    HOPPER,
+    name="a minimal card",
+    features=matvec.FEATURES,
+    max_threads=128,
+    shared_bytes=16384,
+    cores=None,
+    subgroup_matrices=(),
+    workgroup_matrices=(),
+)
+
+
+def variant(name, path, **options):
+    return Variant(name, path, parse_optimizations(name), **options)
+
+
+def require_path(path):
+    if path not in lab.paths():
+        pytest.skip(f"this device cannot run {path}")
+
+
+def edited(results, **fields):
+    """The first measurement of real results, with some fields replaced."""
+    return dataclasses.replace(results._measurements[0], **fields)
+
+
+def run_command(*arguments, cwd=None, **environment):
+    command = [sys.executable, "-m", "lab", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900)

@@ -1,0 +1,111 @@
+import csv
+import io
+
+import pytest
+from support import edited, run_command
+
+import lab
+from lab.cli import main
+
+RUN = ["run", "--type", "q4_K", "--m", "32", "--k", "256", "--n", "1"]
+
+
+@pytest.fixture
+def command(capsys):
+    def call(*arguments):
+        return main(list(map(str, arguments))), *capsys.readouterr()
+
+    return call
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_run_show_and_compare(command, tmp_path):
+    file = tmp_path / "run.jsonl"
+    status, out, _ = command(*RUN, "--n", "1-2", "--variant", "before,after", "--out", file, "--format", "csv")
+    assert status == 0
+    assert [(row["n"], row["label"]) for row in rows(out)] == [
+        (n, label) for n in "12" for label in ("before", "after")
+    ]
+    assert rows(command("show", file, "--format", "csv")[1]) == rows(out)
+    assert [row["n"] for row in rows(command("compare", file, "--format", "csv")[1])] == ["1", "2"]
+    assert {row["verdict"] for row in rows(command("compare", file, file, "--format", "csv")[1])} == {"same"}
+
+
+def test_devices_names_the_default_and_its_paths(command):
+    status, out, _ = command("devices")
+    assert status == 0
+    assert next(device for device in lab.devices() if device.default).name in out
+    assert f"paths: {', '.join(lab.paths())}" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([*RUN, "--type", "q4_X"], "unknown type 'q4_X'"),
+        ([*RUN, "--path", "coopmat3"], "unknown path 'coopmat3'"),
+        ([*RUN, "--k", "300"], "not a multiple of q4_K's block of 256; try k=512"),
+        ([*RUN, "--n", "0"], "n must be at least 1"),
+        ([*RUN, "--n", "-5"], "n must be at least 1"),
+        ([*RUN, "--n", "many"], "cannot read 'many'"),
+        ([*RUN, "--n", "9", "--path", "matvec"], "n up to 8"),
+        ([*RUN, "--m", "100000000", "--k", "1048576"], "too large for memory"),
+        ([*RUN, "--out", "no/such/folder.jsonl"], "a folder that exists"),
+        (["run", "--type", "q4_K"], "--m, --k, --n"),
+        (["check", "--type", "q9"], "unknown type"),
+        (["check", "--vectors", __file__], "not a whole GGUF file"),
+        (["show", "absent.jsonl"], "no such file"),
+        (["open", "--port", "70000"], "65535"),
+        ([], "COMMAND"),
+    ],
+)
+def test_bad_input_is_one_line(command, arguments, cause):
+    status, out, err = command(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+def test_a_path_that_the_device_lacks(command):
+    if "coopmat2" in lab.paths():
+        pytest.skip("this device has every path")
+    status, _, err = command(*RUN, "--path", "coopmat2")
+    assert status == 2
+    assert "cannot run coopmat2: it lacks cooperativeMatrix" in err
+
+
+def test_an_unknown_device_lists_the_known(command, monkeypatch):
+    name = lab.devices()[0].name
+    monkeypatch.setenv("LAB_DEVICE", "Voodoo")
+    status, _, err = command("devices")
+    assert status == 2
+    assert f"0: {name}" in err
+
+
+def test_a_report_never_replaces_results(command, results_file):
+    before = results_file.read_bytes()
+    assert command("report", results_file, "--out", results_file)[0] == 2
+    assert results_file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("format", "label", "shown"),
+    [("csv", "=1+1", "'=1+1"), ("markdown", "a|b <i>", r"a\|b \<i\>"), ("table", "a\x1b[2J\nb", r"a\x1b[2J\nb")],
+)
+def test_labels_stay_text(command, results, tmp_path, format, label, shown):
+    lab.Results([edited(results, label=label)]).save(tmp_path / "odd.jsonl")
+    assert shown in command("show", tmp_path / "odd.jsonl", "--format", format)[1]
+
+
+def test_no_driver_is_one_line(tmp_path):
+    done = run_command("devices", VK_DRIVER_FILES=str(tmp_path / "absent.json"))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.splitlines()[-1].startswith("error: no Vulkan driver loads from VK_DRIVER_FILES")
+
+
+def test_reading_results_needs_no_driver_and_fetches_nothing(results_file, tmp_path):
+    nothing = {"VK_DRIVER_FILES": "absent.json", "LAB_CACHE_DIR": str(tmp_path / "cache"), "LAB_NO_DOWNLOAD": "1"}
+    assert run_command("report", results_file, cwd=tmp_path, **nothing).returncode == 0
+    assert (tmp_path / "report.html").exists()
+    assert not (tmp_path / "cache").exists()

@@ -1,0 +1,107 @@
+"""Real shaders against the float64 product."""
+
+import dataclasses
+
+import gguf
+import numpy as np
+import pytest
+from support import VECTORS, require_path, run_command, variant
+
+import lab
+from lab import gpu
+from lab.bench.conformance import Case, judge_plan, plan_cases, run_conformance
+from lab.bench.progress import Progress
+from lab.bench.validated import run_validated
+from lab.kernels.planner import PATHS, make_plan
+from lab.kernels.problem import Problem
+from lab.kernels.variant import TILED_PATHS, Tile
+from lab.quants.types import TYPES
+from lab.quants.vectors import read_vectors
+
+
+def error_of(problem, way, facts=None):
+    require_path(way.path)
+    return judge_plan(gpu.default_device(), make_plan(problem, way, facts or gpu.default_facts())).error
+
+
+def wrong(outcomes):
+    return [(str(o.plan.problem), o.variant.label, o.judgement.error) for o in outcomes if o.judgement.error]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("type", TYPES)
+def test_random_weights_at_the_edges_of_tiles(type, path):
+    require_path(path)
+    outcomes = run_conformance(plan_cases([type], [path], gpu.default_facts()), Progress())
+    edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
+    for label in ("before", "after"):
+        assert edges <= {o.plan.problem.n for o in outcomes if o.variant.label == label}
+    assert wrong(outcomes) == []
+
+
+@pytest.mark.skipif(not VECTORS.exists(), reason="the weights quantised by ggml itself are not beside this checkout")
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("type", TYPES)
+def test_real_weights_match_ggmls_own_decoding(type, path):
+    require_path(path)
+    cases = [case for case in plan_cases([type], [path], gpu.default_facts()) if case.plan.problem.n in (8, 129)]
+    assert cases
+    assert wrong(run_conformance(cases, Progress(), read_vectors(VECTORS, [type]))) == []
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(("type", "m", "k"), [("f32", 1, 1), ("f16", 83, 67), ("f16", 33, 193), ("q4_0", 1, 576)])
+def test_shapes_smaller_than_a_tile_or_a_step(type, m, k, path):
+    assert error_of(Problem(type, m, 2, k), variant("after", path)) is None
+
+
+@pytest.mark.parametrize("path", ["coopmat", "scalar", "matvec"])
+@pytest.mark.parametrize(
+    ("type", "offset", "stride"), [("f32", 1, 64), ("f32", 2, 65), ("f16", 3, 70), ("q8_0", 32, 96)]
+)
+def test_offset_and_stride_of_a(type, offset, stride, path):
+    assert error_of(Problem(type, 40, 3, 64, offset, stride), variant("after", path)) is None
+
+
+@pytest.mark.parametrize("path", TILED_PATHS)
+@pytest.mark.parametrize("splits", [2, 3, 4, 8])
+def test_uneven_and_empty_splits_of_k(splits, path):
+    assert error_of(Problem("q4_K", 67, 33, 768), variant("after", path, split_k=splits)) is None
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_more_workgroups_than_an_axis_allows(path):
+    narrow_axis = dataclasses.replace(gpu.default_facts(), max_groups=7)
+    assert error_of(Problem("q4_0", 165, 8, 512), variant("after", path, split_k=2), narrow_axis) is None
+
+
+@pytest.mark.parametrize("path", ["coopmat", "scalar"])
+@pytest.mark.parametrize("n", [70, 90])
+def test_the_loops_that_a_gpu_gets_are_right_too(path, n):
+    as_a_gpu = dataclasses.replace(gpu.default_facts(), kind="discrete")
+    assert error_of(Problem("q8_0", 70, n, 96), variant("after", path, tile=Tile(64, 64, 16)), as_a_gpu) is None
+
+
+@pytest.mark.parametrize("type", ["f16", "q6_K", "iq3_s"])
+def test_matmul_against_a_product_made_without_the_labs_reference(type):
+    weights = lab.Weights.random(type, m=50, k=512, seed=3)
+    b = np.random.default_rng(4).normal(size=(21, 512))
+    expected = b @ gguf.dequantize(weights.blocks, gguf.GGMLQuantizationType[type.upper()]).astype(np.float64).T
+    d = lab.matmul(weights, b)
+    assert (d.shape, d.dtype) == ((21, 50), np.float32)
+    assert np.linalg.norm(d - expected) / np.linalg.norm(expected) < 3e-3
+
+
+def test_validation_is_active_and_silent():
+    done = run_command("check", "--validate", "--type", "iq2_s")
+    assert done.returncode == 0, done.stderr
+    assert "caught a planted fault (VUID-" in done.stderr
+    assert done.stderr.endswith("0 wrong, 0 validation messages\n")
+
+
+def test_validation_reports_a_kernel_that_reads_past_its_scratch():
+    way = variant("after", "scalar")
+    plan = make_plan(Problem("f16", 32, 9, 64), way, gpu.default_facts())
+    unpadded = dataclasses.replace(plan, scratch=(("b_halves", 2 * 9 * 64),))
+    messages = run_validated([Case(way, unpadded)], Progress()).messages
+    assert any("out of bounds" in message.lower() for message in messages)

@@ -1,0 +1,69 @@
+"""`lab.matmul` and `lab.Weights` on a user's own data."""
+
+import numpy as np
+import pytest
+
+import lab
+from lab.quants.types import TYPES
+
+
+def f32_weights(values):
+    return lab.Weights("f32", np.ascontiguousarray(values, np.float32).view(np.uint8))
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_random_weights_are_seeded_and_realistic(type):
+    weights = lab.Weights.random(type, m=16, k=1024, seed=5)
+    assert np.array_equal(weights.blocks, lab.Weights.random(type, 16, 1024, seed=5).blocks)
+    assert not np.array_equal(weights.blocks, lab.Weights.random(type, 16, 1024, seed=6).blocks)
+    assert 0.03 < weights.decode().std() < 0.08
+
+
+def test_arrays_that_are_not_contiguous():
+    weights = lab.Weights("q8_0", lab.Weights.random("q8_0", 40, 64).blocks[::2])
+    b = np.random.default_rng(0).normal(size=(64, 5)).T
+    np.testing.assert_allclose(lab.matmul(weights, b), b @ weights.decode().T, atol=1e-4)
+
+
+def test_a_nan_reaches_only_its_own_row_and_not_the_next_product():
+    weights, b = lab.Weights.random("q4_K", 64, 256), np.ones((20, 256))
+    b[19, 7] = np.nan
+    assert np.isnan(lab.matmul(weights, b)).any(axis=1).tolist() == [False] * 19 + [True]
+    assert np.isfinite(lab.matmul(weights, b[:10])).all()
+
+
+def test_f16_sums_that_overflow_are_wrong_and_f32_sums_are_right():
+    weights, b = f32_weights(np.full((32, 64), -32)), np.full((9, 64), 40)
+    assert (lab.matmul(weights, b) == -81920).all()
+    with pytest.raises(lab.WrongResultError, match="accumulate in f32"):
+        lab.matmul(weights, b, accumulate="f16")
+
+
+@pytest.mark.parametrize("value", [1e5, 1e-7])
+def test_values_outside_f16_are_refused_where_they_would_be_rounded(value):
+    weights = f32_weights(np.ones((4, 64)))
+    with pytest.raises(lab.UnsupportedError, match="outside the range of f16"):
+        lab.matmul(weights, np.full((9, 64), value))
+    np.testing.assert_allclose(lab.matmul(weights, np.full((8, 64), value)), 64 * value, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("b", "cause"),
+    [
+        (np.ones((3, 31)), "n × 32"),
+        (np.ones(32), "n × 32"),
+        (np.ones((0, 32)), "at least 1"),
+        ([["a"] * 32], "real numbers"),
+    ],
+)
+def test_bad_activations(b, cause):
+    with pytest.raises(lab.InputError, match=cause):
+        lab.matmul(lab.Weights.random("q4_0", 4, 32), b)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "cause"), [(np.ones((2, 100), np.uint8), "whole number of q4_K blocks"), (np.ones((2, 144)), "uint8")]
+)
+def test_bad_blocks(blocks, cause):
+    with pytest.raises(lab.InputError, match=cause):
+        lab.Weights("q4_K", blocks)

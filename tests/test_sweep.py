@@ -1,0 +1,156 @@
+import dataclasses
+import getpass
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lab
+from lab import gpu
+from lab.bench import sweep
+from lab.bench.progress import Progress
+from lab.bench.request import make_request, parse_sizes
+from lab.files import SHADERS
+from lab.gpu.work import Dispatch
+from lab.kernels import scalar
+from lab.results.store import ResultsLog
+
+SMALL = {"type": "q4_K", "m": 32, "k": 256}
+
+
+def test_a_row_for_each_combination_with_consistent_rates(results):
+    frame = results.to_frame()
+    assert list(zip(frame.n, frame.label, strict=True)) == [
+        (128, "before"),
+        (128, "after"),
+        (129, "before"),
+        (129, "after"),
+    ]
+    assert set(frame.source) == {"measured"}
+    assert frame.tokens_per_s.isna().all()
+    assert (frame.nmse < 1e-5).all()
+    assert ((frame.low_us <= frame.time_us) & (frame.time_us <= frame.high_us)).all()
+    np.testing.assert_allclose(frame.tflops, 2 * 64 * frame.n * 256 / frame.time_us / 1e6)
+    np.testing.assert_allclose(frame.gbps, (64 * 144 + 4 * frame.n * (256 + 64)) / frame.time_us / 1e3)
+    assert gpu.default_facts().name in frame.device[0]
+
+
+def test_a_record_stands_alone_and_names_nobody(results, results_file):
+    measurement = results._measurements[-1]
+    assert (
+        list(measurement.pass_us) == [pipeline["pass"] for pipeline in measurement.pipelines] == ["convert", "matmul"]
+    )
+    assert measurement.pipelines[1]["hash"] != results._measurements[-2].pipelines[1]["hash"]
+    assert measurement.plan["tiling"]["narrow"] > 0
+    for private in (str(Path.home()), f'"{getpass.getuser()}"', f'"{socket.gethostname()}"'):
+        assert private not in results_file.read_text()
+
+
+def test_select(results):
+    assert list(results.select(label="after", n=[129, 500]).to_frame().n) == [129]
+    with pytest.raises(lab.InputError, match="there is before, after"):
+        results.select(label="later")
+
+
+def test_a_wrong_kernel_gets_no_time(monkeypatch):
+    source = (SHADERS / "scalar.comp").read_text()
+    broken = source.replace("] += dot(", "] -= dot(")
+    assert broken != source
+    honest = scalar.matmul_shader
+
+    def sabotaged(*arguments, **options):
+        shader = honest(*arguments, **options)
+        return dataclasses.replace(shader, overlay=(*shader.overlay, ("scalar.comp", broken)))
+
+    monkeypatch.setattr(scalar, "matmul_shader", sabotaged)
+    with pytest.warns(lab.LabWarning, match="wrong and got no time"):
+        frame = lab.sweep(**SMALL, n=4, path=["scalar", "matvec"]).to_frame().set_index("label")
+    assert "NMSE" in frame.error["scalar"]
+    assert np.isnan(frame.time_us["scalar"])
+    assert frame.time_us["matvec"] > 0
+
+
+@pytest.fixture
+def dispatches(monkeypatch):
+    """Every dispatch that reaches the device, as a list for each submission."""
+    device, seen = gpu.default_device(), []
+    run = device.run
+    monkeypatch.setattr(
+        device, "run", lambda steps: seen.append([s for s in steps if isinstance(s, Dispatch)]) or run(steps)
+    )
+    return seen
+
+
+def test_variants_take_turns(dispatches):
+    taken = lab.sweep(**SMALL, n=4, path=["scalar", "matvec"])._measurements
+    rounds = len(taken[0].samples_us)
+    files = [submission[-1].kernel.shader.file for submission in dispatches[-2 * rounds :]]
+    assert files == (["scalar.comp", "matvec.comp", "matvec.comp", "scalar.comp"] * rounds)[: 2 * rounds]
+
+
+@pytest.mark.parametrize(("cache", "rotates"), [("warm", False), ("cold", True)])
+def test_only_a_cold_cache_rotates_a(dispatches, cache, rotates):
+    assert lab.sweep(**SMALL, n=1, cache=cache).to_frame().time_us[0] > 0
+    addresses = [dispatch.push_constants[:8] for submission in dispatches for dispatch in submission]
+    assert (len(set(addresses)) > len(addresses) / 2) if rotates else (len(set(addresses)) == 1)
+
+
+class StopAfterTwoPoints(Progress):
+    def stage(self, name, done, total):
+        if (name, done) == ("Measuring", 2):
+            raise KeyboardInterrupt
+
+
+def test_a_stopped_sweep_keeps_its_points_and_resumes(tmp_path):
+    file, arguments = tmp_path / "run.jsonl", SMALL | {"n": [1, 2, 3, 4]}
+    with pytest.raises(KeyboardInterrupt):
+        sweep.run_sweep(make_request(**arguments), StopAfterTwoPoints(), ResultsLog(file, False, False))
+    kept = file.read_bytes()
+    assert len(lab.read(file)) == 2
+    file.write_bytes(kept + kept[:100])  # killed in the middle of a line
+
+    with pytest.raises(lab.FileError, match="--resume"):
+        lab.sweep(**arguments, out=file)
+    with pytest.warns(lab.LabWarning, match="cut short"):
+        assert list(lab.sweep(**arguments, out=file, resume=True).to_frame().n) == [1, 2, 3, 4]
+    assert file.read_bytes().startswith(kept)
+    order = list(lab.read(file).to_frame().n)
+    assert sorted(order) == [1, 2, 3, 4] != order
+
+
+def test_a_refused_sweep_does_not_touch_the_file_it_would_replace(results_file):
+    before = results_file.read_bytes()
+    with pytest.raises(lab.UnsupportedError):
+        lab.sweep(**SMALL, n=[1, 9], path="matvec", out=results_file, overwrite=True)
+    assert results_file.read_bytes() == before
+    lab.sweep(**SMALL, n=1, out=results_file, overwrite=True)
+    assert len(lab.read(results_file)) == 1
+
+
+def test_sizes_as_text():
+    assert parse_sizes("n", "1-3, 16-48:16,512") == [1, 2, 3, 16, 32, 48, 512]
+
+
+@pytest.mark.parametrize("tile", [(32, 64, 16), [32, 64, 16], "32x64x16", [(32, 64, 16)]])
+def test_ways_to_write_one_tile(tile):
+    assert [way.tile for way in make_request(**SMALL, n=9, tile=tile).variants] == [(32, 64, 16)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"n": 1.5}, "whole number"),
+        ({"n": True}, "whole number"),
+        ({"n": []}, "empty"),
+        ({"n": "9-1"}, "backwards"),
+        ({"n": range(1, 10**12)}, "over 100,000"),
+        ({"tile": (1, 2)}, "three numbers"),
+        ({"cache": "hot"}, "warm, cold"),
+        ({"variant": "after-padn"}, "did you mean pad_n"),
+        ({"resume": True}, "nothing to resume"),
+    ],
+)
+def test_bad_arguments(arguments, cause):
+    with pytest.raises(lab.InputError, match=cause):
+        lab.sweep(**SMALL | {"n": 9} | arguments)

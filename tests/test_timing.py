@@ -1,0 +1,76 @@
+"""The timer against a simulated card and clock, since no test may depend on a real one's speed."""
+
+import math
+from types import SimpleNamespace
+
+import pytest
+from support import HOPPER, variant
+
+from lab.bench import drift, timing
+from lab.gpu.work import Timestamp
+from lab.kernels.launcher import Inputs, Launcher
+from lab.kernels.planner import make_plan
+from lab.kernels.problem import Problem
+
+PLAN = make_plan(Problem("q4_K", 64, 1, 256), variant("after", "matvec"), HOPPER)
+
+
+class SleepyCard:
+    """After 5 s idle it runs five times slower, steadily, for the first 0.4 s of load."""
+
+    facts = HOPPER
+
+    def __init__(self):
+        self.awake_at = self.idle_since = -math.inf
+        self.now = self.slow_until = self.longest_us = 0.0
+        self.dispatch_us = 150.0
+
+    def run(self, steps):
+        if self.now - self.idle_since > 5:
+            self.slow_until = self.now + 0.4
+        started, stamps = self.now, []
+        for step in steps:
+            if isinstance(step, Timestamp):
+                stamps.append(self.now * 1e6)
+            else:
+                self.now += self.dispatch_us * (5 if self.now < self.slow_until else 1) / 1e6
+        self.idle_since, self.longest_us = self.now, max(self.longest_us, (self.now - started) * 1e6)
+        return [stamps[i + 1] - stamps[i] for i in range(len(stamps) - 1)]
+
+
+@pytest.fixture
+def card(monkeypatch):
+    card = SleepyCard()
+    monkeypatch.setattr(timing, "time", SimpleNamespace(monotonic=lambda: card.now))
+    return card
+
+
+@pytest.fixture
+def timer(card):
+    return timing.Timer(Launcher(Inputs(card, [0], 0, 0), {"d": SimpleNamespace(address=0)}), lambda: None)
+
+
+def test_an_idle_card_is_woken_before_any_sample(card, timer):
+    for _ in range(2):
+        assert timer.time([PLAN])[0].samples_us == pytest.approx([150] * 8)
+        card.now += 15
+
+
+def test_a_busy_card_is_not_woken_again(card, timer):
+    timer.time([PLAN])
+    started = card.now
+    timer.time([PLAN])
+    assert card.now - started < 0.1
+
+
+def test_submissions_stay_short(card, timer):
+    timer.time([PLAN])
+    assert card.longest_us < 100_000
+
+
+@pytest.mark.parametrize(("later_us", "drifted"), [(151, False), (165, True)])
+def test_a_card_that_heats_up_is_flagged(card, timer, later_us, drifted):
+    watch = drift.DriftWatch(PLAN, timer.time([PLAN])[0].samples_us)
+    card.dispatch_us = later_us
+    watch.look(timer)
+    assert (watch.drift, watch.drifted) == (pytest.approx(later_us / 150 - 1, abs=1e-3), drifted)
