@@ -143,7 +143,7 @@ def _check(options: argparse.Namespace) -> int:
         if options.validate:
             validated = run_validated(cases, progress, vectors)
             outcomes, messages = validated.outcomes, validated.messages
-            _say(f"The validation layer is active: it caught a planted fault ({validated.caught})")
+            _say(f"The validation layer is active: it caught each planted fault ({', '.join(validated.caught)})")
         else:
             outcomes = run_conformance(cases, progress, vectors)
     print(format_frame(_summary(outcomes), options.format))

@@ -9,6 +9,7 @@ from support import VECTORS, require_path, run_command, variant
 
 import lab
 from lab import gpu
+from lab.bench import validated
 from lab.bench.conformance import Case, judge_plan, plan_cases, run_conformance
 from lab.bench.progress import Progress
 from lab.bench.validated import run_validated
@@ -95,7 +96,7 @@ def test_matmul_against_a_product_made_without_the_labs_reference(type):
 def test_validation_is_active_and_silent():
     done = run_command("check", "--validate", "--type", "iq2_s")
     assert done.returncode == 0, done.stderr
-    assert "caught a planted fault (VUID-" in done.stderr
+    assert "caught each planted fault (VUID-" in done.stderr
     assert done.stderr.endswith("0 wrong, 0 validation messages\n")
 
 
@@ -105,3 +106,10 @@ def test_validation_reports_a_kernel_that_reads_past_its_scratch():
     unpadded = dataclasses.replace(plan, scratch=(("b_halves", 2 * 9 * 64),))
     messages = run_validated([Case(way, unpadded)], Progress()).messages
     assert any("out of bounds" in message.lower() for message in messages)
+
+
+def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
+    cases = plan_cases(["f32"], ["matvec"], gpu.default_facts())
+    monkeypatch.setattr(validated, "_share_out", lambda cases: {("f32", "matvec", False): cases})
+    done = run_validated(cases, Progress())
+    assert (done.caught, done.messages, wrong(done.outcomes)) == (["VUID-vkCmdCopyBuffer-pRegions-00117"], [], [])

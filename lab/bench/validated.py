@@ -1,18 +1,18 @@
 """The conformance run under Khronos's validation layer, in child processes.
 
-The layer's checks make a coopmat2 pipeline take minutes to build, and NVIDIA's driver builds one at a time
-in a process. So the cases are shared out among as many children as there are cores.
+To catch reads out of bounds, the layer wraps each load of a shader in a check. Such pipelines build slowly,
+and NVIDIA's driver builds one at a time in a process, so the cases are shared out among several children.
 """
 
+import dataclasses
 import os
 import pickle
 import struct
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,85 +22,113 @@ import numpy as np
 from lab import gpu
 from lab.bench.conformance import Case, Outcome, run_conformance
 from lab.bench.progress import Progress, sole_use_of_device
-from lab.errors import DeviceError, LabError, LabWarning, SetupError
+from lab.errors import DeviceError, LabError, SetupError
 from lab.gpu import validation
 from lab.gpu.compiler import Shader
 from lab.gpu.work import Dispatch, Kernel
+from lab.kernels.planner import make_plan
+from lab.kernels.variant import Tile
 from lab.quants.vectors import Vector
+
+_MAX_CHILDREN = 16  # each opens the device
+# coopmat2 inlines a decoder for each element of its tile, and with checked loads the planner's tiles take minutes
+# each to build. So they run under the layer's other checks, and every case runs again on this tile with all.
+_TILE_FOR_CHECKED_LOADS = Tile(32, 128, 64)
 
 
 @dataclass(frozen=True)
 class Validated:
     outcomes: list[Outcome]
     messages: list[str]
-    caught: str  # the layer's name for the planted fault
+    caught: list[str]  # the layer's names for the planted faults
+
+
+@dataclass(frozen=True)
+class _Share:
+    cases: list[Case]
+    checked_loads: bool
+    vectors: dict[str, Vector] | None
 
 
 def run_validated(cases: Sequence[Case], progress: Progress, vectors: dict[str, Vector] | None = None) -> Validated:
-    shares: dict[Hashable, list[Case]] = defaultdict(list)
-    for case in cases:
-        plan = case.plan
-        shares[plan.problem.type, plan.path, plan.path == "coopmat2" and tuple(plan.kernels[:2])].append(case)
-    environment, threads = validation.child_environment(), ThreadPoolExecutor(os.cpu_count())
+    shares = [_Share(shared, checked, vectors) for (*_, checked), shared in _share_out(cases).items()]
+    environments = {checked: validation.child_environment(checked) for checked in (False, True)}
+    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_CHILDREN))
     try:
         progress.stage("Checking under validation", 0, len(shares))
-        futures = [threads.submit(_in_a_child, share, vectors, environment) for share in shares.values()]
+        futures = [threads.submit(_in_a_child, share, environments[share.checked_loads]) for share in shares]
         for done, future in enumerate(as_completed(futures), 1):
             future.result()
             progress.stage("Checking under validation", done, len(shares))
     finally:
         threads.shutdown(cancel_futures=True)
     parts = [future.result() for future in futures]
-    outcomes = [outcome for part in parts for outcome in part.outcomes]
-    return Validated(outcomes, [message for part in parts for message in part.messages], parts[0].caught)
+    return Validated(
+        [outcome for part in parts for outcome in part.outcomes],
+        [message for part in parts for message in part.messages],
+        sorted({name for part in parts for name in part.caught}),
+    )
 
 
-def _in_a_child(cases: list[Case], vectors: dict[str, Vector] | None, environment: dict[str, str]) -> Validated:
+def _share_out(cases: Sequence[Case]) -> dict[tuple[str, str, bool], list[Case]]:
+    """By type, path and whether loads are checked."""
+    shares = defaultdict(list)
+    for case in cases:
+        problem, path = case.plan.problem, case.plan.path
+        if path == "coopmat2":
+            shares[problem.type, path, False].append(case)
+            on_small_tile = dataclasses.replace(case.variant, tile=_TILE_FOR_CHECKED_LOADS)
+            case = Case(on_small_tile, make_plan(problem, on_small_tile, gpu.default_facts()))
+        shares[problem.type, path, True].append(case)
+    return shares
+
+
+def _in_a_child(share: _Share, environment: dict[str, str]) -> Validated:
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder, "exchange")  # not a pipe, which a driver may print into
-        exchange.write_bytes(pickle.dumps((cases, vectors)))
-        child = subprocess.run([sys.executable, "-m", __name__, exchange], env=environment, capture_output=True)
+        exchange.write_bytes(pickle.dumps(share))
+        command = [sys.executable, "-c", f"from {__name__} import serve; serve()", str(exchange)]
+        child = subprocess.run(command, env=environment, capture_output=True)
         if child.returncode:
-            plan, last_words = cases[0].plan, child.stderr.decode(errors="replace").strip().splitlines()[-1:]
+            plan, last_words = share.cases[0].plan, child.stderr.decode(errors="replace").strip().splitlines()[-1:]
             raise DeviceError(
                 f"checking {plan.problem.type} on {plan.path} crashed under the validation layer "
                 f"({', '.join([f'status {child.returncode}', *last_words])}); try it without validation"
             )
-        answer = pickle.loads(exchange.read_bytes())
+        answer: Validated | LabError = pickle.loads(exchange.read_bytes())
     if isinstance(answer, LabError):
         raise answer
-    return Validated(*answer)
+    return answer
 
 
-def _serve(exchange: Path) -> None:
-    cases, vectors = pickle.loads(exchange.read_bytes())
-    warnings.simplefilter("ignore", LabWarning)  # the parent has given the same ones
-    answer: object
+def serve() -> None:
+    """A child's whole life."""
+    exchange = Path(sys.argv[1])
+    share: _Share = pickle.loads(exchange.read_bytes())
+    answer: Validated | LabError
     try:
         messages = gpu.current_instance().validation_messages
-        caught = _plant_fault(messages)
-        outcomes = run_conformance(cases, Progress(), vectors)
+        caught = _plant_fault(messages, share.checked_loads)
+        answer = Validated(run_conformance(share.cases, Progress(), share.vectors), messages, [caught])
         gpu.release()  # so that the layer also reports what was never destroyed
-        answer = (outcomes, messages, caught)
     except LabError as error:
         answer = error
     exchange.write_bytes(pickle.dumps(answer))
 
 
-def _plant_fault(messages: list[str]) -> str:
-    """Reads out of bounds, and takes the layer's message off the list. Silence means nothing without this."""
+def _plant_fault(messages: list[str], checked_loads: bool) -> str:
+    """Breaks a rule, and takes the layer's message off the list. Silence means nothing without this."""
     kernel = Kernel(Shader("planted_fault.comp"), (("THREADS", 1),))
     with sole_use_of_device(Progress()) as device, device.allocate(16) as buffer:
         device.upload(buffer, np.zeros(4, np.uint32))
         device.run([Dispatch(kernel, struct.pack("<QI", buffer.address, 3), (1, 1))])
         earlier = len(messages)
-        device.run([Dispatch(kernel, struct.pack("<QI", buffer.address, 4), (1, 1))])
+        if checked_loads:
+            device.run([Dispatch(kernel, struct.pack("<QI", buffer.address, 4), (1, 1))])  # reads past the end
+        else:
+            device.copy(buffer, 0, buffer, 4, 8)  # overlaps itself
     planted = messages[earlier:]
     if not planted:
-        raise SetupError("the validation layer missed a planted read out of bounds; install a newer Vulkan SDK")
+        raise SetupError("the validation layer missed a planted fault; install a newer Vulkan SDK")
     del messages[earlier:]
     return planted[0].partition(":")[0]
-
-
-if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))

@@ -44,10 +44,13 @@ class Comparison:
         return pd.DataFrame([self._row(case) for case in self.cases])
 
     def __repr__(self) -> str:
-        return self.to_frame().to_string(index=False)
+        return self._shown().to_string(index=False, na_rep="")
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html(index=False, na_rep="", float_format="{:.4g}".format)
+        return self._shown().to_html(index=False, na_rep="")
+
+    def _shown(self) -> pd.DataFrame:
+        return self.to_frame().dropna(axis="columns", how="all").round(3).round({"before_us": 1, "after_us": 1})
 
     def _by_case(self, side: Iterable[Measurement]) -> dict[Hashable, list[Measurement]]:
         cases: dict[Hashable, list[Measurement]] = defaultdict(list)

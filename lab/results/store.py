@@ -20,7 +20,7 @@ _RECORD_START = '{"format":'
 
 def recorded_files() -> list[Path]:
     """The recordings that come with the lab, in a folder for each device."""
-    return sorted((DATA / "recorded").glob("*/*.jsonl"))
+    return sorted((DATA / "recorded").glob("[!.]*/*.jsonl"))
 
 
 def read_measurements(path: Path) -> list[Measurement]:

@@ -28,12 +28,12 @@ class Controls(widgets.VBox):
         self._facts, self._on_change, self._locked = facts, on_change, False
         self.fields = {
             "type": _field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
-            "m": _field(widgets.IntText, "m", 120, value=defaults["m"]),
-            "k": _field(widgets.IntText, "k", 120, value=defaults["k"], step=256),
+            "m": _field(widgets.IntText, "m", 130, value=defaults["m"]),
+            "k": _field(widgets.IntText, "k", 130, value=defaults["k"], step=256),
             "n": _field(widgets.Text, "n", 260, value=defaults["n"], continuous_update=False),
             "path": _field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
-            "accumulate": _field(widgets.Dropdown, "sums", 120, options=ACCUMULATORS),
-            "cache": _field(widgets.Dropdown, "cache", 120, options=CACHE_MODES),
+            "accumulate": _field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
+            "cache": _field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
         }
         self.switches = {
             side: {name: _checkbox(name in preset, side, name) for name in OPTIMIZATIONS}
@@ -87,7 +87,9 @@ class Controls(widgets.VBox):
 
     def _lay_out(self) -> list[widgets.Widget]:
         fields = self.fields
-        lacking = [f"{path} is not offered: {why}." for path in PATHS if (why := why_unavailable(path, self._facts))]
+        lacking = [
+            f"This device cannot run {path}: {why}." for path in PATHS if (why := why_unavailable(path, self._facts))
+        ]
         cells = [widgets.HTML(f"<b>{heading}</b>") for heading in ("optimization", *self.switches, "")]
         for name in OPTIMIZATIONS:
             cells += [
@@ -116,7 +118,7 @@ def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
 
 
 def _field(kind: Any, description: str, width: int, **options: Any) -> Any:
-    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "38px"}, **options)
+    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "44px"}, **options)
 
 
 def _checkbox(value: bool, side: str, name: str) -> Any:

@@ -11,6 +11,7 @@ from lab.results.published import PUBLISHED
 
 _Key = TypeVar("_Key", bound=Hashable)
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
+_PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
 _SETTING_TEXT = {"accumulate": "{} sums", "cache": "{} cache", "tile": "tile {}", "split_k": "K split {} ways"}
 
 
@@ -74,6 +75,7 @@ def published_facet(optimization: str) -> Facet:
         y_title="tokens/s" if whole_model else "TFLOPS",
         curves={label: points(rate) for label, rate in rates.items()},
         speedups={"after": points(rates["after"] / rates["before"])},
+        x_span=_PUBLISHED_SPAN if whole_model else None,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
@@ -26,16 +27,25 @@ def serve(folder: Path, port: int, browser: bool) -> None:
     copy_notebooks(folder)
     # Given as arguments, the address and the token win over any Jupyter configuration that opens them up.
     # The server runs in this process, so the token appears in no process list.
+    token = "t" + secrets.token_hex(24)  # the letter keeps it from being read as a number
+    page = f"lab/tree/{quote(_FIRST_NOTEBOOK)}"
     options = {
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.port": port,
         "ServerApp.root_dir": folder.resolve(),
         "ServerApp.allow_root": hasattr(os, "geteuid") and os.geteuid() == 0,
-        "IdentityProvider.token": "t" + secrets.token_hex(24),  # the letter keeps it from being read as a number
+        "IdentityProvider.token": token,
         "LabApp.open_browser": browser,
         "ServerApp.open_browser": browser,
-        "LabApp.default_url": f"/lab/tree/{quote(_FIRST_NOTEBOOK)}",
+        "LabApp.default_url": f"/{page}",
+        "ServerApp.log_level": "WARN",
+        "LabApp.log_level": "WARN",
+        "ServerApp.answer_yes": True,  # one Ctrl+C stops it
         "LabApp.news_url": "",
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     }
-    LabApp.launch_instance([f"--{name}={value}" for name, value in options.items()])
+    server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
+    # Jupyter masks a token that it did not make itself, so its own line would not let anyone in.
+    print(f"Serving the notebooks in {folder}. Ctrl+C stops it. Open this address:", file=sys.stderr)
+    print(f"{server.connection_url}{page}?token={token}", flush=True)
+    server.start()

@@ -24,6 +24,8 @@ from lab.views.figure import draw
 from lab.views.plot_widget import PlotWidget
 
 _REDRAW_S = 0.7  # faster than this stalls the page
+# A software device shares its cores with the browser, so drawing is rarer there, and gets a pause to itself.
+_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S = 2.5, 0.5
 _ERROR = "color: var(--jp-error-color1, #c00); font-weight: 600"
 _CAUTION = "color: var(--jp-warn-color0, #a50)"
 
@@ -134,6 +136,8 @@ class _PanelProgress(Progress):
     def __init__(self, panel: CliffPanel, request: Request) -> None:
         self._panel, self._request = panel, request
         self._drawn_at: float | None = None
+        software = gpu.default_facts().software
+        self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0)
 
     def stage(self, name: str, done: int, total: int) -> None:
         self._panel.bar.value = done / max(total, 1)
@@ -146,8 +150,9 @@ class _PanelProgress(Progress):
             self._panel.begin_curves(self._request)
         self._panel.measurements += measurements
         # Drawn here, between points, so that building a figure never competes with a sample.
-        if self._drawn_at is None or time.monotonic() - self._drawn_at > _REDRAW_S:
+        if self._drawn_at is None or time.monotonic() - self._drawn_at > self._redraw_s:
             self._panel.redraw()
+            self._panel.cancelled.wait(self._pause_s)
             self._drawn_at = time.monotonic()
 
     def checkpoint(self) -> None:

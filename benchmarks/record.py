@@ -1,0 +1,107 @@
+"""Measures all that the docs quote, and replaces the device's folder in data/recorded with it."""
+
+import argparse
+import dataclasses
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import nbclient
+import nbformat
+
+import lab
+from lab.bench.defaults import N
+from lab.files import DATA, NOTEBOOKS
+
+DECODE_TYPES = ("q4_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
+HOST_FILE = "host.json"  # what is not a measurement of the lab's: ggml's times, and the wall time of a sweep
+IDLE_S = 15
+
+_SIDES = ["before", "after"]
+_PHI_3 = {"type": "q4_K", "m": 16384, "k": 3072}
+_PUBLISHED = {"m": 4096, "k": 14336}
+_DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": 512, "path": "coopmat2"}
+SWEEPS: dict[str, dict[str, Any]] = {
+    "steps": _PHI_3 | {"n": "127-129,255-257", "path": "coopmat2", "variant": ["before", "before+pad_n", "after"]},
+    "cliffs-coopmat": _PHI_3 | {"n": N, "path": "coopmat", "variant": _SIDES},
+    "cliffs-scalar": _PHI_3 | {"n": N, "path": "scalar", "variant": _SIDES},
+    "pair-decode": _DECODE | {"variant": ["after-pair_decode", "after"]},
+    "pair-decode-128x128": _DECODE | {"variant": ["after-pair_decode", "after"], "tile": (128, 128, 64)},
+    "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["after-paired_loads", "after"]},
+    "f16-sums": _DECODE | {"variant": "after", "accumulate": "f16"},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
+    parser.add_argument(
+        "--peer", help="a command that times ggml: given TYPES and N, it prints `TYPE N:REUSED/FRESH` in µs for each"
+    )
+    options = parser.parse_args()
+    device = next(device for device in lab.devices() if device.default)
+    if "coopmat2" not in device.paths:
+        sys.exit(f"error: the recordings need coopmat2, which {device.name} cannot run; use `matmul-lab run --out`")
+    folder = options.into / re.sub(r"\W+", "-", device.name.lower()).strip("-")
+    # A run that fails must leave the last recording whole, and two runs must never mix.
+    partial = options.into / f".{folder.name}"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    record(partial, options.peer)
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)
+    print(f"Recorded {folder}", file=sys.stderr)
+
+
+def record(folder: Path, peer: str | None) -> None:
+    execute_notebook(folder / "cliffs.jsonl")
+    for name, arguments in SWEEPS.items():
+        print(f"Measuring {name}", file=sys.stderr)
+        lab.sweep(**arguments, out=folder / f"{name}.jsonl")
+    host: dict[str, Any] = {"ggml_us": time_peer(peer)} if peer else {}
+    record_after_idle(folder / "idle.jsonl")
+    (folder / HOST_FILE).write_text(json.dumps(host | time_a_sweep(), indent=1) + "\n")
+
+
+def execute_notebook(out: Path) -> None:
+    """Runs every cell, then presses Run on the panel as it stands and saves its points."""
+    notebook = nbformat.read(NOTEBOOKS / "cliffs.ipynb", as_version=4)
+    notebook.cells.append(nbformat.v4.new_code_cell(f"panel.run().save({str(out.resolve())!r})"))
+    with tempfile.TemporaryDirectory() as folder:
+        nbclient.NotebookClient(notebook, store_widget_state=False).execute(cwd=folder)
+
+
+def time_peer(command: str) -> dict[str, float]:
+    """FRESH is the time when each operation converts its own B, as ours do."""
+    arguments = [*shlex.split(command), ",".join(DECODE_TYPES), str(_DECODE["n"])]
+    printed = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True).stdout
+    times = dict(re.findall(r"^(\w+) \d+:[\d.]+/([\d.]+)$", printed, re.MULTILINE))
+    return {type: float(times[type]) for type in DECODE_TYPES}
+
+
+def record_after_idle(out: Path) -> None:
+    point: dict[str, Any] = _PHI_3 | {"n": 128, "variant": "after"}
+    lab.sweep(**point | {"n": "120-127"})  # makes the card busy
+    busy = lab.sweep(**point)
+    time.sleep(IDLE_S)
+    sides = {"busy": busy, f"after {IDLE_S} s idle": lab.sweep(**point)}
+    lab.Results(dataclasses.replace(one._measurements[0], label=label) for label, one in sides.items()).save(out)
+
+
+def time_a_sweep() -> dict[str, float]:
+    arguments: dict[str, Any] = _PHI_3 | {"variant": _SIDES}
+    lab.sweep(**arguments, n=[16, 64, 128])  # builds the pipelines
+    started = time.monotonic()
+    points = len(lab.sweep(**arguments, n=N)) // len(_SIDES)
+    return {"sweep_points": points, "sweep_s": round(time.monotonic() - started, 1)}
+
+
+if __name__ == "__main__":
+    main()
