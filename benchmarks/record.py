@@ -32,9 +32,9 @@ SWEEPS: dict[str, dict[str, Any]] = {
     "steps": _PHI_3 | {"n": "127-129,255-257", "path": "coopmat2", "variant": ["before", "before+pad_n", "after"]},
     "cliffs-coopmat": _PHI_3 | {"n": N, "path": "coopmat", "variant": _SIDES},
     "cliffs-scalar": _PHI_3 | {"n": N, "path": "scalar", "variant": _SIDES},
-    "pair-decode": _DECODE | {"variant": ["after-pair_decode", "after"]},
-    "pair-decode-128x128": _DECODE | {"variant": ["after-pair_decode", "after"], "tile": (128, 128, 64)},
-    "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["after-paired_loads", "after"]},
+    "pair-decode": _DECODE | {"variant": ["before", "before+pair_decode"]},
+    "pair-decode-128x128": _DECODE | {"variant": ["before", "before+pair_decode"], "tile": (128, 128, 64)},
+    "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["before", "before+paired_loads"]},
     "f16-sums": _DECODE | {"variant": "after", "accumulate": "f16"},
 }
 
@@ -87,11 +87,11 @@ def time_peer(command: str) -> dict[str, float]:
 
 
 def record_after_idle(out: Path) -> None:
-    point: dict[str, Any] = _PHI_3 | {"n": 128, "variant": "after"}
-    lab.sweep(**point | {"n": "120-127"})  # makes the card busy
-    busy = lab.sweep(**point)
+    point: dict[str, Any] = _PHI_3 | {"variant": "after"}
+    lab.sweep(**point, n="120-127")  # makes the card busy
+    busy = lab.sweep(**point, n=128)
     time.sleep(IDLE_S)
-    sides = {"busy": busy, f"after {IDLE_S} s idle": lab.sweep(**point)}
+    sides = {"busy": busy, f"after {IDLE_S} s idle": lab.sweep(**point, n=128)}
     lab.Results(dataclasses.replace(one._measurements[0], label=label) for label, one in sides.items()).save(out)
 
 

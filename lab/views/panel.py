@@ -137,7 +137,7 @@ class _PanelProgress(Progress):
         self._panel, self._request = panel, request
         self._drawn_at: float | None = None
         software = gpu.default_facts().software
-        self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0)
+        self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0.0)
 
     def stage(self, name: str, done: int, total: int) -> None:
         self._panel.bar.value = done / max(total, 1)
