@@ -25,6 +25,7 @@ HOST_FILE = "host.json"  # what is not a measurement of the lab's: ggml's times,
 IDLE_S = 15
 
 _SIDES = ["before", "after"]
+_PAIR_DECODE = ["before", "before+pair_decode"]
 _PHI_3 = {"type": "q4_K", "m": 16384, "k": 3072}
 _PUBLISHED = {"m": 4096, "k": 14336}
 _DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": 512, "path": "coopmat2"}
@@ -32,8 +33,9 @@ SWEEPS: dict[str, dict[str, Any]] = {
     "steps": _PHI_3 | {"n": "127-129,255-257", "path": "coopmat2", "variant": ["before", "before+pad_n", "after"]},
     "cliffs-coopmat": _PHI_3 | {"n": N, "path": "coopmat", "variant": _SIDES},
     "cliffs-scalar": _PHI_3 | {"n": N, "path": "scalar", "variant": _SIDES},
-    "pair-decode": _DECODE | {"variant": ["before", "before+pair_decode"]},
-    "pair-decode-128x128": _DECODE | {"variant": ["before", "before+pair_decode"], "tile": (128, 128, 64)},
+    "pair-decode": _DECODE | {"variant": _PAIR_DECODE},
+    # Decoding is a larger share of a narrower tile's work. f16 sums are what upstream had.
+    "pair-decode-128x128": _DECODE | {"tile": (128, 128, 64), "accumulate": "f16", "variant": _PAIR_DECODE},
     "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["before", "before+paired_loads"]},
     "f16-sums": _DECODE | {"variant": "after", "accumulate": "f16"},
 }
