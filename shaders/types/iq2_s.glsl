@@ -11,7 +11,7 @@ WEIGHT decode(Block block, uint i) {
     const uint high = uint(block.entry_high_bits[group]) >> ((i & 0x18u) >> 2) & 3;
     const uint word = codebook[2 * (uint(block.entries[octet]) | high << 8) + ((i & 4) >> 2)];
     const float scale = float(block.scale) * 0.25 * (0.5 + float(group_scale));
-    return WEIGHT2(scale * signed_pair(word >> ((i & 2) << 3), uint(block.signs[octet]) >> (i & 6)))[i & 1];
+    return signed_pair(scale, word >> ((i & 2) << 3), uint(block.signs[octet]) >> (i & 6))[i & 1];
 }
 #else
 WEIGHT decode(Block block, uint i) {

@@ -8,7 +8,7 @@ WEIGHT decode(Block block, uint i) {
     const uint word = codebook[2 * (octet & 0x1FFu) + ((i & 4) >> 2)];
 #if PAIR_DECODE
     const float scale = float(block.scale) * 0.25 * (0.5 + float(group_scale));
-    return WEIGHT2(scale * signed_pair(word >> ((i & 2) << 3), signs >> (i & 6)))[i & 1];
+    return signed_pair(scale, word >> ((i & 2) << 3), signs >> (i & 6))[i & 1];
 #else
     const WEIGHT scale = WEIGHT(block.scale) * WEIGHT(0.25) * (WEIGHT(0.5) + WEIGHT(group_scale));
     return scale * WEIGHT(unpack8(word)[i & 3]) * ((signs & 1u << (i & 7)) != 0 ? WEIGHT(-1) : WEIGHT(1));

@@ -11,7 +11,7 @@ WEIGHT decode(Block block, uint i) {
     const uint word = codebook[uint(block.entries[(i & 0xFCu) >> 2]) | high << 8];
     const uint signs = uint(block.signs[(i & 0xF8u) >> 3]) >> (i & 6);
     const float scale = float(block.scale) * float(1 + 2 * group_scale);
-    return WEIGHT2(scale * signed_pair(word >> ((i & 2) << 3), signs))[i & 1];
+    return signed_pair(scale, word >> ((i & 2) << 3), signs)[i & 1];
 }
 #else
 WEIGHT decode(Block block, uint i) {

@@ -9,7 +9,7 @@ WEIGHT decode(Block block, uint i) {
     const uint signs = with_parity(bitfieldExtract(tail, int(7 * ((i & 0x18u) >> 3)), 7));
     const uint word = codebook[uint(block.entries[(i & 0xFCu) >> 2])];
     const float scale = float(block.scale) * 0.5 * (0.5 + float(tail >> 28));
-    return WEIGHT2(scale * signed_pair(word >> ((i & 2) << 3), signs >> (i & 6)))[i & 1];
+    return signed_pair(scale, word >> ((i & 2) << 3), signs >> (i & 6))[i & 1];
 }
 #else
 BLOCK_LAYOUT(2) buffer Block { float16_t scale; uint8_t entries[64]; uint8_t signs_and_scales[32]; };
