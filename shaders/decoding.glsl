@@ -32,14 +32,24 @@ WEIGHT2 scale_and_offset(uvec4 header, uint i) {
 // Seven sign bits are stored. The eighth makes the number of minus signs even.
 uint with_parity(uint seven_signs) { return seven_signs | bitCount(seven_signs) << 7; }
 
-// The two low bytes of a codebook word, scaled, and negated where the two low bits of `signs` are set.
+// The two low bytes of a codebook word. With NVIDIA's driver 580, scalar.comp gets wrong weights from the
+// swizzle, as if one byte in four were misplaced. So that path asks for the masks that the K-quants use.
+#ifdef NO_BYTE_SWIZZLES
+#define LOW_BYTES(word) vec2(byte_pair(word))
+#define BYTES vec2
+#else
+#define LOW_BYTES(word) unpack8(word).xy
+#define BYTES u8vec2
+#endif
+
+// Those bytes, scaled, and negated where the two low bits of `signs` are set.
 WEIGHT2 signed_pair(float scale, uint word, uint signs) {
     const uvec2 sign_bits = uvec2(signs << 31, signs << 30) & 0x80000000u;
-    return WEIGHT2(uintBitsToFloat(floatBitsToUint(scale * vec2(unpack8(word).xy)) ^ sign_bits));
+    return WEIGHT2(uintBitsToFloat(floatBitsToUint(scale * vec2(LOW_BYTES(word))) ^ sign_bits));
 }
 
 // Two values signed through 8-bit vectors, as the decoders did before `pair_decode`.
-vec2 signed_pair_8_bit(u8vec2 values, uint8_t signs) {
+vec2 signed_pair_8_bit(BYTES values, uint8_t signs) {
     return vec2(values) * vec2(i8vec2(1) - (i8vec2(signs << 1, signs) & int8_t(2)));
 }
 

@@ -3,6 +3,7 @@
 // Threads form a grid of THREADS_M x THREADS_N. Each owns every THREADS_M-th row and every THREADS_N-th
 // column of the tile, so that a narrow tile takes the same share of work from every thread.
 #version 460
+#define NO_BYTE_SWIZZLES
 #include "operands.glsl"
 #include "tiles.glsl"
 #include "staged_tiles.glsl"

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 
 import hypothesis
@@ -5,6 +6,8 @@ import pytest
 from browser import CHROMIUM, open_tab
 
 import lab
+from lab.files import SHADERS
+from lab.kernels import scalar
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -28,3 +31,16 @@ def tab():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
     with open_tab() as opened:
         yield opened
+
+
+@pytest.fixture
+def broken_scalar_path(monkeypatch):
+    source, honest = (SHADERS / "scalar.comp").read_text(), scalar.matmul_shader
+    broken = source.replace("] += dot(", "] -= dot(")
+    assert broken != source
+
+    def sabotaged(*arguments, **options):
+        shader = honest(*arguments, **options)
+        return dataclasses.replace(shader, overlay=(*shader.overlay, ("scalar.comp", broken)))
+
+    monkeypatch.setattr(scalar, "matmul_shader", sabotaged)

@@ -109,3 +109,10 @@ def test_reading_results_needs_no_driver_and_fetches_nothing(results_file, tmp_p
     assert run_command("report", results_file, cwd=tmp_path, **nothing).returncode == 0
     assert (tmp_path / "report.html").exists()
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("arguments", [RUN, ["check", "--type", "q4_K"]])
+def test_a_wrong_result_has_its_own_exit_status(command, broken_scalar_path, arguments):
+    status, _, err = command(*arguments, "--path", "scalar")
+    assert status == 1
+    assert "NMSE" in err

@@ -67,3 +67,9 @@ def test_bad_activations(b, cause):
 def test_bad_blocks(blocks, cause):
     with pytest.raises(lab.InputError, match=cause):
         lab.Weights("q4_K", blocks)
+
+
+def test_a_wrong_kernel_is_refused_not_returned(broken_scalar_path):
+    for _ in range(2):
+        with pytest.raises(lab.WrongResultError, match="scalar gives wrong results for q4_K"):
+            lab.matmul(lab.Weights.random("q4_K", 32, 256), np.ones((4, 256)), "scalar")

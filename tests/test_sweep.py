@@ -1,5 +1,5 @@
-import dataclasses
 import getpass
+import json
 import socket
 from pathlib import Path
 
@@ -11,9 +11,7 @@ from lab import gpu
 from lab.bench import sweep
 from lab.bench.progress import Progress
 from lab.bench.request import make_request, parse_sizes
-from lab.files import SHADERS
 from lab.gpu.work import Dispatch
-from lab.kernels import scalar
 from lab.results.store import ResultsLog
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
@@ -53,17 +51,7 @@ def test_select(results):
         results.select(label="later")
 
 
-def test_a_wrong_kernel_gets_no_time(monkeypatch):
-    source = (SHADERS / "scalar.comp").read_text()
-    broken = source.replace("] += dot(", "] -= dot(")
-    assert broken != source
-    honest = scalar.matmul_shader
-
-    def sabotaged(*arguments, **options):
-        shader = honest(*arguments, **options)
-        return dataclasses.replace(shader, overlay=(*shader.overlay, ("scalar.comp", broken)))
-
-    monkeypatch.setattr(scalar, "matmul_shader", sabotaged)
+def test_a_wrong_kernel_gets_no_time(broken_scalar_path):
     with pytest.warns(lab.LabWarning, match="wrong and got no time"):
         frame = lab.sweep(**SMALL, n=4, path=["scalar", "matvec"]).to_frame().set_index("label")
     assert "NMSE" in frame.error["scalar"]
@@ -115,8 +103,8 @@ def test_a_stopped_sweep_keeps_its_points_and_resumes(tmp_path):
     with pytest.warns(lab.LabWarning, match="cut short"):
         assert list(lab.sweep(**arguments, out=file, resume=True).to_frame().n) == [1, 2, 3, 4]
     assert file.read_bytes().startswith(kept)
-    order = list(lab.read(file).to_frame().n)
-    assert sorted(order) == [1, 2, 3, 4] != order
+    visited = [json.loads(line)["problem"]["n"] for line in file.read_text().splitlines()]
+    assert list(lab.read(file).to_frame().n) == [1, 2, 3, 4] != visited
 
 
 def test_a_refused_sweep_does_not_touch_the_file_it_would_replace(results_file):

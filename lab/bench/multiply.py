@@ -1,9 +1,14 @@
 """One product of a user's own data, which may lie outside the range that a kernel can hold."""
 
+import dataclasses
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lab import gpu
+from lab.bench.conformance import judge_plan
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.errors import InputError, UnsupportedError, WrongResultError
 from lab.kernels.launcher import launcher_for, upload_inputs
@@ -14,8 +19,14 @@ from lab.kernels.variant import Variant
 from lab.quants.types import weight_type
 from lab.quants.weights import Weights
 
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+
 _LARGEST_HALF = 65504.0
 _SMALLEST_NORMAL_HALF = 2.0**-14  # below it, f16 loses precision bit by bit
+_TRIAL_SIDE = 256  # a multiple of every block and alignment, so that a trial needs the same kernel
+
+_found_right: set[Hashable] = set()
 
 
 def multiply(weights: Weights, activations: ArrayLike, variant: Variant) -> NDArray[np.float32]:
@@ -27,14 +38,28 @@ def multiply(weights: Weights, activations: ArrayLike, variant: Variant) -> NDAr
         _require_half_range("B", b, plan, "scale B by a power of two, or use matvec on 8 rows at a time")
     if plan.rounds_a and weights.type == "f32":
         _require_half_range("A", weights.decode(), plan, "use path scalar with f32 sums")
-    with (
-        sole_use_of_device(Progress()) as device,
-        upload_inputs(device, plan.problem, weights.blocks, b) as inputs,
-        launcher_for(inputs, [plan]) as launcher,
-    ):
-        d = launcher.product(plan)
+    with sole_use_of_device(Progress()) as device:
+        _require_right_kernel(device, plan, variant)
+        with upload_inputs(device, plan.problem, weights.blocks, b) as inputs, launcher_for(inputs, [plan]) as launcher:
+            d = launcher.product(plan)
     _require_finite(d, weights, b, plan)
     return d
+
+
+def _require_right_kernel(device: "Device", plan: Plan, variant: Variant) -> None:
+    """A driver can miscompile a sound shader, so each kernel is first tried on a small problem with a known answer."""
+    key = (device.facts, *plan.kernels)
+    if key in _found_right:
+        return
+    problem, tile = plan.problem, plan.tiling.tile if plan.tiling else None
+    m, n, k = (min(size, _TRIAL_SIDE + size % _TRIAL_SIDE) for size in (problem.m, problem.n, problem.k))
+    same_kernel = dataclasses.replace(variant, path=plan.path, tile=tile)
+    if error := judge_plan(device, make_plan(Problem(problem.type, m, n, k), same_kernel, device.facts)).error:
+        raise WrongResultError(
+            f"{plan.path} gives wrong results for {problem.type} on {device.facts.name} ({error}); "
+            "use another path, and report what `matmul-lab check` prints"
+        )
+    _found_right.add(key)
 
 
 def _as_activations(activations: ArrayLike, k: int) -> NDArray[np.float32]:

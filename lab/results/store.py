@@ -27,7 +27,7 @@ def read_measurements(path: Path) -> list[Measurement]:
     measurements = _parse(path, _read_text(path))
     if not measurements:
         raise FileError(f"{path} holds no measurements; make a results file with `matmul-lab run --out`")
-    return measurements
+    return _in_order_of_n(measurements)
 
 
 def save_measurements(path: Path, measurements: Sequence[Measurement], overwrite: bool) -> None:
@@ -66,6 +66,17 @@ class ResultsLog:
                 file.write(_lines(measurements))
                 file.flush()
                 os.fsync(file.fileno())
+
+
+def _in_order_of_n(measurements: list[Measurement]) -> list[Measurement]:
+    """A sweep visits n out of order. Its shapes, and the variants at one n, keep the order of the file."""
+
+    def shape(measurement: Measurement) -> tuple[Any, ...]:
+        problem = measurement.problem
+        return measurement.device_name, measurement.method["cache"], problem["type"], problem["m"], problem["k"]
+
+    places = {key: place for place, key in enumerate(dict.fromkeys(map(shape, measurements)))}
+    return sorted(measurements, key=lambda measurement: (places[shape(measurement)], measurement.problem["n"]))
 
 
 def _lines(measurements: Iterable[Measurement]) -> bytes:

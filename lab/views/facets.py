@@ -1,5 +1,7 @@
 """What a figure shows, as plain data: one facet a case, each with its curves, speed-ups and origin."""
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from lab.results.published import PUBLISHED
 
 _Key = TypeVar("_Key", bound=Hashable)
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
+_MAX_BARS = 12
 _PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
 _SETTING_TEXT = {"accumulate": "{} sums", "cache": "{} cache", "tile": "tile {}", "split_k": "K split {} ways"}
 
@@ -32,11 +35,14 @@ class Facet:
     y_title: str
     curves: dict[str, list[Point]]  # by label; the first is the baseline
     speedups: dict[str, list[Point]]
-    x_span: tuple[int, int] | None = None  # holds the axis still while points arrive
+    x_span: tuple[int, int] | None = None  # the part of a numeric axis on show
 
 
-def measured_facets(measurements: Sequence[Measurement], live: bool) -> list[Facet]:
-    """n is on the axis. Where there is one n and several types, the types are."""
+def measured_facets(measurements: Sequence[Measurement], live: bool, planned_n: Sequence[int] = ()) -> list[Facet]:
+    """n is on the axis. Where there is one n and several types, the types are.
+
+    `planned_n` holds the axis still while points arrive.
+    """
     one_n = len({m.problem["n"] for m in measurements}) == 1
     axis = "type" if one_n and len({m.problem["type"] for m in measurements}) > 1 else "n"
     facets = []
@@ -47,7 +53,7 @@ def measured_facets(measurements: Sequence[Measurement], live: bool) -> list[Fac
         groups = (
             [on_one_shape] if labels_suffice else _grouped(on_one_shape, lambda m: tuple(m.settings.values())).values()
         )
-        facets += [_facet(group, axis, live) for group in groups]
+        facets += [_facet(group, axis, live, planned_n) for group in groups]
     return facets
 
 
@@ -62,7 +68,6 @@ def published_facet(optimization: str) -> Facet:
         else 2 * frame["m"] * frame["n"] * frame["k"] / frame[f"{label}_us"] / 1e6
         for label in ("before", "after")
     }
-    # A few scattered values of n read better side by side than along an axis.
     xs = frame[axis].tolist() if whole_model else [str(x) for x in frame[axis]]
 
     def points(values: Iterable[float]) -> list[Point]:
@@ -95,16 +100,28 @@ def _x_title(axis: str) -> str:
     return "n (tokens)" if axis == "n" else "type"
 
 
-def _facet(group: list[Measurement], axis: str, live: bool) -> Facet:
+def _scattered(ns: Sequence[int]) -> bool:
+    """A few values with a wide gap read better side by side. A line across the gap would invent a slope."""
+    widest_gap = max((b - a for a, b in itertools.pairwise(ns)), default=math.inf)
+    return len(ns) <= _MAX_BARS and widest_gap > (ns[-1] - ns[0]) / 2
+
+
+def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[int]) -> Facet:
     if axis == "n":
         group = sorted(group, key=lambda m: m.problem["n"])
+    ns = sorted(planned_n or {m.problem["n"] for m in group})
+    along_a_line = axis == "n" and not _scattered(ns)
+
+    def x_of(measurement: Measurement) -> int | str:
+        return int(measurement.problem[axis]) if along_a_line else str(measurement.problem[axis])
+
     by_label = _grouped(group, lambda m: m.label)
     curves = {
-        label: [_point(x, runs) for x, runs in _grouped(_timed(by_label[label]), lambda m: m.problem[axis]).items()]
+        label: [_point(x, runs) for x, runs in _grouped(_timed(by_label[label]), x_of).items()]
         for label in labels_in_order(group)
     }
     speedups = {
-        label: [point for case in comparison.cases for point in _speedup(case, axis)]
+        label: [point for case in comparison.cases for point in _speedup(case, x_of(case.before[0]))]
         for label, comparison in against_first_label(group).items()
     }
     device, day = group[0].device_name, max(m.date for m in group)[:10]
@@ -113,7 +130,8 @@ def _facet(group: list[Measurement], axis: str, live: bool) -> Facet:
         origin += f"; {wrong} wrong and not timed"
     if any(m.drifted for m in group):
         origin += "; drifted"
-    return Facet(_title(group, axis), origin, _x_title(axis), "TFLOPS", curves, speedups)
+    span = (ns[0], ns[-1]) if along_a_line else None
+    return Facet(_title(group, axis), origin, _x_title(axis), "TFLOPS", curves, speedups, span)
 
 
 def _timed(measurements: list[Measurement]) -> list[Measurement]:
@@ -138,6 +156,6 @@ def _point(x: int | str, runs: list[Measurement]) -> Point:
     return Point(x, tflops, low, high, (f"{time_us.value:,.1f} µs on {first.plan['path']}", *first.explanation()))
 
 
-def _speedup(case: Case, axis: str) -> list[Point]:
+def _speedup(case: Case, x: int | str) -> list[Point]:
     details = (case.verdict or case.caution or "",)
-    return [Point(case.before[0].problem[axis], *case.speedup, details)] if case.speedup else []
+    return [Point(x, *case.speedup, details)] if case.speedup else []

@@ -81,7 +81,7 @@ class _Canvas:
             self._series(label, points, {"xaxis": f"x{x}", "yaxis": f"y{upper}"}, facet.y_title, bars, as_bars=bars)
         self._boundaries(facet, f"x{x}", f"y{upper}", labelled=True)
         if facet.speedups:
-            self.axes[f"yaxis{lower}"] = _axis("speed-up", (edges[3], edges[2]), f"x{x}") | {"ticksuffix": "×"}
+            self.axes[f"yaxis{lower}"] = _axis("speed-up", (edges[3], edges[2]), f"x{x}") | _speedup_range(facet)
             unit = f"× over {next(iter(facet.curves))}"
             for label, points in facet.speedups.items():
                 self._series(label, points, {"xaxis": f"x{x}", "yaxis": f"y{lower}"}, unit, bars, as_bars=False)
@@ -118,7 +118,7 @@ class _Canvas:
             self.traces.append(trace | style | {"type": "scatter", "marker": marker | {"color": colour}})
 
     def _boundaries(self, facet: Facet, x_axis: str, y_axis: str, labelled: bool) -> None:
-        low, high = _span(facet)
+        low, high = facet.x_span or (0, 0)
         for n in (n for n in BOUNDARIES if low <= n <= high):
             self._line(x_axis, (n, n), f"{y_axis} domain", (0, 1), "dot")
             if labelled:
@@ -157,20 +157,22 @@ def _colours(facets: Sequence[Facet]) -> dict[str, str]:
 
 
 def _has_categories(facet: Facet) -> bool:
-    return any(isinstance(point.x, str) for points in facet.curves.values() for point in points)
-
-
-def _span(facet: Facet) -> tuple[int, int]:
-    xs = [point.x for points in facet.curves.values() for point in points if isinstance(point.x, int)]
-    return facet.x_span or (min(xs, default=0), max(xs, default=0))
+    return facet.x_span is None
 
 
 def _x_range(facet: Facet) -> dict[str, Any]:
-    if _has_categories(facet):
+    if facet.x_span is None:
         return {"type": "category", "showgrid": False}
-    low, high = _span(facet)
+    low, high = facet.x_span
     margin = max((high - low) * 0.03, 0.6)
     return {"range": [low - margin, high + margin], "showgrid": False} | ({"dtick": 1} if high - low < 10 else {})
+
+
+def _speedup_range(facet: Facet) -> dict[str, Any]:
+    """Never so magnified that a difference of 1% fills the panel."""
+    ends = [1, 1.1, *(end for points in facet.speedups.values() for point in points for end in (point.low, point.high))]
+    margin = (max(ends) - min(ends)) * 0.15
+    return {"range": [min(ends) - margin, max(ends) + margin], "ticksuffix": "×"}
 
 
 def _axis(title: str, domain: tuple[float, float], anchor: str) -> dict[str, Any]:

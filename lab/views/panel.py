@@ -1,6 +1,5 @@
 """The cliffs panel: controls, Run and Cancel, and a plot that grows as the points arrive."""
 
-import dataclasses
 import threading
 import time
 from collections.abc import Sequence
@@ -37,7 +36,7 @@ class _Cancelled(Exception):
 class CliffPanel(widgets.VBox):
     def __init__(self) -> None:
         self.measurements: list[Measurement] = []
-        self._n_span: tuple[int, int] | None = None
+        self._planned_n: list[int] = []
         self._beside: list[Facet] = []
         self._thread: threading.Thread | None = None
         self._running = False
@@ -48,7 +47,7 @@ class CliffPanel(widgets.VBox):
         self.cancel_button = widgets.Button(description="Cancel", disabled=True, layout={"width": "90px"})
         self.bar = widgets.FloatProgress(max=1, layout={"width": "200px"})
         self.status, self.problem, self.outcome = widgets.HTML(), widgets.HTML(), widgets.HTML()
-        self.recorded = _chooser("recorded", {f"{file.parent.name}: {file.stem}": file for file in recorded_files()})
+        self.recorded = _chooser("recorded", {f"{file.stem} ({file.parent.name})": file for file in recorded_files()})
         self.published = _chooser("published", {f"{name} (PR {p.pull_request})": name for name, p in PUBLISHED.items()})
         self.plot = PlotWidget()
         self.controls: Controls | None = None
@@ -78,8 +77,7 @@ class CliffPanel(widgets.VBox):
             raise
 
     def redraw(self) -> None:
-        live = measured_facets(list(self.measurements), live=True)
-        facets = [dataclasses.replace(facet, x_span=self._n_span) for facet in live] + self._beside
+        facets = measured_facets(list(self.measurements), live=True, planned_n=self._planned_n) + self._beside
         self.plot.show(draw(facets) if facets else None)
 
     def _open_device(self) -> list[widgets.Widget]:
@@ -129,7 +127,7 @@ class CliffPanel(widgets.VBox):
 
     def begin_curves(self, request: Request) -> None:
         """The last run stays on show until the next has a point to replace it with."""
-        self.measurements, self._n_span = [], (request.problems[0].n, request.problems[-1].n)
+        self.measurements, self._planned_n = [], [problem.n for problem in request.problems]
 
 
 class _PanelProgress(Progress):

@@ -21,6 +21,6 @@ WEIGHT decode(Block block, uint i) {
     const uint word = codebook[uint(block.entries[quad]) | high << 8];
     const uint8_t signs = block.signs[pair / 4] >> (2 * (pair % 4));
     const float scale = float(block.scale) * float(1 + 2 * group_scale);
-    return WEIGHT(scale * signed_pair_8_bit(unpack8(word >> (16 * (pair % 2))).xy, signs)[i % 2]);
+    return WEIGHT(scale * signed_pair_8_bit(LOW_BYTES(word >> (16 * (pair % 2))), signs)[i % 2]);
 }
 #endif

@@ -21,6 +21,6 @@ WEIGHT decode(Block block, uint i) {
     const uint8_t signs = uint8_t(with_parity(bitfieldExtract(tail, int(7 * (pair / 4 % 4)), 7)) >> (2 * (pair % 4)));
     const uint word = codebook[uint(block.entries[pair / 2])];
     const float scale = float(block.scale) * 0.5 * (0.5 + float(tail >> 28));
-    return WEIGHT(scale * signed_pair_8_bit(unpack8(word >> (16 * (pair % 2))).xy, signs)[i % 2]);
+    return WEIGHT(scale * signed_pair_8_bit(LOW_BYTES(word >> (16 * (pair % 2))), signs)[i % 2]);
 }
 #endif
