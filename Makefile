@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: lab test lint record
+.PHONY: lab test lint record figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -18,6 +18,10 @@ lint: $(INSTALLED)
 
 record: $(INSTALLED)
 	$(BIN)/python -m benchmarks.record $(ARGS)
+
+figures: $(INSTALLED)
+	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.picture
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -20,8 +20,8 @@ FEATURES = (
 )
 
 _TILES = (Tile(128, 256, 64), Tile(128, 128, 64), Tile(64, 64, 64))
-# 64×128, as upstream had for K-quants when it made these changes. With 128 rows, decoding A so outweighs
-# the rest that a narrow tile saves nothing on an H100.
+# 64×128, as upstream had for K-quants when it made these changes. With 128 rows, a narrow tile saves
+# nothing on an H100.
 _K_QUANT_TILES = (Tile(64, 128, 128), Tile(64, 64, 64), Tile(32, 32, 128))
 # Past three columns of those, decoding A half as often gains more than a wider last column wastes.
 _WIDE_ABOVE_N = 384

@@ -1,0 +1,108 @@
+"""The tables of docs/measurements.md, each with its target, made from a recording. Needs no GPU."""
+
+import json
+import re
+import statistics
+from pathlib import Path
+
+import pandas as pd
+
+import lab
+from benchmarks.record import HOST_FILE
+from lab.files import DATA
+from lab.views.tables import format_frame
+
+RECORDING = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
+DOCS = Path(__file__).parent.parent / "docs"
+_SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
+
+
+def with_tables(page: str, folder: Path = RECORDING) -> str:
+    """The page, with the table under each `<!-- table: name -->` line made afresh."""
+    tables = {
+        "cliffs": _cliffs(folder),
+        "pad-n": _gain(folder / "steps.jsonl", "n", "before", "before+pad_n", {127: 1.1, 129: 1.1, 255: 1.1}),
+        "narrow-tiles": _gain(folder / "steps.jsonl", "n", "before+pad_n", "after", {129: 1.06, 257: 1.06}),
+        "pair-decode": _pair_decode(folder / "pair-decode.jsonl"),
+        "pair-decode-128x128": _pair_decode(folder / "pair-decode-128x128.jsonl"),
+        "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads", {}),
+        "ggml": _against_ggml(folder),
+        "method": _method(folder),
+    }
+    return _SLOT.sub(lambda slot: f"<!-- table: {slot[1]} -->\n{format_frame(tables[slot[1]], 'markdown')}\n", page)
+
+
+def _target(text: str, met: bool) -> str:
+    return f"{text}, {'met' if met else 'missed'}"
+
+
+def _cliffs(folder: Path) -> pd.DataFrame:
+    rows = []
+    for name in ("cliffs", "cliffs-coopmat", "cliffs-scalar"):
+        frame = lab.read(folder / f"{name}.jsonl").to_frame()
+        us = frame.pivot_table(index="n", columns="label", values="time_us")
+        for side in ("before", "after"):
+            row = {"path": frame["path"][0], "variant": side}
+            for n in (128, 256):
+                at, beyond = us[side][n], us[side][n + 1]
+                row[f"µs at n = {n} → {n + 1}"] = f"{at:.0f} → {beyond:.0f} ({beyond / at - 1:+.0%})"
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _gain(
+    file: Path, axis: str, without: str, with_it: str, targets: dict[int, float] | dict[str, float]
+) -> pd.DataFrame:
+    results = lab.read(file)
+    frame = lab.compare(results.select(label=without), results.select(label=with_it)).to_frame()
+    least = frame[axis].map(targets)
+    judged = [
+        _target(f"{low:.2f}×", gain >= low) if low > 0 else ""
+        for gain, low in zip(frame["speedup"], least, strict=True)
+    ]
+    return (
+        frame[[axis, "before_us", "after_us", "speedup", "verdict"]]
+        .assign(target=judged)
+        .rename(columns={"before_us": "µs without", "after_us": "µs with"})
+    )
+
+
+def _pair_decode(file: Path) -> pd.DataFrame:
+    targets = dict.fromkeys(("iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"), 1.5)
+    return _gain(file, "type", "before", "before+pair_decode", targets)
+
+
+def _against_ggml(folder: Path) -> pd.DataFrame:
+    ggml_us = json.loads((folder / HOST_FILE).read_text()).get("ggml_us")
+    if not ggml_us:
+        return pd.DataFrame({"ggml": ["not timed: the recording was made without --peer"]})
+    ours = lab.read(folder / "f16-sums.jsonl").to_frame()
+    rows = [
+        {"type": type, "ggml µs": ggml_us[type], "lab µs": us, "speedup": ggml_us[type] / us}
+        for type, us in zip(ours["type"], ours["time_us"], strict=True)
+    ]
+    mean = statistics.geometric_mean(row["speedup"] for row in rows)
+    return pd.DataFrame([*rows, {"type": "geometric mean", "speedup": mean, "target": _target("0.90×", mean >= 0.9)}])
+
+
+def _method(folder: Path) -> pd.DataFrame:
+    host = json.loads((folder / HOST_FILE).read_text())
+    busy, idle = lab.read(folder / "idle.jsonl").to_frame()["time_us"]
+    rows = [
+        (
+            "A point on a busy card, and after 15 s idle",
+            f"{busy:.1f} and {idle:.1f} µs",
+            _target("within 3%", abs(idle / busy - 1) <= 0.03),
+        ),
+        (
+            f"A before/after sweep of {host['sweep_points']} points, pipelines built",
+            f"{host['sweep_s']} s",
+            _target("under 30 s", host["sweep_s"] < 30),
+        ),
+    ]
+    return pd.DataFrame(rows, columns=["check", "measured", "target"])
+
+
+if __name__ == "__main__":
+    file = DOCS / "measurements.md"
+    file.write_text(with_tables(file.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,59 @@
+import pytest
+from support import edited
+
+import lab
+from lab.cli import main
+from lab.results.published import PUBLISHED
+from lab.results.store import recorded_files
+from lab.views.facets import measured_facets, published_facet
+
+
+def open_report(tab, folder, *files):
+    assert main(["report", *map(str, files), "--out", str(folder / "report.html")]) == 0
+    tab.page.goto((folder / "report.html").as_uri())
+    tab.page.locator(".js-plotly-plot .point").last.wait_for()
+    return tab.page
+
+
+def test_the_recordings_draw_with_no_outside_request(tab, tmp_path):
+    files = recorded_files()
+    plots = open_report(tab, tmp_path, *files).locator(".js-plotly-plot").all()
+    assert sorted(plot.locator(".subplot.xy .point").count() for plot in plots) == sorted(
+        len(lab.read(f)) for f in files
+    )
+    assert all("recorded on NVIDIA H100" in plot.text_content() for plot in plots)
+    assert tab.page.locator("[data-title*='Share']").count() == 0
+    assert (tab.outside_requests, tab.errors) == ([], [])
+
+
+def test_with_no_file_it_measures_a_short_sweep(tab, tmp_path):
+    page = open_report(tab, tmp_path)
+    assert page.locator(".legendtext").all_text_contents() == ["before", "after"]
+    assert {"128", "256"} <= set(page.locator(".annotation").all_text_contents())
+
+
+def test_labels_stay_text(tab, tmp_path, results):
+    label = "</script><img src=x onerror='window.hit=1'><b>$x$"
+    lab.Results([edited(results, label=label)]).save(tmp_path / "<i>odd.jsonl")
+    page = open_report(tab, tmp_path, tmp_path / "<i>odd.jsonl")
+    assert page.locator(".legendtext").text_content() == page.locator("td").first.text_content() == label
+    assert page.locator("h2").first.text_content() == "<i>odd.jsonl"
+    assert page.evaluate("window.hit") is None
+
+
+def test_a_curve_holds_the_frames_figures_within_its_band(results):
+    (facet,) = measured_facets(results._measurements, live=True)
+    assert [point.y for point in facet.curves["after"]] == list(results.select(label="after").to_frame().tflops)
+    assert [point.y for point in facet.speedups["after"]] == list(lab.compare(results).to_frame().speedup)
+    assert all(point.low <= point.y <= point.high for points in facet.curves.values() for point in points)
+
+
+@pytest.mark.parametrize(("planned_n", "span"), [(range(120, 137), (120, 136)), ([1, 128, 129], None)])
+def test_no_line_crosses_a_wide_gap_in_n(results, planned_n, span):
+    assert measured_facets(results._measurements, True, planned_n)[0].x_span == span
+
+
+def test_published_figures_are_labelled_as_such():
+    assert all(published_facet(name).origin.startswith("published in llama.cpp PR") for name in PUBLISHED)
+    iq2_xxs = published_facet("pair_decode").speedups["after"][1]
+    assert (iq2_xxs.x, iq2_xxs.y) == ("iq2_xxs", pytest.approx(3629.79 / 1585.54))
