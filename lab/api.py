@@ -14,14 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from lab import gpu
 from lab.bench.multiply import multiply
 from lab.bench.progress import ProgressBar
-from lab.bench.request import make_request, make_variant
+from lab.bench.request import make_request, make_variant, parse_tiles
 from lab.bench.sweep import run_sweep
 from lab.errors import InputError, LabWarning, one_of
 from lab.files import as_path
 from lab.kernels.planner import available_paths
 from lab.quants.weights import Weights
 from lab.results.compare import Comparison, compare_labels, compare_sides
-from lab.results.measurement import COLUMNS, Measurement, drift_notice, to_frame
+from lab.results.measurement import COLUMNS, Measurement, drift_notice, tile_text, to_frame
 from lab.results.store import ResultsLog, read_measurements, save_measurements
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _File = str | os.PathLike[str]
 _Names = str | Iterable[str]
 _Sizes = int | str | Iterable[int]
+_PRINTED_COLUMNS = ["label", "type", "m", "n", "k", "path", "time_us", "tflops"]
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,11 @@ class Results:
         keep = np.ones(len(frame), bool)
         for name, wanted in columns.items():
             column = frame[one_of("column", name, COLUMNS)]
-            matches = column.isin(
-                list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-            )
+            if column.name == "tile":
+                matches = column.isin([tile_text(tile) for tile in parse_tiles(wanted) if tile])
+            else:
+                several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+                matches = column.isin(list(wanted) if several else [wanted])
             if not (keep & matches).any():
                 present = ", ".join(map(str, column[keep].drop_duplicates().head(12)))
                 raise InputError(f"no row has {name}={wanted!r}; there is {present or 'nothing'}")
@@ -80,7 +83,7 @@ class Results:
         return len(self._measurements)
 
     def __repr__(self) -> str:
-        return repr(self.to_frame().dropna(axis="columns", how="all"))
+        return self.to_frame()[_PRINTED_COLUMNS].to_string(index=False, max_rows=20)
 
     def _repr_html_(self) -> str:
         return self.to_frame().dropna(axis="columns", how="all").to_html(index=False, max_rows=20, na_rep="")
@@ -111,6 +114,8 @@ class Panel:
 
     def run(self) -> Results:
         """Presses Run and waits."""
+        if self._widget.refusal:
+            raise InputError(self._widget.refusal)
         self._widget.start()
         self._widget.wait()
         return self.results

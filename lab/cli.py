@@ -21,7 +21,8 @@ from lab.files import as_path
 from lab.kernels.planner import PATHS, available_paths, path_name, why_unavailable
 from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors
-from lab.results.measurement import drift_notice
+from lab.results.compare import labels_in_order, speedups_frame
+from lab.results.measurement import drift_notice, told_apart
 from lab.results.store import read_measurements
 from lab.version import __version__
 from lab.views.tables import FORMATS, format_frame
@@ -90,9 +91,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--n", required=True, help="tokens. Like m and k it takes lists and ranges: 1-16,32-256:32,257")
     add("--path", default="auto", help=f"with commas, from: auto, {', '.join(PATHS)} (%(default)s)")
     add("--variant", help="with commas: before, after, or steps such as before+pad_n and after-narrow_tiles")
-    add("--accumulate", default="f32", help="f32, f16 or both (%(default)s)")
-    add("--cache", default="warm", help="warm, cold or both (%(default)s)")
-    add("--tile", help="such as 128x128x64 (the planner's choice)")
+    add("--accumulate", default="f32", help="with commas, from: f32, f16 (%(default)s)")
+    add("--cache", default="warm", help="with commas, from: warm, cold (%(default)s)")
+    add("--tile", help="with commas, such as 128x128x64 (the planner's choice)")
     add("--out", metavar="FILE", help="a results file, written as each point finishes")
     add("--resume", action="store_true", help="go on with that file")
     add("--overwrite", action="store_true", help="replace that file")
@@ -183,12 +184,20 @@ def _show(options: argparse.Namespace) -> None:
         _say(f"warning: {notice}")
 
 
-def _compare(options: argparse.Namespace) -> None:
-    """Compare two results files, or the two labels of one."""
-    comparison = api.compare(api.read(options.before), None if options.after is None else api.read(options.after))
-    print(format_frame(comparison.to_frame(), options.format))
-    if comparison.unmatched:
-        _say(f"{len(comparison.unmatched)} measurements have no counterpart on the other side, and are left out")
+def _compare(options: argparse.Namespace) -> int:
+    """Compare two results files, or each label of one with its first."""
+    sides = [read_measurements(as_path(file)) for file in (options.before, options.after) if file is not None]
+    if len(sides) == 1 and len(labels_in_order(told_apart(sides[0]))) > 2:
+        frame, unmatched = speedups_frame(sides[0]), 0
+        if frame.empty:
+            raise InputError(f"no label in {options.before} has a case in common with the first; compare two files")
+    else:
+        comparison = api.compare(*map(api.Results, sides))
+        frame, unmatched = comparison.to_frame(), len(comparison.unmatched)
+    print(format_frame(frame, options.format))
+    if unmatched:
+        _say(f"{unmatched} measurements have no counterpart on the other side, and are left out")
+    return _WRONG_RESULT if frame["speedup"].isna().any() else 0
 
 
 def _report(options: argparse.Namespace) -> None:

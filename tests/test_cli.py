@@ -6,6 +6,7 @@ from support import edited, run_command
 
 import lab
 from lab.cli import main
+from lab.results.store import recorded_files
 
 RUN = ["run", "--type", "q4_K", "--m", "32", "--k", "256", "--n", "1"]
 
@@ -116,3 +117,16 @@ def test_a_wrong_result_has_its_own_exit_status(command, broken_scalar_path, arg
     status, _, err = command(*arguments, "--path", "scalar")
     assert status == 1
     assert "NMSE" in err
+
+
+def test_three_labels_are_each_compared_with_the_first(command):
+    steps = next(file for file in recorded_files() if file.stem == "steps")
+    compared = rows(command("compare", steps, "--format", "csv")[1])
+    assert [(row["before"], row["after"]) for row in compared] == [("before", "before+pad_n")] * 6 + [
+        ("before", "after")
+    ] * 6
+
+
+def test_comparing_with_a_wrong_result_fails(command, results, tmp_path):
+    lab.Results([edited(results), edited(results, label="after", samples_us=[], error="NaN")]).save(tmp_path / "run")
+    assert command("compare", tmp_path / "run")[0] == 1

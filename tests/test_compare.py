@@ -61,3 +61,10 @@ def test_nothing_to_compare(results):
         lab.compare(results.select(label="after"))
     with pytest.raises(lab.InputError, match="no case in common"):
         lab.compare(results.select(n=128), results.select(n=129))
+
+
+def test_the_note_tells_what_the_labels_do_not(results):
+    on_scalar = side(results, 100, variant=results._measurements[0].variant | {"path": "scalar"}, pipelines=[])
+    later = side(results, 100, run="another", drifted=True)
+    notes = [lab.compare(side(results, 100), other).to_frame().note[0] for other in (on_scalar, later)]
+    assert notes == ["path auto → scalar", "one kernel on both sides; separate runs, with drift"]

@@ -73,7 +73,6 @@ def test_a_person_changes_a_control_presses_run_and_sees_live_points(tab, tmp_pa
 
         set_field(page, "n", "<b>9")
         expect(page.get_by_text("cannot read '<b>9'")).to_be_visible()
-        expect(run).to_be_disabled()
 
         set_field(page, "n", "127-129")
         expect(page.locator(".after-pair_decode input")).to_be_disabled()

@@ -35,6 +35,7 @@ def test_every_cell_runs_and_the_default_sweep_has_both_cliffs(tmp_path):
     [
         ("q4_K", "scalar", "129", {"tile_by_n", "pad_n", "narrow_tiles"}),
         ("iq2_s", "scalar", "128", {"pair_decode"}),
+        ("iq2_s", "scalar", "100-900", {"pair_decode", "tile_by_n", "pad_n", "narrow_tiles"}),
         ("f32", "matvec", "1-8", {"paired_loads"}),
     ],
 )
@@ -85,3 +86,11 @@ def test_a_run_waits_for_the_device_and_can_be_cancelled_there(panel):
         panel._widget.wait()
     assert "Cancelled" in panel._widget.status.value
     assert len(panel.results) == 0
+
+
+def test_bad_settings_are_named_and_nothing_runs(panel):
+    panel._widget.controls.fields["k"].value = 300
+    panel._widget.run_button.click()
+    assert panel._widget._thread is None
+    with pytest.raises(lab.InputError, match="try k=512"):
+        panel.run()

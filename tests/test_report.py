@@ -57,3 +57,10 @@ def test_published_figures_are_labelled_as_such():
     assert all(published_facet(name).origin.startswith("published in llama.cpp PR") for name in PUBLISHED)
     iq2_xxs = published_facet("pair_decode").speedups["after"][1]
     assert (iq2_xxs.x, iq2_xxs.y) == ("iq2_xxs", pytest.approx(3629.79 / 1585.54))
+
+
+def test_two_files_of_one_curve_each_are_the_sides_of_one_comparison(tab, tmp_path, results):
+    for name in ("old", "new"):
+        results.select(label="after").save(tmp_path / name)
+    page = open_report(tab, tmp_path, tmp_path / "old", tmp_path / "new")
+    assert page.locator(".legendtext").all_text_contents() == ["old", "new"]

@@ -142,3 +142,20 @@ def test_ways_to_write_one_tile(tile):
 def test_bad_arguments(arguments, cause):
     with pytest.raises(lab.InputError, match=cause):
         lab.sweep(**SMALL | {"n": 9} | arguments)
+
+
+def test_a_sweep_is_not_resumed_with_an_edited_shader(tmp_path, request):
+    arguments = SMALL | {"n": 4, "path": "scalar", "out": tmp_path / "run.jsonl"}
+    lab.sweep(**arguments)
+    request.getfixturevalue("broken_scalar_path")
+    with pytest.raises(lab.FileError, match="has changed since it was measured"):
+        lab.sweep(**arguments, resume=True)
+    assert len(lab.read(arguments["out"])) == 1
+
+
+def test_two_tiles_under_one_label_can_be_selected_compared_and_plotted():
+    results = lab.sweep(**SMALL, n=9, path="scalar", tile=["32x32x16", "32x128x16"])
+    assert len(results.select(tile="32x32x16")) == len(results.select(tile=(32, 32, 16))) == 1
+    row = lab.compare(results).to_frame().iloc[0]
+    assert (row.before, row.after) == ("tile 32×32×16", "tile 32×128×16")
+    assert {trace.name for trace in results.plot().data} == {row.before, row.after}

@@ -74,3 +74,7 @@ def test_a_card_that_heats_up_is_flagged(card, timer, later_us, drifted):
     card.dispatch_us = later_us
     watch.look(timer)
     assert (watch.drift, watch.drifted) == (pytest.approx(later_us / 150 - 1, abs=1e-3), drifted)
+
+
+def test_variants_of_similar_speed_repeat_equally_often():
+    assert timing._evened([20, 13, 2, 256]) == [13, 13, 2, 256]

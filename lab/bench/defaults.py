@@ -1,10 +1,14 @@
 """A cliff sweep sized for the device at hand."""
 
+import functools
+import itertools
 from typing import Any
 
+from lab import gpu
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.bench.reference import random_activations
 from lab.errors import UnsupportedError
+from lab.gpu.facts import DeviceFacts
 from lab.gpu.work import Step, Timestamp
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.planner import make_plan
@@ -23,12 +27,13 @@ _MAX_PROBE_US = 20_000  # a sweep is about 1,200 such operations
 
 def default_sweep(n: str = N) -> dict[str, Any]:
     """Arguments for a before/after sweep that takes well under a minute."""
-    m, k = SHAPES[0]
-    for shape in SHAPES[1:]:
-        if not _quick_enough(*shape):
-            break
-        m, k = shape
+    m, k = _largest_quick_shape(gpu.default_facts())
     return {"type": TYPE, "m": m, "k": k, "n": n, "variant": ["before", "after"]}
+
+
+@functools.cache  # for each device, so that a second panel starts as the first did
+def _largest_quick_shape(facts: DeviceFacts) -> tuple[int, int]:
+    return [SHAPES[0], *itertools.takewhile(lambda shape: _quick_enough(*shape), SHAPES[1:])][-1]
 
 
 def _quick_enough(m: int, k: int) -> bool:

@@ -40,7 +40,7 @@ def make_request(
 ) -> Request:
     """Each argument is one value or several."""
     types, sizes = _several("type", type), [_sizes(name, value) for name, value in (("m", m), ("k", k), ("n", n))]
-    ways = [_several("path", path), _several("variant", variant), _several("accumulate", accumulate), _tiles(tile)]
+    ways = [_several("path", path), _several("variant", variant), _several("accumulate", accumulate), parse_tiles(tile)]
     caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
     count = 1
     for values in (types, *sizes, *ways, caches):
@@ -92,10 +92,10 @@ def _sizes(what: str, value: Any) -> list[int]:
     return sorted({whole_number(what, size) for size in _several(what, value)})
 
 
-def _tiles(value: Any) -> list[Any]:
+def parse_tiles(value: Any) -> list[Tile | None]:
     values = _several("tile", value)
     is_one_tile = all(item is not None and not isinstance(item, Iterable) for item in values)
-    return [value] if is_one_tile else values
+    return [None if one is None else _tile(one) for one in ([value] if is_one_tile else values)]
 
 
 def _tile(value: Any) -> Tile:

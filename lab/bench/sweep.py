@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 import itertools
 import json
 import random
@@ -16,8 +17,9 @@ from lab.bench.progress import Progress, sole_use_of_device
 from lab.bench.reference import Judgement, Reference, random_activations
 from lab.bench.request import Request
 from lab.bench.timing import Timer, Timing
-from lab.errors import UnsupportedError
+from lab.errors import FileError, UnsupportedError
 from lab.gpu.facts import DeviceFacts
+from lab.gpu.work import Kernel
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.plan import Plan, divide_up
 from lab.kernels.planner import acting_optimizations, make_plan
@@ -52,6 +54,7 @@ def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = Non
         for cache, problem, variant in itertools.product(request.caches, request.problems, request.variants)
     }
     found = {_key(earlier.label, earlier.as_data()): earlier for earlier in (log.earlier if log else [])}
+    _require_same_kernels({case: found[key] for case, key in wanted.items() if key in found}, facts)
     points = []
     for cache, problem in itertools.product(request.caches, request.problems):
         missing = [variant for variant in request.variants if wanted[problem, cache, variant] not in found]
@@ -69,6 +72,17 @@ def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = Non
             progress.measured(measurements)
             progress.stage("Measuring", done, len(points))
     return [found[key] for key in wanted.values()]
+
+
+def _require_same_kernels(earlier: dict[tuple[Problem, str, Variant], Measurement], facts: DeviceFacts) -> None:
+    digest = functools.cache(Kernel.digest)
+    for (problem, _, variant), measurement in earlier.items():
+        now = [digest(kernel) for kernel in make_plan(problem, variant, facts).kernels]
+        if now != [pipeline["hash"] for pipeline in measurement.pipelines]:
+            raise FileError(
+                f"cannot resume: the kernel for {problem} has changed since it was measured, in its shader, tile "
+                "or compiler; name another file, or replace this one (--overwrite)"
+            )
 
 
 def _measure(device: "Device", points: Sequence[_Point], progress: Progress) -> Iterator[list[Measurement]]:

@@ -22,6 +22,7 @@ _STILL_SPEEDING_UP = 0.97
 
 _SAMPLE_US = 2000  # long enough to hide a submission's start, far too short for any watchdog
 _MAX_REPEATS = 256
+_CLOSE_RATIO = 4
 _PROFILED_REPEATS = 8
 _TIGHT_ENOUGH = 0.005  # the interval's width over the median
 _BUDGET_S = 0.1  # for each plan, once it has the least number of samples
@@ -45,7 +46,8 @@ class Timer:
     def time(self, plans: Sequence[Plan]) -> list[Timing]:
         self._wake(plans[0])
         profiles = [self._profile(plan) for plan in plans]
-        timings = [Timing([], _repeats_for(sum(pass_us.values())), pass_us) for pass_us in profiles]
+        repeats = _evened([_repeats_for(sum(pass_us.values())) for pass_us in profiles])
+        timings = [Timing([], count, pass_us) for count, pass_us in zip(repeats, profiles, strict=True)]
         turns = list(zip(plans, timings, strict=True))
         budget_s = _SOFTWARE_BUDGET_S if self._device.facts.software else _BUDGET_S
         deadline = time.monotonic() + budget_s * len(plans)
@@ -100,6 +102,11 @@ class Timer:
 
 def _repeats_for(operation_us: float) -> int:
     return min(math.ceil(_SAMPLE_US / max(operation_us, 1)), _MAX_REPEATS)
+
+
+def _evened(repeats: list[int]) -> list[int]:
+    """A sample's fixed cost is spread over its repeats, so unequal counts would bias a close comparison."""
+    return [min(other for other in repeats if other * _CLOSE_RATIO >= count) for count in repeats]
 
 
 def _rounded(us: float) -> float:

@@ -1,6 +1,5 @@
 """Builds compute pipelines in threads, through a pipeline cache on disk."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -29,7 +28,7 @@ _STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStati
 @dataclass(frozen=True)
 class Pipeline:
     handle: Any
-    hash: str  # of the SPIR-V and its specialization
+    hash: str
     statistics: dict[str, float]  # under the driver's own names; empty where it gives none
 
 
@@ -86,8 +85,7 @@ class Pipelines:
                 handle = self._link(module, kernel)
             finally:
                 vk.vkDestroyShaderModule(self._device, module, None)
-            digest = hashlib.sha256(spirv + repr((kernel.constants, kernel.subgroup_size)).encode()).hexdigest()
-            self._built[kernel] = Pipeline(handle, digest[:16], self._statistics(handle))
+            self._built[kernel] = Pipeline(handle, kernel.digest(), self._statistics(handle))
 
     def _link(self, module: Any, kernel: Kernel) -> Any:
         values = ffi.new("uint32_t[]", [value for _, value in kernel.constants])

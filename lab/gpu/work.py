@@ -1,8 +1,9 @@
 """Work for a device, as plain data."""
 
+import hashlib
 from dataclasses import dataclass
 
-from lab.gpu.compiler import Shader
+from lab.gpu.compiler import Shader, compile_shader
 
 PUSH_CONSTANT_BYTES = 128  # the most that every device allows
 
@@ -14,6 +15,11 @@ class Kernel:
     shader: Shader
     constants: tuple[tuple[str, int], ...] = ()  # specialization constants, in the order of their ids
     subgroup_size: int | None = None  # asks for full subgroups of exactly this size
+
+    def digest(self) -> str:
+        """Of the SPIR-V and its specialization."""
+        specialization = repr((self.constants, self.subgroup_size)).encode()
+        return hashlib.sha256(compile_shader(self.shader) + specialization).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

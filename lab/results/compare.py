@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lab.errors import InputError
-from lab.results.measurement import Measurement, pooled_samples, pooled_time_us
+from lab.results.measurement import Measurement, pooled_samples, pooled_time_us, told_apart
 from lab.results.statistics import Estimate, paired_speedup, unpaired_speedup, verdict
 
 
@@ -22,6 +22,22 @@ class Case:
     speedup: Estimate | None
     verdict: str | None
     caution: str | None
+
+    @property
+    def note(self) -> str | None:
+        """What the labels do not tell."""
+        first, second = _identity(self.before[0]), _identity(self.after[0])
+        notes = [
+            f"{name} {first[name] or 'auto'} → {second[name] or 'auto'}"
+            for name in first
+            if name != "label" and first[name] != second[name]
+        ]
+        both = self.before + self.after
+        if all((m.plan, m.pipelines) == (both[0].plan, both[0].pipelines) for m in both):
+            notes.append("one kernel on both sides")
+        if len({m.run for m in both}) > 1:
+            notes.append("separate runs" + ", with drift" * any(m.drifted for m in both))
+        return "; ".join(notes) or None
 
 
 class Comparison:
@@ -76,17 +92,20 @@ class Comparison:
             "high": high,
             "verdict": case.verdict,
             "caution": case.caution,
+            "note": case.note,
         }
 
 
 def compare_sides(before: Sequence[Measurement], after: Sequence[Measurement]) -> Comparison:
     comparison = Comparison(before, after)
     if not comparison.cases:
-        raise InputError("the two sides have no case in common; measure the same type, m, n and k on both")
+        same = ", ".join(["type, m, n, k", *comparison._varying])
+        raise InputError(f"the two sides have no case in common; they must match in {same}")
     return comparison
 
 
 def compare_labels(measurements: Sequence[Measurement]) -> Comparison:
+    measurements = told_apart(measurements)
     labels = labels_in_order(measurements)
     if len(labels) != 2:
         raise InputError(
@@ -102,6 +121,12 @@ def against_first_label(measurements: Sequence[Measurement]) -> dict[str, Compar
     first, *others = labels_in_order(measurements)
     baseline = [m for m in measurements if m.label == first]
     return {label: Comparison(baseline, [m for m in measurements if m.label == label]) for label in others}
+
+
+def speedups_frame(measurements: Sequence[Measurement]) -> pd.DataFrame:
+    """Each later label against the first, as one table. Empty where nothing can be compared."""
+    frames = [one.to_frame() for one in against_first_label(told_apart(measurements)).values() if one.cases]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def labels_in_order(measurements: Iterable[Measurement]) -> list[str]:

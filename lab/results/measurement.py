@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,13 @@ _COLUMNS = {
     "error": "str",
 }
 COLUMNS = tuple(_COLUMNS)
+SETTING_TEXT = {
+    "path": "{}",
+    "accumulate": "{} sums",
+    "cache": "{} cache",
+    "tile": "tile {}",
+    "split_k": "K split {} ways",
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ class Measurement:
             "path": self.variant["path"],
             "accumulate": self.variant["accumulate"],
             "cache": self.method["cache"],
-            "tile": tile and _tile_text(tile),
+            "tile": tile and tile_text(tile),
             "split_k": self.variant["split_k"],
         }
 
@@ -87,7 +94,7 @@ class Measurement:
             "nmse": self.nmse,
             "accumulate": self.plan["accumulate"],
             "cache": self.method["cache"],
-            "tile": tiling and _tile_text(tiling["tile"]),
+            "tile": tiling and tile_text(tiling["tile"]),
             "drifted": self.drifted,
             "error": self.error,
         }
@@ -97,7 +104,7 @@ class Measurement:
         lines = [f"switches that acted: {', '.join(self.variant['acting']) or 'none'}"]
         if tiling := self.plan["tiling"]:
             counts = ", ".join(f"{tiling[kind]} {kind}" for kind in ("full", "narrow", "clamped") if tiling[kind])
-            lines.insert(0, f"{_tile_text(tiling['tile'])} tiles: {counts}; {tiling['wasted_columns']} columns wasted")
+            lines.insert(0, f"{tile_text(tiling['tile'])} tiles: {counts}; {tiling['wasted_columns']} columns wasted")
         return lines
 
     def as_data(self) -> dict[str, Any]:
@@ -113,6 +120,20 @@ def pooled_time_us(measurements: Iterable[Measurement]) -> Estimate | None:
     return median_estimate(samples) if samples else None
 
 
+def told_apart(measurements: Sequence[Measurement]) -> Sequence[Measurement]:
+    """Where one label covers several tiles, paths, sums or cache modes, those become the labels."""
+    settings = [measurement.settings for measurement in measurements]
+    varying = [name for name in SETTING_TEXT if len({one[name] for one in settings}) > 1]
+    if not varying or len({measurement.label for measurement in measurements}) > 1:
+        return measurements
+    return [
+        dataclasses.replace(
+            m, label=", ".join(SETTING_TEXT[name].format(m.settings[name] or "auto") for name in varying)
+        )
+        for m in measurements
+    ]
+
+
 def to_frame(measurements: Iterable[Measurement]) -> pd.DataFrame:
     frame = pd.DataFrame([measurement.row() for measurement in measurements], columns=list(COLUMNS))
     # Text is left alone: before pandas 3, converting it would turn a missing value into "None".
@@ -125,9 +146,9 @@ def drift_notice(measurements: Iterable[Measurement]) -> str | None:
         return None
     return (
         f"the reference point's time moved by {max(moved, key=abs):+.0%} during the sweep, so small steps along n "
-        "may be drift; speed-ups are interleaved and still hold"
+        "may be drift; variants within one run took turns, and their speed-ups still hold"
     )
 
 
-def _tile_text(tile: list[int]) -> str:
+def tile_text(tile: Iterable[int]) -> str:
     return "×".join(map(str, tile))

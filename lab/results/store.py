@@ -138,6 +138,7 @@ def _is_sound(measurement: Measurement) -> bool:
     hash((*measurement.settings.values(), *measurement.problem.values(), *measurement.method.values()))
     texts = [row[name] for name in ("label", "source", "type", "path", "accumulate", "cache")]
     texts += [measurement.date, measurement.run, measurement.device["driver"], measurement.error or ""]
+    texts += [pipeline["hash"] for pipeline in measurement.pipelines]
     return (
         all(isinstance(text, str) for text in [*texts, *measurement.explanation()])
         and all(type(row[name]) is int and 0 < row[name] < 2**63 for name in "mnk")

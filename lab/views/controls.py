@@ -13,7 +13,7 @@ from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_pat
 from lab.kernels.variant import ACCUMULATORS, OPTIMIZATIONS, PRESETS, Optimization, name_optimizations
 from lab.quants.types import TYPES
 
-_MAX_PROBLEMS_EXAMINED = 200  # keeps the controls quick under a very long list of n
+_EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
 QUIET = "color: var(--jp-ui-font-color2, #666)"
 
 
@@ -30,7 +30,7 @@ class Controls(widgets.VBox):
             "type": _field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
             "m": _field(widgets.IntText, "m", 130, value=defaults["m"]),
             "k": _field(widgets.IntText, "k", 130, value=defaults["k"], step=256),
-            "n": _field(widgets.Text, "n", 260, value=defaults["n"], continuous_update=False),
+            "n": _field(widgets.Text, "n", 294, value=defaults["n"], continuous_update=False),
             "path": _field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
             "accumulate": _field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
             "cache": _field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
@@ -81,9 +81,8 @@ class Controls(widgets.VBox):
     def _acting(self, request: Request) -> set[str]:
         variant = request.variants[0]
         make_plan(request.problems[-1], variant, self._facts)  # the largest n is the first to be refused
-        if len(request.problems) > _MAX_PROBLEMS_EXAMINED:
-            return set(OPTIMIZATIONS)
-        return {name for problem in request.problems for name in acting_optimizations(problem, variant, self._facts)}
+        examined = {*request.problems[:_EXAMINED_AT_EACH_END], *request.problems[-_EXAMINED_AT_EACH_END:]}
+        return {name for problem in examined for name in acting_optimizations(problem, variant, self._facts)}
 
     def _lay_out(self) -> list[widgets.Widget]:
         fields = self.fields
@@ -98,18 +97,13 @@ class Controls(widgets.VBox):
                 self._notes[name],
             ]
         return [
-            row(
-                [
-                    fields["type"],
-                    fields["m"],
-                    fields["k"],
-                    fields["n"],
-                    widgets.HTML(note("numbers and first-last:step")),
-                ]
-            ),
+            row([fields["type"], fields["m"], fields["k"]]),
+            row([fields["n"], widgets.HTML(note("numbers and first-last:step"))]),
             row([fields["path"], fields["accumulate"], fields["cache"], self._sums_note]),
             widgets.HTML(note(" ".join(lacking))),
-            widgets.GridBox(cells, layout={"grid_template_columns": "115px 56px 50px 1fr", "overflow": "hidden"}),
+            widgets.GridBox(
+                cells, layout={"grid_template_columns": "115px 56px 50px minmax(220px, 1fr)", "overflow": "auto hidden"}
+            ),
         ]
 
 

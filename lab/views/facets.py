@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lab.results.compare import Case, against_first_label, labels_in_order
-from lab.results.measurement import Measurement, pooled_time_us
+from lab.results.measurement import SETTING_TEXT, Measurement, pooled_time_us, told_apart
 from lab.results.published import PUBLISHED
 
 _Key = TypeVar("_Key", bound=Hashable)
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
 _MAX_BARS = 12
 _PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
-_SETTING_TEXT = {"accumulate": "{} sums", "cache": "{} cache", "tile": "tile {}", "split_k": "K split {} ways"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def measured_facets(measurements: Sequence[Measurement], live: bool, planned_n: 
     one_n = len({m.problem["n"] for m in measurements}) == 1
     axis = "type" if one_n and len({m.problem["type"] for m in measurements}) > 1 else "n"
     facets = []
-    for on_one_shape in _grouped(measurements, lambda m: _shape_and_device(m, axis)).values():
+    for on_one_shape in _grouped(told_apart(measurements), lambda m: _shape_and_device(m, axis)).values():
         # Where the label is all that tells two settings apart, as when paths race, they share a facet.
         by_label = _grouped(on_one_shape, lambda m: m.label).values()
         labels_suffice = all(len({tuple(m.settings.values()) for m in group}) == 1 for group in by_label)
@@ -145,7 +144,7 @@ def _title(group: list[Measurement], axis: str) -> str:
     for name, default in _DEFAULT_SETTINGS.items():
         values = {m.settings[name] for m in group}
         if len(values) == 1 and default not in values:
-            parts.append(_SETTING_TEXT[name].format(*values))
+            parts.append(SETTING_TEXT[name].format(*values))
     return ", ".join(parts)
 
 
@@ -157,5 +156,5 @@ def _point(x: int | str, runs: list[Measurement]) -> Point:
 
 
 def _speedup(case: Case, x: int | str) -> list[Point]:
-    details = (case.verdict or case.caution or "",)
+    details = tuple(filter(None, (case.verdict, case.caution, case.note)))
     return [Point(x, *case.speedup, details)] if case.speedup else []

@@ -22,13 +22,14 @@ _GREY, _GRID = "#666666", "#E8E8E8"
 # In pixels.
 _LINE, _CURVES, _GAP, _SPEEDUPS, _AXIS, _LEGEND = 16, 270, 18, 110, 56, 32
 _COLUMN_GAP = 0.09
-_HEADING_CHARACTERS = 130  # that fit across the whole figure
+_MIN_WIDTHS = {1: 640, 2: 720, 3: 840}  # by columns; a narrower pane scrolls
+_HEADING_CHARACTERS = {1: 84, 2: 41, 3: 31}  # that fit above one column at that width
 
 
 def draw(facets: Sequence[Facet]) -> go.Figure:
     columns = 2 if len(facets) in (2, 4) else min(len(facets), 3) or 1
     with_speedups = any(facet.speedups for facet in facets)
-    headings = [_heading(facet, _HEADING_CHARACTERS // columns) for facet in facets]
+    headings = [_heading(facet, _HEADING_CHARACTERS[columns]) for facet in facets]
     heading_height = _LINE * (max((heading.count("<br>") for heading in headings), default=0) + 2)
     row_height = heading_height + _CURVES + with_speedups * (_GAP + _SPEEDUPS) + _AXIS
     height = row_height * (math.ceil(len(facets) / columns) or 1)
@@ -50,6 +51,7 @@ def draw(facets: Sequence[Facet]) -> go.Figure:
         "hoverlabel": {"align": "left"},
         "annotations": canvas.annotations,
         "shapes": canvas.shapes,
+        "meta": {"min_width": _MIN_WIDTHS[columns]},
         "barmode": "group",
         "scattermode": "group" if all(map(_has_categories, facets)) else "overlay",
     }
@@ -182,6 +184,7 @@ def _axis(title: str, domain: tuple[float, float], anchor: str) -> dict[str, Any
         "anchor": anchor,
         "gridcolor": _GRID,
         "zeroline": False,
+        "automargin": anchor.startswith("x"),  # room for long tick labels on the left
         "showline": True,
         "linecolor": "#BBBBBB",
         "ticks": "outside",

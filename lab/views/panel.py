@@ -40,6 +40,7 @@ class CliffPanel(widgets.VBox):
         self._beside: list[Facet] = []
         self._thread: threading.Thread | None = None
         self._running = False
+        self.refusal: str | None = None  # why the settings cannot be run
         self.cancelled = threading.Event()
         self.run_button = widgets.Button(
             description="Run", button_style="primary", disabled=True, layout={"width": "90px"}
@@ -61,7 +62,7 @@ class CliffPanel(widgets.VBox):
         super().__init__([*top, running, self.problem, self.outcome, beside, self.plot])
 
     def start(self) -> None:
-        if self._running or not self.controls:
+        if self._running or self.refusal or not self.controls:
             return
         self._set_running(True)
         self.cancelled.clear()
@@ -85,15 +86,17 @@ class CliffPanel(widgets.VBox):
             facts = gpu.default_facts()
             self.controls = Controls(facts, default_sweep(), self._on_settings)
         except LabError as error:
-            self.problem.value = note(f"Nothing can run live: {error}", _ERROR)
+            self.refusal = f"Nothing can run live: {error}"
+            self.problem.value = note(self.refusal, _ERROR)
             return []
         self.controls.refresh()
         heading = note(f"Live on {facts.name}{', a software device' * facts.software}", "font-weight: 600")
         return [widgets.HTML(heading + note(unusable_gpu_notice(gpu.all_facts()) or "", _CAUTION)), self.controls]
 
     def _on_settings(self, problem: str | None) -> None:
-        self.problem.value = note(problem or "", _ERROR)
-        self.run_button.disabled = self._running or problem is not None
+        self.refusal, self.problem.value = problem, note(problem or "", _ERROR)
+        # Run stays enabled: the click that leaves a corrected field would otherwise be lost.
+        self.run_button.disabled = self._running
 
     def _set_running(self, running: bool) -> None:
         self._running, self.cancel_button.disabled = running, not running
@@ -160,7 +163,7 @@ class _PanelProgress(Progress):
 
 def _chooser(description: str, options: dict[str, Any]) -> Any:
     return widgets.Dropdown(
-        description=description, options=[("none", None), *options.items()], layout={"width": "290px"}
+        description=description, options=[("none", None), *options.items()], layout={"width": "max-content"}
     )
 
 

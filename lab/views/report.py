@@ -11,8 +11,8 @@ import plotly.offline
 
 from lab.errors import FileError
 from lab.files import file_errors, require_writable, write_atomically
-from lab.results.compare import against_first_label
-from lab.results.measurement import Measurement, drift_notice, to_frame
+from lab.results.compare import speedups_frame
+from lab.results.measurement import Measurement, drift_notice, to_frame, told_apart
 from lab.version import __version__
 from lab.views.facets import measured_facets
 from lab.views.figure import PLOT_CONFIG, draw
@@ -45,19 +45,23 @@ def write_report(path: Path, named: Mapping[str, Sequence[Measurement]]) -> None
         write_atomically(path, page.encode(errors="backslashreplace"))
 
 
-def _one_sided_together(named: Mapping[str, Sequence[Measurement]]) -> dict[str, Sequence[Measurement]]:
-    """Files with one label each are the sides of one comparison. If their labels clash, their names serve."""
-    sides = {name: found for name, found in named.items() if len({m.label for m in found}) == 1}
-    if len(sides) < 2:
-        return dict(named)
-    clash = len({found[0].label for found in sides.values()}) < len(sides)
-    joined = [dataclasses.replace(m, label=name) if clash else m for name, found in sides.items() for m in found]
-    return {", ".join(sides): joined} | {name: found for name, found in named.items() if name not in sides}
+def _one_sided_together(named: Mapping[str, Sequence[Measurement]]) -> Mapping[str, Sequence[Measurement]]:
+    """Files of one curve each, with a case in common, are the sides of one comparison.
+
+    If their labels clash, their names serve.
+    """
+    one_each = all(len({m.label for m in told_apart(found)}) == 1 for found in named.values())
+    common = set.intersection(*({tuple(m.problem.values()) for m in found} for found in named.values()))
+    if not (one_each and common):
+        return named
+    clash = len({found[0].label for found in named.values()}) < len(named)
+    joined = [dataclasses.replace(m, label=name) if clash else m for name, found in named.items() for m in found]
+    return {", ".join(named): joined}
 
 
 def _section(name: str, measurements: Sequence[Measurement]) -> dict[str, Any]:
-    compared = [comparison.to_frame() for comparison in against_first_label(measurements).values() if comparison.cases]
-    tables = {"Speed-ups": pd.concat(compared)} if compared else {}
+    speedups = speedups_frame(measurements)
+    tables = {} if speedups.empty else {"Speed-ups": speedups}
     tables["Measurements"] = to_frame(measurements).drop(columns="source")
     return {
         "name": name,

@@ -16,7 +16,9 @@ def format_frame(frame: pd.DataFrame, format: str) -> str:
     """CSV keeps every column and digit. The other two are for reading, and drop what is empty."""
     if format == "csv":
         return frame.map(_not_a_formula).to_csv(index=False, lineterminator="\n").rstrip("\n")
-    columns = readable_columns(frame)
+    columns, heading = readable_columns(frame), list[str]()
+    if format == "table" and len(set(columns.get("device", ()))) == len(set(columns.get("source", ()))) == 1:
+        heading = [f"{columns.pop('source')[0]} on {columns.pop('device')[0]}"]  # too wide to repeat in every row
     if format == "markdown":
         columns = {name: [_MARKDOWN_SYNTAX.sub(r"\\\g<0>", cell) for cell in cells] for name, cells in columns.items()}
     padded, rules = [], []
@@ -27,7 +29,7 @@ def format_frame(frame: pd.DataFrame, format: str) -> str:
     header, *rows = zip(*padded, strict=True)
     if format == "markdown":
         return "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))
-    return "\n".join("  ".join(row).rstrip() for row in (header, *rows))
+    return "\n".join([*heading, *("  ".join(row).rstrip() for row in (header, *rows))])
 
 
 def readable_columns(frame: pd.DataFrame) -> dict[str, list[str]]:
