@@ -18,8 +18,8 @@ from lab.bench.reference import Judgement, Reference, random_activations
 from lab.bench.request import Request
 from lab.bench.timing import Timer, Timing
 from lab.errors import FileError, UnsupportedError
+from lab.gpu.compiler import compile_shader
 from lab.gpu.facts import DeviceFacts
-from lab.gpu.work import Kernel
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.plan import Plan, divide_up
 from lab.kernels.planner import acting_optimizations, make_plan
@@ -75,7 +75,7 @@ def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = Non
 
 
 def _require_same_kernels(earlier: dict[tuple[Problem, str, Variant], Measurement], facts: DeviceFacts) -> None:
-    digest = functools.cache(Kernel.digest)
+    digest = functools.cache(lambda kernel: kernel.digest(compile_shader(kernel.shader)))
     for (problem, _, variant), measurement in earlier.items():
         now = [digest(kernel) for kernel in make_plan(problem, variant, facts).kernels]
         if now != [pipeline["hash"] for pipeline in measurement.pipelines]:

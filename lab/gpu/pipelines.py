@@ -85,7 +85,7 @@ class Pipelines:
                 handle = self._link(module, kernel)
             finally:
                 vk.vkDestroyShaderModule(self._device, module, None)
-            self._built[kernel] = Pipeline(handle, kernel.digest(), self._statistics(handle))
+            self._built[kernel] = Pipeline(handle, kernel.digest(spirv), self._statistics(handle))
 
     def _link(self, module: Any, kernel: Kernel) -> Any:
         values = ffi.new("uint32_t[]", [value for _, value in kernel.constants])

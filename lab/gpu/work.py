@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
-from lab.gpu.compiler import Shader, compile_shader
+from lab.gpu.compiler import Shader
 
 PUSH_CONSTANT_BYTES = 128  # the most that every device allows
 
@@ -16,10 +16,10 @@ class Kernel:
     constants: tuple[tuple[str, int], ...] = ()  # specialization constants, in the order of their ids
     subgroup_size: int | None = None  # asks for full subgroups of exactly this size
 
-    def digest(self) -> str:
-        """Of the SPIR-V and its specialization."""
+    def digest(self, spirv: bytes) -> str:
+        """Of the compiled shader and its specialization."""
         specialization = repr((self.constants, self.subgroup_size)).encode()
-        return hashlib.sha256(compile_shader(self.shader) + specialization).hexdigest()[:16]
+        return hashlib.sha256(spirv + specialization).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
