@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: lab test lint record figures
+.PHONY: lab test lint record race figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 
 record: $(INSTALLED)
 	$(BIN)/python -m benchmarks.record $(ARGS)
+
+race: $(INSTALLED)
+	$(BIN)/python -m benchmarks.race $(ARGS)
 
 figures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tables

@@ -73,14 +73,11 @@ def _pair_decode(file: Path) -> pd.DataFrame:
 
 
 def _against_ggml(folder: Path) -> pd.DataFrame:
-    ggml_us = json.loads((folder / HOST_FILE).read_text()).get("ggml_us")
-    if not ggml_us:
-        return pd.DataFrame({"ggml": ["not timed: the recording was made without --peer"]})
-    ours = lab.read(folder / "f16-sums.jsonl").to_frame()
-    rows = [
-        {"type": type, "ggml µs": ggml_us[type], "lab µs": us, "speedup": ggml_us[type] / us}
-        for type, us in zip(ours["type"], ours["time_us"], strict=True)
-    ]
+    frame = lab.compare(
+        *(lab.read(folder / "f16-sums.jsonl").select(label=one) for one in ("ggml", "after"))
+    ).to_frame()
+    renamed = frame.rename(columns={"before_us": "ggml µs", "after_us": "lab µs"})
+    rows = renamed[["type", "ggml µs", "lab µs", "speedup"]].to_dict("records")
     mean = statistics.geometric_mean(row["speedup"] for row in rows)
     return pd.DataFrame([*rows, {"type": "geometric mean", "speedup": mean, "target": _target("0.90×", mean >= 0.9)}])
 

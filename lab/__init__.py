@@ -3,7 +3,8 @@
 The names below are the public interface. Every submodule is internal, and may change.
 """
 
-from lab.api import Device, Panel, Results, compare, devices, matmul, paths, read, sweep
+from lab.api import Device, Panel, Results, ceilings, compare, devices, matmul, paths, read, sweep, tune
+from lab.bench.ceilings import Ceilings
 from lab.errors import (
     CompileError,
     DeviceError,
@@ -19,6 +20,7 @@ from lab.quants.weights import Weights
 from lab.version import __version__
 
 __all__ = [
+    "Ceilings",
     "CompileError",
     "Device",
     "DeviceError",
@@ -33,10 +35,12 @@ __all__ = [
     "Weights",
     "WrongResultError",
     "__version__",
+    "ceilings",
     "compare",
     "devices",
     "matmul",
     "paths",
     "read",
     "sweep",
+    "tune",
 ]

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from lab import gpu
+from lab.bench import survey
+from lab.bench.ceilings import Ceilings, measure_ceilings
 from lab.bench.multiply import multiply
-from lab.bench.progress import ProgressBar
+from lab.bench.progress import Progress, ProgressBar, sole_use_of_device
 from lab.bench.request import make_request, make_variant, parse_tiles
 from lab.bench.sweep import run_sweep
+from lab.bench.timing import require_timestamps
+from lab.bench.tuning.tuner import run_tuning
 from lab.errors import InputError, LabWarning, one_of
 from lab.files import as_path
 from lab.kernels.planner import available_paths
@@ -126,16 +130,16 @@ class Panel:
 
 def devices() -> list[Device]:
     """Every Vulkan device. LAB_DEVICE picks the default by index or name; without it, the best is."""
-    default = gpu.default_facts()
+    default = survey.default_facts()
     return [
         Device(facts.index, facts.name, facts.kind, facts.driver, tuple(available_paths(facts)), facts == default)
-        for facts in gpu.all_facts()
+        for facts in map(survey.surveyed, gpu.all_facts())
     ]
 
 
 def paths() -> list[str]:
     """The paths that the default device can run. `auto` picks among them."""
-    return available_paths(gpu.default_facts())
+    return available_paths(survey.default_facts())
 
 
 def matmul(
@@ -158,17 +162,29 @@ def sweep(
     k: _Sizes,
     n: _Sizes,
     path: _Names = "auto",
-    variant: _Names | None = None,
+    variant: str | Iterable[str | None] | None = None,
     accumulate: _Names = "f32",
     cache: _Names = "warm",
     tile: Any = None,
     out: _File | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    ggml: _File | Iterable[_File] | Mapping[str, _File] | None = None,
+    tuning: bool = True,
 ) -> Results:
     """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
     request = make_request(
-        type=type, m=m, k=k, n=n, path=path, variant=variant, accumulate=accumulate, cache=cache, tile=tile
+        type=type,
+        m=m,
+        k=k,
+        n=n,
+        path=path,
+        variant=variant,
+        accumulate=accumulate,
+        cache=cache,
+        tile=tile,
+        ggml=ggml,
+        tuning=tuning,
     )
     if out is None and resume:
         raise InputError("there is nothing to resume without a file; name one with --out or out=")
@@ -182,6 +198,20 @@ def sweep(
             f"{len(wrong)} results are wrong and got no time; the first: {wrong[0]}", LabWarning, stacklevel=2
         )
     return Results(measurements, _live=True)
+
+
+def tune(*, type: _Names, m: _Sizes, k: _Sizes, n: _Sizes, budget: float = 60, afresh: bool = False) -> pd.DataFrame:
+    """Searches for each problem's fastest kernel for about `budget` seconds, and stores the winners for `auto`."""
+    problems = make_request(type=type, m=m, k=k, n=n).problems
+    with contextlib.closing(ProgressBar()) as progress:
+        return run_tuning(problems, budget, progress, afresh)
+
+
+def ceilings() -> Ceilings:
+    """Measures the default device's rates of arithmetic and of reading memory. Later results are judged by them."""
+    with sole_use_of_device(Progress()) as device:
+        require_timestamps(device.facts)
+        return measure_ceilings(device, lambda: None)
 
 
 def read(file: _File) -> Results:

@@ -53,6 +53,7 @@ vec2 signed_pair_8_bit(BYTES values, uint8_t signs) {
     return vec2(values) * vec2(i8vec2(1) - (i8vec2(signs << 1, signs) & int8_t(2)));
 }
 
+#ifndef SPANS
 #if CODEBOOK_WORDS > 0
 layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Codebook { uint words[]; };
 shared uint codebook[CODEBOOK_WORDS];
@@ -66,3 +67,4 @@ void load_codebook() {
     barrier();
 #endif
 }
+#endif

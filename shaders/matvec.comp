@@ -1,7 +1,8 @@
 // The `matvec` path, for n <= 8: no tiles and no conversion pass. B is f32, and so are the sums.
 //
 // A workgroup owns ROWS rows of A and all COLUMNS of B. Its threads take turns along K, a few
-// consecutive values each, and add their sums at the end.
+// consecutive values each, and add their sums at the end. It takes any type, but where matvec_spans.comp
+// fits, that is faster.
 #version 460
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #include "operands.glsl"
@@ -12,6 +13,7 @@ layout(constant_id = 3) const uint COLUMNS = 1;
 layout(constant_id = 4) const uint MAX_SUBGROUPS = 16;
 layout(constant_id = 5) const bool B_ALIGNED = true;  // k is a multiple of 4
 layout(constant_id = 6) const bool PAIRED_LOADS = false;
+layout(constant_id = 7) const uint UNROLLED_ROUNDS = 1;
 
 layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer Singles { float values[]; };
 layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Pairs { vec2 values[]; };
@@ -34,14 +36,22 @@ void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
 }
 #else
 const uint QUADS = 2;
+layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Words { uvec4 values[]; };
 void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
+#ifdef STORED_AS_HALVES
+    if (A_ALIGNED) {
+        const uvec4 halves = Words(a_address).values[(row * a_stride + position) / 8];
+        weights[0] = vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y));
+        weights[1] = vec4(unpackHalf2x16(halves.z), unpackHalf2x16(halves.w));
+        return;
+    }
+#endif
     const Run run = load_run(row, position);
     [[unroll]] for (uint e = 0; e < 8; e++) weights[e / 4][e % 4] = run.weights[e];
 }
 #endif
 
 const uint TURN = 4 * QUADS, ROUND = TURN * THREADS;
-const uint UNROLLED_ROUNDS = 4 / QUADS / QUADS;
 
 // The last workgroup repeats row m - 1 instead of branching in its loop, and drops those sums.
 uint row_of(uint r) { return min(workgroup_index() * ROWS + r, m - 1); }

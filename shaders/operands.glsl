@@ -5,7 +5,8 @@
 //   CODEBOOK_WORDS            the size of the type's codebook, or 0
 //   PAIR_DECODE               the `pair_decode` switch
 //   WEIGHT_BITS, SUM_BITS     16 or 32, for decoded weights and for sums. With 32, no f16 arithmetic is needed
-// and supplies type.glsl, which includes one file of types/.
+// and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
+// of spans.glsl from it, and any other those of decoding.glsl.
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
@@ -41,4 +42,7 @@ layout(constant_id = 1) const bool A_ALIGNED = true;
 layout(buffer_reference, buffer_reference_align = 16) restrict writeonly buffer Output { float values[]; };
 
 #include "decoding.glsl"
+#ifdef SPANS
+#include "spans.glsl"
+#endif
 #include "type.glsl"

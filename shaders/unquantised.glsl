@@ -2,3 +2,35 @@
 BLOCK_LAYOUT(BLOCK_BYTES) buffer Block { ELEMENT value; };
 
 WEIGHT decode(Block block, uint i) { return WEIGHT(block.value); }
+
+#ifdef SPANS
+// A piece is 16 bytes, and the four quarters take turns.
+#define Header bool
+#define Piece uvec4
+#define QUAD_ORDER xyzw
+const uint PIECE_SIZE = 16 / BLOCK_BYTES, PIECES = SPAN / 4 / PIECE_SIZE;
+
+Header load_header(Span span, uint quarter) { return false; }
+
+Piece load_piece(Span span, uint quarter, uint piece) {
+    const uint first = (4 * piece + quarter) * PIECE_SIZE;
+    if (A_ALIGNED) return load_16_bytes(block_offset(span, first) & ~15u);
+    Piece words = uvec4(0);
+    [[unroll]] for (uint e = 0; e < 8; e++) {
+        const uint offset = block_offset(span, first + 2 * e / BLOCK_BYTES) + 2 * e % BLOCK_BYTES;
+        words[e / 2] |= load_2_bytes(offset) << e % 2 * 16;
+    }
+    return words;
+}
+
+uint quad_position(uint quarter, uint step) {
+    return (4 * step / PIECE_SIZE * 4 + quarter) * PIECE_SIZE + 4 * step % PIECE_SIZE;
+}
+
+// Only `fragment` reads these types in spans, so quants are halves, and f32 is rounded.
+Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
+    if (BLOCK_BYTES == 4) return scaled(f16vec4(uintBitsToFloat(piece)), 1);
+    const uvec2 halves = step % 2 == 0 ? piece.xy : piece.zw;
+    return scaled(f16vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y)), 1);
+}
+#endif

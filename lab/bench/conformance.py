@@ -1,6 +1,7 @@
 """Runs every path and type, before and after, at the shapes where a tiled kernel can go wrong."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.bench.reference import Judgement, Reference, random_activations
 from lab.errors import UnsupportedError
+from lab.gpu.building import build_pipelines
 from lab.gpu.facts import DeviceFacts
-from lab.kernels import matvec
+from lab.kernels import choices, fragment, matvec
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.plan import Plan
-from lab.kernels.planner import make_plan
+from lab.kernels.planner import make_plan, require_path
 from lab.kernels.problem import Problem
 from lab.kernels.variant import PRESETS, Variant
 from lab.quants.types import weight_type
@@ -47,27 +49,65 @@ def plan_cases(types: Sequence[str], paths: Sequence[str], facts: DeviceFacts) -
 
 
 def _cases(type: str, path: str, facts: DeviceFacts) -> Iterator[Case]:
-    block = weight_type(type).block_size
+    if path == "fragment":
+        yield from _fragment_cases(type, facts)
+        return
     tiled = path != "matvec"
     edges = [n for n in _EDGES_OF_N if tiled or n <= matvec.MAX_N]
     problems = [Problem(type, m, n, _K) for m in (_M_ALIGNED, _M_ODD) for n in edges]
     problems += [Problem(type, _M_ALIGNED, n, _K) for n in _OTHER_N if tiled]
-    # A tail of K, as short as the type allows.
-    problems += [
-        Problem(type, _M_ODD, edges[-1], _K + tail) for tail in ([block, 64 + block] if block < 256 else [256])
-    ]
+    problems += [Problem(type, _M_ODD, edges[-1], k) for k in _ks_with_tails(type)]
     for label, optimizations in PRESETS.items():
         variant = Variant(label, path, optimizations)
         yield from (Case(variant, make_plan(problem, variant, facts)) for problem in problems)
         if tiled:
             split = dataclasses.replace(variant, label=f"{label}, K split", split_k=2)
             yield from (Case(split, make_plan(problem, split, facts)) for problem in problems[-2:])
-    if tiled:
+    if not tiled:
+        yield from _other_matvec_cases(type, facts)
+    else:
         halves = Variant("after, f16 sums", path, accumulate="f16")
         try:
             yield Case(halves, make_plan(Problem(type, _M_ALIGNED, edges[-1], _K), halves, facts))
         except UnsupportedError:
             return  # f16 sums are an extra that a device may lack
+
+
+def _ks_with_tails(type: str) -> list[int]:
+    """A tail of K, as short as the type allows."""
+    block = weight_type(type).block_size
+    return [_K + tail for tail in ([block, 64 + block] if block < 256 else [256])]
+
+
+def _fragment_cases(type: str, facts: DeviceFacts) -> Iterator[Case]:
+    """The planner's choice for a small problem is a small tile, so each mechanism also gets a setup of its own."""
+    require_path("fragment", facts)
+    planned, ragged = Variant("planned", "fragment"), [Problem(type, _M_ODD, 129, k) for k in _ks_with_tails(type)]
+    for problem in [Problem(type, _M_ALIGNED, n, _K) for n in (1, 8, 9, 128)] + ragged[:1]:
+        yield Case(planned, make_plan(problem, planned, facts))
+    narrow = fragment.matrix_widths(facts)[-1]
+    usual = functools.partial(choices.usual_setup, ragged[-1], facts, subgroups=4, splits=2)
+    setups = {
+        "converts B": usual(matrices_m=1, width=narrow, converts_b=True, halves_a=type == "f32"),
+        "runs ahead": dataclasses.replace(
+            usual(matrices_m=1 if facts.software else 2, width=3 * narrow, converts_b=False, depth=64),
+            load_ahead=16 if weight_type(type).quantised else 4,
+            b_ahead=2,
+        ),
+    }
+    for label, setup in setups.items():
+        variant = Variant(label, "fragment", setup=setup)
+        yield Case(variant, make_plan(ragged[-1], variant, facts))
+
+
+def _other_matvec_cases(type: str, facts: DeviceFacts) -> Iterator[Case]:
+    """matvec_spans.comp, whether or not the planner would take it here."""
+    for n, ahead in ((1, 1), (2, 0)):
+        problem = Problem(type, _M_ODD, n, _ks_with_tails(type)[-1])
+        setup = matvec.Setup(spans=True, threads=2 * matvec.slice_threads(facts), rows=2, ahead=ahead)
+        if not matvec.why_invalid(problem, setup, facts):
+            variant = Variant("in spans", "matvec", setup=setup)
+            yield Case(variant, make_plan(problem, variant, facts))
 
 
 def run_conformance(
@@ -77,7 +117,7 @@ def run_conformance(
     outcomes = []
     with sole_use_of_device(progress) as device:
         kernels = (kernel for _, plan in cases for kernel in plan.kernels)
-        device.pipelines.build(kernels, lambda done, total: progress.stage("Building pipelines", done, total))
+        build_pipelines(device, kernels, lambda done, total: progress.stage("Building pipelines", done, total))
         for done, (variant, plan) in enumerate(cases):
             progress.stage("Checking", done, len(cases))
             outcomes.append(Outcome(plan, variant, judge_plan(device, plan, (vectors or {}).get(plan.problem.type))))

@@ -18,6 +18,7 @@ from lab.quants.weights import Weights
 
 TYPE = "q4_K"
 N = "16-384:8,127,129,255,257"
+RACE_N = "1,8,9,32,64,65,96,128,129,192,256,257,384"
 # m and k, up to Phi-3's ffn_up, whose one column of tiles fills even an H100. Only these two shrink
 # on a slow device: with a smaller n or tile, the cliffs would move.
 SHAPES = ((128, 256), (256, 256), (256, 512), (512, 1024), (1024, 1024), (4096, 1024), (8192, 3072), (16384, 3072))
@@ -29,6 +30,11 @@ def default_sweep(n: str = N) -> dict[str, Any]:
     """Arguments for a before/after sweep that takes well under a minute."""
     m, k = _largest_quick_shape(gpu.default_facts())
     return {"type": TYPE, "m": m, "k": k, "n": n, "variant": ["before", "after"]}
+
+
+def default_race() -> dict[str, Any]:
+    """The same shape, at both sides of every n where ggml or a tiled path has a cliff."""
+    return {name: value for name, value in default_sweep(RACE_N).items() if name != "variant"}
 
 
 @functools.cache  # for each device, so that a second panel starts as the first did

@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lab import gpu
+from lab.bench import survey
 from lab.bench.conformance import judge_plan
+from lab.bench.ggml.builds import find_build
+from lab.bench.ggml.peer import start_peer
 from lab.bench.progress import Progress, sole_use_of_device
+from lab.bench.tuning.store import choose_plan
 from lab.errors import InputError, UnsupportedError, WrongResultError
+from lab.kernels import matvec
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.plan import Plan
-from lab.kernels.planner import make_plan
+from lab.kernels.planner import GGML, make_plan
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant
 from lab.quants.types import weight_type
@@ -33,15 +37,26 @@ def multiply(weights: Weights, activations: ArrayLike, variant: Variant) -> NDAr
     if not isinstance(weights, Weights):
         raise InputError(f"the weights must be a lab.Weights, not {type(weights).__name__}")
     b = _as_activations(activations, weights.k)
-    plan = make_plan(Problem(weights.type, weights.m, len(b), weights.k), variant, gpu.default_facts())
+    if len(b) <= matvec.MAX_N:  # `auto` then means matvec, which rounds nothing: nobody is timing this
+        variant = dataclasses.replace(variant, fastest=False)
+    plan = choose_plan(Problem(weights.type, weights.m, len(b), weights.k), variant, survey.default_facts())
     if plan.rounds_b:
         _require_half_range("B", b, plan, "scale B by a power of two, or use matvec on 8 rows at a time")
     if plan.rounds_a and weights.type == "f32":
         _require_half_range("A", weights.decode(), plan, "use path scalar with f32 sums")
     with sole_use_of_device(Progress()) as device:
-        _require_right_kernel(device, plan, variant)
-        with upload_inputs(device, plan.problem, weights.blocks, b) as inputs, launcher_for(inputs, [plan]) as launcher:
-            d = launcher.product(plan)
+        if plan.path == GGML:
+            with start_peer(find_build(variant.ggml), device.facts) as peer:
+                peer.load_weights(weights)
+                peer.load_activations(b)
+                d = peer.product()
+        else:
+            _require_right_kernel(device, plan, variant)
+            with (
+                upload_inputs(device, plan.problem, weights.blocks, b) as inputs,
+                launcher_for(inputs, [plan]) as launcher,
+            ):
+                d = launcher.product(plan)
     _require_finite(d, weights, b, plan)
     return d
 
@@ -51,10 +66,13 @@ def _require_right_kernel(device: "Device", plan: Plan, variant: Variant) -> Non
     key = (device.facts, *plan.kernels)
     if key in _found_right:
         return
-    problem, tile = plan.problem, plan.tiling.tile if plan.tiling else None
+    problem = plan.problem
     m, n, k = (min(size, _TRIAL_SIDE + size % _TRIAL_SIDE) for size in (problem.m, problem.n, problem.k))
-    same_kernel = dataclasses.replace(variant, path=plan.path, tile=tile)
-    if error := judge_plan(device, make_plan(Problem(problem.type, m, n, k), same_kernel, device.facts)).error:
+    tile = plan.tiling.tile if plan.tiling else None
+    same_kernel = dataclasses.replace(variant, path=plan.path, tile=tile, setup=plan.setup)
+    if error := judge_plan(
+        device, make_plan(Problem(problem.type, m, n, k), same_kernel, survey.default_facts())
+    ).error:
         raise WrongResultError(
             f"{plan.path} gives wrong results for {problem.type} on {device.facts.name} ({error}); "
             "use another path, and report what `matmul-lab check` prints"

@@ -17,6 +17,9 @@ class Progress:
     def stage(self, name: str, done: int, total: int) -> None:
         """`done` of `total` steps of this stage have finished."""
 
+    def detail(self, text: str) -> None:
+        """What this stage is busy with."""
+
     def measured(self, measurements: Sequence[Measurement]) -> None:
         """A point has finished."""
 
@@ -38,6 +41,9 @@ class ProgressBar(Progress):
             self.close()
             self._name, self._bar = name, tqdm(desc=name, total=total, leave=False, disable=None)
         self._bar.update(done - self._bar.n)
+
+    def detail(self, text: str) -> None:
+        self._bar.set_postfix_str(text)
 
     def close(self) -> None:
         if self._bar is not None:

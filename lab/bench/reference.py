@@ -10,9 +10,10 @@ import threadpoolctl
 from numpy.typing import NDArray
 
 from lab.kernels.plan import Plan
+from lab.kernels.planner import GGML_SUMS
 from lab.quants.weights import Weights
 
-NMSE_LIMITS = {"f32": 1e-5, "f16": 5e-4}  # by accumulator; the second is ggml's own
+NMSE_LIMITS = {"f32": 1e-5, "f16": 5e-4, GGML_SUMS: 5e-4}  # by accumulator; 5e-4 is ggml's own
 _WHOLE_UP_TO = 2**27  # multiply-adds
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 48, 96
 _FEW_OUTPUTS = 64

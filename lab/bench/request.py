@@ -1,18 +1,21 @@
 """Turns what a user asks of a sweep into problems and variants, refusing what is wrong on any device."""
 
+import dataclasses
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lab.errors import InputError, one_of, whole_number
-from lab.kernels.planner import path_name
+from lab.files import as_path
+from lab.kernels.planner import GGML, path_name
 from lab.kernels.problem import Problem
 from lab.kernels.variant import PRESETS, Tile, Variant, parse_optimizations
 
 CACHE_MODES = ("warm", "cold")
+NO_VARIANT = "none"  # as None, for the command line
 MAX_MEASUREMENTS = 100_000
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
 
@@ -37,25 +40,50 @@ def make_request(
     accumulate: Any = "f32",
     cache: Any = "warm",
     tile: Any = None,
+    ggml: Any = None,
+    tuning: bool = True,
 ) -> Request:
     """Each argument is one value or several."""
     types, sizes = _several("type", type), [_sizes(name, value) for name, value in (("m", m), ("k", k), ("n", n))]
-    ways = [_several("path", path), _several("variant", variant), _several("accumulate", accumulate), parse_tiles(tile)]
+    paths = [path_name(name) for name in _several("path", path)]
+    ways = [_several("variant", variant), _several("accumulate", accumulate), parse_tiles(tile)]
     caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
     count = 1
-    for values in (types, *sizes, *ways, caches):
+    for values in (types, *sizes, paths, *ways, caches):
         count *= len(values)
     _require_short("the sweep", count)
     problems = dict.fromkeys(Problem(t, m, n, k) for t, m, k, n in itertools.product(types, *sizes))
-    return Request(tuple(problems), _numbered([make_variant(*way) for way in itertools.product(*ways)]), caches)
+    if ggml is not None and GGML not in paths:
+        raise InputError('a build of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
+    variants = []
+    for name in paths:
+        own = [dataclasses.replace(make_variant(name, *way), tuning=bool(tuning)) for way in itertools.product(*ways)]
+        variants += _builds(ggml) if name == GGML else own  # ggml has no switches, sums or tiles to choose
+    return Request(tuple(problems), _numbered(variants), caches)
 
 
 def make_variant(path: str, name: str | None, accumulate: str, tile: Any) -> Variant:
     """With no name, every switch is on and the label is the path."""
     path = path_name(path)
+    if isinstance(name, str) and name.strip().lower() == NO_VARIANT:
+        name = None
     optimizations = PRESETS["after"] if name is None else parse_optimizations(name)
     label = path if name is None else "".join(name.lower().split())
-    return Variant(label, path, optimizations, accumulate, None if tile is None else _tile(tile))
+    return Variant(label, path, optimizations, accumulate, None if tile is None else _tile(tile), fastest=name is None)
+
+
+def _builds(ggml: Any) -> list[Variant]:
+    """One folder, several, or a mapping from labels to folders."""
+    if isinstance(ggml, Mapping):
+        builds = list(ggml.items())
+    else:
+        sources = [ggml] if isinstance(ggml, str) else _several("ggml", ggml)  # a folder's name may hold a comma
+        builds = [(GGML, source) for source in sources]
+    if not builds or not all(isinstance(label, str) and label.strip() and source != "" for label, source in builds):
+        raise InputError(
+            f'each build of ggml needs a label and a folder, as in {{"master": "build/bin"}}, not {ggml!r}'
+        )
+    return [Variant(label, GGML, ggml=None if source is None else str(as_path(source))) for label, source in builds]
 
 
 def parse_sizes(what: str, text: str) -> list[int]:
@@ -111,8 +139,9 @@ def _numbered(variants: list[Variant]) -> tuple[Variant, ...]:
     seen = Counter[Variant]()
     numbered = []
     for variant in variants:
-        seen[variant] += 1
-        label = variant.label + f" ({seen[variant]})" * (seen[variant] > 1)
+        alike = dataclasses.replace(variant, ggml=None)  # two builds must not share a label
+        seen[alike] += 1
+        label = variant.label + f" ({seen[alike]})" * (seen[alike] > 1)
         numbered.append(Variant(**{**vars(variant), "label": label}))
     return tuple(numbered)
 

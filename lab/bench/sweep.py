@@ -1,40 +1,40 @@
 """Runs a Request: plans everything, builds the pipelines, then checks and times one point after another."""
 
+import contextlib
 import dataclasses
-import datetime
-import functools
 import itertools
-import json
 import random
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lab import gpu
+from lab.bench import survey
+from lab.bench.ceilings import BEYOND_ANY_CACHE_BYTES, known_ceilings
+from lab.bench.contender import Contender, OwnKernel
 from lab.bench.drift import DriftWatch
+from lab.bench.ggml.builds import Build, find_build
+from lab.bench.ggml.peer import Peer, start_peer
 from lab.bench.progress import Progress, sole_use_of_device
-from lab.bench.reference import Judgement, Reference, random_activations
+from lab.bench.records import Conditions, resume_key
+from lab.bench.reference import Reference, random_activations
 from lab.bench.request import Request
-from lab.bench.timing import Timer, Timing
-from lab.errors import FileError, UnsupportedError
-from lab.gpu.compiler import compile_shader
+from lab.bench.timing import Timer, require_timestamps
+from lab.bench.tuning.store import choose_plan, pipeline_hashes
+from lab.errors import FileError
+from lab.gpu.building import build_pipelines
 from lab.gpu.facts import DeviceFacts
-from lab.kernels.launcher import launcher_for, upload_inputs
+from lab.kernels.launcher import Inputs, launcher_for, upload_inputs
 from lab.kernels.plan import Plan, divide_up
-from lab.kernels.planner import acting_optimizations, make_plan
+from lab.kernels.planner import GGML
 from lab.kernels.problem import Problem
-from lab.kernels.variant import OPTIMIZATIONS, Variant
+from lab.kernels.variant import Variant
 from lab.quants.weights import Weights
 from lab.results.measurement import Measurement
 from lab.results.store import ResultsLog
-from lab.version import __version__
 
 if TYPE_CHECKING:
     from lab.gpu.device import Device
-
-# Vulkan does not tell the size of the last-level cache. This is four times the largest on a current GPU.
-_COLD_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
@@ -46,140 +46,121 @@ class _Point:
 
 def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = None) -> list[Measurement]:
     """The request's measurements, in its order. Those that `log` already has from this device are not repeated."""
-    facts = gpu.default_facts()
-    if not facts.timestamp_bits:
-        raise UnsupportedError(f"{facts.name} has no timestamps, so nothing can be timed on it; choose another device")
+    facts = survey.default_facts()
+    require_timestamps(facts)
+    builds = {variant: find_build(variant.ggml) for variant in request.variants if variant.path == GGML}
+    # ggml can only be timed from the host, and so in a race everything is.
+    conditions = Conditions(facts, "host" if builds else "gpu", uuid.uuid4().hex[:12])
     wanted = {
-        (problem, cache, variant): _key(variant.label, _describe(problem, variant, cache, facts))
+        (problem, cache, variant): resume_key(variant.label, conditions.describe(problem, variant, cache))
         for cache, problem, variant in itertools.product(request.caches, request.problems, request.variants)
     }
-    found = {_key(earlier.label, earlier.as_data()): earlier for earlier in (log.earlier if log else [])}
-    _require_same_kernels({case: found[key] for case, key in wanted.items() if key in found}, facts)
+    found = {resume_key(earlier.label, earlier.as_data()): earlier for earlier in (log.earlier if log else [])}
+    _require_same_kernels({case: found[key] for case, key in wanted.items() if key in found}, builds, facts)
     points = []
     for cache, problem in itertools.product(request.caches, request.problems):
         missing = [variant for variant in request.variants if wanted[problem, cache, variant] not in found]
         if missing:
-            points.append(_Point(problem, cache, {variant: make_plan(problem, variant, facts) for variant in missing}))
+            points.append(_Point(problem, cache, {v: choose_plan(problem, v, facts) for v in missing}))
 
-    with sole_use_of_device(progress) as device:
+    with sole_use_of_device(progress) as device, contextlib.ExitStack() as stack:
+        peers = {variant: stack.enter_context(start_peer(build, facts)) for variant, build in builds.items() if points}
         kernels = (kernel for point in points for plan in point.plans.values() for kernel in plan.kernels)
-        device.pipelines.build(kernels, lambda done, total: progress.stage("Building pipelines", done, total))
+        build_pipelines(device, kernels, lambda done, total: progress.stage("Building pipelines", done, total))
         progress.stage("Measuring", 0, len(points))
-        for done, measurements in enumerate(_measure(device, points, progress), 1):
+        for done, measurements in enumerate(_Bench(device, peers, conditions, progress).measure(points), 1):
             if log:
                 log.append(measurements)
-            found |= {_key(measurement.label, measurement.as_data()): measurement for measurement in measurements}
+            found |= {resume_key(one.label, one.as_data()): one for one in measurements}
             progress.measured(measurements)
             progress.stage("Measuring", done, len(points))
     return [found[key] for key in wanted.values()]
 
 
-def _require_same_kernels(earlier: dict[tuple[Problem, str, Variant], Measurement], facts: DeviceFacts) -> None:
-    digest = functools.cache(lambda kernel: kernel.digest(compile_shader(kernel.shader)))
+def _require_same_kernels(
+    earlier: dict[tuple[Problem, str, Variant], Measurement], builds: dict[Variant, Build], facts: DeviceFacts
+) -> None:
+    libraries = {variant: (build.digest(),) for variant, build in builds.items() if earlier}
     for (problem, _, variant), measurement in earlier.items():
-        now = [digest(kernel) for kernel in make_plan(problem, variant, facts).kernels]
-        if now != [pipeline["hash"] for pipeline in measurement.pipelines]:
+        now = libraries.get(variant) or pipeline_hashes(choose_plan(problem, variant, facts))
+        if list(now) != [pipeline["hash"] for pipeline in measurement.pipelines]:
+            what = "library" if variant in builds else "shader, tile, tuning or compiler"
             raise FileError(
-                f"cannot resume: the kernel for {problem} has changed since it was measured, in its shader, tile "
-                "or compiler; name another file, or replace this one (--overwrite)"
+                f"cannot resume: the kernel for {problem} has changed since it was measured, in its {what}; "
+                "name another file, or replace this one (--overwrite)"
             )
 
 
-def _measure(device: "Device", points: Sequence[_Point], progress: Progress) -> Iterator[list[Measurement]]:
-    run = uuid.uuid4().hex[:12]
-    for _, group in itertools.groupby(points, lambda point: (dataclasses.replace(point.problem, n=1), point.cache)):
-        sharing_a = list(group)
-        # Out of order, so that drift scatters along n instead of forming a slope or a step.
-        random.Random(0).shuffle(sharing_a)
-        yield from _measure_sharing_a(device, sharing_a, progress, run)
+class _Bench:
+    def __init__(self, device: "Device", peers: dict[Variant, Peer], conditions: Conditions, progress: Progress):
+        self._device, self._peers, self._conditions, self._progress = device, peers, conditions, progress
+        self._timer = Timer(device, progress.checkpoint, conditions.clock)
+        self._ceilings = known_ceilings(device, progress.checkpoint)
 
+    def measure(self, points: Sequence[_Point]) -> Iterator[list[Measurement]]:
+        for _, group in itertools.groupby(points, lambda point: (dataclasses.replace(point.problem, n=1), point.cache)):
+            sharing_a = list(group)
+            # Out of order, so that drift scatters along n instead of forming a slope or a step.
+            random.Random(0).shuffle(sharing_a)
+            yield from self._measure_sharing_a(sharing_a)
 
-def _measure_sharing_a(
-    device: "Device", points: Sequence[_Point], progress: Progress, run: str
-) -> Iterator[list[Measurement]]:
-    widest = max((point.problem for point in points), key=lambda problem: problem.n)
-    weights, b = Weights.random(widest.type, widest.m, widest.k), random_activations(widest.n, widest.k)
-    copies = _cold_copies(widest, device.facts) if points[0].cache == "cold" else 1
-    watch: DriftWatch | None = None
-    with upload_inputs(device, widest, weights.blocks, b, copies) as inputs:
-        for point in points:
-            plans = list(point.plans.values())
-            reference = Reference(plans, weights, b)
-            with launcher_for(inputs, plans) as launcher:
-                judgements = {}
-                for variant, plan in point.plans.items():
-                    progress.checkpoint()
-                    judgements[variant] = reference.judge(plan, launcher.product(plan))
-                right = [variant for variant, judgement in judgements.items() if judgement.error is None]
-                timed = Timer(launcher, progress.checkpoint).time([point.plans[v] for v in right]) if right else []
-            if watch and (watch.due or point is points[-1]):
-                with launcher_for(inputs, [watch.plan]) as launcher:
-                    launcher.product(watch.plan)  # the same state of memory as at the first look
-                    watch.look(Timer(launcher, progress.checkpoint))
-            if right and not watch:
-                watch = DriftWatch(point.plans[right[0]], timed[0].samples_us)
-            timings = dict(zip(right, timed, strict=True))
-            yield [_record(device, point, v, judgements[v], timings.get(v), watch, run) for v in point.plans]
+    def _measure_sharing_a(self, points: Sequence[_Point]) -> Iterator[list[Measurement]]:
+        widest = max((point.problem for point in points), key=lambda problem: problem.n)
+        weights, b = Weights.random(widest.type, widest.m, widest.k), random_activations(widest.n, widest.k)
+        copies = _cold_copies(widest, self._device.facts) if points[0].cache == "cold" else 1
+        for peer in self._peers.values():
+            peer.load_weights(weights, copies)
+        watch: DriftWatch | None = None
+        with upload_inputs(self._device, widest, weights.blocks, b, copies) as inputs:
+            for point in points:
+                reference = Reference(list(point.plans.values()), weights, b)
+                with self._contenders(inputs, b, point.plans) as contenders:
+                    judgements = {}
+                    for variant, plan in point.plans.items():
+                        self._progress.checkpoint()
+                        judgements[variant] = reference.judge(plan, contenders[variant].product())
+                    right = [variant for variant, judgement in judgements.items() if judgement.error is None]
+                    timed = self._timer.time([contenders[variant] for variant in right]) if right else []
+                if watch and (watch.due or point is points[-1]):
+                    with self._contenders(inputs, b, {watch.variant: watch.plan}) as contenders:
+                        contenders[watch.variant].product()  # the same state of memory as at the first look
+                        watch.look(self._timer, contenders[watch.variant])
+                if right and not watch:
+                    watch = DriftWatch(right[-1], point.plans[right[-1]], timed[-1].samples_us)
+                timings = dict(zip(right, timed, strict=True))
+                yield [
+                    self._conditions.record(
+                        v,
+                        plan,
+                        point.cache,
+                        self._pipelines(v, plan),
+                        judgements[v],
+                        timings.get(v),
+                        watch,
+                        self._ceilings,
+                    )
+                    for v, plan in point.plans.items()
+                ]
+
+    @contextlib.contextmanager
+    def _contenders(self, inputs: Inputs, b: Any, plans: dict[Variant, Plan]) -> Iterator[dict[Variant, Contender]]:
+        peers = {variant: self._peers[variant] for variant in plans if variant in self._peers}
+        for variant, peer in peers.items():
+            peer.load_activations(b[: plans[variant].problem.n])
+        with launcher_for(inputs, list(plans.values())) as launcher:
+            copies = itertools.count()
+            yield {
+                variant: peers.get(variant) or OwnKernel(launcher, plan, self._conditions.clock, copies)
+                for variant, plan in plans.items()
+            }
+
+    def _pipelines(self, variant: Variant, plan: Plan) -> list[dict[str, Any]]:
+        if peer := self._peers.get(variant):
+            return [{"pass": GGML, "hash": peer.hash, "commit": peer.commit, "statistics": {}}]
+        built = {step.name: self._device.pipelines[step.kernel] for step in plan.passes}
+        return [{"pass": name, "hash": one.hash, "statistics": one.statistics} for name, one in built.items()]
 
 
 def _cold_copies(problem: Problem, facts: DeviceFacts) -> int:
-    return divide_up(min(_COLD_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2), max(problem.a_bytes, 256))
-
-
-def _describe(problem: Problem, variant: Variant, cache: str, facts: DeviceFacts) -> dict[str, Any]:
-    """The parts of a record that are known before measuring."""
-    return {
-        "problem": {**vars(problem), "a_stride": problem.row_stride},
-        "variant": {
-            "path": variant.path,
-            "optimizations": [name for name in OPTIMIZATIONS if variant.has(name)],
-            "accumulate": variant.accumulate,
-            "tile": variant.tile and list(variant.tile),
-            "split_k": variant.split_k,
-        },
-        "method": {"clock": "gpu", "cache": cache, "counts_b_conversion": True, "robust_buffer_access": False},
-        "device": {"name": facts.name, "driver": facts.driver},
-    }
-
-
-def _key(label: str, record: dict[str, Any]) -> str:
-    """Equal for two records when a resumed sweep need not measure the second."""
-    asked = {name: value for name, value in record["variant"].items() if name != "acting"}
-    device = record["device"]
-    return json.dumps(
-        [label, record["problem"], asked, record["method"], device["name"], device["driver"]], sort_keys=True
-    )
-
-
-def _record(
-    device: "Device",
-    point: _Point,
-    variant: Variant,
-    judgement: Judgement,
-    timing: Timing | None,
-    watch: DriftWatch | None,
-    run: str,
-) -> Measurement:
-    problem, plan, facts = point.problem, point.plans[variant], device.facts
-    described = _describe(problem, variant, point.cache, facts)
-    pipelines = {step.name: device.pipelines[step.kernel] for step in plan.passes}
-    return Measurement(
-        label=variant.label,
-        source="measured",
-        problem=described["problem"],
-        variant=described["variant"] | {"acting": acting_optimizations(problem, variant, facts)},
-        device=json.loads(json.dumps(dataclasses.asdict(facts))),  # tuples become lists, as when read back
-        method=described["method"],
-        plan=plan.as_data(),
-        pipelines=[{"pass": name, "hash": one.hash, "statistics": one.statistics} for name, one in pipelines.items()],
-        flops=problem.flops,
-        bytes_moved=problem.bytes_moved,
-        date=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        lab_version=__version__,
-        run=run,
-        nmse=judgement.nmse and float(f"{judgement.nmse:.3g}"),
-        error=judgement.error,
-        **(dataclasses.asdict(timing) if timing else {}),
-        drift=watch.drift if watch else 0.0,
-        drifted=bool(watch and watch.drifted),
-    )
+    room = min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
+    return divide_up(room, max(problem.a_bytes, 256))

@@ -1,16 +1,23 @@
-"""Times whole operations by the device's clock, on a card that has been woken, with the plans taking turns."""
+"""Times whole operations on a card that has been woken, with the contenders taking turns."""
 
 import itertools
 import math
 import statistics
+import struct
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from lab.gpu.work import Step, Timestamp
-from lab.kernels.launcher import Launcher
-from lab.kernels.plan import Plan
+from lab.bench.contender import Timed
+from lab.errors import UnsupportedError
+from lab.gpu.compiler import Shader
+from lab.gpu.facts import DeviceFacts
+from lab.gpu.work import Dispatch, Kernel, Timestamp
 from lab.results.statistics import MIN_SAMPLES, median_estimate
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
 
 # An idle H100 drops to a fifth of its clock and stays there, steadily, for up to 0.4 s of load.
 # So steady samples prove nothing, and waking goes by the wall clock. After 1 s idle it is still awake.
@@ -19,13 +26,17 @@ _STAYS_AWAKE_S = 0.75
 _MAX_WAKE_S = 3.0
 _WAKE_WINDOW_S = 0.1
 _STILL_SPEEDING_UP = 0.97
+# Under light load it also slows down bit by bit, without ever being idle. A fixed piece of arithmetic shows that.
+_PROBE_GROUPS, _PROBE_ROUNDS = 512, 512
+_SLOWED_DOWN = 1.05
 
-_SAMPLE_US = 2000  # long enough to hide a submission's start, far too short for any watchdog
-_MAX_REPEATS = 256
+# By clock. Long enough to hide a submission's start, which the host's clock sees all of, and far too short
+# for any watchdog.
+_SAMPLE_US = {"gpu": 2000, "host": 8000}
+_MAX_REPEATS = {"gpu": 256, "host": 1024}
 _CLOSE_RATIO = 4
-_PROFILED_REPEATS = 8
 _TIGHT_ENOUGH = 0.005  # the interval's width over the median
-_BUDGET_S = 0.1  # for each plan, once it has the least number of samples
+_BUDGET_S = 0.1  # for each contender, once it has the least number of samples
 _SOFTWARE_BUDGET_S = 0.25  # a CPU is shared with all else, and far noisier
 
 
@@ -39,21 +50,20 @@ class Timing:
 class Timer:
     """`checkpoint` is called between submissions, and may raise to stop."""
 
-    def __init__(self, launcher: Launcher, checkpoint: Callable[[], None]) -> None:
-        self._launcher, self._device, self._checkpoint = launcher, launcher.inputs.device, checkpoint
-        self._copies = itertools.count()  # goes on across plans and samples, so that a cold A stays cold
+    def __init__(self, device: "Device", checkpoint: Callable[[], None], clock: str = "gpu") -> None:
+        self._device, self.checkpoint, self._clock = device, checkpoint, clock
 
-    def time(self, plans: Sequence[Plan]) -> list[Timing]:
-        self._wake(plans[0])
-        profiles = [self._profile(plan) for plan in plans]
-        repeats = _evened([_repeats_for(sum(pass_us.values())) for pass_us in profiles])
+    def time(self, contenders: Sequence[Timed]) -> list[Timing]:
+        self._keep_awake(contenders[0])
+        profiles = [{name: _rounded(us) for name, us in one.pass_us().items()} for one in contenders]
+        repeats = _evened([self._repeats_for(self._roughly_us(one)) for one in contenders])
         timings = [Timing([], count, pass_us) for count, pass_us in zip(repeats, profiles, strict=True)]
-        turns = list(zip(plans, timings, strict=True))
+        turns = list(zip(contenders, timings, strict=True))
         budget_s = _SOFTWARE_BUDGET_S if self._device.facts.software else _BUDGET_S
-        deadline = time.monotonic() + budget_s * len(plans)
+        deadline = time.monotonic() + budget_s * len(contenders)
         for rounds in itertools.count(1):
-            for plan, timing in turns:
-                timing.samples_us.append(_rounded(self._sample(plan, timing.repeats)))
+            for contender, timing in turns:
+                timing.samples_us.append(_rounded(self._sample(contender, timing.repeats)))
             turns.append(turns.pop(0))  # nobody always goes first
             tight = all(median_estimate(timing.samples_us).relative_width <= _TIGHT_ENOUGH for timing in timings)
             if rounds >= MIN_SAMPLES and (tight or time.monotonic() > deadline):
@@ -61,47 +71,61 @@ class Timer:
         self._device.awake_at = time.monotonic()
         return timings
 
-    def _wake(self, plan: Plan) -> None:
-        start = time.monotonic()
-        if self._device.facts.software or start - self._device.awake_at < _STAYS_AWAKE_S:
+    def screen(self, contenders: Sequence[Timed]) -> list[float]:
+        """A rough time for each, good for throwing out the slow ones and never reported."""
+        self._keep_awake(contenders[0])
+        rough_us = [min(self._roughly_us(one), self._roughly_us(one)) for one in contenders]
+        self._device.awake_at = time.monotonic()
+        return rough_us
+
+    def _keep_awake(self, contender: Timed) -> None:
+        device = self._device
+        if device.facts.software:
             return
-        previous_us, latest_us = math.inf, self._sample(plan, 1)
+        idle = time.monotonic() - device.awake_at >= _STAYS_AWAKE_S
+        if idle or self._probe_us() > _SLOWED_DOWN * device.awake_probe_us:
+            self._probe_us()  # builds its pipeline, while the card may still sleep
+            self._wake(contender)
+            device.awake_probe_us = self._probe_us()
+
+    def _probe_us(self) -> float:
+        probe = scalar_multiplies(_PROBE_GROUPS, _PROBE_ROUNDS)
+        return min(self._device.run([probe, Timestamp(), probe, Timestamp(), probe, Timestamp()]))
+
+    def _wake(self, contender: Timed) -> None:
+        start = time.monotonic()
+        previous_us, latest_us = math.inf, self._sample(contender, 1)
         while (elapsed := time.monotonic() - start) < _MAX_WAKE_S:
             if elapsed > _WAKE_S and latest_us > _STILL_SPEEDING_UP * previous_us:
                 return
             window_end, window = time.monotonic() + _WAKE_WINDOW_S, list[float]()
             while not window or time.monotonic() < window_end:
-                window.append(self._sample(plan, _repeats_for(latest_us / 5)))
+                window.append(self._sample(contender, self._repeats_for(latest_us / 5)))
             previous_us, latest_us = latest_us, statistics.median(window)
 
-    def _profile(self, plan: Plan) -> dict[str, float]:
-        """Each pass's time. The timestamps between passes cost a little, so samples are taken without them."""
-        runs = [self._time_passes(plan)]
-        runs += [self._time_passes(plan) for _ in range(min(_repeats_for(sum(runs[0])), _PROFILED_REPEATS) - 1)]
-        return {step.name: _rounded(statistics.median(us)) for step, *us in zip(plan.passes, *runs, strict=True)}
+    def _roughly_us(self, contender: Timed) -> float:
+        """One operation alone is mostly the cost of submitting it."""
+        alone_us = self._sample(contender, 1)
+        repeats = self._repeats_for(4 * alone_us)
+        return self._sample(contender, repeats) if repeats > 1 else alone_us
 
-    def _time_passes(self, plan: Plan) -> list[float]:
-        return self._run([Timestamp(), *(step for one in self._operation(plan) for step in (one, Timestamp()))])
+    def _sample(self, contender: Timed, repeats: int) -> float:
+        self.checkpoint()
+        return contender.sample_us(repeats)
 
-    def _sample(self, plan: Plan, repeats: int) -> float:
-        # An untimed lead-in brings back what the plan before this one pushed out of the caches.
-        lead_in = self._operation(plan) if repeats > 1 else []
-        if len(self._launcher.inputs.a_copies) == 1:
-            timed = self._operation(plan) * repeats
-        else:
-            timed = [step for _ in range(repeats) for step in self._operation(plan)]
-        return self._run([*lead_in, Timestamp(), *timed, Timestamp()])[0] / repeats
-
-    def _operation(self, plan: Plan) -> list[Step]:
-        return list(self._launcher.dispatches(plan, next(self._copies)))
-
-    def _run(self, steps: Sequence[Step]) -> list[float]:
-        self._checkpoint()
-        return self._device.run(steps)
+    def _repeats_for(self, operation_us: float) -> int:
+        return min(math.ceil(_SAMPLE_US[self._clock] / max(operation_us, 1)), _MAX_REPEATS[self._clock])
 
 
-def _repeats_for(operation_us: float) -> int:
-    return min(math.ceil(_SAMPLE_US / max(operation_us, 1)), _MAX_REPEATS)
+def require_timestamps(facts: DeviceFacts) -> None:
+    if not facts.timestamp_bits:
+        raise UnsupportedError(f"{facts.name} has no timestamps, so nothing can be timed on it; choose another device")
+
+
+def scalar_multiplies(workgroups: int, rounds: int) -> Dispatch:
+    """Arithmetic alone. It never writes, so it needs no buffer."""
+    kernel = Kernel(Shader("multiply_rate.comp", (("MATRICES", 0),)), (("THREADS", 128),))
+    return Dispatch(kernel, struct.pack("<QI", 0, rounds), (workgroups, 1))
 
 
 def _evened(repeats: list[int]) -> list[int]:

@@ -37,9 +37,19 @@ def default_facts() -> DeviceFacts:
     return choose_device(all_facts(), os.environ.get("LAB_DEVICE", ""))
 
 
+def loader_file() -> str | None:
+    """The Vulkan loader in use, unless it is the system's."""
+    from lab.gpu.binding import LOADER_PATH
+
+    return LOADER_PATH
+
+
 def default_device() -> "Device":
-    """The open device that LAB_DEVICE names. One that was lost is opened afresh."""
-    index = default_facts().index
+    return open_device(default_facts().index)
+
+
+def open_device(index: int) -> "Device":
+    """A device stays open. One that was lost is opened afresh."""
     from lab.gpu.device import Device
 
     with _opening:

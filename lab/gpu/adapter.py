@@ -12,7 +12,7 @@ _STATISTICS = "VK_KHR_pipeline_executable_properties"
 # Structure: the version or extension that brings it, and the features to enable where present.
 # Robust buffer access stays off: it would hide reads out of bounds, and costs time.
 _WANTED_FEATURES: dict[str, tuple[int | str, tuple[str, ...]]] = {
-    "VkPhysicalDeviceFeatures2": (0, ("shaderInt16",)),
+    "VkPhysicalDeviceFeatures2": (0, ("shaderInt16", "shaderInt64")),
     "VkPhysicalDeviceVulkan11Features": (_VULKAN_1_2, ("storageBuffer16BitAccess",)),
     "VkPhysicalDeviceVulkan12Features": (
         _VULKAN_1_2,

@@ -22,19 +22,20 @@ from lab.gpu.fetch import LOADER, fetch
 _LOADER_FILE = {"win32": "bin/vulkan-1.dll", "darwin": "lib/libvulkan.dylib"}.get(sys.platform, "lib/libvulkan.so.1")
 
 
-def _import_vulkan() -> Any:
+def _import_vulkan() -> tuple[Any, str | None]:
+    """The package, and the loader's file unless it is the system's."""
     with contextlib.suppress(OSError):
-        return importlib.import_module("vulkan")
+        return importlib.import_module("vulkan"), None
     in_sdk = Path(os.environ.get("VULKAN_SDK", ""), _LOADER_FILE)
     loader = in_sdk if in_sdk.is_absolute() and in_sdk.exists() else fetch(LOADER) / _LOADER_FILE
     try:
         ctypes.CDLL(str(loader))  # once loaded, the package finds it by its bare name
-        return importlib.import_module("vulkan")
+        return importlib.import_module("vulkan"), str(loader)
     except OSError as error:
         raise SetupError(f"the Vulkan loader at {loader} does not load ({error}); {LOADER.remedy}") from error
 
 
-vk = _import_vulkan()
+vk, LOADER_PATH = _import_vulkan()
 ffi = vk.ffi
 
 # Flags that the package leaves out.

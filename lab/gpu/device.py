@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ class Device:
         self._adapter = adapter
         # When the device was last known to be at full clock. Whoever times it keeps this up to date.
         self.awake_at = -math.inf
+        self.awake_probe_us = math.inf  # what the timer's probe took then
+        self.waited_us = 0.0  # from the last submission to its end, by the host's clock
         with contextlib.ExitStack() as undo, driver_errors(f"opening {self.facts.name}"):
             self._open(instance, undo)
             self._undo = undo.pop_all()
@@ -136,10 +139,12 @@ class Device:
                 readers = _EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
                 vk.lib.vkCmdPipelineBarrier(commands, _EVERYTHING, readers, 0, 1, barrier, 0, null, 0, null)
                 vk.vkEndCommandBuffer(commands)
+                started = time.perf_counter()
                 try:
                     vk.vkQueueSubmit(self._queue, 1, submit, None)
                 finally:  # an interrupt must not leave work running on buffers that are about to be freed
                     vk.vkQueueWaitIdle(self._queue)
+                self.waited_us = (time.perf_counter() - started) * 1e6
             except vk.VkErrorDeviceLost:
                 self.lost = True
                 raise

@@ -22,6 +22,19 @@ class MatrixShape:
 
 
 @dataclass(frozen=True)
+class LaneLayout:
+    """How a subgroup's lanes hold the left operand of a multiply. lab/kernels/lanes.py has the picture."""
+
+    shape: MatrixShape
+    down: int  # lanes that share a column
+    across: int  # lanes that share a row
+    down_stride: int  # from a lane to the one below it
+    across_stride: int
+    run: int  # consecutive elements of a lane that lie in one row
+    sources: tuple[int, ...]  # for each of 16 columns, its number when they are counted lane by lane
+
+
+@dataclass(frozen=True)
 class DeviceFacts:
     index: int
     name: str
@@ -43,6 +56,9 @@ class DeviceFacts:
     workgroup_matrices: tuple[MatrixShape, ...] = ()
     max_matrix_dimension: int = 0
     reserved_shared_bytes: int = 0  # taken by workgroup matrices
+    # No query gives these: lab/bench/survey.py finds them by running shaders.
+    lanes: LaneLayout | None = None
+    lanes_fault: str = "its lane layout has not been probed"
 
     @property
     def software(self) -> bool:

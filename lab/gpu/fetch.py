@@ -44,6 +44,7 @@ COMPILER = Tool("glslc", "a recent glslc", ("shaderc>=2026.3", "spirv-tools>=202
 LOADER = Tool("loader", "the Vulkan loader", ("libvulkan-loader",), f"{_SDK} or your system's libvulkan1")
 LAVAPIPE = Tool("lavapipe", "a Vulkan driver", ("mesa-lavapipe",), "install your GPU's driver or Mesa's lavapipe")
 VALIDATION_LAYER = Tool("validation", "the Vulkan validation layer", ("vulkan-validation-layers",), _SDK)
+GGML = Tool("ggml", "ggml", ("llama.cpp[build=vulkan*]",), "build llama.cpp with Vulkan and set GGML_LIB_DIR")
 
 
 def fetch(tool: Tool) -> Path:

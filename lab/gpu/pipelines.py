@@ -22,6 +22,7 @@ from lab.gpu.compiler import compile_shader
 from lab.gpu.instance import Instance
 from lab.gpu.work import PUSH_CONSTANT_BYTES, Kernel
 
+_MAX_CACHE_BYTES = 2**27  # a tuning run leaves thousands of pipelines that nobody asks for again
 _STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStatisticFormatKHR
 
 
@@ -42,27 +43,28 @@ class Pipelines:
         push_range = vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=PUSH_CONSTANT_BYTES)
         layout_info = vk.VkPipelineLayoutCreateInfo(pPushConstantRanges=[push_range])
         self.layout = vk.vkCreatePipelineLayout(device, layout_info, None)
-        stored = cache.load(self._cache_name) or b""
-        stored_pointer = ffi.from_buffer(stored)
-        cache_info = structures("VkPipelineCacheCreateInfo")
-        cache_info[0].initialDataSize, cache_info[0].pInitialData = len(stored), stored_pointer
-        self._cache = vk.vkCreatePipelineCache(device, cache_info, None)
+        self._cache = self._new_cache(cache.load(self._cache_name) or b"")
+        self._unsaved = False
 
     def __getitem__(self, kernel: Kernel) -> Pipeline:
         if kernel not in self._built:
             self.build([kernel])
         return self._built[kernel]
 
+    def missing(self, kernels: Iterable[Kernel]) -> list[Kernel]:
+        return [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._built]
+
     def build(self, kernels: Iterable[Kernel], progress: Callable[[int, int], None] | None = None) -> None:
         """`progress` hears how many are done, of how many, and may raise to stop the rest."""
-        missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._built]
+        missing = self.missing(kernels)
         if not missing:
+            self._save_cache()
             return
         threads = ThreadPoolExecutor(os.cpu_count())
         try:
             if progress:
                 progress(0, len(missing))
-            for done, future in enumerate(as_completed([threads.submit(self._create, k) for k in missing]), 1):
+            for done, future in enumerate(as_completed([threads.submit(self.create, k) for k in missing]), 1):
                 future.result()
                 if progress:
                     progress(done, len(missing))
@@ -76,7 +78,26 @@ class Pipelines:
         vk.vkDestroyPipelineCache(self._device, self._cache, None)
         vk.vkDestroyPipelineLayout(self._device, self.layout, None)
 
-    def _create(self, kernel: Kernel) -> None:
+    def cache_data(self) -> bytes:
+        size = ffi.new("size_t *")
+        if vk.lib.vkGetPipelineCacheData(self._device, self._cache, size, ffi.NULL) == vk.VK_SUCCESS:
+            data = ffi.new("char[]", size[0])
+            if vk.lib.vkGetPipelineCacheData(self._device, self._cache, size, data) == vk.VK_SUCCESS:
+                return bytes(ffi.buffer(data, size[0]))
+        return b""
+
+    def merge_cache(self, data: bytes) -> None:
+        other = self._new_cache(data)
+        vk.lib.vkMergePipelineCaches(self._device, self._cache, 1, ffi.new("VkPipelineCache[]", [other]))
+        vk.vkDestroyPipelineCache(self._device, other, None)
+
+    def forget_cache(self) -> None:
+        vk.vkDestroyPipelineCache(self._device, self._cache, None)
+        self._cache = self._new_cache(b"")
+
+    def create(self, kernel: Kernel) -> None:
+        """One pipeline, in this thread. The next `build` saves it to disk."""
+        self._unsaved = True
         spirv = compile_shader(kernel.shader)
         with driver_errors(f"building {kernel.shader.file}"):
             module_info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
@@ -123,9 +144,13 @@ class Pipelines:
             statistics["Local Memory Size"] &= 0xFFFFFFFF  # NVIDIA's driver leaves junk in the upper half
         return statistics
 
+    def _new_cache(self, data: bytes) -> Any:
+        pointer, info = ffi.from_buffer(data), structures("VkPipelineCacheCreateInfo")
+        info[0].initialDataSize, info[0].pInitialData = len(data), pointer
+        return vk.vkCreatePipelineCache(self._device, info, None)
+
     def _save_cache(self) -> None:
-        size = ffi.new("size_t *")
-        if vk.lib.vkGetPipelineCacheData(self._device, self._cache, size, ffi.NULL) == vk.VK_SUCCESS:
-            data = ffi.new("char[]", size[0])
-            if vk.lib.vkGetPipelineCacheData(self._device, self._cache, size, data) == vk.VK_SUCCESS:
-                cache.store(self._cache_name, ffi.buffer(data, size[0])[:])
+        if self._unsaved:
+            data = self.cache_data()
+            cache.store(self._cache_name, data if len(data) <= _MAX_CACHE_BYTES else b"")
+            self._unsaved = False

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
 _COPY_ALIGNMENT = 256
+_WIDEST_LOAD = 16  # windows.glsl reads the whole aligned word around A's last byte
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def upload_inputs(
 ) -> Iterator[Inputs]:
     kind = problem.weight_type
     pitch = round_up(problem.a_bytes, _COPY_ALIGNMENT)
-    a_bytes = (copies - 1) * pitch + problem.a_bytes
+    a_bytes = round_up((copies - 1) * pitch + problem.a_bytes, _WIDEST_LOAD)
     codebook = np.frombuffer(kind.codebook() or bytes(4), np.uint8)
     with device.allocate(a_bytes) as a, device.allocate(b.nbytes) as b_buffer, device.allocate(len(codebook)) as table:
         device.upload(a, _strided(problem, blocks))

@@ -1,6 +1,7 @@
 """A Plan: all that will run for one Problem and Variant on one device, as pure data."""
 
 import dataclasses
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,8 @@ class Plan:
     passes: tuple[Pass, ...]
     scratch: tuple[tuple[str, int], ...] = ()  # name and bytes
     tiling: Tiling | None = None
+    setup: Hashable = None  # of `fragment` or `matvec`; with it, another problem gets the same kernel
+    tuned: bool = False  # chosen by `tune`, not by the planner
 
     @property
     def device_bytes(self) -> int:
@@ -59,7 +62,7 @@ class Plan:
 
     @property
     def rounds_b(self) -> bool:
-        return any(step.name == "convert" for step in self.passes)
+        return self.path != "matvec"
 
     @property
     def rounds_a(self) -> bool:
@@ -81,7 +84,7 @@ class Plan:
                 }
                 for step in self.passes
             ],
-        }
+        } | ({"tuned": True} if self.tuned else {})
 
 
 def divide_up(value: int, divisor: int) -> int:

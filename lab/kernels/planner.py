@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 from lab.errors import UnsupportedError, one_of
 from lab.gpu.facts import DeviceFacts
-from lab.kernels import coopmat, coopmat2, matvec, scalar
+from lab.kernels import choices, coopmat, coopmat2, fragment, matvec, scalar
+from lab.kernels.cost import fragment_cycles, matvec_cycles
 from lab.kernels.plan import Plan
 from lab.kernels.problem import Problem
 from lab.kernels.variant import OPTIMIZATIONS, TILED_PATHS, Variant
 from lab.quants.weights import MAX_MATRIX_BYTES
 
 AUTO = "auto"
+GGML = "ggml"  # the peer, which plans for itself
+GGML_SUMS = "ggml's"
 _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
 
 
@@ -27,12 +30,13 @@ PATHS = {
     "coopmat2": Path(coopmat2.plan, coopmat2.FEATURES),
     "coopmat": Path(coopmat.plan, coopmat.FEATURES, coopmat.obstacle),
     "scalar": Path(scalar.plan, scalar.FEATURES),
-    "matvec": Path(matvec.plan, matvec.FEATURES),
+    "matvec": Path(choices.plan_matvec, matvec.FEATURES),
+    "fragment": Path(choices.plan_fragment, fragment.FEATURES, fragment.obstacle),
 }
 
 
 def path_name(name: str) -> str:
-    return one_of("path", name, [AUTO, *PATHS])
+    return one_of("path", name, [AUTO, *PATHS, GGML])
 
 
 def why_unavailable(path: str, facts: DeviceFacts) -> str | None:
@@ -47,6 +51,8 @@ def available_paths(facts: DeviceFacts) -> list[str]:
 def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     if variant.path == AUTO:
         plan = _plan_auto(problem, variant, facts)
+    elif variant.path == GGML:
+        plan = Plan(problem, GGML, GGML_SUMS, passes=())
     else:
         require_path(variant.path, facts)
         plan = PATHS[variant.path].plan(problem, variant, facts)
@@ -79,6 +85,8 @@ def acting_optimizations(problem: Problem, variant: Variant, facts: DeviceFacts)
 
 def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     best_first = ["matvec"] * (problem.n <= matvec.MAX_N) + list(TILED_PATHS)
+    if variant.open_to_choice and _fragment_is_fastest(problem, facts):
+        best_first.insert(0, "fragment")
     refusals = []
     for path in best_first:
         if why_unavailable(path, facts) is None:
@@ -88,6 +96,17 @@ def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
                 refusals.append(refusal)
     require_path("scalar", facts)
     raise refusals[0]
+
+
+def _fragment_is_fastest(problem: Problem, facts: DeviceFacts) -> bool:
+    """Where a lane holds other than one quad of a row, it decodes more than it uses. Only `tune` can judge that."""
+    lanes = facts.lanes
+    if why_unavailable("fragment", facts) or not lanes or (4 * lanes.down, lanes.across) != (facts.subgroup_size, 4):
+        return False
+    if problem.n > matvec.MAX_N or why_unavailable("matvec", facts):
+        return True
+    fragment_setup, matvec_setup = choices.fragment_setups(problem, facts)[0], choices.matvec_setups(problem, facts)[0]
+    return fragment_cycles(problem, fragment_setup, facts) < matvec_cycles(problem, matvec_setup, facts)
 
 
 def _require_memory(plan: Plan, facts: DeviceFacts) -> None:

@@ -10,6 +10,7 @@ from lab.errors import UnsupportedError
 from lab.gpu.compiler import Shader
 from lab.gpu.facts import DeviceFacts
 from lab.gpu.work import Kernel
+from lab.kernels.helpers import convert_pass, reduce_pass
 from lab.kernels.plan import Pass, Plan, Tiling, divide_up, fold, leading_constants, operands, round_up
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Tile, Variant
@@ -18,7 +19,6 @@ SPLIT_STEP = 256  # a split starts on a block of any type, and on a step of any 
 _MAX_SPLITS = 8
 _MIN_K_TO_SPLIT = 2048
 _MAX_SUMS = 256  # for one thread; more cannot stay in registers, and take minutes to compile
-_HELPER_THREADS = 128  # the most that every device allows
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def plan_tiled(
     constants = leading_constants(layout.threads, problem)
     constants |= {"BM": tile.m, "BN": tile.n, "BK": tile.k, "HALF_BN": half, "QUARTER_BN": quarter}
     constants["SOFTWARE"] = int(facts.software)
-    b_stride, outputs, split = round_up(problem.k, 8), problem.m * problem.n, tiling.splits > 1
+    b_stride, split = round_up(problem.k, 8), tiling.splits > 1
     scratch = {"b_halves": 2 * tiling.padded_n * b_stride}
     passes = [
-        _helper("convert", ("b", "b_halves"), {"n": problem.n, "k": problem.k}, problem.n * b_stride // 8, facts),
+        convert_pass("convert", "b", "b_halves", problem.n, problem.k, facts),
         Pass(
             "matmul",
             Kernel(shader, (*constants.items(), *layout.constants), layout.subgroup_size),
@@ -65,9 +65,8 @@ def plan_tiled(
         ),
     ]
     if split:
-        scratch["parts"] = 4 * round_up(outputs, 4) * tiling.splits
-        arguments = {"outputs": outputs, "splits": tiling.splits}
-        passes.append(_helper("reduce", ("parts", "d"), arguments, divide_up(outputs, 4), facts))
+        reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
+        passes.append(reduce)
     return Plan(problem, path, variant.accumulate, tuple(passes), tuple(scratch.items()), tiling)
 
 
@@ -154,8 +153,3 @@ def _tiling(
         wasted_columns=last_width - remaining,
         waves=round(workgroups / facts.cores, 3) if facts.cores else None,
     )
-
-
-def _helper(name: str, buffers: tuple[str, ...], arguments: dict[str, int], threads: int, facts: DeviceFacts) -> Pass:
-    kernel = Kernel(Shader(f"{name}.comp"), (("THREADS", _HELPER_THREADS),))
-    return Pass(name, kernel, buffers, tuple(arguments.items()), fold(divide_up(threads, _HELPER_THREADS), facts))

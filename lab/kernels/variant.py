@@ -1,7 +1,7 @@
 """How to multiply: the optimizations, declared once, and a named choice of them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,6 +82,10 @@ class Variant:
     accumulate: str = "f32"
     tile: Tile | None = None  # None leaves these two to the planner
     split_k: int | None = None
+    fastest: bool = False  # no switches were named, so `auto` need not show their cliffs
+    tuning: bool = True  # whether `auto` may then take a winner from the tuning files
+    setup: Hashable = None  # every choice of a `fragment` or `matvec` kernel, as its Setup
+    ggml: str | None = None  # the build, on that path
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "accumulate", one_of("accumulator type", self.accumulate, ACCUMULATORS))
@@ -89,6 +93,12 @@ class Variant:
             needs = OPTIMIZATIONS[name].needs
             if needs and needs not in self.optimizations:
                 raise InputError(f"variant {self.label!r}: {name} needs {needs}; add +{needs} or -{name}")
+
+    @property
+    def open_to_choice(self) -> bool:
+        """Whether the cost model and the tuner may pick any kernel."""
+        unconstrained = self.accumulate == "f32" and not self.tile and not self.split_k
+        return self.path == "auto" and self.fastest and unconstrained
 
     def has(self, optimization: str) -> bool:
         return optimization in self.optimizations

@@ -1,5 +1,6 @@
 """The type table. Each row has a decoder of the same name in shaders/types/."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +18,9 @@ class WeightType:
     scales: tuple[tuple[int, float], ...] = ()
     has_codebook: bool = False
     has_pair_decode: bool = False
+    decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for lab/kernels/cost.py
 
-    @property
+    @functools.cached_property
     def ggml_type(self) -> gguf.GGMLQuantizationType:
         return gguf.GGMLQuantizationType[self.name.upper()]
 
@@ -50,11 +52,19 @@ class WeightType:
 
     def codebook(self) -> bytes:
         """The grid of an IQ type, one signed byte a value; empty for the other types."""
+        return self._grid.tobytes()
+
+    @property
+    def codebook_entry_bytes(self) -> int:
+        return int(self._grid.shape[-1])
+
+    @functools.cached_property
+    def _grid(self) -> NDArray[np.int8]:
         if not self.has_codebook:
-            return b""
+            return np.zeros(0, np.int8)
         quant: Any = getattr(gguf.quants, self.name.upper())
         quant.init_grid()
-        return bytes(quant.grid.astype(np.int8).tobytes())
+        return np.asarray(quant.grid, np.int8)
 
 
 _LEADING_SCALE = ((0, 1.0),)
@@ -62,18 +72,18 @@ _LEADING_SCALE = ((0, 1.0),)
 TYPES = {
     row.name: row
     for row in (
-        WeightType("f32"),
-        WeightType("f16"),
-        WeightType("q4_0", _LEADING_SCALE),
-        WeightType("q8_0", _LEADING_SCALE),
-        WeightType("q4_K", ((0, 1.0), (2, 7.5))),
-        WeightType("q5_K", ((0, 1.0), (2, 15.5))),
-        WeightType("q6_K", ((208, 1.0),)),
-        WeightType("iq2_xxs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True),
-        WeightType("iq2_xs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True),
-        WeightType("iq2_s", _LEADING_SCALE, has_codebook=True, has_pair_decode=True),
-        WeightType("iq3_xxs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True),
-        WeightType("iq3_s", _LEADING_SCALE, has_codebook=True, has_pair_decode=True),
+        WeightType("f32", decode_cost=3.0),
+        WeightType("f16", decode_cost=1.4),
+        WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2),
+        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9),
+        WeightType("q4_K", ((0, 1.0), (2, 7.5)), decode_cost=1),
+        WeightType("q5_K", ((0, 1.0), (2, 15.5)), decode_cost=1.9),
+        WeightType("q6_K", ((208, 1.0),), decode_cost=2.9),
+        WeightType("iq2_xxs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=1.9),
+        WeightType("iq2_xs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.1),
+        WeightType("iq2_s", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.3),
+        WeightType("iq3_xxs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.5),
+        WeightType("iq3_s", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.7),
     )
 }
 

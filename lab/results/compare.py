@@ -33,6 +33,8 @@ class Case:
             if name != "label" and first[name] != second[name]
         ]
         both = self.before + self.after
+        if libraries := list(dict.fromkeys(filter(None, (m.library for m in both)))):
+            notes.append(f"library {' → '.join(libraries)}")
         if all((m.plan, m.pipelines) == (both[0].plan, both[0].pipelines) for m in both):
             notes.append("one kernel on both sides")
         if len({m.run for m in both}) > 1:

@@ -19,6 +19,9 @@ _COLUMNS = {
     **dict.fromkeys(("accumulate", "cache", "tile"), "str"),
     "drifted": "bool",
     "error": "str",
+    "limit": "str",
+    "of_limit": "float64",
+    "library": "str",
 }
 COLUMNS = tuple(_COLUMNS)
 SETTING_TEXT = {
@@ -76,9 +79,26 @@ class Measurement:
             "split_k": self.variant["split_k"],
         }
 
+    @property
+    def floor(self) -> tuple[str, float] | None:
+        """Which of the device's ceilings limits this problem, and the time that it allows. Older records have none."""
+        if not (ceilings := self.device.get("ceilings")):
+            return None
+        tflops = max(ceilings["matrix_tflops"] or 0, ceilings["scalar_tflops"])
+        floors_us = {
+            "arithmetic": self.flops / tflops / 1e6,
+            "memory": self.bytes_moved / ceilings["memory_gbps"] / 1e3,
+        }
+        return max(floors_us.items(), key=lambda floor: floor[1])
+
+    @property
+    def library(self) -> str | None:
+        """The hash of the build of ggml that ran."""
+        return self.pipelines[0]["hash"] if self.plan["path"] == "ggml" else None
+
     def row(self) -> dict[str, Any]:
         time_us, low_us, high_us = self.time_us or (math.nan,) * 3
-        tiling = self.plan["tiling"]
+        tiling, (limit, floor_us) = self.plan["tiling"], self.floor or (None, math.nan)
         return {
             "label": self.label,
             "device": self.device_name,
@@ -97,14 +117,24 @@ class Measurement:
             "tile": tiling and tile_text(tiling["tile"]),
             "drifted": self.drifted,
             "error": self.error,
+            "limit": limit,
+            "of_limit": floor_us / time_us,
+            "library": self.library,
         }
 
     def explanation(self) -> list[str]:
         """How the work was shared out, and which switches took part."""
         lines = [f"switches that acted: {', '.join(self.variant['acting']) or 'none'}"]
+        if self.library:
+            lines = [f"library {self.library}"]
+        elif self.plan["path"] == "fragment" or self.plan.get("tuned"):
+            lines = ["chosen by tuning"] * self.plan.get("tuned", False)
         if tiling := self.plan["tiling"]:
             counts = ", ".join(f"{tiling[kind]} {kind}" for kind in ("full", "narrow", "clamped") if tiling[kind])
             lines.insert(0, f"{tile_text(tiling['tile'])} tiles: {counts}; {tiling['wasted_columns']} columns wasted")
+            lines[1:1] = [f"K split {tiling['splits']} ways"] * (tiling["splits"] > 1)
+        if self.floor and self.time_us:
+            lines.append(f"{self.floor[1] / self.time_us.value:.0%} of the {self.floor[0]} limit")
         return lines
 
     def as_data(self) -> dict[str, Any]:

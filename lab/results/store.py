@@ -123,7 +123,7 @@ def _measurement(record: Any, place: str) -> Measurement:
         raise FileError(f"{place} is not a result of this lab: it has no format version")
     if (version := record.pop("format")) != FORMAT:
         raise FileError(f"{place} has format {version}, and this lab reads format {FORMAT}; upgrade the lab")
-    with contextlib.suppress(TypeError, KeyError, AttributeError, ValueError, OverflowError):
+    with contextlib.suppress(TypeError, KeyError, AttributeError, ValueError, IndexError, ArithmeticError):
         measurement = Measurement(**record)
         if _is_sound(measurement):
             return measurement

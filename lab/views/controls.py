@@ -57,7 +57,7 @@ class Controls(widgets.VBox):
     def refresh(self) -> None:
         acting, problem = set(OPTIMIZATIONS), None
         try:
-            acting = self._acting(make_request(**self.settings() | {"variant": "after"}))
+            acting = self._acting(make_request(**dict(self.settings(), variant="after")))
         except LabError as error:
             problem = str(error)
         path = self.fields["path"].value

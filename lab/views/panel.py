@@ -8,6 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from lab import gpu
+from lab.bench import survey
 from lab.bench.defaults import default_sweep
 from lab.bench.progress import Progress
 from lab.bench.request import Request, make_request
@@ -83,7 +84,7 @@ class CliffPanel(widgets.VBox):
 
     def _open_device(self) -> list[widgets.Widget]:
         try:
-            facts = gpu.default_facts()
+            facts = survey.default_facts()
             self.controls = Controls(facts, default_sweep(), self._on_settings)
         except LabError as error:
             self.refusal = f"Nothing can run live: {error}"

@@ -1,4 +1,5 @@
 // 256 weights. Each 8 have a 9-bit codebook index and 7 sign bits; each 16 have a 4-bit scale.
+#ifndef SPANS
 BLOCK_LAYOUT(2) buffer Block { float16_t scale; uint16_t octets[32]; uint8_t group_scales[8]; };
 
 WEIGHT decode(Block block, uint i) {
@@ -14,3 +15,23 @@ WEIGHT decode(Block block, uint i) {
     return scale * WEIGHT(unpack8(word)[i & 3]) * ((signs & 1u << (i & 7)) != 0 ? WEIGHT(-1) : WEIGHT(1));
 #endif
 }
+
+#else
+// A quarter is 64 consecutive weights. Each window starts two bytes early.
+#define Header uint
+struct Piece { Window octets; uint group_scales; };
+#define QUAD_ORDER xzyw
+const uint PIECES = 1;
+
+Header load_header(Span span, uint quarter) { return load_2_bytes(span.offset); }
+Piece load_piece(Span span, uint quarter, uint piece) {
+    return Piece(load_window(span.offset + 16 * quarter, 18), load_2_bytes(span.offset + 66 + 2 * quarter));
+}
+uint quad_position(uint quarter, uint step) { return 64 * quarter + 4 * step; }
+
+Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
+    const uint octet = word_at(piece.octets, 2 + step / 4 * 4) >> step / 2 % 2 * 16 & 0xFFFFu;
+    const float scale = half_in(header) * 0.25 * (0.5 + float(piece.group_scales >> step / 4 * 4 & 0x0Fu));
+    return scaled(signed_bytes(codebook[octet & 0x1FFu][step % 2], eight_signs(octet >> 9), step % 2), scale);
+}
+#endif

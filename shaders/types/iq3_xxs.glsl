@@ -1,5 +1,5 @@
 // 256 weights. Each 4 have a codebook index of a byte; each 32 have a word of 4 x 7 sign bits and a 4-bit scale.
-
+#ifndef SPANS
 #if PAIR_DECODE
 BLOCK_LAYOUT(2) buffer Block { float16_t scale; uint8_t entries[64]; uint16_t signs_and_scales[16]; };
 
@@ -22,5 +22,26 @@ WEIGHT decode(Block block, uint i) {
     const uint word = codebook[uint(block.entries[pair / 2])];
     const float scale = float(block.scale) * 0.5 * (0.5 + float(tail >> 28));
     return WEIGHT(scale * signed_pair_8_bit(LOW_BYTES(word >> (16 * (pair % 2))), signs)[i % 2]);
+}
+#endif
+
+#else
+// A quarter is 64 consecutive weights. Each window starts two bytes early.
+#define Header uint
+struct Piece { Window entries, tails; };
+#define QUAD_ORDER xzyw
+const uint PIECES = 1;
+
+Header load_header(Span span, uint quarter) { return load_2_bytes(span.offset); }
+Piece load_piece(Span span, uint quarter, uint piece) {
+    return Piece(load_window(span.offset + 16 * quarter, 18), load_short_window(span.offset + 64 + 8 * quarter));
+}
+uint quad_position(uint quarter, uint step) { return 64 * quarter + 4 * step; }
+
+Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
+    const uint entry = byte_in(word_at(piece.entries, 2 + step / 4 * 4), step % 4);
+    const uint tail = word_at(piece.tails, 2 + step / 8 * 4);
+    const float scale = half_in(header) * 0.5 * (0.5 + float(tail >> 28));
+    return scaled(signed_bytes(codebook[entry], eight_signs(tail >> step / 2 % 4 * 7), step % 2), scale);
 }
 #endif

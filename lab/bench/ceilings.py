@@ -1,0 +1,95 @@
+"""Measures what no kernel can beat on a device: its rate of multiplies, and its rate of reading memory."""
+
+import dataclasses
+import datetime
+import hashlib
+import json
+import statistics
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lab.bench.timing import Timer, scalar_multiplies
+from lab.gpu import cache
+from lab.gpu.compiler import Shader
+from lab.gpu.work import Dispatch, Kernel, Timestamp
+from lab.kernels.cost import cores_of
+from lab.kernels.plan import fold
+from lab.kernels.planner import why_unavailable
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+
+# Vulkan does not tell the size of the last-level cache. This is four times the largest on a current GPU.
+BEYOND_ANY_CACHE_BYTES = 512 * 2**20
+_THREADS, _CHAINS, _LOADS = 128, 8, 8  # as in the two shaders
+_WORKGROUPS_A_CORE = 16
+_ROUNDS, _SOFTWARE_ROUNDS = 2048, 64
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    device: str
+    matrix_tflops: float | None  # KHR cooperative matrices of f16 with f32 sums, where the device has them
+    scalar_tflops: float  # f32
+    memory_gbps: float
+    date: str
+
+
+@dataclass(frozen=True)
+class _OneDispatch:
+    device: "Device"
+    dispatch: Dispatch
+
+    def sample_us(self, repeats: int) -> float:
+        return self.device.run([Timestamp(), *[self.dispatch] * repeats, Timestamp()])[0] / repeats
+
+    def pass_us(self) -> dict[str, float]:
+        return {}
+
+
+def known_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
+    """Those last measured with this device and driver, or else new ones."""
+    remembered = cache.load(_cache_name(device))
+    return Ceilings(**json.loads(remembered)) if remembered else measure_ceilings(device, checkpoint)
+
+
+def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
+    facts = device.facts
+    groups = _WORKGROUPS_A_CORE * cores_of(facts)
+    rounds = _SOFTWARE_ROUNDS if facts.software else _ROUNDS
+
+    def per_us(amount: int, dispatch: Dispatch) -> float:
+        samples_us = Timer(device, checkpoint).time([_OneDispatch(device, dispatch)])[0].samples_us
+        return float(f"{amount / statistics.median(samples_us):.4g}")
+
+    scalar = per_us(2 * 4 * _CHAINS * rounds * _THREADS * groups, scalar_multiplies(groups, rounds))
+    matrix = None
+    if not why_unavailable("coopmat", facts):
+        shape = max((s for s in facts.subgroup_matrices if s.accumulate == "f32"), key=lambda s: s.m * s.n * s.k)
+        constants = (("THREADS", _THREADS), ("TM", shape.m), ("TN", shape.n), ("TK", shape.k))
+        shader = Shader("multiply_rate.comp", (("MATRICES", 1),), vulkan="1.3")
+        dispatch = Dispatch(
+            Kernel(shader, constants, facts.subgroup_size), struct.pack("<QI", 0, rounds // 4), (groups, 1)
+        )
+        multiplies = _CHAINS * rounds // 4 * groups * _THREADS // facts.subgroup_size
+        matrix = per_us(2 * shape.m * shape.n * shape.k * multiplies, dispatch) / 1e6
+
+    workgroups = min(2 * BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2) // (
+        16 * _LOADS * _THREADS
+    )
+    with device.allocate(16 * _LOADS * _THREADS * workgroups) as source:
+        device.fill([source], 0x9E3779B8)
+        kernel = Kernel(Shader("read_rate.comp"), (("THREADS", _THREADS), ("LOADS", _LOADS)))
+        arguments = struct.pack("<QQI", source.address, source.address, workgroups)
+        memory = per_us(source.size, Dispatch(kernel, arguments, fold(workgroups, facts)))
+
+    date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    ceilings = Ceilings(facts.name, matrix, scalar / 1e6, memory / 1e3, date)
+    cache.store(_cache_name(device), json.dumps(dataclasses.asdict(ceilings)).encode())
+    return ceilings
+
+
+def _cache_name(device: "Device") -> str:
+    return f"ceilings/{hashlib.sha256(repr(device.facts).encode()).hexdigest()}"

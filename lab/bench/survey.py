@@ -1,0 +1,73 @@
+"""Completes a device's facts with what only running it can tell: the lane layout that `fragment` needs."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import struct
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lab import gpu
+from lab.bench.conformance import judge_plan
+from lab.errors import DeviceError, UnsupportedError
+from lab.gpu import cache
+from lab.gpu.compiler import Shader
+from lab.gpu.facts import DeviceFacts, MatrixShape
+from lab.gpu.work import Dispatch, Kernel
+from lab.kernels.lanes import STEP, lane_layout
+from lab.kernels.planner import make_plan, why_unavailable
+from lab.kernels.problem import Problem
+from lab.kernels.variant import Variant
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+
+_SELF_CHECK = Problem("q4_K", 75, 19, 512)  # ragged on both sides
+_UNWRITTEN = 0xFFFFFFFF
+
+
+def default_facts() -> DeviceFacts:
+    return surveyed(gpu.default_facts())
+
+
+@functools.cache
+def surveyed(facts: DeviceFacts) -> DeviceFacts:
+    """A layout that passed its check is remembered on disk, for this device, driver and shader."""
+    if why_unavailable("coopmat", facts):
+        return facts
+    try:
+        shape = _shape_to_probe(facts)
+        sources = [sorted(Shader(file).sources().items()) for file in ("lanes.comp", "fragment.comp")]
+        name = f"lanes/{hashlib.sha256(repr((facts, sources)).encode()).hexdigest()}"
+        if remembered := cache.load(name):
+            return dataclasses.replace(facts, lanes=lane_layout(shape, json.loads(remembered)), lanes_fault="")
+        with gpu.exclusive:
+            device = gpu.open_device(facts.index)
+            indices = probe_lanes(device, shape)
+            found = dataclasses.replace(facts, lanes=lane_layout(shape, indices), lanes_fault="")
+            if error := judge_plan(device, make_plan(_SELF_CHECK, Variant("", "fragment"), found)).error:
+                raise UnsupportedError(f"its self-check failed ({error})")
+    except (UnsupportedError, DeviceError) as fault:
+        return dataclasses.replace(facts, lanes_fault=str(fault))
+    cache.store(name, json.dumps(indices).encode())
+    return found
+
+
+def probe_lanes(device: "Device", shape: MatrixShape) -> list[list[int]]:
+    """For each lane, row × k + column of each element that it holds of a left operand."""
+    lanes = device.facts.subgroup_size
+    kernel = Kernel(Shader("lanes.comp", vulkan="1.3"), (("THREADS", lanes), ("TM", shape.m), ("TK", shape.k)), lanes)
+    with device.allocate(4 * lanes * shape.m * shape.k) as buffer:
+        device.fill([buffer], _UNWRITTEN)
+        device.run([Dispatch(kernel, struct.pack("<Q", buffer.address), (1, 1))])
+        found = device.download(buffer, buffer.size).view(np.uint32).reshape(lanes, -1)
+    return [lane[lane != _UNWRITTEN].tolist() for lane in found]
+
+
+def _shape_to_probe(facts: DeviceFacts) -> MatrixShape:
+    shapes = [shape for shape in facts.subgroup_matrices if shape.accumulate == "f32" and shape.k in (STEP, STEP // 2)]
+    if not shapes:
+        raise UnsupportedError(f"it has no matrices with a k of {STEP // 2} or {STEP}")
+    return max(shapes, key=lambda shape: shape.m * shape.n * shape.k)

@@ -1,0 +1,41 @@
+// B in the order in which the lanes of `fragment` meet A's weights, as f16.
+//
+// A step of a span has 16 values, four from each quarter. Which column of the matrices each one lands in
+// depends on the device, and is found by lanes.comp.
+
+// For each of the 16 columns, a nibble: 4 * quarter + the place in that quarter's decoded quad.
+layout(constant_id = 3) const uint LOW_COLUMNS = 0x76543210u;
+layout(constant_id = 4) const uint HIGH_COLUMNS = 0xFEDCBA98u;
+
+const uint SPAN_WORDS = SPAN / 8;  // a word is 16 bytes: 8 values
+
+BLOCK_LAYOUT(16) buffer FloatQuads { vec4 values[]; };
+BLOCK_LAYOUT(4) buffer Floats { float values[]; };
+
+struct Step { vec4 quads[4]; };
+
+// Zeros beyond k.
+Step load_step(uint column, uint span, uint step) {
+    Step loaded;
+    [[unroll]] for (uint quarter = 0; quarter < 4; quarter++) {
+        const uint position = span * SPAN + quad_position(quarter, step), at = column * k + position;
+        loaded.quads[quarter] = vec4(0);
+        if (WHOLE_SPANS) loaded.quads[quarter] = FloatQuads(b_address).values[at / 4];
+        else [[unroll]] for (uint e = 0; e < 4; e++)
+            if (position + e < k) loaded.quads[quarter][e] = Floats(b_address).values[at + e];
+    }
+    return loaded;
+}
+
+// Word 0 or 1 of a step.
+uvec4 reordered(Step step, uint word) {
+    float values[8];
+    [[unroll]] for (uint column = 0; column < 8; column++) {
+        const uint source = (word == 0 ? LOW_COLUMNS : HIGH_COLUMNS) >> 4 * column & 15;
+        const vec4 quad = step.quads[source / 4].QUAD_ORDER;
+        values[column] = quad[source % 4];
+    }
+    uvec4 halves;
+    [[unroll]] for (uint e = 0; e < 4; e++) halves[e] = packHalf2x16(vec2(values[2 * e], values[2 * e + 1]));
+    return halves;
+}
