@@ -1,18 +1,26 @@
 """Races `auto` against ggml, and replaces the race's files in data/recorded. Needs a GPU and a build of ggml."""
 
 import argparse
+import contextlib
 import json
 import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import lab
 from benchmarks.recording import recording
+from lab.bench import survey
+from lab.bench.ggml.pool import PeerPool
+from lab.bench.progress import Progress, ProgressBar
+from lab.bench.request import Request, make_request
+from lab.bench.sweep import run_sweep_with
 from lab.files import DATA
+from lab.kernels.problem import Problem
 from lab.quants.types import TYPES
+from lab.results.store import ResultsLog
 
 M, K = 4096, 14336
 GRID = (1, 2, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512, 2048)
@@ -23,7 +31,7 @@ CROSS_CHECK_FILE = "race-cross-check.json"
 SHAPE_N = (1, 16, 100, 200, 512)
 _MIXED = ("q4_K", "q6_K")  # Q4_K_M has half of these layers in each
 # Types, m and k of every matmul in three dense models, as Q4_K_M.
-MODELS = {
+MODELS: dict[str, list[tuple[Sequence[str], int, int]]] = {
     "Phi-3-mini": [
         ("q5_K", 9216, 3072),
         ("q4_K", 3072, 3072),
@@ -58,8 +66,8 @@ OTHER_SHAPES = [
     ("q8_0", 3001, 7168),
 ]
 
-_RACE: dict[str, Any] = {"path": ["ggml", "auto"]}
-_CROSS_CHECKED = {"q4_K": GRID, "f32,f16,q4_0,q8_0,q5_K,q6_K,iq2_xxs": (1, 129, 512)}
+_PATHS = ("ggml", "auto")
+_CROSS_CHECKED = {"q4_K": GRID, "f16,q8_0": (1, 129, 512)}
 
 
 def main() -> None:
@@ -71,26 +79,44 @@ def main() -> None:
         help="another program that times ggml: given TYPES and NS, it prints `TYPE N:REUSED/FRESH ...` in µs",
     )
     options = parser.parse_args()
-    with recording(options.into) as folder:
-        print(lab.ceilings(), file=sys.stderr)
-        race_the_grid(folder / "race.jsonl")
-        lab.sweep(type=COLD_TYPES, m=M, k=K, n=1, cache="cold", out=folder / "race-cold.jsonl", **_RACE)
-        race_untuned([shape for shapes in MODELS.values() for shape in shapes], folder / "race-models.jsonl")
-        race_untuned(OTHER_SHAPES, folder / "race-other-shapes.jsonl")
+    with recording(options.into) as folder, PeerPool(survey.default_facts()) as pool:
+        race(folder, pool)
         cross_checked = cross_check(options.cross_check) if options.cross_check else {}
         (folder / CROSS_CHECK_FILE).write_text(json.dumps(cross_checked) + "\n")
 
 
-def race_the_grid(out: Path) -> None:
-    others = [type for type in TYPES if type not in CLIFF_TYPES]
-    lab.sweep(type=CLIFF_TYPES, m=M, k=K, n={*GRID, *(n + 1 for n in CLIFFS)}, out=out, **_RACE)
-    lab.sweep(type=others, m=M, k=K, n=GRID, out=out, resume=True, **_RACE)
+def requests() -> dict[str, Request]:
+    """By the name of the file that each goes into."""
+    beyond_cliffs = sorted({*GRID, *(n + 1 for n in CLIFFS)})
+    grid = [Problem(type, M, n, K) for type in TYPES for n in (beyond_cliffs if type in CLIFF_TYPES else GRID)]
+    tuned, untuned = (make_request(type="f32", m=1, k=1, n=1, path=_PATHS, tuning=on).variants for on in (True, False))
+    return {
+        "race": Request(tuple(grid), tuned, ("warm",)),
+        "race-cold": Request(tuple(Problem(type, M, 1, K) for type in COLD_TYPES), tuned, ("cold",)),
+        "race-models": Request(_problems([shape for model in MODELS.values() for shape in model]), untuned, ("warm",)),
+        "race-other-shapes": Request(_problems(OTHER_SHAPES), untuned, ("warm",)),
+    }
 
 
-def race_untuned(shapes: list[Any], out: Path) -> None:
-    for types, m, k in shapes:
-        print(f"Racing {m} × {k}", file=sys.stderr)
-        lab.sweep(type=types, m=m, k=k, n=SHAPE_N, tuning=False, out=out, resume=True, **_RACE)
+def race(folder: Path, pool: PeerPool) -> None:
+    with contextlib.closing(ProgressBar()) as progress:
+        prepare(pool, progress)
+        print(lab.ceilings(), file=sys.stderr)
+        for name, request in requests().items():
+            print(f"Measuring {name}", file=sys.stderr)
+            run_sweep_with(pool, request, progress, ResultsLog(folder / f"{name}.jsonl", False, False))
+
+
+def prepare(pool: PeerPool, progress: Progress) -> None:
+    """Has ggml build the pipelines of every request at once."""
+    ggml = requests()["race"].variants[:1]
+    pool.prepare(ggml, [problem for request in requests().values() for problem in request.problems], progress)
+
+
+def _problems(shapes: Sequence[tuple[Sequence[str], int, int]]) -> tuple[Problem, ...]:
+    return tuple(
+        p for types, m, k in shapes for p in make_request(type=types, m=m, k=k, n=SHAPE_N, path=_PATHS).problems
+    )
 
 
 def cross_check(command: str) -> dict[str, dict[str, float]]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from lab.bench.timing import Timer, scalar_multiplies
 from lab.gpu import cache
 from lab.gpu.compiler import Shader
+from lab.gpu.facts import DeviceFacts
 from lab.gpu.work import Dispatch, Kernel, Timestamp
 from lab.kernels.cost import cores_of
 from lab.kernels.plan import fold
@@ -20,10 +21,12 @@ from lab.kernels.planner import why_unavailable
 
 if TYPE_CHECKING:
     from lab.gpu.device import Device
+    from lab.gpu.memory import Buffer
 
 # Vulkan does not tell the size of the last-level cache. This is four times the largest on a current GPU.
 BEYOND_ANY_CACHE_BYTES = 512 * 2**20
-_THREADS, _CHAINS, _LOADS = 128, 8, 8  # as in the two shaders
+_THREADS, _CHAINS = 128, 8  # as in multiply_rate.comp
+_LOADS = (2, 4, 16, 64)  # for each thread; the best depends on the device
 _WORKGROUPS_A_CORE = 16
 _ROUNDS, _SOFTWARE_ROUNDS = 2048, 64
 
@@ -43,7 +46,7 @@ class _OneDispatch:
     dispatch: Dispatch
 
     def sample_us(self, repeats: int) -> float:
-        return self.device.run([Timestamp(), *[self.dispatch] * repeats, Timestamp()])[0] / repeats
+        return self.device.run([self.dispatch, Timestamp(), *[self.dispatch] * repeats, Timestamp()])[0] / repeats
 
     def pass_us(self) -> dict[str, float]:
         return {}
@@ -76,19 +79,23 @@ def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilin
         multiplies = _CHAINS * rounds // 4 * groups * _THREADS // facts.subgroup_size
         matrix = per_us(2 * shape.m * shape.n * shape.k * multiplies, dispatch) / 1e6
 
-    workgroups = min(2 * BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2) // (
-        16 * _LOADS * _THREADS
-    )
-    with device.allocate(16 * _LOADS * _THREADS * workgroups) as source:
+    size = min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
+    with device.allocate(size) as source:
         device.fill([source], 0x9E3779B8)
-        kernel = Kernel(Shader("read_rate.comp"), (("THREADS", _THREADS), ("LOADS", _LOADS)))
-        arguments = struct.pack("<QQI", source.address, source.address, workgroups)
-        memory = per_us(source.size, Dispatch(kernel, arguments, fold(workgroups, facts)))
+        memory = max(per_us(*_reading(source, loads, facts)) for loads in _LOADS)
 
     date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     ceilings = Ceilings(facts.name, matrix, scalar / 1e6, memory / 1e3, date)
     cache.store(_cache_name(device), json.dumps(dataclasses.asdict(ceilings)).encode())
     return ceilings
+
+
+def _reading(source: "Buffer", loads: int, facts: DeviceFacts) -> tuple[int, Dispatch]:
+    """The bytes, and the dispatch that reads them."""
+    workgroups = source.size // (16 * loads * _THREADS)
+    kernel = Kernel(Shader("read_rate.comp"), (("THREADS", _THREADS), ("LOADS", loads)))
+    arguments = struct.pack("<QQI", source.address, source.address, workgroups)
+    return 16 * loads * _THREADS * workgroups, Dispatch(kernel, arguments, fold(workgroups, facts))
 
 
 def _cache_name(device: "Device") -> str:

@@ -82,22 +82,24 @@ def _ks_with_tails(type: str) -> list[int]:
 def _fragment_cases(type: str, facts: DeviceFacts) -> Iterator[Case]:
     """The planner's choice for a small problem is a small tile, so each mechanism also gets a setup of its own."""
     require_path("fragment", facts)
-    planned, ragged = Variant("planned", "fragment"), [Problem(type, _M_ODD, 129, k) for k in _ks_with_tails(type)]
-    for problem in [Problem(type, _M_ALIGNED, n, _K) for n in (1, 8, 9, 128)] + ragged[:1]:
-        yield Case(planned, make_plan(problem, planned, facts))
+    whole, ragged = Problem(type, _M_ALIGNED, 9, _K), Problem(type, _M_ODD, 137, _ks_with_tails(type)[-1])
+    planned = Variant("planned", "fragment")
+    first = make_plan(whole, planned, facts)
+    yield Case(planned, first)
+    # Pipelines build slowly under validation, so these are on that same one.
+    same = dataclasses.replace(planned, setup=first.setup)
+    yield from (Case(same, make_plan(dataclasses.replace(whole, n=n), same, facts)) for n in _EDGES_OF_N)
+
     narrow = fragment.matrix_widths(facts)[-1]
-    usual = functools.partial(choices.usual_setup, ragged[-1], facts, subgroups=4, splits=2)
+    usual = functools.partial(choices.usual_setup, ragged, facts, subgroups=4, splits=2)
+    widest = max(choices.fragment_setups(Problem(type, 4096, 4 * 136, 4096), facts), key=lambda s: s.tile_shape[::-1])
     setups = {
         "converts B": usual(matrices_m=1, width=narrow, converts_b=True, halves_a=type == "f32"),
-        "runs ahead": dataclasses.replace(
-            usual(matrices_m=1 if facts.software else 2, width=3 * narrow, converts_b=False, depth=64),
-            load_ahead=16 if weight_type(type).quantised else 4,
-            b_ahead=2,
-        ),
+        "widest": dataclasses.replace(widest, splits=2, halves_a=False, b_ahead=1),
     }
     for label, setup in setups.items():
         variant = Variant(label, "fragment", setup=setup)
-        yield Case(variant, make_plan(ragged[-1], variant, facts))
+        yield Case(variant, make_plan(ragged, variant, facts))
 
 
 def _other_matvec_cases(type: str, facts: DeviceFacts) -> Iterator[Case]:

@@ -9,12 +9,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lab.bench import survey
 from lab.bench.ceilings import BEYOND_ANY_CACHE_BYTES, known_ceilings
 from lab.bench.contender import Contender, OwnKernel
 from lab.bench.drift import DriftWatch
-from lab.bench.ggml.builds import Build, find_build
-from lab.bench.ggml.peer import Peer, start_peer
+from lab.bench.ggml.builds import Build
+from lab.bench.ggml.peer import Peer
+from lab.bench.ggml.pool import PeerPool
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.bench.records import Conditions, resume_key
 from lab.bench.reference import Reference, random_activations
@@ -46,9 +50,14 @@ class _Point:
 
 def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = None) -> list[Measurement]:
     """The request's measurements, in its order. Those that `log` already has from this device are not repeated."""
+    with PeerPool(survey.default_facts()) as pool:
+        return run_sweep_with(pool, request, progress, log)
+
+
+def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: ResultsLog | None) -> list[Measurement]:
     facts = survey.default_facts()
     require_timestamps(facts)
-    builds = {variant: find_build(variant.ggml) for variant in request.variants if variant.path == GGML}
+    builds = {variant: pool.build(variant) for variant in request.variants if variant.path == GGML}
     # ggml can only be timed from the host, and so in a race everything is.
     conditions = Conditions(facts, "host" if builds else "gpu", uuid.uuid4().hex[:12])
     wanted = {
@@ -63,12 +72,12 @@ def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = Non
         if missing:
             points.append(_Point(problem, cache, {v: choose_plan(problem, v, facts) for v in missing}))
 
-    with sole_use_of_device(progress) as device, contextlib.ExitStack() as stack:
-        peers = {variant: stack.enter_context(start_peer(build, facts)) for variant, build in builds.items() if points}
+    with sole_use_of_device(progress) as device:
+        pool.prepare(list(builds), [point.problem for point in points], progress)
         kernels = (kernel for point in points for plan in point.plans.values() for kernel in plan.kernels)
         build_pipelines(device, kernels, lambda done, total: progress.stage("Building pipelines", done, total))
         progress.stage("Measuring", 0, len(points))
-        for done, measurements in enumerate(_Bench(device, peers, conditions, progress).measure(points), 1):
+        for done, measurements in enumerate(_Bench(device, pool, conditions, progress).measure(points), 1):
             if log:
                 log.append(measurements)
             found |= {resume_key(one.label, one.as_data()): one for one in measurements}
@@ -92,9 +101,10 @@ def _require_same_kernels(
 
 
 class _Bench:
-    def __init__(self, device: "Device", peers: dict[Variant, Peer], conditions: Conditions, progress: Progress):
-        self._device, self._peers, self._conditions, self._progress = device, peers, conditions, progress
+    def __init__(self, device: "Device", pool: PeerPool, conditions: Conditions, progress: Progress):
+        self._device, self._pool, self._conditions, self._progress = device, pool, conditions, progress
         self._timer = Timer(device, progress.checkpoint, conditions.clock)
+        self._peers: dict[Variant, Peer] = {}  # those that hold the current A
         self._ceilings = known_ceilings(device, progress.checkpoint)
 
     def measure(self, points: Sequence[_Point]) -> Iterator[list[Measurement]]:
@@ -103,11 +113,15 @@ class _Bench:
             # Out of order, so that drift scatters along n instead of forming a slope or a step.
             random.Random(0).shuffle(sharing_a)
             yield from self._measure_sharing_a(sharing_a)
+            for peer in self._peers.values():
+                peer.unload()
 
     def _measure_sharing_a(self, points: Sequence[_Point]) -> Iterator[list[Measurement]]:
         widest = max((point.problem for point in points), key=lambda problem: problem.n)
         weights, b = Weights.random(widest.type, widest.m, widest.k), random_activations(widest.n, widest.k)
         copies = _cold_copies(widest, self._device.facts) if points[0].cache == "cold" else 1
+        racing = {variant for point in points for variant in point.plans if variant.path == GGML}
+        self._peers = {variant: self._pool.peer(variant, widest.type) for variant in racing}
         for peer in self._peers.values():
             peer.load_weights(weights, copies)
         watch: DriftWatch | None = None
@@ -143,7 +157,9 @@ class _Bench:
                 ]
 
     @contextlib.contextmanager
-    def _contenders(self, inputs: Inputs, b: Any, plans: dict[Variant, Plan]) -> Iterator[dict[Variant, Contender]]:
+    def _contenders(
+        self, inputs: Inputs, b: NDArray[np.float32], plans: dict[Variant, Plan]
+    ) -> Iterator[dict[Variant, Contender]]:
         peers = {variant: self._peers[variant] for variant in plans if variant in self._peers}
         for variant, peer in peers.items():
             peer.load_activations(b[: plans[variant].problem.n])

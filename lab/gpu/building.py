@@ -32,7 +32,7 @@ Progress = Callable[[int, int], None]
 def build_pipelines(device: "Device", kernels: Iterable[Kernel], progress: Progress) -> None:
     """`progress` hears how many are done, of how many, and may raise to stop the rest."""
     missing = device.pipelines.missing(kernels)
-    if missing and device.facts.driver.startswith("NVIDIA") and not gpu.current_instance().validating:
+    if missing and device.facts.builds_pipelines_in_turn and not gpu.current_instance().validating:
         progress(0, len(missing))
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             list(threads.map(compile_shader, {kernel.shader for kernel in missing}))

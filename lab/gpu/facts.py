@@ -64,6 +64,11 @@ class DeviceFacts:
     def software(self) -> bool:
         return self.kind == "software"
 
+    @property
+    def builds_pipelines_in_turn(self) -> bool:
+        """One at a time in a process, however many threads ask."""
+        return self.driver.startswith("NVIDIA")
+
 
 def choose_device(devices: list[DeviceFacts], wanted: str) -> DeviceFacts:
     """The device with that index or that text in its name; the best one if `wanted` is empty."""

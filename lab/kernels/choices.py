@@ -108,7 +108,7 @@ def usual_setup(
     sums = matrices_m * facts.lanes.shape.m * width // facts.subgroup_size
     crowded, reads_floats = sums > 96, problem.type == "f32" and not halves_a
     load_ahead = (2 if crowded else 4) if reads_floats and matrices_m > 1 else (3 if crowded else 8)
-    b_ahead = min(3, width // matrix_n - 1) * crowded
+    b_ahead = min(3 if problem.weight_type.quantised else 1, width // matrix_n - 1) * crowded
     return fragment.Setup(
         subgroups, matrices_m, width, matrix_n, depth, splits, halves_a, converts_b, load_ahead, b_ahead
     )

@@ -15,6 +15,7 @@ from lab.kernels import fragment, matvec
 from lab.kernels.plan import divide_up
 from lab.kernels.problem import Problem
 from lab.kernels.spans import SPAN
+from lab.quants.types import weight_type
 
 _CORES_IF_UNKNOWN = 32
 _REGISTERS = 65536  # of a core
@@ -56,7 +57,8 @@ def cores_of(facts: DeviceFacts) -> int:
 
 def fragment_cycles(problem: Problem, setup: fragment.Setup, facts: DeviceFacts, rates: Rates = RATES) -> float:
     assert facts.lanes
-    kind, cores, tile = problem.weight_type, cores_of(facts), setup.tile(facts.lanes)
+    kind = weight_type("f16") if setup.halves_a else problem.weight_type
+    cores, tile = cores_of(facts), setup.tile(facts.lanes)
     spans = fragment.spans_per_split(problem, setup.splits)
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
     splits = divide_up(problem.k, spans * SPAN)
@@ -71,7 +73,7 @@ def fragment_cycles(problem: Problem, setup: fragment.Setup, facts: DeviceFacts,
     span_cycles *= (1 + rates.latency / (resident * setup.subgroups)) * (1 + rates.spill * max(registers - 255, 0))
     edges = divide_up(waves, resident) * rates.start + waves * tile.m * tile.n * rates.store
 
-    a_bytes = kind.bytes_of(problem.m * problem.k) // (2 if setup.halves_a else 1)
+    a_bytes = kind.bytes_of(problem.m * problem.k)
     b_bytes, parts_bytes = problem.b_bytes // (1 if setup.converts_b else 2), splits * problem.d_bytes
     from_memory, from_cache = a_bytes + b_bytes + parts_bytes, columns * a_bytes + rows * b_bytes + parts_bytes
     cycles = edges + _pass(waves * spans * span_cycles, from_memory, from_cache, cores, rates)

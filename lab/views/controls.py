@@ -56,8 +56,9 @@ class Controls(widgets.VBox):
 
     def refresh(self) -> None:
         acting, problem = set(OPTIMIZATIONS), None
+        settings: dict[str, Any] = self.settings() | {"variant": "after"}
         try:
-            acting = self._acting(make_request(**dict(self.settings(), variant="after")))
+            acting = self._acting(make_request(**settings))
         except LabError as error:
             problem = str(error)
         path = self.fields["path"].value

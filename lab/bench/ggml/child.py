@@ -78,8 +78,7 @@ class Ggml:
         return {"device": name.value.decode(errors="replace"), "commit": commit}
 
     def load_weights(self, type_id: int, type_name: str, m: int, k: int, copies: int) -> None:
-        self._release(self._operation)
-        self._release(self._weights)
+        self.unload()
         if (self._call("type_name", type_id) or b"").decode() != type_name:
             raise Refusal("unsupported", f"it has no type {type_name}")
         self._a = self._tensors(self._weights, type_id, m, k, copies)
@@ -107,6 +106,10 @@ class Ggml:
         for node in self._nodes:  # this also marks each as one to compute
             self._call("build_forward_expand", self._graph, node)
         self._turn, self._d_bytes = 0, 4 * n * self._m
+
+    def unload(self) -> None:
+        self._release(self._operation)
+        self._release(self._weights)
 
     def product(self) -> None:
         """Runs once on an output full of NaN."""
@@ -138,7 +141,7 @@ class Ggml:
         context, content = self._context(owner), self._exchange.read_bytes()
         tensors = [self._call("new_tensor_2d", context, type_id, k, rows) for _ in range(count)]
         self._allocate(owner, context)
-        for tensor in tensors:
+        for tensor in tensors if content else ():  # a rehearsal has none
             self._call("backend_tensor_set", tensor, content, 0, len(content))
         return tensors
 

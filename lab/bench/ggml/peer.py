@@ -18,6 +18,7 @@ from lab.bench.ggml.builds import Build
 from lab.errors import DeviceError, SetupError, UnsupportedError
 from lab.files import file_errors
 from lab.gpu.facts import DeviceFacts
+from lab.kernels.problem import Problem
 from lab.quants.types import weight_type
 from lab.quants.weights import Weights
 
@@ -49,13 +50,22 @@ class Peer:
                 "at most; use a larger shape or a warm cache"
             )
         self._send(weights.blocks)
-        type_id = int(weight_type(weights.type).ggml_type)
-        self._ask("load_weights", type_id=type_id, type_name=weights.type, m=weights.m, k=weights.k, copies=copies)
-        self._m = weights.m
+        self._load_weights(weights.type, weights.m, weights.k, copies)
 
     def load_activations(self, b: NDArray[np.float32]) -> None:
         self._send(b)
         self._ask("load_activations", n=len(b))
+
+    def rehearse(self, problem: Problem) -> None:
+        """Runs on whatever the memory holds, only so that ggml builds its pipelines."""
+        self._send(np.zeros(0))
+        self._load_weights(problem.type, problem.m, problem.k, copies=1)
+        self._ask("load_activations", n=problem.n)
+        self.sample_us(1)
+        self.unload()
+
+    def unload(self) -> None:
+        self._ask("unload")
 
     def product(self) -> NDArray[np.float32]:
         self._ask("product")
@@ -68,6 +78,10 @@ class Peer:
 
     def pass_us(self) -> dict[str, float]:
         return {}
+
+    def _load_weights(self, type: str, m: int, k: int, copies: int) -> None:
+        self._ask("load_weights", type_id=int(weight_type(type).ggml_type), type_name=type, m=m, k=k, copies=copies)
+        self._m = m
 
     def _send(self, matrix: NDArray[Any]) -> None:
         with file_errors("write", self._exchange):

@@ -1,4 +1,4 @@
-"""What the tuner tries for one problem: first the planner's favourites, then the neighbours of the best so far."""
+"""What the tuner tries for one problem: the planner's favourites, and the neighbours of the best so far."""
 
 import contextlib
 import dataclasses
@@ -21,7 +21,8 @@ _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
 
 def candidates(problem: Problem, best: Variant, facts: DeviceFacts) -> Iterator[tuple[Variant, Plan]]:
     """Likeliest first. One plan may come more than once."""
-    for variant in itertools.chain(_favourites(problem, facts), _neighbours(problem, best, facts)):
+    in_turns = itertools.zip_longest(_favourites(problem, facts), _neighbours(problem, best, facts))
+    for variant in [*filter(None, itertools.chain(*in_turns)), *_tiled(facts)]:
         with contextlib.suppress(UnsupportedError):
             yield variant, make_plan(problem, variant, facts)
 
@@ -41,15 +42,20 @@ def _with_setup(setup: object) -> Variant:
 
 def _favourites(problem: Problem, facts: DeviceFacts) -> Iterator[Variant]:
     paths = available_paths(facts)
-    if "matvec" in paths:
-        yield from map(_with_setup, choices.matvec_setups(problem, facts)[:_FAVOURITE_MATVECS])
+    by_path: list[Sequence[object]] = []
+    if "matvec" in paths and problem.n <= matvec.MAX_N:
+        by_path.append(choices.matvec_setups(problem, facts)[:_FAVOURITE_MATVECS])
     if "fragment" in paths:
         by_kernel: dict[fragment.Setup, fragment.Setup] = {}
         for setup in choices.fragment_setups(problem, facts):
             by_kernel.setdefault(dataclasses.replace(setup, splits=1), setup)
-        yield from map(_with_setup, list(by_kernel.values())[:_FAVOURITE_FRAGMENTS])
-    # The best tiled path is a check on the cost model. The others are slower wherever it runs well.
-    tiled = [path for path in TILED_PATHS if path in paths]
+        by_path.append(list(by_kernel.values())[:_FAVOURITE_FRAGMENTS])
+    return map(_with_setup, filter(None, itertools.chain(*itertools.zip_longest(*by_path))))
+
+
+def _tiled(facts: DeviceFacts) -> Iterator[Variant]:
+    """The best tiled path is a check on the cost model. Where that is coopmat2, the others are far behind."""
+    tiled = [path for path in TILED_PATHS if path in available_paths(facts)]
     yield from (Variant(AUTO, path) for path in (tiled[:1] if "coopmat2" in tiled else tiled))
 
 

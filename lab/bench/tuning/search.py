@@ -25,10 +25,10 @@ _WORTH_A_CHANGE = 1.005
 
 
 class Search:
-    def __init__(self, problem: Problem, facts: DeviceFacts, earlier: Entry | None) -> None:
+    def __init__(self, problem: Problem, facts: DeviceFacts, earlier: Entry | None, afresh: bool = False) -> None:
         self.problem, self.entry, self._facts = problem, earlier, facts
         self._planned = spelled_out(problem, PLANNED, facts)
-        self._tried = dict(earlier.tried) if earlier else {}
+        self._tried = dict(earlier.tried) if earlier and not afresh else {}
 
     @property
     def holders(self) -> dict[Variant, Plan]:

@@ -64,11 +64,15 @@ def pipeline_hashes(plan: Plan) -> tuple[str, ...]:
 
 def choose_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     """The planner's plan, unless the variant leaves the choice open and a winner is on file."""
-    if variant.open_to_choice and variant.tuning:
-        for file in (own_file(facts), SHIPPED / f"{device_slug(facts.name)}.jsonl"):
-            if entry := valid_entry(file, problem, facts):
-                return dataclasses.replace(make_plan(problem, entry.winner, facts), tuned=True)
+    if variant.open_to_choice and variant.tuning and (entry := find_entry(problem, facts)):
+        return dataclasses.replace(make_plan(problem, entry.winner, facts), tuned=True)
     return make_plan(problem, variant, facts)
+
+
+def find_entry(problem: Problem, facts: DeviceFacts) -> Entry | None:
+    """The user's own, or else one that came with the lab."""
+    shipped = SHIPPED / f"{device_slug(facts.name)}.jsonl"
+    return valid_entry(own_file(facts), problem, facts) or valid_entry(shipped, problem, facts)
 
 
 def valid_entry(file: Path, problem: Problem, facts: DeviceFacts) -> Entry | None:

@@ -17,7 +17,7 @@ from lab.bench.progress import Progress, sole_use_of_device
 from lab.bench.reference import Reference, random_activations
 from lab.bench.timing import Timer, require_timestamps
 from lab.bench.tuning.search import Search
-from lab.bench.tuning.store import own_file, prepare_file, save_entry, valid_entry
+from lab.bench.tuning.store import find_entry, own_file, prepare_file, save_entry
 from lab.errors import InputError
 from lab.gpu.building import build_pipelines
 from lab.gpu.work import Kernel
@@ -30,8 +30,9 @@ from lab.quants.weights import Weights
 if TYPE_CHECKING:
     from lab.gpu.device import Device
 
-_BUILD_S = 1.5  # for a pipeline, on one core
-_SHARE_FOR_BUILDING = 0.4  # of the time that is left
+_FIRST_BUILD_S = 4.0  # for a pipeline on one core, until some have been timed
+_CHALLENGERS = 4  # in one contest, so that every problem gets its likeliest before any gets its last
+_SHARE_FOR_BUILDING = 0.5  # of the time that is left
 _MAX_BUILDING_S = 20  # at a stretch, since nothing is stored meanwhile
 
 _Batch = list[tuple[Search, dict[Variant, Plan]]]
@@ -55,14 +56,16 @@ def run_tuning(problems: Sequence[Problem], budget_s: Any, progress: Progress, a
             progress.stage("Tuning, in seconds", min(int(time.monotonic() - started), total), total)
             progress.detail(doing)
 
-        searches = [Search(p, facts, None if afresh else valid_entry(file, p, facts)) for p in problems]
+        searches = [Search(problem, facts, find_entry(problem, facts), afresh) for problem in problems]
         # Those that have never had a turn go first, so that short runs in a row get round to all.
         waiting = collections.deque(sorted(searches, key=lambda search: search.entry is not None))
-        first = True
-        while (first or left_s() > 0) and (batch := _next_batch(device, waiting, left_s())):
+        first, build_s = True, _FIRST_BUILD_S / min(os.cpu_count() or 1, 16)
+        while (first or left_s() > 0) and (batch := _next_batch(device, waiting, left_s(), build_s)):
             plans = [plan for search, challengers in batch for plan in (search.holders | challengers).values()]
-            kernels = (kernel for plan in plans for kernel in plan.kernels)
+            kernels = device.pipelines.missing(kernel for plan in plans for kernel in plan.kernels)
+            before_s = left_s()
             build_pipelines(device, kernels, lambda done, total: report(f"building pipeline {done} of {total}"))
+            build_s = (build_s + (before_s - left_s()) / len(kernels)) / 2 if kernels else build_s
             for search in _hold_contests(device, batch, progress, lambda: left_s() <= 0):
                 if search.entry:
                     save_entry(file, search.entry)
@@ -72,15 +75,16 @@ def run_tuning(problems: Sequence[Problem], budget_s: Any, progress: Progress, a
     return pd.DataFrame([search.row() for search in searches])
 
 
-def _next_batch(device: "Device", waiting: collections.deque[Search], left_s: float) -> _Batch:
+def _next_batch(device: "Device", waiting: collections.deque[Search], left_s: float, build_s: float) -> _Batch:
     """As many candidates as there is time to build. Finished searches leave the queue for good."""
     building_s = min(_SHARE_FOR_BUILDING * left_s, _MAX_BUILDING_S)
-    allowance = max(1, building_s / _BUILD_S * min(os.cpu_count() or 1, 16))
+    allowance = max(1, building_s / build_s)
     batch: _Batch = []
     to_build = set[Kernel]()
     while waiting and len(to_build) < allowance:
         search, challengers = waiting.popleft(), {}
-        for variant, plan in search.untried().items():
+        to_build.update(device.pipelines.missing(k for plan in search.holders.values() for k in plan.kernels))
+        for variant, plan in itertools.islice(search.untried().items(), _CHALLENGERS):
             challengers[variant] = plan
             to_build.update(device.pipelines.missing(plan.kernels))
             if len(to_build) >= allowance:
