@@ -90,11 +90,13 @@ def requests() -> dict[str, Request]:
     beyond_cliffs = sorted({*GRID, *(n + 1 for n in CLIFFS)})
     grid = [Problem(type, M, n, K) for type in TYPES for n in (beyond_cliffs if type in CLIFF_TYPES else GRID)]
     tuned, untuned = (make_request(type="f32", m=1, k=1, n=1, path=_PATHS, tuning=on).variants for on in (True, False))
+    around_cliffs = (1, *(n + more for n in CLIFFS for more in (0, 1)))
     return {
         "race": Request(tuple(grid), tuned, ("warm",)),
         "race-cold": Request(tuple(Problem(type, M, 1, K) for type in COLD_TYPES), tuned, ("cold",)),
         "race-models": Request(_problems([shape for model in MODELS.values() for shape in model]), untuned, ("warm",)),
         "race-other-shapes": Request(_problems(OTHER_SHAPES), untuned, ("warm",)),
+        "race-by-device-clock": make_request(type=CLIFF_TYPES, m=M, k=K, n=around_cliffs),
     }
 
 

@@ -1,8 +1,11 @@
-"""Measures all that docs/measurements.md quotes, and replaces those files in data/recorded. Needs a build of ggml."""
+"""Measures all that docs/measurements.md quotes, and replaces those files in data/recorded."""
 
 import argparse
 import dataclasses
 import json
+import re
+import shlex
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +21,7 @@ from lab.bench.defaults import N
 from lab.files import DATA, NOTEBOOKS
 
 DECODE_TYPES = ("q4_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
-HOST_FILE = "host.json"  # the wall time of a sweep
+HOST_FILE = "host.json"  # what is not a measurement of the lab's: ggml's times, and the wall time of a sweep
 IDLE_S = 15
 
 _SIDES = ["before", "after"]
@@ -34,23 +37,31 @@ SWEEPS: dict[str, dict[str, Any]] = {
     # Decoding is a larger share of a narrower tile's work. f16 sums are what upstream had.
     "pair-decode-128x128": _DECODE | {"tile": (128, 128, 64), "accumulate": "f16", "variant": _PAIR_DECODE},
     "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["before", "before+paired_loads"]},
-    "f16-sums": _DECODE | {"path": ["ggml", "coopmat2"], "variant": "after", "accumulate": "f16"},
+    "f16-sums": _DECODE | {"variant": "after", "accumulate": "f16"},
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
+    parser.add_argument(
+        "--peer", help="a command that times ggml: given TYPES and N, it prints `TYPE N:REUSED/FRESH` in µs for each"
+    )
     options = parser.parse_args()
     if "coopmat2" not in lab.paths():
         sys.exit("error: these recordings need coopmat2, which this device cannot run; use `matmul-lab run --out`")
     with recording(options.into) as folder:
-        execute_notebook(folder / "cliffs.jsonl")
-        for name, arguments in SWEEPS.items():
-            print(f"Measuring {name}", file=sys.stderr)
-            lab.sweep(**arguments, out=folder / f"{name}.jsonl")
-        record_after_idle(folder / "idle.jsonl")
-        (folder / HOST_FILE).write_text(json.dumps(time_a_sweep(), indent=1) + "\n")
+        record(folder, options.peer)
+
+
+def record(folder: Path, peer: str | None) -> None:
+    execute_notebook(folder / "cliffs.jsonl")
+    for name, arguments in SWEEPS.items():
+        print(f"Measuring {name}", file=sys.stderr)
+        lab.sweep(**arguments, out=folder / f"{name}.jsonl")
+    host: dict[str, Any] = {"ggml_us": time_peer(peer)} if peer else {}
+    record_after_idle(folder / "idle.jsonl")
+    (folder / HOST_FILE).write_text(json.dumps(host | time_a_sweep(), indent=1) + "\n")
 
 
 def execute_notebook(out: Path) -> None:
@@ -59,6 +70,14 @@ def execute_notebook(out: Path) -> None:
     notebook.cells.append(nbformat.v4.new_code_cell(f"panel.run().save({str(out.resolve())!r})"))
     with tempfile.TemporaryDirectory() as folder:
         nbclient.NotebookClient(notebook, store_widget_state=False).execute(cwd=folder)
+
+
+def time_peer(command: str) -> dict[str, float]:
+    """FRESH is the time when each operation converts its own B, as ours do."""
+    arguments = [*shlex.split(command), ",".join(DECODE_TYPES), str(_DECODE["n"])]
+    printed = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True).stdout
+    times = dict(re.findall(r"^(\w+) \d+:[\d.]+/([\d.]+)$", printed, re.MULTILINE))
+    return {type: float(times[type]) for type in DECODE_TYPES}
 
 
 def record_after_idle(out: Path) -> None:

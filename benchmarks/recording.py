@@ -1,4 +1,4 @@
-"""Puts a set of recordings into the device's folder, all of them or none."""
+"""What the recordings share: going into the device's folder all or none, and the wording of a target."""
 
 import contextlib
 import shutil
@@ -26,3 +26,7 @@ def recording(into: Path) -> Iterator[Path]:
         file.replace(folder / file.name)
     partial.rmdir()
     print(f"Recorded {folder}", file=sys.stderr)
+
+
+def judged(target: str, met: bool) -> str:
+    return f"{target}, {'met' if met else 'missed'}"

@@ -1,4 +1,4 @@
-"""The tables of docs/measurements.md, each with its target, made from a recording. Needs no GPU."""
+"""The tables of docs/measurements.md and docs/race.md, each with its target, made from a recording. Needs no GPU."""
 
 import json
 import re
@@ -8,12 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 import lab
+from benchmarks.race_tables import race_tables
 from benchmarks.record import HOST_FILE
+from benchmarks.recording import judged
 from lab.files import DATA
 from lab.views.tables import format_frame
 
 RECORDING = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
 DOCS = Path(__file__).parent.parent / "docs"
+PAGES = (DOCS / "measurements.md", DOCS / "race.md")
 _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
 
 
@@ -28,12 +31,8 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
         "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads", {}),
         "ggml": _against_ggml(folder),
         "method": _method(folder),
-    }
+    } | race_tables(folder)
     return _SLOT.sub(lambda slot: f"<!-- table: {slot[1]} -->\n{format_frame(tables[slot[1]], 'markdown')}\n", page)
-
-
-def _target(text: str, met: bool) -> str:
-    return f"{text}, {'met' if met else 'missed'}"
 
 
 def _cliffs(folder: Path) -> pd.DataFrame:
@@ -56,13 +55,12 @@ def _gain(
     results = lab.read(file)
     frame = lab.compare(results.select(label=without), results.select(label=with_it)).to_frame()
     least = frame[axis].map(targets)
-    judged = [
-        _target(f"{low:.2f}×", gain >= low) if low > 0 else ""
-        for gain, low in zip(frame["speedup"], least, strict=True)
+    verdicts = [
+        judged(f"{low:.2f}×", gain >= low) if low > 0 else "" for gain, low in zip(frame["speedup"], least, strict=True)
     ]
     return (
         frame[[axis, "before_us", "after_us", "speedup", "verdict"]]
-        .assign(target=judged)
+        .assign(target=verdicts)
         .rename(columns={"before_us": "µs without", "after_us": "µs with"})
     )
 
@@ -73,13 +71,16 @@ def _pair_decode(file: Path) -> pd.DataFrame:
 
 
 def _against_ggml(folder: Path) -> pd.DataFrame:
-    frame = lab.compare(
-        *(lab.read(folder / "f16-sums.jsonl").select(label=one) for one in ("ggml", "after"))
-    ).to_frame()
-    renamed = frame.rename(columns={"before_us": "ggml µs", "after_us": "lab µs"})
-    rows = renamed[["type", "ggml µs", "lab µs", "speedup"]].to_dict("records")
+    ggml_us = json.loads((folder / HOST_FILE).read_text()).get("ggml_us")
+    if not ggml_us:
+        return pd.DataFrame({"ggml": ["not timed: the recording was made without --peer"]})
+    ours = lab.read(folder / "f16-sums.jsonl").to_frame()
+    rows = [
+        {"type": type, "ggml µs": ggml_us[type], "lab µs": us, "speedup": ggml_us[type] / us}
+        for type, us in zip(ours["type"], ours["time_us"], strict=True)
+    ]
     mean = statistics.geometric_mean(row["speedup"] for row in rows)
-    return pd.DataFrame([*rows, {"type": "geometric mean", "speedup": mean, "target": _target("0.90×", mean >= 0.9)}])
+    return pd.DataFrame([*rows, {"type": "geometric mean", "speedup": mean, "target": judged("0.90×", mean >= 0.9)}])
 
 
 def _method(folder: Path) -> pd.DataFrame:
@@ -89,17 +90,17 @@ def _method(folder: Path) -> pd.DataFrame:
         (
             "A point on a busy card, and after 15 s idle",
             f"{busy:.1f} and {idle:.1f} µs",
-            _target("within 3%", abs(idle / busy - 1) <= 0.03),
+            judged("within 3%", abs(idle / busy - 1) <= 0.03),
         ),
         (
             f"A before/after sweep of {host['sweep_points']} points, pipelines built",
             f"{host['sweep_s']} s",
-            _target("under 30 s", host["sweep_s"] < 30),
+            judged("under 30 s", host["sweep_s"] < 30),
         ),
     ]
     return pd.DataFrame(rows, columns=["check", "measured", "target"])
 
 
 if __name__ == "__main__":
-    file = DOCS / "measurements.md"
-    file.write_text(with_tables(file.read_text(encoding="utf-8")), encoding="utf-8")
+    for file in PAGES:
+        file.write_text(with_tables(file.read_text(encoding="utf-8")), encoding="utf-8")

@@ -99,12 +99,15 @@ class Results:
 
 
 class Panel:
-    """The cliffs panel. It shows itself when it is the last expression of a notebook's cell."""
+    """A notebook's panel, "cliffs" or "race". It shows itself when it is the last expression of a cell."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str = "cliffs") -> None:
         from lab.views.panel import CliffPanel
+        from lab.views.race_panel import RacePanel
 
-        self._widget = CliffPanel()
+        panels = {"cliffs": CliffPanel, "race": RacePanel}
+        self._kind = one_of("panel", kind, panels)
+        self._widget = panels[self._kind]()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -125,7 +128,9 @@ class Panel:
         return self.results
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        return self._widget._repr_mimebundle_(**options) | {"text/plain": "<the cliffs panel, which needs JupyterLab>"}
+        return self._widget._repr_mimebundle_(**options) | {
+            "text/plain": f"<the {self._kind} panel, which needs JupyterLab>"
+        }
 
 
 def devices() -> list[Device]:

@@ -51,8 +51,7 @@ class OwnKernel:
         if self.clock == "gpu":
             return device.run([*lead_in, Timestamp(), *timed, Timestamp()])[0] / repeats
         device.run(lead_in)
-        device.run(timed)
-        return device.waited_us / repeats
+        return device.run_by_host_clock(timed) / repeats
 
     def pass_us(self) -> dict[str, float]:
         """The timestamps between passes cost a little, so samples are taken without them."""

@@ -30,10 +30,10 @@ _STILL_SPEEDING_UP = 0.97
 _PROBE_GROUPS, _PROBE_ROUNDS = 512, 512
 _SLOWED_DOWN = 1.05
 
-# By clock. Long enough to hide a submission's start, or the host's jitter, and far too short for any watchdog.
+# By clock. Long enough to hide a submission's start, which the host's clock sees all of, and far too short
+# for any watchdog.
 _SAMPLE_US = {"gpu": 2000, "host": 8000}
 _MAX_REPEATS = {"gpu": 256, "host": 1024}
-_SHORT_RUN = 2  # operations
 _CLOSE_RATIO = 4
 _TIGHT_ENOUGH = 0.005  # the interval's width over the median
 _BUDGET_S = 0.1  # for each contender, once it has the least number of samples
@@ -47,27 +47,6 @@ class Timing:
     pass_us: dict[str, float]
 
 
-class _WithoutWaiting:
-    """The host's clock also sees a submission start and the host wake up: half a millisecond in a virtual machine.
-
-    That is the same for a short run as for a long one, so a sample is the difference of the two.
-    """
-
-    def __init__(self, timed: Timed) -> None:
-        self._timed, self._short_runs_us = timed, list[float]()
-
-    def sample_us(self, repeats: int) -> float:
-        if repeats < 2 * _SHORT_RUN:  # an operation so long that the wait is a small part of it
-            return self._timed.sample_us(repeats)
-        self._short_runs_us.append(_SHORT_RUN * self._timed.sample_us(_SHORT_RUN))
-        long_run_us = (repeats + _SHORT_RUN) * self._timed.sample_us(repeats + _SHORT_RUN)
-        # A short run that was interrupted must not make the operation look free.
-        return (long_run_us - min(statistics.median(self._short_runs_us), long_run_us / 2)) / repeats
-
-    def pass_us(self) -> dict[str, float]:
-        return self._timed.pass_us()
-
-
 class Timer:
     """`checkpoint` is called between submissions, and may raise to stop."""
 
@@ -76,8 +55,13 @@ class Timer:
 
     def time(self, contenders: Sequence[Timed]) -> list[Timing]:
         self._keep_awake(contenders[-1])
-        if self._clock == "host":
-            contenders = [_WithoutWaiting(one) for one in contenders]
+        timings = self._take_turns(contenders)
+        if self._has_slowed_down():  # meanwhile. Once more is enough: a card that is hot stays slow, and shows as drift
+            self._keep_awake(contenders[-1])
+            timings = self._take_turns(contenders)
+        return timings
+
+    def _take_turns(self, contenders: Sequence[Timed]) -> list[Timing]:
         profiles = [{name: _rounded(us) for name, us in one.pass_us().items()} for one in contenders]
         repeats = _evened([self._repeats_for(self._roughly_us(one)) for one in contenders])
         timings = [Timing([], count, pass_us) for count, pass_us in zip(repeats, profiles, strict=True)]
@@ -103,13 +87,14 @@ class Timer:
 
     def _keep_awake(self, contender: Timed) -> None:
         device = self._device
-        if device.facts.software:
-            return
-        idle = time.monotonic() - device.awake_at >= _STAYS_AWAKE_S
-        if idle or self._probe_us() > _SLOWED_DOWN * device.awake_probe_us:
+        idle = not device.facts.software and time.monotonic() - device.awake_at >= _STAYS_AWAKE_S
+        if idle or self._has_slowed_down():
             self._probe_us()  # builds its pipeline, while the card may still sleep
             self._wake(contender)
             device.awake_probe_us = self._probe_us()
+
+    def _has_slowed_down(self) -> bool:
+        return not self._device.facts.software and self._probe_us() > _SLOWED_DOWN * self._device.awake_probe_us
 
     def _probe_us(self) -> float:
         probe = scalar_multiplies(_PROBE_GROUPS, _PROBE_ROUNDS)
@@ -129,7 +114,7 @@ class Timer:
     def _roughly_us(self, contender: Timed) -> float:
         """One operation alone is mostly the cost of submitting it."""
         alone_us = self._sample(contender, 1)
-        repeats = self._repeats_for(4 * alone_us) if self._clock == "gpu" else self._repeats_for(alone_us)
+        repeats = self._repeats_for(4 * alone_us)
         return self._sample(contender, repeats) if repeats > 1 else alone_us
 
     def _sample(self, contender: Timed, repeats: int) -> float:

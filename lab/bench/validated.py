@@ -20,20 +20,23 @@ from pathlib import Path
 import numpy as np
 
 from lab import gpu
+from lab.bench import survey
 from lab.bench.conformance import Case, Outcome, run_conformance
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.errors import DeviceError, LabError, SetupError
 from lab.gpu import validation
 from lab.gpu.compiler import Shader
 from lab.gpu.work import Dispatch, Kernel
+from lab.kernels import fragment
 from lab.kernels.planner import make_plan
-from lab.kernels.variant import Tile
+from lab.kernels.variant import Tile, Variant
 from lab.quants.vectors import Vector
 
 _MAX_CHILDREN = 16  # each opens the device
-# coopmat2 inlines a decoder for each element of its tile, and with checked loads the planner's tiles take minutes
-# each to build. So they run under the layer's other checks, and every case runs again on this tile with all.
-_TILE_FOR_CHECKED_LOADS = Tile(32, 128, 64)
+# With checked loads, the wide tiles of coopmat2 and fragment take minutes each to build. So they run under the
+# layer's other checks, and each such case runs again on a small tile with all.
+_SMALL_COOPMAT2_TILE = Tile(32, 128, 64)
+_SMALL_FRAGMENT_MATRICES = 3  # along n
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,21 @@ def _share_out(cases: Sequence[Case]) -> dict[tuple[str, str, bool], list[Case]]
     shares = defaultdict(list)
     for case in cases:
         problem, path = case.plan.problem, case.plan.path
-        if path == "coopmat2":
+        if small := _on_a_small_tile(case):
             shares[problem.type, path, False].append(case)
-            on_small_tile = dataclasses.replace(case.variant, tile=_TILE_FOR_CHECKED_LOADS)
-            case = Case(on_small_tile, make_plan(problem, on_small_tile, gpu.default_facts()))
+            case = Case(small, make_plan(problem, small, survey.default_facts()))
         shares[problem.type, path, True].append(case)
     return shares
+
+
+def _on_a_small_tile(case: Case) -> Variant | None:
+    setup = case.plan.setup
+    if case.plan.path == "coopmat2":
+        return dataclasses.replace(case.variant, tile=_SMALL_COOPMAT2_TILE)
+    if isinstance(setup, fragment.Setup) and setup.width > 2 * _SMALL_FRAGMENT_MATRICES * setup.matrix_n:
+        narrow = dataclasses.replace(setup, width=_SMALL_FRAGMENT_MATRICES * setup.matrix_n)
+        return dataclasses.replace(case.variant, path="fragment", setup=narrow)
+    return None
 
 
 def _in_a_child(share: _Share, environment: dict[str, str]) -> Validated:

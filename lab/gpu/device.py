@@ -31,7 +31,7 @@ class Device:
         # When the device was last known to be at full clock. Whoever times it keeps this up to date.
         self.awake_at = -math.inf
         self.awake_probe_us = math.inf  # what the timer's probe took then
-        self.waited_us = 0.0  # from the last submission to its end, by the host's clock
+        self._waited_us = 0.0  # from the last submission to its end
         with contextlib.ExitStack() as undo, driver_errors(f"opening {self.facts.name}"):
             self._open(instance, undo)
             self._undo = undo.pop_all()
@@ -56,6 +56,8 @@ class Device:
         query_info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=MAX_TIMESTAMPS)
         self._queries = vk.vkCreateQueryPool(handle, query_info, None)
         undo.callback(vk.vkDestroyQueryPool, handle, self._queries, None)
+        self._fence = vk.vkCreateFence(handle, vk.VkFenceCreateInfo(), None)
+        undo.callback(vk.vkDestroyFence, handle, self._fence, None)
         self._staging = undo.enter_context(Buffer(adapter, handle, _STAGING_BYTES, on_host=True))
         self.pipelines = Pipelines(instance, adapter, handle)
         undo.callback(self.pipelines.close)
@@ -91,13 +93,19 @@ class Device:
             for buffer in buffers:
                 vk.lib.vkCmdFillBuffer(commands, buffer.handle, 0, buffer.size, word)
 
-    def run(self, steps: Sequence[Step]) -> list[float]:
+    def run_by_host_clock(self, steps: Sequence[Step]) -> float:
+        """The microseconds from submitting the steps to their end. Recording them is not counted."""
+        # Waking from a wait takes up to half a millisecond, so it polls, as ggml does. A CPU device needs that core.
+        self.run(steps, poll=not self.facts.software)
+        return self._waited_us
+
+    def run(self, steps: Sequence[Step], poll: bool = False) -> list[float]:
         """Runs the steps in one submission, and returns the microseconds from each timestamp to the next."""
         stamps = sum(isinstance(step, Timestamp) for step in steps)
         barrier = _barrier(vk.VK_ACCESS_SHADER_WRITE_BIT, _SHADER_ACCESS)
         # Recording calls the library directly: the package's wrappers cost ten times as much.
         lib, null, query = vk.lib, ffi.NULL, itertools.count()
-        with self._submission("running a kernel") as commands:
+        with self._submission("running a kernel", poll) as commands:
             if stamps:
                 lib.vkCmdResetQueryPool(commands, self._queries, 0, stamps)
             for step in steps:
@@ -123,7 +131,7 @@ class Device:
         return [(later - earlier) % wrap * tick_us for earlier, later in itertools.pairwise(ticks)]
 
     @contextlib.contextmanager
-    def _submission(self, doing: str) -> Iterator[Any]:
+    def _submission(self, doing: str, poll: bool = False) -> Iterator[Any]:
         """Records commands and runs them. Their writes are then visible to the host and to later submissions."""
         commands, null = self._commands, ffi.NULL
         begin, submit = structures("VkCommandBufferBeginInfo"), structures("VkSubmitInfo")
@@ -139,15 +147,23 @@ class Device:
                 readers = _EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
                 vk.lib.vkCmdPipelineBarrier(commands, _EVERYTHING, readers, 0, 1, barrier, 0, null, 0, null)
                 vk.vkEndCommandBuffer(commands)
-                started = time.perf_counter()
-                try:
-                    vk.vkQueueSubmit(self._queue, 1, submit, None)
-                finally:  # an interrupt must not leave work running on buffers that are about to be freed
-                    vk.vkQueueWaitIdle(self._queue)
-                self.waited_us = (time.perf_counter() - started) * 1e6
+                self._submit(submit, poll)
             except vk.VkErrorDeviceLost:
                 self.lost = True
                 raise
+
+    def _submit(self, submit: Any, poll: bool) -> None:
+        if poll:
+            vk.vkResetFences(self._handle, 1, [self._fence])
+        started = time.perf_counter()
+        try:
+            vk.vkQueueSubmit(self._queue, 1, submit, self._fence if poll else None)
+            while poll and vk.lib.vkGetFenceStatus(self._handle, self._fence) == vk.VK_NOT_READY:
+                pass
+            polled = time.perf_counter()
+        finally:  # an interrupt must not leave work running on buffers that are about to be freed
+            vk.vkQueueWaitIdle(self._queue)
+        self._waited_us = ((polled if poll else time.perf_counter()) - started) * 1e6
 
 
 def _barrier(source_access: int, target_access: int) -> Any:

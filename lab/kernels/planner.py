@@ -98,10 +98,18 @@ def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     raise refusals[0]
 
 
+def why_auto_avoids_fragment(facts: DeviceFacts) -> str | None:
+    if reason := why_unavailable("fragment", facts):
+        return f"this device cannot run fragment, since {reason}"
+    assert facts.lanes
+    if (4 * facts.lanes.down, facts.lanes.across) != (facts.subgroup_size, 4):
+        # A lane then decodes weights that it does not use, or holds too many. Only `tune` can tell what that costs.
+        return "this device's lane layout suits fragment poorly"
+    return None
+
+
 def _fragment_is_fastest(problem: Problem, facts: DeviceFacts) -> bool:
-    """Where a lane holds other than one quad of a row, it decodes more than it uses. Only `tune` can judge that."""
-    lanes = facts.lanes
-    if why_unavailable("fragment", facts) or not lanes or (4 * lanes.down, lanes.across) != (facts.subgroup_size, 4):
+    if why_auto_avoids_fragment(facts):
         return False
     if problem.n > matvec.MAX_N or why_unavailable("matvec", facts):
         return True

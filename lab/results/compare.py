@@ -132,10 +132,10 @@ def speedups_frame(measurements: Sequence[Measurement]) -> pd.DataFrame:
 
 
 def labels_in_order(measurements: Iterable[Measurement]) -> list[str]:
-    """As they first appear, except that `before` leads and `after` comes last."""
-    return sorted(
-        dict.fromkeys(m.label for m in measurements), key=lambda label: (label != "before") + (label == "after")
-    )
+    """As they first appear, except that the baseline leads: `ggml`, or else `before`. Then `after` comes last."""
+    labels = list(dict.fromkeys(m.label for m in measurements))
+    ranks = {"ggml": -2, "before": -1, "after": 1} | ({"auto": 2} if "ggml" in labels else {})
+    return sorted(labels, key=lambda label: ranks.get(label, 0))
 
 
 def _identity(measurement: Measurement) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The controls of the cliffs panel: what to sweep, and which switches each side has."""
 
-import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as widgets
@@ -11,14 +10,10 @@ from lab.errors import LabError
 from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_paths, make_plan, why_unavailable
 from lab.kernels.variant import ACCUMULATORS, OPTIMIZATIONS, PRESETS, Optimization, name_optimizations
-from lab.quants.types import TYPES
+from lab.views.parts import field, note, problem_fields, problem_rows, row
 
+_ALWAYS_F32 = ("matvec", "fragment")
 _EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
-QUIET = "color: var(--jp-ui-font-color2, #666)"
-
-
-def note(text: str, style: str = QUIET) -> str:
-    return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
 
 
 class Controls(widgets.VBox):
@@ -26,14 +21,10 @@ class Controls(widgets.VBox):
 
     def __init__(self, facts: DeviceFacts, defaults: dict[str, Any], on_change: Callable[[str | None], None]) -> None:
         self._facts, self._on_change, self._locked = facts, on_change, False
-        self.fields = {
-            "type": _field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
-            "m": _field(widgets.IntText, "m", 130, value=defaults["m"]),
-            "k": _field(widgets.IntText, "k", 130, value=defaults["k"], step=256),
-            "n": _field(widgets.Text, "n", 294, value=defaults["n"], continuous_update=False),
-            "path": _field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
-            "accumulate": _field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
-            "cache": _field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
+        self.fields = problem_fields(defaults) | {
+            "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
+            "accumulate": field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
+            "cache": field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
         }
         self.switches = {
             side: {name: _checkbox(name in preset, side, name) for name in OPTIMIZATIONS}
@@ -48,7 +39,7 @@ class Controls(widgets.VBox):
     def settings(self) -> dict[str, Any]:
         """As arguments of `lab.sweep`."""
         variants = [name_optimizations(self._chosen(side), side) for side in self.switches]
-        return {name: field.value for name, field in self.fields.items()} | {"variant": variants}
+        return {name: one.value for name, one in self.fields.items()} | {"variant": variants}
 
     def lock(self, locked: bool) -> None:
         self._locked = locked
@@ -62,9 +53,9 @@ class Controls(widgets.VBox):
         except LabError as error:
             problem = str(error)
         path = self.fields["path"].value
-        for name, field in self.fields.items():
-            field.disabled = self._locked or (name == "accumulate" and path == "matvec")
-        self._sums_note.value = note("matvec always sums in f32." * (path == "matvec"))
+        for name, one in self.fields.items():
+            one.disabled = self._locked or (name == "accumulate" and path in _ALWAYS_F32)
+        self._sums_note.value = note(f"{path} always sums in f32." * (path in _ALWAYS_F32))
         for name, optimization in OPTIMIZATIONS.items():
             reason = "" if name in acting else _why_idle(optimization, path)
             for boxes in self.switches.values():
@@ -98,22 +89,13 @@ class Controls(widgets.VBox):
                 self._notes[name],
             ]
         return [
-            row([fields["type"], fields["m"], fields["k"]]),
-            row([fields["n"], widgets.HTML(note("numbers and first-last:step"))]),
+            *problem_rows(fields),
             row([fields["path"], fields["accumulate"], fields["cache"], self._sums_note]),
             widgets.HTML(note(" ".join(lacking))),
             widgets.GridBox(
                 cells, layout={"grid_template_columns": "115px 56px 50px minmax(220px, 1fr)", "overflow": "auto hidden"}
             ),
         ]
-
-
-def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
-    return widgets.HBox(list(children), layout={"flex_flow": "row wrap", "grid_gap": "0 10px", "align_items": "center"})
-
-
-def _field(kind: Any, description: str, width: int, **options: Any) -> Any:
-    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "44px"}, **options)
 
 
 def _checkbox(value: bool, side: str, name: str) -> Any:

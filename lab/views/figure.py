@@ -16,8 +16,8 @@ BOUNDARIES = (128, 256)
 PLOT_CONFIG = {"showSendToCloud": False, "displaylogo": False, "typesetMath": False, "responsive": True}
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-_FIXED_COLOURS = {"before": "#D55E00", "after": "#0072B2"}
-_OTHER_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
+_FIXED_COLOURS = {"before": "#D55E00", "after": "#0072B2", "ggml": "#000000"}
+_OTHER_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 _GREY, _GRID = "#666666", "#E8E8E8"
 # In pixels.
 _LINE, _CURVES, _GAP, _SPEEDUPS, _AXIS, _LEGEND = 16, 270, 18, 110, 56, 32

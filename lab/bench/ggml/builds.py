@@ -33,9 +33,14 @@ class Build:
         return hashlib.sha256(digests).hexdigest()[:16]
 
 
+def default_source() -> str | None:
+    """Nothing is fetched unasked, but what was fetched before is used again."""
+    return os.environ.get("GGML_LIB_DIR") or (CONDA_FORGE if GGML.installed else None)
+
+
 def find_build(source: str | None) -> Build:
-    """`source` is a folder or `conda-forge`. Without one: GGML_LIB_DIR, or else a build that was fetched before."""
-    source = source or os.environ.get("GGML_LIB_DIR") or CONDA_FORGE * GGML.installed
+    """`source` is a folder or `conda-forge`."""
+    source = source or default_source()
     if not source:
         raise SetupError(
             "path ggml needs a build of ggml: set GGML_LIB_DIR to the folder with its libraries, "

@@ -73,8 +73,10 @@ class Peer:
 
     def sample_us(self, repeats: int) -> float:
         """By the host's clock, which is all that ggml offers."""
-        # An untimed lead-in takes the device over from the other process, and refills the caches.
-        return float(self._ask("sample", lead_in=2 * (repeats > 1), repeats=repeats))
+        # An untimed lead-in takes the device over from the other process, and refills the caches. It must be as
+        # long as the sample, because ggml sizes its submissions by the graph before. After a short one it submits
+        # every operation alone, which costs 6 µs each on an H100.
+        return float(self._ask("sample", lead_in=repeats * (repeats > 1), repeats=repeats))
 
     def pass_us(self) -> dict[str, float]:
         return {}

@@ -1,0 +1,54 @@
+"""The small widgets that panels are made of."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets as widgets
+
+from lab.quants.types import TYPES
+
+QUIET = "color: var(--jp-ui-font-color2, #666)"
+ERROR = "color: var(--jp-error-color1, #c00); font-weight: 600"
+CAUTION = "color: var(--jp-warn-color0, #a50)"
+
+
+def note(text: str, style: str = QUIET) -> str:
+    return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
+
+
+def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
+    return widgets.HBox(list(children), layout={"flex_flow": "row wrap", "grid_gap": "0 10px", "align_items": "center"})
+
+
+def field(kind: Any, description: str, width: int, **options: Any) -> Any:
+    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "44px"}, **options)
+
+
+def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
+        "m": field(widgets.IntText, "m", 130, value=defaults["m"]),
+        "k": field(widgets.IntText, "k", 130, value=defaults["k"], step=256),
+        "n": field(widgets.Text, "n", 294, value=defaults["n"], continuous_update=False),
+    }
+
+
+def problem_rows(fields: dict[str, Any]) -> list[widgets.HBox]:
+    return [
+        row([fields["type"], fields["m"], fields["k"]]),
+        row([fields["n"], widgets.HTML(note("numbers and first-last:step"))]),
+    ]
+
+
+def button(description: str, pressed: Callable[[], None], **options: Any) -> Any:
+    """Disabled, until its panel knows that it can work."""
+    made = widgets.Button(description=description, disabled=True, layout={"width": "90px"}, **options)
+    made.on_click(lambda _: pressed())
+    return made
+
+
+def chooser(description: str, options: dict[str, Any]) -> Any:
+    return widgets.Dropdown(
+        description=description, options=[("none", None), *options.items()], layout={"width": "max-content"}
+    )
