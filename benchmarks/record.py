@@ -64,9 +64,9 @@ def record(folder: Path, peer: str | None) -> None:
     (folder / HOST_FILE).write_text(json.dumps(host | time_a_sweep(), indent=1) + "\n")
 
 
-def execute_notebook(out: Path) -> None:
+def execute_notebook(out: Path, name: str = "cliffs") -> None:
     """Runs every cell, then presses Run on the panel as it stands and saves its points."""
-    notebook = nbformat.read(NOTEBOOKS / "cliffs.ipynb", as_version=4)
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell(f"panel.run().save({str(out.resolve())!r})"))
     with tempfile.TemporaryDirectory() as folder:
         nbclient.NotebookClient(notebook, store_widget_state=False).execute(cwd=folder)

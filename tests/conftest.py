@@ -6,11 +6,34 @@ import pytest
 from browser import CHROMIUM, open_tab
 
 import lab
+from lab.bench.ggml.builds import CONDA_FORGE, find_build
 from lab.files import SHADERS
 from lab.kernels import scalar
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_users_tuning(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LAB_TUNING_DIR", str(tmp_path_factory.mktemp("tuning")))
+        yield
+
+
+@pytest.fixture
+def tuning_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAB_TUNING_DIR", str(tmp_path / "tuning"))
+    return tmp_path / "tuning"
+
+
+@pytest.fixture(scope="session")
+def ggml_folder():
+    """A real build: the user's, or conda-forge's."""
+    try:
+        return find_build(os.environ.get("GGML_LIB_DIR") or CONDA_FORGE).vulkan.parent
+    except lab.SetupError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
 @pytest.fixture(scope="session")

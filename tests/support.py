@@ -11,19 +11,25 @@ import pytest
 import lab
 from lab.gpu.facts import DeviceFacts, MatrixShape
 from lab.kernels import coopmat2, matvec
+from lab.kernels.lanes import lane_layout
 from lab.kernels.variant import Variant, parse_optimizations
 
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT.parent / "shared" / "vectors" / "quants.gguf"
 
 _SUMS = ("f16", "f32")
+SQUARE = MatrixShape(16, 16, 16, "f32")
+# For each lane, row × 16 + column of its elements, as an H100 reports them.
+NVIDIA_LANES = [
+    [(g + 8 * (e // 4)) * 16 + 2 * q + e % 2 + e // 2 % 2 * 8 for e in range(8)] for g in range(8) for q in range(4)
+]
 HOPPER = DeviceFacts(
     index=0,
     name="a Hopper card",
     kind="discrete",
     driver="described",
     api_version="1.4.0",
-    features=(*coopmat2.FEATURES, *matvec.FEATURES),
+    features=(*coopmat2.FEATURES, *matvec.FEATURES, "shaderInt64"),
     subgroup_size=32,
     min_subgroup_size=32,
     max_threads=1024,
@@ -42,6 +48,7 @@ HOPPER = DeviceFacts(
     ),
     max_matrix_dimension=1024,
     reserved_shared_bytes=8192,
+    lanes=lane_layout(SQUARE, NVIDIA_LANES),
 )
 MINIMAL = dataclasses.replace(
     HOPPER,
@@ -52,6 +59,7 @@ MINIMAL = dataclasses.replace(
     cores=None,
     subgroup_matrices=(),
     workgroup_matrices=(),
+    lanes=None,
 )
 
 

@@ -9,7 +9,7 @@ from support import VECTORS, require_path, run_command, variant
 
 import lab
 from lab import gpu
-from lab.bench import validated
+from lab.bench import survey, validated
 from lab.bench.conformance import Case, judge_plan, plan_cases, run_conformance
 from lab.bench.progress import Progress
 from lab.bench.validated import run_validated
@@ -22,7 +22,7 @@ from lab.quants.vectors import read_vectors
 
 def error_of(problem, way, facts=None):
     require_path(way.path)
-    return judge_plan(gpu.default_device(), make_plan(problem, way, facts or gpu.default_facts())).error
+    return judge_plan(gpu.default_device(), make_plan(problem, way, facts or survey.default_facts())).error
 
 
 def wrong(outcomes):
@@ -33,9 +33,9 @@ def wrong(outcomes):
 @pytest.mark.parametrize("type", TYPES)
 def test_random_weights_at_the_edges_of_tiles(type, path):
     require_path(path)
-    outcomes = run_conformance(plan_cases([type], [path], gpu.default_facts()), Progress())
+    outcomes = run_conformance(plan_cases([type], [path], survey.default_facts()), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
-    for label in ("before", "after"):
+    for label in ("planned",) if path == "fragment" else ("before", "after"):
         assert edges <= {o.plan.problem.n for o in outcomes if o.variant.label == label}
     assert wrong(outcomes) == []
 
@@ -45,7 +45,7 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
 @pytest.mark.parametrize("type", TYPES)
 def test_real_weights_match_ggmls_own_decoding(type, path):
     require_path(path)
-    cases = [case for case in plan_cases([type], [path], gpu.default_facts()) if case.plan.problem.n in (8, 129)]
+    cases = [case for case in plan_cases([type], [path], survey.default_facts()) if case.plan.problem.n in (2, 8, 129)]
     assert cases
     assert wrong(run_conformance(cases, Progress(), read_vectors(VECTORS, [type]))) == []
 
@@ -56,7 +56,7 @@ def test_shapes_smaller_than_a_tile_or_a_step(type, m, k, path):
     assert error_of(Problem(type, m, 2, k), variant("after", path)) is None
 
 
-@pytest.mark.parametrize("path", ["coopmat", "scalar", "matvec"])
+@pytest.mark.parametrize("path", ["coopmat", "scalar", "matvec", "fragment"])
 @pytest.mark.parametrize(
     ("type", "offset", "stride"), [("f32", 1, 64), ("f32", 2, 65), ("f16", 3, 70), ("q8_0", 32, 96)]
 )
@@ -64,7 +64,7 @@ def test_offset_and_stride_of_a(type, offset, stride, path):
     assert error_of(Problem(type, 40, 3, 64, offset, stride), variant("after", path)) is None
 
 
-@pytest.mark.parametrize("path", TILED_PATHS)
+@pytest.mark.parametrize("path", [*TILED_PATHS, "fragment"])
 @pytest.mark.parametrize("splits", [2, 3, 4, 8])
 def test_uneven_and_empty_splits_of_k(splits, path):
     assert error_of(Problem("q4_K", 67, 33, 768), variant("after", path, split_k=splits)) is None
@@ -72,14 +72,14 @@ def test_uneven_and_empty_splits_of_k(splits, path):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_more_workgroups_than_an_axis_allows(path):
-    narrow_axis = dataclasses.replace(gpu.default_facts(), max_groups=7)
+    narrow_axis = dataclasses.replace(survey.default_facts(), max_groups=7)
     assert error_of(Problem("q4_0", 165, 8, 512), variant("after", path, split_k=2), narrow_axis) is None
 
 
 @pytest.mark.parametrize("path", ["coopmat", "scalar"])
 @pytest.mark.parametrize("n", [70, 90])
 def test_the_loops_that_a_gpu_gets_are_right_too(path, n):
-    as_a_gpu = dataclasses.replace(gpu.default_facts(), kind="discrete")
+    as_a_gpu = dataclasses.replace(survey.default_facts(), kind="discrete")
     assert error_of(Problem("q8_0", 70, n, 96), variant("after", path, tile=Tile(64, 64, 16)), as_a_gpu) is None
 
 
@@ -102,14 +102,14 @@ def test_validation_is_active_and_silent():
 
 def test_validation_reports_a_kernel_that_reads_past_its_scratch():
     way = variant("after", "scalar")
-    plan = make_plan(Problem("f16", 32, 9, 64), way, gpu.default_facts())
+    plan = make_plan(Problem("f16", 32, 9, 64), way, survey.default_facts())
     unpadded = dataclasses.replace(plan, scratch=(("b_halves", 2 * 9 * 64),))
     messages = run_validated([Case(way, unpadded)], Progress()).messages
     assert any("out of bounds" in message.lower() for message in messages)
 
 
 def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
-    cases = plan_cases(["f32"], ["matvec"], gpu.default_facts())
+    cases = plan_cases(["f32"], ["matvec"], survey.default_facts())
     monkeypatch.setattr(validated, "_share_out", lambda cases: {("f32", "matvec", False): cases})
     done = run_validated(cases, Progress())
     assert (done.caught, done.messages, wrong(done.outcomes)) == (["VUID-vkCmdCopyBuffer-pRegions-00117"], [], [])

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import shlex
 
+import pytest
 from support import ROOT
 
 import lab
@@ -18,10 +19,10 @@ def text(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def test_the_readmes_commands(tmp_path, monkeypatch):
+def test_the_readmes_commands(tmp_path, monkeypatch, ggml_folder, tuning_folder):
     monkeypatch.chdir(tmp_path)
     commands = re.findall(r"^matmul-lab (.*)", text("README.md"), re.MULTILINE)
-    assert [main(shlex.split(command)) for command in commands] == [0, 0, 0]
+    assert [main(shlex.split(command)) for command in commands] == [0] * 5
     assert (tmp_path / "report.html").exists()
 
 
@@ -32,8 +33,9 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert (names["d"].shape, len(names["results"])) == ((20, 256), 6)
 
 
-def test_the_tables_are_those_of_the_recording():
-    page = text("docs/measurements.md")
+@pytest.mark.parametrize("name", ["measurements", "race"])
+def test_the_tables_are_those_of_the_recording(name):
+    page = text(f"docs/{name}.md")
     assert with_tables(re.sub(r"(?<=-->\n)(\|.*\n)+", "", page)) == page, "run `make figures`"
 
 

@@ -95,6 +95,28 @@ def test_a_person_changes_a_control_presses_run_and_sees_live_points(tab, tmp_pa
     assert tab.outside_requests == []
 
 
+def test_a_person_tunes_and_then_races_ggml(tab, tmp_path, ggml_folder, tuning_folder, monkeypatch):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=WAIT_MS)
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    page = tab.page
+    run, tune = (page.locator("button.jupyter-button", has_text=text) for text in ("Run", "Tune"))
+    with serving(tmp_path) as address:
+        show_panel(page, address.replace("cliffs.ipynb", "beyond-upstream.ipynb"))
+        for name, value in {"m": "64", "k": "256", "n": "1-2", "Tune for": "3"}.items():
+            set_field(page, name, value)
+        tune.click()
+        expect(page.get_by_text("The winners for q4_K, m=64, k=256 are stored")).to_be_visible()
+        assert list(tuning_folder.glob("*.jsonl"))
+        expect(run).to_be_enabled()
+        run.click()
+        expect(page.get_by_text("Done: 2 points")).to_be_visible()
+        expect(run).to_be_enabled()
+        assert [name for name, _ in page.evaluate(LIVE_N)] == ["ggml", "before", "after", "auto"]
+    assert tab.outside_requests == []
+
+
 def test_committed_notebooks_hold_no_outputs():
     cells = [cell for file in NOTEBOOKS.glob("*.ipynb") for cell in json.loads(file.read_bytes())["cells"]]
     assert cells

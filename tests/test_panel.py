@@ -7,7 +7,8 @@ import pytest
 import lab
 from benchmarks.record import execute_notebook
 from lab import gpu
-from lab.views import panel as panel_module
+from lab.files import NOTEBOOKS
+from lab.views import live_panel, race_panel
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def test_a_failed_run_shows_its_cause_and_keeps_the_last_points(panel, monkeypat
     def lose_device(*arguments):
         raise lab.DeviceError("the device was lost")
 
-    monkeypatch.setattr(panel_module, "run_sweep", lose_device)
+    monkeypatch.setattr(live_panel, "run_sweep", lose_device)
     assert len(panel.run()) == 6
     assert "the device was lost" in panel._widget.outcome.value
     assert not panel._widget.run_button.disabled
@@ -94,3 +95,25 @@ def test_bad_settings_are_named_and_nothing_runs(panel):
     assert panel._widget._thread is None
     with pytest.raises(lab.InputError, match="try k=512"):
         panel.run()
+
+
+def test_every_cell_of_beyond_upstream_runs(monkeypatch):
+    """Up to the panel's own Run, which the browser test presses. ggml is left out, as it is for a new user."""
+    monkeypatch.setattr(race_panel, "default_source", lambda: None)
+    cells = json.loads((NOTEBOOKS / "beyond-upstream.ipynb").read_bytes())["cells"]
+    names = {}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    frame = names["results"].to_frame()
+    assert frame.n.tolist() == [1, 32, 256]
+    assert frame.of_limit.gt(0).all()
+
+
+def test_the_race_panel_names_a_folder_without_ggml(tmp_path, monkeypatch):
+    monkeypatch.setenv("GGML_LIB_DIR", str(tmp_path))
+    panel = lab.Panel("race")
+    with pytest.raises(lab.InputError, match=r"has no .*ggml-base"):
+        panel.run()
+    panel._widget.controls.ggml.value = None
+    assert (panel._widget.refusal, panel.settings["path"]) == (None, "auto")

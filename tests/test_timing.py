@@ -7,6 +7,7 @@ import pytest
 from support import HOPPER, variant
 
 from lab.bench import drift, timing
+from lab.bench.contender import OwnKernel
 from lab.gpu.work import Timestamp
 from lab.kernels.launcher import Inputs, Launcher
 from lab.kernels.planner import make_plan
@@ -23,7 +24,8 @@ class SleepyCard:
     def __init__(self):
         self.awake_at = self.idle_since = -math.inf
         self.now = self.slow_until = self.longest_us = 0.0
-        self.dispatch_us = 150.0
+        self.dispatch_us, self.awake_probe_us = 150.0, math.inf
+        self.dozes_at = math.inf  # when it slows down without having been idle
 
     def run(self, steps):
         if self.now - self.idle_since > 5:
@@ -33,6 +35,8 @@ class SleepyCard:
             if isinstance(step, Timestamp):
                 stamps.append(self.now * 1e6)
             else:
+                if self.now > self.dozes_at:
+                    self.slow_until, self.dozes_at = self.now + 0.4, math.inf
                 self.now += self.dispatch_us * (5 if self.now < self.slow_until else 1) / 1e6
         self.idle_since, self.longest_us = self.now, max(self.longest_us, (self.now - started) * 1e6)
         return [stamps[i + 1] - stamps[i] for i in range(len(stamps) - 1)]
@@ -47,32 +51,44 @@ def card(monkeypatch):
 
 @pytest.fixture
 def timer(card):
-    return timing.Timer(Launcher(Inputs(card, [0], 0, 0), {"d": SimpleNamespace(address=0)}), lambda: None)
+    return timing.Timer(card, lambda: None)
 
 
-def test_an_idle_card_is_woken_before_any_sample(card, timer):
+@pytest.fixture
+def kernel(card):
+    return OwnKernel(Launcher(Inputs(card, [0], 0, 0), {"d": SimpleNamespace(address=0)}), PLAN)
+
+
+def test_an_idle_card_is_woken_before_any_sample(card, timer, kernel):
     for _ in range(2):
-        assert timer.time([PLAN])[0].samples_us == pytest.approx([150] * 8)
+        assert timer.time([kernel])[0].samples_us == pytest.approx([150] * 8)
         card.now += 15
 
 
-def test_a_busy_card_is_not_woken_again(card, timer):
-    timer.time([PLAN])
+def test_a_busy_card_is_not_woken_again(card, timer, kernel):
+    timer.time([kernel])
     started = card.now
-    timer.time([PLAN])
+    timer.time([kernel])
     assert card.now - started < 0.1
 
 
-def test_submissions_stay_short(card, timer):
-    timer.time([PLAN])
+@pytest.mark.parametrize("after_s", [0, 0.005], ids=["between points", "during one"])
+def test_a_card_that_slows_down_under_light_load_is_woken_again(card, timer, kernel, after_s):
+    timer.time([kernel])
+    card.dozes_at = card.now + after_s
+    assert timer.time([kernel])[0].samples_us == pytest.approx([150] * 8)
+
+
+def test_submissions_stay_short(card, timer, kernel):
+    timer.time([kernel])
     assert card.longest_us < 100_000
 
 
 @pytest.mark.parametrize(("later_us", "drifted"), [(151, False), (165, True)])
-def test_a_card_that_heats_up_is_flagged(card, timer, later_us, drifted):
-    watch = drift.DriftWatch(PLAN, timer.time([PLAN])[0].samples_us)
+def test_a_card_that_heats_up_is_flagged(card, timer, kernel, later_us, drifted):
+    watch = drift.DriftWatch(variant("after", "matvec"), PLAN, timer.time([kernel])[0].samples_us)
     card.dispatch_us = later_us
-    watch.look(timer)
+    watch.look(timer, kernel)
     assert (watch.drift, watch.drifted) == (pytest.approx(later_us / 150 - 1, abs=1e-3), drifted)
 
 

@@ -22,6 +22,7 @@ class Tool:
     description: str
     packages: tuple[str, ...]
     remedy: str
+    only: tuple[str, ...] = ()  # if given, no other package is installed
 
     @property
     def prefix(self) -> Path:
@@ -44,7 +45,14 @@ COMPILER = Tool("glslc", "a recent glslc", ("shaderc>=2026.3", "spirv-tools>=202
 LOADER = Tool("loader", "the Vulkan loader", ("libvulkan-loader",), f"{_SDK} or your system's libvulkan1")
 LAVAPIPE = Tool("lavapipe", "a Vulkan driver", ("mesa-lavapipe",), "install your GPU's driver or Mesa's lavapipe")
 VALIDATION_LAYER = Tool("validation", "the Vulkan validation layer", ("vulkan-validation-layers",), _SDK)
-GGML = Tool("ggml", "ggml", ("llama.cpp[build=vulkan*]",), "build llama.cpp with Vulkan and set GGML_LIB_DIR")
+GGML = Tool(
+    "ggml",
+    "ggml",
+    ("llama.cpp[build='^(cpu|vulkan).*$']",),  # its "cpu" builds carry the Vulkan backend too
+    "build llama.cpp with Vulkan and set GGML_LIB_DIR",
+    # The rest is for its CPU backend and its programs, and is ten times the size.
+    only=("llama.cpp", "libgcc", "libstdcxx", "libcxx", "vc14_runtime"),
+)
 
 
 def fetch(tool: Tool) -> Path:
@@ -72,13 +80,16 @@ async def _install(tool: Tool) -> None:
     import rattler
 
     downloads = cache_folder() / "downloads"
-    print(f"Missing {tool.description}: looking up {tool.packages[0]} on conda-forge", file=sys.stderr)
+    print(
+        f"Missing {tool.description}: looking up {tool.packages[0].partition('[')[0]} on conda-forge", file=sys.stderr
+    )
     records = await rattler.solve(
         ["conda-forge"],
         tool.packages,
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
+    records = [record for record in records if not tool.only or record.name.normalized in tool.only]
     megabytes = sum(record.size or 0 for record in records) / 1e6
     print(f"Fetching {len(records)} packages ({megabytes:.0f} MB) into {tool.prefix}", file=sys.stderr)
     await rattler.install(records, tool.prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty())

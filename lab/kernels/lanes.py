@@ -18,12 +18,15 @@ from lab.errors import UnsupportedError
 from lab.gpu.facts import LaneLayout, MatrixShape
 
 STEP = 16  # values along k that shaders/spans.glsl decodes at a time
+_NO_GRID = "its lanes do not form a grid over a matrix"
 
 
 def lane_layout(shape: MatrixShape, indices: Sequence[Sequence[int]]) -> LaneLayout:
     """`indices[lane][element]` is row × k + column of what that lane holds."""
     held = [[divmod(index, shape.k) for index in lane] for lane in indices]
     rows, columns = ({place[axis] for place in held[0]} for axis in (0, 1))
+    if not rows:
+        raise UnsupportedError(_NO_GRID)
     down, across = shape.m // len(rows), shape.k // len(columns)
     for (down_stride, across_stride), run in itertools.product(((across, 1), (1, down)), (16, 8, 4, 2, 1)):
         if run > len(columns) or down * across > len(held):
@@ -31,7 +34,7 @@ def lane_layout(shape: MatrixShape, indices: Sequence[Sequence[int]]) -> LaneLay
         # The elements come in runs from one row, and the lane's rows take turns.
         elements = [divmod(element // run, len(rows)) for element in range(len(rows) * len(columns))]
         places = [(turn, lap * run + element % run) for element, (lap, turn) in enumerate(elements)]
-        if len(places) != len(held[0]):
+        if any(len(lane) != len(places) for lane in held):
             break
         column_of = {
             (lane // across_stride % across, own): held[lane][element][1]
@@ -49,7 +52,7 @@ def lane_layout(shape: MatrixShape, indices: Sequence[Sequence[int]]) -> LaneLay
             return LaneLayout(
                 shape, down, across, down_stride, across_stride, run, _sources(column_of, across, shape.k)
             )
-    raise UnsupportedError("its lanes do not form a grid over a matrix")
+    raise UnsupportedError(_NO_GRID)
 
 
 def _sources(column_of: dict[tuple[int, int], int], across: int, k: int) -> tuple[int, ...]:

@@ -1,0 +1,45 @@
+import dataclasses
+
+import pytest
+from support import edited
+
+import lab
+from lab.bench import ceilings
+from lab.results.store import recorded_files
+
+
+@pytest.mark.parametrize(
+    ("rates", "limit", "share"),
+    [
+        ({"matrix_tflops": 4.0, "scalar_tflops": 1.0, "memory_gbps": 1000.0}, "arithmetic", 0.5),
+        ({"matrix_tflops": None, "scalar_tflops": 8.0, "memory_gbps": 1000.0}, "arithmetic", 0.25),
+        ({"matrix_tflops": 4.0, "scalar_tflops": 1.0, "memory_gbps": 100.0}, "memory", 0.8),
+    ],
+)
+def test_a_results_share_is_of_the_tighter_limit(results, rates, limit, share):
+    device = results._measurements[0].device | {"ceilings": rates}
+    row = edited(results, device=device, flops=200_000_000, bytes_moved=8_000_000, samples_us=[100.0] * 8).row()
+    assert (row["limit"], row["of_limit"]) == (limit, pytest.approx(share))
+
+
+def test_each_rate_is_the_work_over_its_time(monkeypatch):
+    """With every dispatch taking 1 ms, the rates give back the work that the shaders were asked for."""
+    dispatches = []
+    monkeypatch.setattr(ceilings._OneDispatch, "sample_us", lambda self, _: dispatches.append(self.dispatch) or 1000.0)
+    monkeypatch.setattr(ceilings, "BEYOND_ANY_CACHE_BYTES", 2**20)
+    monkeypatch.setattr(ceilings.cache, "store", lambda name, content: None)
+    measured = lab.ceilings()
+    rounds = int.from_bytes(dispatches[0].push_constants[8:], "little")
+    assert measured.scalar_tflops == pytest.approx(dispatches[0].groups[0] * 128 * rounds * 64 / 1e9, rel=1e-3)
+    assert measured.memory_gbps == pytest.approx(2**20 / 1e6, rel=1e-3)
+
+
+def test_a_sweep_carries_the_devices_ceilings_through_its_file(results_file):
+    read = lab.read(results_file)
+    assert set(read._measurements[0].device["ceilings"]) == {field.name for field in dataclasses.fields(lab.Ceilings)}
+    assert read.to_frame().of_limit.gt(0).all()
+
+
+def test_results_from_before_there_were_ceilings_open_without_a_share():
+    frame = lab.read(next(file for file in recorded_files() if file.stem == "cliffs")).to_frame()
+    assert frame.time_us.notna().all() and frame.of_limit.isna().all()

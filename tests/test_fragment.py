@@ -1,0 +1,136 @@
+"""The lane layout, its self-check, and what `fragment` and `matvec` do that test_conformance.py does not reach."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from support import HOPPER, NVIDIA_LANES, SQUARE, require_path
+
+import lab
+from lab import gpu
+from lab.bench import survey, validated
+from lab.bench.conformance import judge_plan, plan_cases
+from lab.gpu.compiler import compile_shader
+from lab.gpu.facts import MatrixShape
+from lab.kernels import matvec
+from lab.kernels.lanes import lane_layout
+from lab.kernels.planner import available_paths, make_plan, why_unavailable
+from lab.kernels.problem import Problem
+from lab.kernels.variant import Variant
+from lab.quants.types import TYPES
+
+LAYOUTS = {
+    "NVIDIA": (SQUARE, NVIDIA_LANES),
+    "rows taking turns by pairs": (SQUARE, [[lane[e] for e in (0, 1, 4, 5, 2, 3, 6, 7)] for lane in NVIDIA_LANES]),
+    "a row a lane, twice": (SQUARE, [[lane % 16 * 16 + e for e in range(16)] for lane in range(32)]),
+    "half a row a lane": (SQUARE, [[lane % 16 * 16 + lane // 16 * 8 + e for e in range(8)] for lane in range(32)]),
+    "a column a lane": (MatrixShape(8, 8, 8, "f32"), [[8 * e + lane for e in range(8)] for lane in range(8)]),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_weight_meets_its_own_activation(name):
+    """By the shader's own index arithmetic, for layouts that no device here has."""
+    shape, indices = LAYOUTS[name]
+    layout = lane_layout(shape, indices)
+    lane_rows, lane_columns = shape.m // layout.down, shape.k // layout.across
+    for lane, held in enumerate(indices):
+        first_value = lane // layout.across_stride % layout.across * 16 // layout.across
+        for e, index in enumerate(held):
+            row = e // layout.run % lane_rows * layout.down + lane // layout.down_stride % layout.down
+            assert row == index // shape.k
+            for depth in range(16 // shape.k):
+                value = depth * lane_columns + e // layout.run // lane_rows * layout.run + e % layout.run
+                assert layout.sources[depth * shape.k + index % shape.k] == first_value + value
+
+
+@pytest.mark.parametrize(
+    "indices",
+    [
+        np.random.default_rng(0).permutation(256).reshape(32, 8).tolist(),
+        [*NVIDIA_LANES[:-2], NVIDIA_LANES[-1], NVIDIA_LANES[-2]],
+        [NVIDIA_LANES[0]] * 32,
+        [NVIDIA_LANES[0], *[[]] * 31],
+        [[]] * 32,
+    ],
+    ids=["scattered", "two lanes swapped", "all alike", "one lane", "nothing"],
+)
+def test_a_layout_that_is_no_grid_is_refused(indices):
+    with pytest.raises(lab.UnsupportedError, match="grid"):
+        lane_layout(SQUARE, indices)
+
+
+def test_a_layout_that_is_not_the_devices_fails_the_self_check_and_is_not_offered(monkeypatch):
+    require_path("fragment")
+    honest, real_load = survey.probe_lanes, survey.cache.load
+    monkeypatch.setattr(survey, "probe_lanes", lambda *given: [[i ^ 1 for i in lane] for lane in honest(*given)])
+    monkeypatch.setattr(survey.cache, "load", lambda name: None if name.startswith("lanes/") else real_load(name))
+    facts = survey.surveyed.__wrapped__(gpu.default_facts())
+    assert "fragment" not in available_paths(facts)
+    assert "self-check failed" in why_unavailable("fragment", facts)
+    assert make_plan(Problem("q4_K", 64, 64, 256), Variant("auto", fastest=True), facts).path != "fragment"
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_the_shaders_that_a_gpu_gets_compile(type):
+    """A software device gets loops where a GPU gets each step written out."""
+    cases = plan_cases([type], ["fragment", "matvec"], HOPPER)
+    assert all(map(compile_shader, {kernel.shader for case in cases for kernel in case.plan.kernels}))
+
+
+def test_the_steps_that_a_gpu_gets_are_right_too():
+    require_path("fragment")
+    as_a_gpu = dataclasses.replace(survey.default_facts(), kind="discrete")
+    problem = Problem("q4_K", 40, 3, 768)
+    small = make_plan(problem, Variant("", "fragment"), survey.default_facts()).setup
+    narrowest = dataclasses.replace(small, width=small.matrix_n, b_ahead=0)
+    for way in (Variant("", "fragment", setup=narrowest), Variant("", "matvec")):
+        assert judge_plan(gpu.default_device(), make_plan(problem, way, as_a_gpu)).error is None
+
+
+@pytest.mark.parametrize("type", ["q5_K", "iq2_xs"])
+def test_matvec_without_f16_arithmetic_wide_integers_or_subgroup_control(type):
+    plain = dataclasses.replace(survey.default_facts(), features=matvec.FEATURES)
+    way = Variant("", "matvec", setup=matvec.Setup(spans=True, threads=64, rows=2, ahead=1))
+    judgement = judge_plan(gpu.default_device(), make_plan(Problem(type, 37, 2, 1280), way, plain))
+    assert judgement.nmse < 1e-12
+
+
+@pytest.mark.parametrize("offset", range(8))
+def test_blocks_at_every_even_address(offset):
+    require_path("fragment")
+    problem = Problem("q8_0", 9, 2, 288, a_offset=32 * offset, a_stride=352)
+    plan = make_plan(problem, Variant("", "fragment"), survey.default_facts())
+    assert judge_plan(gpu.default_device(), plan).error is None
+
+
+def test_matmul_on_fragment_with_a_tile_of_the_users():
+    require_path("fragment")
+    weights, b = lab.Weights.random("q4_K", m=70, k=512), np.random.default_rng(0).normal(size=(21, 512))
+    expected = b @ weights.decode().T
+    d = lab.matmul(weights, b, "fragment", tile=(64, 16, 64))
+    assert np.linalg.norm(d - expected) / np.linalg.norm(expected) < 3e-3
+    with pytest.raises(lab.UnsupportedError, match="outside the range of f16"):
+        lab.matmul(weights, b * 1e6, "fragment")
+
+
+@pytest.mark.parametrize(
+    ("tile", "cause"),
+    [
+        ((50, 16, 64), "its m must"),
+        ((64, 20, 64), "its n must"),
+        ((64, 16, 32), "its k must"),
+        ((64, 512, 64), "smaller"),
+    ],
+)
+def test_a_tile_that_cannot_run_is_refused_with_the_rule(tile, cause):
+    require_path("fragment")
+    with pytest.raises(lab.UnsupportedError, match=cause):
+        lab.sweep(type="q4_K", m=64, k=256, n=9, path="fragment", tile=tile)
+
+
+def test_wide_tiles_are_validated_twice_and_narrow_ones_once(monkeypatch):
+    monkeypatch.setattr(survey, "default_facts", lambda: HOPPER)
+    shares = validated._share_out(plan_cases(["q4_K"], ["fragment"], HOPPER))
+    widths = {checked: {case.plan.setup.width for case in cases} for (*_, checked), cases in shares.items()}
+    assert widths == {False: {136}, True: {8, 24}}

@@ -1,0 +1,168 @@
+"""The tuner on real kernels. No test depends on which one wins."""
+
+import dataclasses
+import json
+
+import pytest
+from support import HOPPER, run_command
+
+import lab
+from lab import gpu
+from lab.bench import survey
+from lab.bench.contender import OwnKernel
+from lab.bench.progress import Progress
+from lab.bench.tuning import search, store
+from lab.bench.tuning.tuner import run_tuning
+from lab.gpu import building
+from lab.kernels.planner import make_plan
+from lab.kernels.problem import Problem
+from lab.kernels.variant import Variant
+
+SMALL = {"type": "f16", "m": 48, "k": 256, "n": 1}
+BRIEFLY = 1e-3  # seconds: one contest
+
+
+def lines():
+    return [json.loads(line) for line in store.own_file(survey.default_facts()).read_bytes().splitlines()]
+
+
+def rewrite(*records):
+    text = "".join((one if isinstance(one, str) else json.dumps(one)) + "\n" for one in records)
+    store.own_file(survey.default_facts()).write_text(text)
+
+
+def swept(**options):
+    return lab.sweep(**SMALL | options)._measurements[0]
+
+
+@pytest.fixture
+def tuned(tuning_folder):
+    return lab.tune(**SMALL, budget=BRIEFLY)
+
+
+def test_auto_takes_the_stored_winner_unless_told_not_to(tuned):
+    measurement = swept()
+    assert measurement.plan["tuned"]
+    assert [pipeline["hash"] for pipeline in measurement.pipelines] == lines()[0]["pipelines"]
+    for otherwise in ({"tuning": False}, {"variant": "after"}, {"path": "matvec"}, {"n": 2}):
+        assert "tuned" not in swept(**otherwise).plan
+
+
+def test_the_fastest_candidate_wins(tuning_folder, monkeypatch):
+    monkeypatch.setattr(
+        OwnKernel, "sample_us", lambda self, _: 5e3 if getattr(self.plan.setup, "rows", 0) == 4 else 9e3
+    )
+    monkeypatch.setattr("lab.bench.tuning.candidates._tiled", lambda facts: ())
+    # Two rows are no faster than one, so the way to four must not depend on the planner's start.
+    monkeypatch.setattr("lab.bench.tuning.candidates._half_and_twice", lambda value: [4] * (value < 4))
+    frame = lab.tune(**SMALL, budget=600)
+    assert (lines()[0]["winner"]["rows"], frame.tuned_us[0], frame.finished[0]) == (4, 5e3, True)
+
+
+def test_a_wrong_candidate_never_wins_however_fast(tuning_folder, broken_scalar_path, monkeypatch):
+    monkeypatch.setattr(OwnKernel, "sample_us", lambda self, _: 3e3 if self.plan.path == "scalar" else 9e3)
+
+    def only_scalar(problem, best, facts):
+        yield (way := Variant("auto", "scalar")), make_plan(problem, way, facts)
+
+    monkeypatch.setattr(search, "candidates", only_scalar)
+    frame = lab.tune(**SMALL, budget=600)
+    assert (frame.path[0], frame.tried[0], frame.wrong[0]) == ("matvec", 2, 1)
+
+
+def test_another_run_goes_on_and_afresh_starts_again(tuned):
+    first = set(lines()[0]["tried"])
+    assert not tuned.finished[0]
+    lab.tune(**SMALL, budget=BRIEFLY)
+    assert first < set(lines()[0]["tried"])
+    assert lab.tune(**SMALL, budget=BRIEFLY, afresh=True).tried[0] <= 3
+    assert len(lines()) == 1
+
+
+def test_a_short_budget_stops_early_and_the_next_run_takes_the_next_problem(tuning_folder):
+    several = SMALL | {"n": [1, 2, 3]}
+    assert [lab.tune(**several, budget=BRIEFLY).tuned_us.count() for _ in range(2)] == [1, 2]
+
+
+def test_an_interrupt_keeps_what_was_found_and_progress_is_heard(tuning_folder):
+    class Impatient(Progress):
+        def detail(self, text):
+            if "n=1" in text:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tuning([Problem(**SMALL), Problem(**SMALL | {"n": 2})], 10, Impatient())
+    assert [line["problem"]["n"] for line in lines()] == [1]
+
+
+@pytest.mark.parametrize("change", [{"driver": "another"}, {"device": "another"}, {"pipelines": ["0" * 16]}])
+def test_a_winner_holds_only_for_its_device_driver_and_pipelines(tuned, change):
+    rewrite(lines()[0] | change)
+    assert "tuned" not in swept().plan
+
+
+@pytest.mark.parametrize("setting", [{"threads": 0}, {"threads": 10**9}, {"rows": 0}, {"spans": True}])
+def test_a_winner_that_cannot_run_is_passed_over(tuned, setting):
+    line = lines()[0]
+    rewrite(line | {"winner": {"path": "matvec", "spans": False, "threads": 16, "rows": 1, "ahead": 0} | setting})
+    assert swept().time_us
+
+
+def test_unreadable_lines_are_named_ignored_and_never_lost(tuned):
+    line = lines()[0]
+    foreign = ['{"format":1,"dev', "[]", json.dumps(line | {"format": 2}), json.dumps(line | {"winner": {"path": "x"}})]
+    rewrite(*foreign, json.dumps(line, separators=(",", ":")))
+    with pytest.warns(lab.LabWarning, match="ignored 4 lines"):
+        assert swept().plan["tuned"]
+        lab.tune(**SMALL | {"n": 2}, budget=BRIEFLY)
+    assert store.own_file(survey.default_facts()).read_text().splitlines()[:4] == foreign
+
+
+def test_the_shipped_winners_open_and_still_plan():
+    (file,) = store.SHIPPED.glob("*.jsonl")
+    entries = store.read_entries(file)
+    assert len(entries) == len(file.read_bytes().splitlines()) > 0
+    for entry in entries.values():
+        assert store.device_slug(entry.device) == file.stem
+        assert len(make_plan(entry.problem, entry.winner, HOPPER).passes) == len(entry.pipelines)
+
+
+def test_auto_finds_shipped_winners(tuned, tuning_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SHIPPED", tuning_folder)
+    monkeypatch.setenv("LAB_TUNING_DIR", str(tmp_path / "empty"))
+    assert swept().plan["tuned"]
+
+
+@pytest.mark.parametrize("budget", [0, -1, float("nan"), float("inf"), "60", True, None])
+def test_a_bad_budget_is_refused(budget):
+    with pytest.raises(lab.InputError, match="budget"):
+        lab.tune(**SMALL, budget=budget)
+
+
+def test_a_folder_that_cannot_be_made_is_refused_before_any_work(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("LAB_TUNING_DIR", str(tmp_path / "file" / "tuning"))
+    with pytest.raises(lab.FileError, match="cannot write"):
+        lab.tune(**SMALL)
+    assert swept().time_us
+
+
+def test_the_command(tuning_folder):
+    done = run_command("tune", *(f"--{name}={value}" for name, value in SMALL.items()), "--budget=0.01", "--format=csv")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("type,m,n,k,path,")
+    assert f"into {tuning_folder}" in done.stderr
+
+
+def test_children_build_every_pipeline_and_hand_their_caches_back(monkeypatch):
+    device, facts = gpu.default_device(), survey.default_facts()
+    kernels = [make_plan(Problem("f16", 5, n, 24), Variant("", "matvec"), facts).kernels[0] for n in range(3, 9)]
+    merged, merge = [], device.pipelines.merge_cache
+    monkeypatch.setattr(device.pipelines, "merge_cache", lambda data: merged.append(data) or merge(data))
+    monkeypatch.setattr(building.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(building, "_SLOW_BUILD_S", 0)
+    monkeypatch.setattr(device.pipelines, "_built", {})
+    monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, driver="NVIDIA"))
+    building.build_pipelines(device, kernels, lambda done, total: None)
+    assert len(merged) == 2 and all(merged)
+    assert device.pipelines.missing(kernels) == []
