@@ -94,7 +94,12 @@ def _cliffs(race: pd.DataFrame) -> pd.DataFrame:
 def _peak(by_clock: dict[str, pd.DataFrame]) -> pd.DataFrame:
     points = {clock: _ours(frame).query("type == 'q4_K' and n == 512").iloc[0] for clock, frame in by_clock.items()}
     return pd.DataFrame(
-        {"clock": clock, "µs": point["time_us"], "TFLOPS": point["tflops"], "of_limit": point["of_limit"]}
+        {
+            "clock": clock,
+            "µs": point["time_us"],
+            "TFLOPS": point["tflops"],
+            "of the ceiling": f"{point['of_limit']:.0%}",
+        }
         | {"target": judged(str(_TFLOPS_TARGET), point["tflops"] >= _TFLOPS_TARGET)}
         for clock, point in points.items()
     )

@@ -84,7 +84,7 @@ def test_auto_takes_the_best_path_that_the_device_has():
 )
 def test_both_sides_cover_d_with_the_same_tiles_within_the_limits(facts, type, m, n, blocks, data):
     problem = Problem(type, m, n, blocks * TYPES[type].block_size)
-    path = data.draw(st.sampled_from([path for path in available_paths(facts) if path != "matvec"]))
+    path = data.draw(st.sampled_from([path for path in available_paths(facts) if path in TILED_PATHS]))
     before, after = (make_plan(problem, variant(name, path), facts) for name in PRESETS)
     assert (before.tiling.tile, before.tiling.splits) == (after.tiling.tile, after.tiling.splits)
     for plan in (before, after):

@@ -18,9 +18,10 @@ def open_report(tab, folder, *files):
 def test_the_recordings_draw_with_no_outside_request(tab, tmp_path):
     files = recorded_files()
     plots = open_report(tab, tmp_path, *files).locator(".js-plotly-plot").all()
-    assert sorted(plot.locator(".subplot.xy .point").count() for plot in plots) == sorted(
-        len(lab.read(f)) for f in files
-    )
+    # Curves are on the odd axes, and speed-ups on the even ones.
+    curves = ", ".join(f".subplot.x{facet}y{2 * facet - 1} .point" for facet in range(2, 30))
+    drawn = [plot.locator(f".subplot.xy .point, {curves}").count() for plot in plots]
+    assert sorted(drawn) == sorted(len(lab.read(file)) for file in files)
     assert all("recorded on NVIDIA H100" in plot.text_content() for plot in plots)
     assert tab.page.locator("[data-title*='Share']").count() == 0
     assert (tab.outside_requests, tab.errors) == ([], [])

@@ -30,7 +30,7 @@ def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
         "type": field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
         "m": field(widgets.IntText, "m", 130, value=defaults["m"]),
         "k": field(widgets.IntText, "k", 130, value=defaults["k"], step=256),
-        "n": field(widgets.Text, "n", 294, value=defaults["n"], continuous_update=False),
+        "n": field(widgets.Text, "n", 430, value=defaults["n"], continuous_update=False),
     }
 
 

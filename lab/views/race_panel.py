@@ -21,7 +21,7 @@ _FOLDER = "folder"
 _GGML_CHOICES = {"leave it out": None, "conda-forge's build": CONDA_FORGE, "a build of my own": _FOLDER}
 _GGML_NOTES = {
     None: "Choose a build to race against.",
-    CONDA_FORGE: "The first Run fetches it into your cache, which can take a minute.",
+    CONDA_FORGE: "Run fetches it once, into your cache (23 MB).",
     _FOLDER: "",
 }
 

@@ -103,7 +103,7 @@ class Search:
             **{name: getattr(self.problem, name) for name in ("type", "m", "n", "k")},
             "path": plan and plan.path,
             "tile": tiling and tile_text(tiling.tile),
-            "splits": tiling.splits if tiling else 1,
+            "splits": plan and (tiling.splits if tiling else 1),
             "planned_us": entry and entry.planned_us,
             "tuned_us": entry and entry.time_us,
             "speedup": entry and entry.planned_us and entry.planned_us / entry.time_us,
