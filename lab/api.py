@@ -25,7 +25,7 @@ from lab.files import as_path
 from lab.kernels.planner import available_paths
 from lab.quants.weights import Weights
 from lab.results.compare import Comparison, compare_labels, compare_sides
-from lab.results.measurement import COLUMNS, Measurement, drift_notice, tile_text, to_frame
+from lab.results.measurement import COLUMNS, Measurement, drift_notice, tile_text, to_frame, wrong_notice
 from lab.results.store import ResultsLog, read_measurements, save_measurements
 
 if TYPE_CHECKING:
@@ -198,10 +198,10 @@ def sweep(
         measurements = run_sweep(request, progress, log)
     if notice := drift_notice(measurements):
         warnings.warn(notice, LabWarning, stacklevel=2)
-    if wrong := [measurement.error for measurement in measurements if measurement.error]:
-        warnings.warn(
-            f"{len(wrong)} results are wrong and got no time; the first: {wrong[0]}", LabWarning, stacklevel=2
-        )
+    if notice := wrong_notice(measurements):
+        warnings.warn(notice, LabWarning, stacklevel=2)
+    if any(m.variant["path"] == "fragment" and m.variant["accumulate"] == "f16" for m in measurements):
+        warnings.warn("fragment always sums in f32; f16 sums need a tiled path", LabWarning, stacklevel=2)
     return Results(measurements, _live=True)
 
 

@@ -134,3 +134,10 @@ def test_wide_tiles_are_validated_twice_and_narrow_ones_once(monkeypatch):
     shares = validated._share_out(plan_cases(["q4_K"], ["fragment"], HOPPER))
     widths = {checked: {case.plan.setup.width for case in cases} for (*_, checked), cases in shares.items()}
     assert widths == {False: {136}, True: {8, 24}}
+
+
+def test_asking_fragment_for_f16_sums_says_that_they_did_not_run():
+    require_path("fragment")
+    with pytest.warns(lab.LabWarning, match="always sums in f32"):
+        results = lab.sweep(type="q4_K", m=64, k=256, n=9, path="fragment", accumulate="f32,f16")
+    assert "always sums in f32" in lab.compare(results).to_frame().note[0]

@@ -65,7 +65,7 @@ def test_ggml_multiplies_the_users_own_data(ggml_folder, monkeypatch):
 def test_a_wrong_result_of_ggmls_gets_no_time(ggml_folder, monkeypatch):
     honest = Peer.product
     monkeypatch.setattr(Peer, "product", lambda self: honest(self) * 1.1)
-    with pytest.warns(lab.LabWarning, match="wrong"):
+    with pytest.warns(lab.LabWarning, match="the first is ggml at n=1"):
         frame = lab.sweep(**SMALL, path=["ggml", "auto"], ggml=ggml_folder).to_frame()
     assert frame.time_us.isna().tolist() == [True, False]
 
@@ -93,6 +93,12 @@ def test_a_build_against_itself_is_the_same(ggml_folder):
 def test_a_cold_cache_gives_ggml_copies_too(ggml_folder, monkeypatch):
     monkeypatch.setattr("lab.bench.sweep.BEYOND_ANY_CACHE_BYTES", 3 * 64 * 144)
     assert lab.sweep(**SMALL, path="ggml", ggml=ggml_folder, cache="cold").to_frame().time_us[0] > 0
+
+
+def test_too_small_a_shape_for_a_cold_cache_is_refused_before_anything_is_measured(ggml_folder, tmp_path):
+    with pytest.raises(lab.UnsupportedError, match="times as large"):
+        lab.sweep(**SMALL, path="ggml", ggml=ggml_folder, cache="warm,cold", out=tmp_path / "run.jsonl")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_ggml_is_led_in_by_a_graph_as_long_as_the_timed_one(peer, monkeypatch):
@@ -162,6 +168,8 @@ def test_nothing_is_fetched_unasked(tmp_path, monkeypatch):
         ({"path": "ggml", "ggml": {" ": "."}}, "a label and a folder"),
         ({"path": "ggml", "ggml": 7}, "text or a path"),
         ({"path": "ggml", "ggml": "/no/such/folder"}, "there is no folder"),
+        ({"path": "ggml,auto", "ggml": {"auto": "."}}, "also one of the lab's own"),
+        ({"tuning": "no"}, "True or False"),
     ],
 )
 def test_bad_builds_are_named(given, cause):

@@ -52,7 +52,7 @@ def test_select(results):
 
 
 def test_a_wrong_kernel_gets_no_time(broken_scalar_path):
-    with pytest.warns(lab.LabWarning, match="wrong and got no time"):
+    with pytest.warns(lab.LabWarning, match="wrong and not timed"):
         frame = lab.sweep(**SMALL, n=4, path=["scalar", "matvec"]).to_frame().set_index("label")
     assert "NMSE" in frame.error["scalar"]
     assert np.isnan(frame.time_us["scalar"])

@@ -94,3 +94,21 @@ def test_a_card_that_heats_up_is_flagged(card, timer, kernel, later_us, drifted)
 
 def test_variants_of_similar_speed_repeat_equally_often():
     assert timing._evened([20, 13, 2, 256]) == [13, 13, 2, 256]
+
+
+@pytest.mark.parametrize("slow_samples", [1, 4, 6])
+def test_a_slow_start_does_not_leave_equal_contenders_with_unequal_repeats(card, timer, slow_samples):
+    class Contender:
+        def __init__(self, slow_samples):
+            self.slow_samples = slow_samples
+
+        def sample_us(self, repeats):
+            self.slow_samples -= 1
+            card.now += 0.002
+            return (5000 if self.slow_samples >= 0 else 50) + 100 / repeats
+
+        def pass_us(self):
+            return {}
+
+    cold, warm = timer.time([Contender(slow_samples), Contender(0)])
+    assert (cold.repeats, cold.samples_us[-1]) == (warm.repeats, warm.samples_us[-1])

@@ -42,7 +42,7 @@ def tuned(tuning_folder):
 
 def test_auto_takes_the_stored_winner_unless_told_not_to(tuned):
     measurement = swept()
-    assert measurement.plan["tuned"]
+    assert measurement.row()["tuned"]
     assert [pipeline["hash"] for pipeline in measurement.pipelines] == lines()[0]["pipelines"]
     for otherwise in ({"tuning": False}, {"variant": "after"}, {"path": "matvec"}, {"n": 2}):
         assert "tuned" not in swept(**otherwise).plan
@@ -57,6 +57,19 @@ def test_the_fastest_candidate_wins(tuning_folder, monkeypatch):
     monkeypatch.setattr("lab.bench.tuning.candidates._half_and_twice", lambda value: [4] * (value < 4))
     frame = lab.tune(**SMALL, budget=600)
     assert (lines()[0]["winner"]["rows"], frame.tuned_us[0], frame.finished[0]) == (4, 5e3, True)
+
+
+def test_a_winner_that_the_planners_choice_beats_loses_its_place(tuned, monkeypatch):
+    planned = make_plan(Problem(**SMALL), Variant("auto", fastest=True), survey.default_facts())
+    other = dataclasses.replace(planned.setup, rows=3)
+    entry = store.find_entry(Problem(**SMALL), survey.default_facts())
+    winner = Variant("auto", "matvec", setup=other)
+    hashes = store.pipeline_hashes(make_plan(entry.problem, winner, survey.default_facts()))
+    store.save_entry(
+        store.own_file(survey.default_facts()), dataclasses.replace(entry, winner=winner, pipelines=hashes)
+    )
+    monkeypatch.setattr(OwnKernel, "sample_us", lambda self, _: 5000 if self.plan.setup == planned.setup else 5001)
+    assert lab.tune(**SMALL, budget=BRIEFLY).speedup[0] == 1
 
 
 def test_a_wrong_candidate_never_wins_however_fast(tuning_folder, broken_scalar_path, monkeypatch):
@@ -111,11 +124,12 @@ def test_a_winner_that_cannot_run_is_passed_over(tuned, setting):
 def test_unreadable_lines_are_named_ignored_and_never_lost(tuned):
     line = lines()[0]
     foreign = ['{"format":1,"dev', "[]", json.dumps(line | {"format": 2}), json.dumps(line | {"winner": {"path": "x"}})]
+    foreign.append(json.dumps(line | {"time_us": 0}))
     rewrite(*foreign, json.dumps(line, separators=(",", ":")))
-    with pytest.warns(lab.LabWarning, match="ignored 4 lines"):
+    with pytest.warns(lab.LabWarning, match="on line 1, 2, 3, 4, 5;"):
         assert swept().plan["tuned"]
         lab.tune(**SMALL | {"n": 2}, budget=BRIEFLY)
-    assert store.own_file(survey.default_facts()).read_text().splitlines()[:4] == foreign
+    assert store.own_file(survey.default_facts()).read_text().splitlines()[:5] == foreign
 
 
 def test_the_shipped_winners_open_and_still_plan():

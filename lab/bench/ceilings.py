@@ -4,7 +4,6 @@ import dataclasses
 import datetime
 import hashlib
 import json
-import statistics
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,7 +64,7 @@ def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilin
 
     def per_us(amount: int, dispatch: Dispatch) -> float:
         samples_us = Timer(device, checkpoint).time([_OneDispatch(device, dispatch)])[0].samples_us
-        return float(f"{amount / statistics.median(samples_us):.4g}")
+        return float(f"{amount / min(samples_us):.4g}")  # a ceiling is the best case, whatever else is running
 
     scalar = per_us(2 * 4 * _CHAINS * rounds * _THREADS * groups, scalar_multiplies(groups, rounds))
     matrix = None

@@ -55,10 +55,15 @@ def make_request(
     problems = dict.fromkeys(Problem(t, m, n, k) for t, m, k, n in itertools.product(types, *sizes))
     if ggml is not None and GGML not in paths:
         raise InputError('a build of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
+    if not isinstance(tuning, bool):
+        raise InputError(f"tuning must be True or False, not {tuning!r}")
     variants = []
     for name in paths:
-        own = [dataclasses.replace(make_variant(name, *way), tuning=bool(tuning)) for way in itertools.product(*ways)]
+        own = [dataclasses.replace(make_variant(name, *way), tuning=tuning) for way in itertools.product(*ways)]
         variants += _builds(ggml) if name == GGML else own  # ggml has no switches, sums or tiles to choose
+    labels = [{one.label for one in variants if (one.path == GGML) == of_ggml} for of_ggml in (True, False)]
+    if taken := labels[0] & labels[1]:
+        raise InputError(f"the label {min(taken)!r} is also one of the lab's own in this sweep; give the build another")
     return Request(tuple(problems), _numbered(variants), caches)
 
 
@@ -80,9 +85,7 @@ def _builds(ggml: Any) -> list[Variant]:
         sources = [ggml] if isinstance(ggml, str) else _several("ggml", ggml)  # a folder's name may hold a comma
         builds = [(GGML, source) for source in sources]
     if not builds or not all(isinstance(label, str) and label.strip() and source != "" for label, source in builds):
-        raise InputError(
-            f'each build of ggml needs a label and a folder, as in {{"master": "build/bin"}}, not {ggml!r}'
-        )
+        raise InputError("each build of ggml needs a label and a folder, and neither may be empty")
     return [Variant(label, GGML, ggml=None if source is None else str(as_path(source))) for label, source in builds]
 
 

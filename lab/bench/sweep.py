@@ -17,7 +17,7 @@ from lab.bench.ceilings import BEYOND_ANY_CACHE_BYTES, known_ceilings
 from lab.bench.contender import Contender, OwnKernel
 from lab.bench.drift import DriftWatch
 from lab.bench.ggml.builds import Build
-from lab.bench.ggml.peer import Peer
+from lab.bench.ggml.peer import MAX_COPIES, Peer
 from lab.bench.ggml.pool import PeerPool
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.bench.records import Conditions, resume_key
@@ -25,7 +25,7 @@ from lab.bench.reference import Reference, random_activations
 from lab.bench.request import Request
 from lab.bench.timing import Timer, require_timestamps
 from lab.bench.tuning.store import choose_plan, pipeline_hashes
-from lab.errors import FileError
+from lab.errors import FileError, UnsupportedError
 from lab.gpu.building import build_pipelines
 from lab.gpu.facts import DeviceFacts
 from lab.kernels.launcher import Inputs, launcher_for, upload_inputs
@@ -71,6 +71,13 @@ def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: Re
         missing = [variant for variant in request.variants if wanted[problem, cache, variant] not in found]
         if missing:
             points.append(_Point(problem, cache, {v: choose_plan(problem, v, facts) for v in missing}))
+
+    for point in points:
+        if builds and point.cache == "cold" and (copies := _cold_copies(point.problem, facts)) > MAX_COPIES:
+            raise UnsupportedError(
+                f"{point.problem} is too small for a cold cache with ggml, which is given {MAX_COPIES:,} copies of A "
+                f"at most; make m or k {divide_up(copies, MAX_COPIES)} times as large, or use a warm cache"
+            )
 
     with sole_use_of_device(progress) as device:
         pool.prepare(list(builds), [point.problem for point in points], progress)

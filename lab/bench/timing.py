@@ -34,6 +34,7 @@ _SLOWED_DOWN = 1.05
 # for any watchdog.
 _SAMPLE_US = {"gpu": 2000, "host": 8000}
 _MAX_REPEATS = {"gpu": 256, "host": 1024}
+_ROUGH_TRIES, _LONG_OPERATION_US = 3, 100_000
 _CLOSE_RATIO = 4
 _TIGHT_ENOUGH = 0.005  # the interval's width over the median
 _BUDGET_S = 0.1  # for each contender, once it has the least number of samples
@@ -55,15 +56,18 @@ class Timer:
 
     def time(self, contenders: Sequence[Timed]) -> list[Timing]:
         self._keep_awake(contenders[-1])
-        timings = self._take_turns(contenders)
-        if self._has_slowed_down():  # meanwhile. Once more is enough: a card that is hot stays slow, and shows as drift
+        timings = self._take_turns(contenders, [self._roughly_us(one) for one in contenders])
+        medians_us = [statistics.median(timing.samples_us) for timing in timings]
+        unfair = _alike(self._repeats_of(medians_us)) > _alike([timing.repeats for timing in timings])
+        # Once more is enough: a card that is hot stays slow, and shows as drift.
+        if self._has_slowed_down() or unfair:
             self._keep_awake(contenders[-1])
-            timings = self._take_turns(contenders)
+            timings = self._take_turns(contenders, medians_us)
         return timings
 
-    def _take_turns(self, contenders: Sequence[Timed]) -> list[Timing]:
+    def _take_turns(self, contenders: Sequence[Timed], expected_us: Sequence[float]) -> list[Timing]:
         profiles = [{name: _rounded(us) for name, us in one.pass_us().items()} for one in contenders]
-        repeats = _evened([self._repeats_for(self._roughly_us(one)) for one in contenders])
+        repeats = self._repeats_of(expected_us)
         timings = [Timing([], count, pass_us) for count, pass_us in zip(repeats, profiles, strict=True)]
         turns = list(zip(contenders, timings, strict=True))
         budget_s = _SOFTWARE_BUDGET_S if self._device.facts.software else _BUDGET_S
@@ -81,7 +85,7 @@ class Timer:
     def screen(self, contenders: Sequence[Timed]) -> list[float]:
         """A rough time for each, good for throwing out the slow ones and never reported."""
         self._keep_awake(contenders[0])
-        rough_us = [min(self._roughly_us(one), self._roughly_us(one)) for one in contenders]
+        rough_us = [self._roughly_us(one) for one in contenders]
         self._device.awake_at = time.monotonic()
         return rough_us
 
@@ -112,10 +116,14 @@ class Timer:
             previous_us, latest_us = latest_us, statistics.median(window)
 
     def _roughly_us(self, contender: Timed) -> float:
-        """One operation alone is mostly the cost of submitting it."""
-        alone_us = self._sample(contender, 1)
-        repeats = self._repeats_for(4 * alone_us)
-        return self._sample(contender, repeats) if repeats > 1 else alone_us
+        """The least of a few tries: the first can be cold, and one operation alone is mostly its submission."""
+        least_us = self._sample(contender, 1)
+        for _ in range(_ROUGH_TRIES if least_us < _LONG_OPERATION_US else 0):
+            least_us = min(least_us, self._sample(contender, self._repeats_for(4 * least_us)))
+        return least_us
+
+    def _repeats_of(self, operations_us: Sequence[float]) -> list[int]:
+        return _evened([self._repeats_for(us) for us in operations_us])
 
     def _sample(self, contender: Timed, repeats: int) -> float:
         self.checkpoint()
@@ -139,6 +147,10 @@ def scalar_multiplies(workgroups: int, rounds: int) -> Dispatch:
 def _evened(repeats: list[int]) -> list[int]:
     """A sample's fixed cost is spread over its repeats, so unequal counts would bias a close comparison."""
     return [min(other for other in repeats if other * _CLOSE_RATIO >= count) for count in repeats]
+
+
+def _alike(repeats: list[int]) -> int:
+    return sum(first == second for first, second in itertools.combinations(repeats, 2))
 
 
 def _rounded(us: float) -> float:

@@ -23,7 +23,7 @@ from lab.quants.vectors import read_vectors
 from lab.results.compare import labels_in_order, speedups_frame
 from lab.results.measurement import drift_notice, told_apart
 from lab.results.store import read_measurements
-from lab.views.tables import format_frame
+from lab.views.tables import format_frame, with_yes_or_no
 
 _WRONG_RESULT = 1
 _SHORT_SWEEP = "32-320:16,127,129,255,257"
@@ -102,14 +102,11 @@ def tune(options: argparse.Namespace) -> int:
     """Search for the fastest kernel for each shape, and store the winners for path auto."""
     given = {name: value for name in ("type", "m", "k", "n") if (value := getattr(options, name)) is not None}
     frame = api.tune(**(default_race() if len(given) < 4 else {}) | given, budget=options.budget, afresh=options.afresh)
-    print(format_frame(frame, options.format))
-    facts = survey.default_facts()
-    left = (
-        f"; {unfinished} are unfinished, so run this again to go on" if (unfinished := sum(~frame["finished"])) else ""
-    )
-    say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} shapes on {facts.name}, into {own_file(facts)}{left}")
+    print(format_frame(frame if options.format == "csv" else with_yes_or_no(frame, "finished"), options.format))
+    facts, more = survey.default_facts(), "" if frame["finished"].all() else "; run this again to go on"
+    say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {facts.name}, into {own_file(facts)}{more}")
     if wrong := frame["wrong"].sum():
-        say(f"warning: {wrong} candidates gave wrong results and were left out; run `matmul-lab check`")
+        say(f"warning: candidates with wrong results were left out ({wrong}); run `matmul-lab check`")
     return _WRONG_RESULT if wrong else 0
 
 
@@ -141,7 +138,7 @@ def show(options: argparse.Namespace) -> None:
 
 
 def compare(options: argparse.Namespace) -> int:
-    """Compare two results files, or each label of one with its first."""
+    """Compare two results files, or each label of one with its baseline: ggml, before, or else the first."""
     sides = [read_measurements(as_path(file)) for file in (options.before, options.after) if file is not None]
     if len(sides) == 1 and len(labels_in_order(told_apart(sides[0]))) > 2:
         frame, unmatched = speedups_frame(sides[0]), 0

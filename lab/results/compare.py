@@ -33,6 +33,13 @@ class Case:
             if name != "label" and first[name] != second[name]
         ]
         both = self.before + self.after
+        if (
+            any(m.plan["accumulate"] != m.variant["accumulate"] for m in both)
+            and first["accumulate"] != second["accumulate"]
+        ):
+            notes.append("this path always sums in f32")
+        if len({bool(m.plan.get("tuned")) for m in both}) > 1:
+            notes.append(f"only the {'first' if both[0].plan.get('tuned') else 'second'} is tuned")
         if libraries := list(dict.fromkeys(filter(None, (m.library for m in both)))):
             notes.append(f"library {' → '.join(libraries)}")
         if all((m.plan, m.pipelines) == (both[0].plan, both[0].pipelines) for m in both):

@@ -22,6 +22,7 @@ _COLUMNS = {
     "limit": "str",
     "of_limit": "float64",
     "library": "str",
+    "tuned": "bool",
 }
 COLUMNS = tuple(_COLUMNS)
 SETTING_TEXT = {
@@ -120,6 +121,7 @@ class Measurement:
             "limit": limit,
             "of_limit": floor_us / time_us,
             "library": self.library,
+            "tuned": bool(self.plan.get("tuned")),
         }
 
     def explanation(self) -> list[str]:
@@ -178,6 +180,14 @@ def drift_notice(measurements: Iterable[Measurement]) -> str | None:
         f"the reference point's time moved by {max(moved, key=abs):+.0%} during the sweep, so small steps along n "
         "may be drift; variants within one run took turns, and their speed-ups still hold"
     )
+
+
+def wrong_notice(measurements: Iterable[Measurement]) -> str | None:
+    wrong = [measurement for measurement in measurements if measurement.error]
+    if not wrong:
+        return None
+    first = f"{wrong[0].label} at n={wrong[0].problem['n']}: {wrong[0].error}"
+    return f"{len(wrong)} wrong and not timed; the first is {first}"
 
 
 def tile_text(tile: Iterable[int]) -> str:

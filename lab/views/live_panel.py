@@ -15,7 +15,7 @@ from lab.bench.sweep import run_sweep
 from lab.errors import LabError
 from lab.gpu.facts import DeviceFacts
 from lab.gpu.hardware import unusable_gpu_notice
-from lab.results.measurement import Measurement, drift_notice
+from lab.results.measurement import Measurement, drift_notice, wrong_notice
 from lab.views.facets import Facet, measured_facets
 from lab.views.figure import draw
 from lab.views.parts import CAUTION, ERROR, button, note
@@ -172,9 +172,5 @@ class _SweepProgress(PanelProgress):
 
 
 def _remarks(measurements: Sequence[Measurement]) -> str:
-    wrong = [m for m in measurements if m.error]
     drift = drift_notice(measurements)
-    first = wrong and f"{wrong[0].label} at n={wrong[0].problem['n']}: {wrong[0].error}"
-    return note(f"{len(wrong)} wrong and not timed; the first is {first}" * bool(wrong), ERROR) + note(
-        f"Caution: {drift}." * bool(drift), CAUTION
-    )
+    return note(wrong_notice(measurements) or "", ERROR) + note(f"Caution: {drift}." * bool(drift), CAUTION)

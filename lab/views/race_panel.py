@@ -15,7 +15,7 @@ from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import AUTO, GGML, make_plan, why_auto_avoids_fragment
 from lab.views.live_panel import LivePanel, PanelProgress
 from lab.views.parts import CAUTION, button, field, note, problem_fields, problem_rows, row
-from lab.views.tables import readable_columns
+from lab.views.tables import readable_columns, with_yes_or_no
 
 _FOLDER = "folder"
 _GGML_CHOICES = {"leave it out": None, "conda-forge's build": CONDA_FORGE, "a build of my own": _FOLDER}
@@ -103,7 +103,7 @@ class RacePanel(LivePanel):
 def _tuning_summary(frame: pd.DataFrame) -> str:
     more = "" if frame["finished"].all() else " Tune again to go on with the unfinished ones."
     wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." * bool(frame["wrong"].any())
-    shown = pd.DataFrame(readable_columns(frame.drop(columns=["type", "m", "k", "wrong"])))
+    shown = pd.DataFrame(readable_columns(with_yes_or_no(frame, "finished").drop(columns=["type", "m", "k", "wrong"])))
     problem = "{type}, m={m}, k={k}".format(**frame.iloc[0])
     table = f'<div class="jp-RenderedHTMLCommon">{shown.to_html(index=False, border=0)}</div>'
     return (

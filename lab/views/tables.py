@@ -37,6 +37,11 @@ def readable_columns(frame: pd.DataFrame) -> dict[str, list[str]]:
     return {name: cells for name, cells in columns.items() if any(cells)}
 
 
+def with_yes_or_no(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    """For a column whose "no" matters. Otherwise that is left blank, and a blank column is dropped."""
+    return frame.assign(**{column: frame[column].map({True: "yes", False: "no"})})
+
+
 def is_numeric(frame: pd.DataFrame, name: str) -> bool:
     return frame[name].dtype.kind in "if"
 

@@ -40,6 +40,7 @@ def default_source() -> str | None:
 
 def find_build(source: str | None) -> Build:
     """`source` is a folder or `conda-forge`."""
+    origin = " (from GGML_LIB_DIR)" * (not source)
     source = source or default_source()
     if not source:
         raise SetupError(
@@ -49,7 +50,7 @@ def find_build(source: str | None) -> Build:
     folder = fetch(GGML) if source == CONDA_FORGE else as_path(source).absolute()
     with file_errors("read", folder):
         if not folder.is_dir():
-            raise SetupError(f"there is no folder {folder}; name the one that holds ggml's libraries")
+            raise SetupError(f"there is no folder {folder}{origin}; name the one that holds ggml's libraries")
         base, vulkan = (_library(folder, name) for name in ("ggml-base", "ggml-vulkan"))
     return Build(base, vulkan)
 

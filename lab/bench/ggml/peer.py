@@ -23,7 +23,7 @@ from lab.quants.types import weight_type
 from lab.quants.weights import Weights
 
 _CHILD = Path(__file__).with_name("child.py")
-_MAX_COPIES = 2048  # each is a tensor and a node of its own
+MAX_COPIES = 2048  # of A; each is a tensor and a node of its own
 _ERRORS = {
     "setup": (SetupError, "use a build of llama.cpp from 2025 or later, made for this machine"),
     "unsupported": (UnsupportedError, "leave that case out"),
@@ -44,11 +44,6 @@ class Peer:
         self.commit: str | None = opened.get("commit")
 
     def load_weights(self, weights: Weights, copies: int = 1) -> None:
-        if copies > _MAX_COPIES:
-            raise UnsupportedError(
-                f"a cold cache would take {copies:,} copies of so small an A, and ggml is given {_MAX_COPIES:,} "
-                "at most; use a larger shape or a warm cache"
-            )
         self._send(weights.blocks)
         self._load_weights(weights.type, weights.m, weights.k, copies)
 

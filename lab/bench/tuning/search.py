@@ -83,6 +83,8 @@ class Search:
         holder, fastest = next(iter(samples)), min(samples, key=lambda variant: statistics.median(samples[variant]))
         gain = paired_speedup(samples[holder], samples[fastest])
         winner = fastest if gain.low > 1 and gain.value > _WORTH_A_CHANGE else holder
+        if self._planned in samples and _median(samples[self._planned]) < _median(samples[winner]):
+            winner = self._planned  # an earlier win was noise
         self.entry = Entry(
             device=self._facts.name,
             driver=self._facts.driver,
@@ -104,6 +106,7 @@ class Search:
             "path": plan and plan.path,
             "tile": tiling and tile_text(tiling.tile),
             "splits": plan and (tiling.splits if tiling else 1),
+            "setup": plan and plan.setup and _brief(plan.setup),
             "planned_us": entry and entry.planned_us,
             "tuned_us": entry and entry.time_us,
             "speedup": entry and entry.planned_us and entry.planned_us / entry.time_us,
@@ -117,6 +120,16 @@ def _fingerprint(plan: Plan) -> str:
     """Changes with any pipeline, so that an edited shader is tried afresh."""
     launches = [step.groups for step in plan.passes]
     return hashlib.sha256(repr((pipeline_hashes(plan), launches)).encode()).hexdigest()[:10]
+
+
+def _brief(setup: object) -> str:
+    """What the tile and the split do not tell."""
+    told = ("width", "depth", "splits", "matrices_m")
+    return " ".join(
+        name if value is True else f"{name}={value}"
+        for name, value in vars(setup).items()
+        if value and name not in told
+    )
 
 
 def _median(samples_us: Sequence[float]) -> float:

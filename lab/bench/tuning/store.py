@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 import os
 import re
 import warnings
@@ -122,8 +123,8 @@ def _parse(file: Path, content: bytes) -> dict[tuple[str, str, Problem], Entry]:
             unread.append(number)
     if unread:
         warnings.warn(
-            f"{file}: ignored {len(unread)} lines that are damaged or from a newer lab, the first being line "
-            f"{unread[0]}; upgrade the lab, or delete them and tune again",
+            f"{file}: ignored what is damaged or from a newer lab, on line {', '.join(map(str, unread[:10]))}; "
+            "upgrade the lab, or delete that and tune again",
             LabWarning,
             stacklevel=2,
         )
@@ -150,6 +151,8 @@ def _as_entry(record: dict[str, Any]) -> Entry:
     numbers = list(choice.values()) if path in _SETUPS else [*choice["tile"], choice["split_k"]]
     least = 0 if path in _SETUPS else 1
     if record["format"] != FORMAT or path not in PATHS or not all(isinstance(x, int) and x >= least for x in numbers):
+        raise ValueError
+    if not all(0 < us < math.inf for us in (record["time_us"], record["planned_us"] or 1)):
         raise ValueError
     if path in _SETUPS:
         winner = Variant(AUTO, path, setup=_SETUPS[path](**choice))
