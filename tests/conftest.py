@@ -21,6 +21,13 @@ def away_from_the_users_tuning(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def few_samples(request, monkeypatch):
+    """Only a test of the verdicts needs narrow intervals, and it is marked `full_samples`."""
+    if not request.node.get_closest_marker("full_samples"):
+        monkeypatch.setattr("lab.bench.timing._SOFTWARE_BUDGET_S", 0)
+
+
 @pytest.fixture
 def tuning_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("LAB_TUNING_DIR", str(tmp_path / "tuning"))

@@ -17,7 +17,6 @@ from lab.kernels.lanes import lane_layout
 from lab.kernels.planner import available_paths, make_plan, why_unavailable
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant
-from lab.quants.types import TYPES
 
 LAYOUTS = {
     "NVIDIA": (SQUARE, NVIDIA_LANES),
@@ -71,7 +70,7 @@ def test_a_layout_that_is_not_the_devices_fails_the_self_check_and_is_not_offere
     assert make_plan(Problem("q4_K", 64, 64, 256), Variant("auto", fastest=True), facts).path != "fragment"
 
 
-@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("type", ["f32", "q4_K", "q6_K", "iq2_s"])  # one for each way of loading
 def test_the_shaders_that_a_gpu_gets_compile(type):
     """A software device gets loops where a GPU gets each step written out."""
     cases = plan_cases([type], ["fragment", "matvec"], HOPPER)

@@ -84,6 +84,7 @@ def test_two_builds_are_labelled_with_their_hashes_and_resuming_with_another_is_
         lab.sweep(**SMALL, path="ggml", ggml={"master": ggml_folder, "patch": ggml_folder}, out=out, resume=True)
 
 
+@pytest.mark.full_samples
 def test_a_build_against_itself_is_the_same(ggml_folder):
     """By a method that is right 95% of the time, so one verdict in several may differ."""
     results = lab.sweep(**SMALL | {"m": range(60, 68)}, path="ggml", ggml=[ggml_folder] * 2)
