@@ -3,15 +3,12 @@
 import argparse
 import contextlib
 import json
-import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import lab
-from benchmarks.recording import recording
+from benchmarks.recording import recording, time_by_command
 from lab.bench import survey
 from lab.bench.ggml.pool import PeerPool
 from lab.bench.progress import Progress, ProgressBar
@@ -67,7 +64,7 @@ OTHER_SHAPES = [
 ]
 
 _PATHS = ("ggml", "auto")
-_CROSS_CHECKED = {"q4_K": GRID, "f16,q8_0": (1, 129, 512)}
+_CROSS_CHECKED = {("q4_K",): GRID, ("f16", "q8_0"): (1, 129, 512)}
 
 
 def main() -> None:
@@ -122,13 +119,9 @@ def _problems(shapes: Sequence[tuple[Sequence[str], int, int]]) -> tuple[Problem
 
 
 def cross_check(command: str) -> dict[str, dict[str, float]]:
-    """By type and n. FRESH is the time when each operation converts its own B, as in the race."""
-    times = {}
+    times: dict[str, dict[str, float]] = {}
     for types, ns in _CROSS_CHECKED.items():
-        arguments = [*shlex.split(command), types, ",".join(map(str, ns))]
-        for line in subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines():
-            if cells := re.findall(r" (\d+):[\d.]+/([\d.]+)", line):
-                times[line.split()[0]] = {n: float(us) for n, us in cells}
+        times |= time_by_command(command, types, ns)
     return times
 
 

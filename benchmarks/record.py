@@ -3,9 +3,6 @@
 import argparse
 import dataclasses
 import json
-import re
-import shlex
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +13,7 @@ import nbclient
 import nbformat
 
 import lab
-from benchmarks.recording import recording
+from benchmarks.recording import recording, time_by_command
 from lab.bench.defaults import N
 from lab.files import DATA, NOTEBOOKS
 
@@ -28,7 +25,8 @@ _SIDES = ["before", "after"]
 _PAIR_DECODE = ["before", "before+pair_decode"]
 _PHI_3 = {"type": "q4_K", "m": 16384, "k": 3072}
 _PUBLISHED = {"m": 4096, "k": 14336}
-_DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": 512, "path": "coopmat2"}
+_DECODE_N = 512
+_DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": _DECODE_N, "path": "coopmat2"}
 SWEEPS: dict[str, dict[str, Any]] = {
     "steps": _PHI_3 | {"n": "127-129,255-257", "path": "coopmat2", "variant": ["before", "before+pad_n", "after"]},
     "cliffs-coopmat": _PHI_3 | {"n": N, "path": "coopmat", "variant": _SIDES},
@@ -64,20 +62,17 @@ def record(folder: Path, peer: str | None) -> None:
     (folder / HOST_FILE).write_text(json.dumps(host | time_a_sweep(), indent=1) + "\n")
 
 
-def execute_notebook(out: Path, name: str = "cliffs") -> None:
+def execute_notebook(out: Path) -> None:
     """Runs every cell, then presses Run on the panel as it stands and saves its points."""
-    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    notebook = nbformat.read(NOTEBOOKS / "cliffs.ipynb", as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell(f"panel.run().save({str(out.resolve())!r})"))
     with tempfile.TemporaryDirectory() as folder:
         nbclient.NotebookClient(notebook, store_widget_state=False).execute(cwd=folder)
 
 
 def time_peer(command: str) -> dict[str, float]:
-    """FRESH is the time when each operation converts its own B, as ours do."""
-    arguments = [*shlex.split(command), ",".join(DECODE_TYPES), str(_DECODE["n"])]
-    printed = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True).stdout
-    times = dict(re.findall(r"^(\w+) \d+:[\d.]+/([\d.]+)$", printed, re.MULTILINE))
-    return {type: float(times[type]) for type in DECODE_TYPES}
+    times = time_by_command(command, DECODE_TYPES, [_DECODE_N])
+    return {type: times[type][str(_DECODE_N)] for type in DECODE_TYPES}
 
 
 def record_after_idle(out: Path) -> None:

@@ -1,9 +1,12 @@
-"""What the recordings share: going into the device's folder all or none, and the wording of a target."""
+"""What the recordings share: going into the device's folder all or none, ggml's times from outside, and targets."""
 
 import contextlib
+import re
+import shlex
 import shutil
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import lab
@@ -26,6 +29,17 @@ def recording(into: Path) -> Iterator[Path]:
         file.replace(folder / file.name)
     partial.rmdir()
     print(f"Recorded {folder}", file=sys.stderr)
+
+
+def time_by_command(command: str, types: Iterable[str], ns: Iterable[int]) -> dict[str, dict[str, float]]:
+    """ggml's µs by type and n, from a program that prints a line `TYPE N:REUSED/FRESH ...` for each type.
+
+    FRESH is kept: the time when each operation converts its own B, as the lab's do.
+    """
+    arguments = [*shlex.split(command), ",".join(types), ",".join(map(str, ns))]
+    printed = subprocess.run(arguments, stdout=subprocess.PIPE, text=True, check=True).stdout
+    lines = re.findall(r"^(\w+)((?: \d+:[\d.]+/[\d.]+)+)$", printed, re.MULTILINE)
+    return {type: {n: float(us) for n, us in re.findall(r"(\d+):[\d.]+/([\d.]+)", cells)} for type, cells in lines}
 
 
 def judged(target: str, met: bool) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 import shutil
 import sys
 
@@ -11,6 +12,7 @@ from support import HOPPER, run_command
 
 import lab
 from benchmarks import race, race_tables
+from benchmarks.recording import time_by_command
 from lab import gpu
 from lab.bench import survey
 from lab.bench.ggml import builds, pool
@@ -92,7 +94,7 @@ def test_a_build_against_itself_is_the_same(ggml_folder):
 
 
 def test_a_cold_cache_gives_ggml_copies_too(ggml_folder, monkeypatch):
-    monkeypatch.setattr("lab.bench.sweep.BEYOND_ANY_CACHE_BYTES", 3 * 64 * 144)
+    monkeypatch.setattr("lab.bench.sweep.bytes_beyond_cache", lambda facts: 3 * 64 * 144)
     assert lab.sweep(**SMALL, path="ggml", ggml=ggml_folder, cache="cold").to_frame().time_us[0] > 0
 
 
@@ -193,7 +195,7 @@ def test_types_get_a_process_each_only_where_that_helps_and_fits():
 def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
     monkeypatch.setattr(pool.PeerPool, "_worth_a_process_each", lambda self, builds, by_type: builds > 0)
-    monkeypatch.setattr("lab.bench.sweep.BEYOND_ANY_CACHE_BYTES", 2**16)
+    monkeypatch.setattr("lab.bench.sweep.bytes_beyond_cache", lambda facts: 2**16)
     shrunk = {"M": 64, "K": 256, "GRID": (1,), "CLIFFS": (1,), "SHAPE_N": (1,), "TYPES": ("q4_K",)}
     shrunk |= {"CLIFF_TYPES": ("q4_K",), "COLD_TYPES": ("q4_K",), "OTHER_SHAPES": [("q4_K", 32, 256)]}
     for name, value in (shrunk | {"MODELS": {"tiny": [("q4_K", 48, 256)]}}).items():
@@ -208,3 +210,9 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     assert race_tables._speedups(frame).speedup.tolist() == pytest.approx([ggml_us / our_us])
     assert race_tables._cross_check(frame, {"q4_K": {"1": 7.0}})["in the race"][0] == ggml_us
     assert race_tables._shapes({"models": "race-models"}, tmp_path).points.tolist() == [1]
+
+
+def test_another_programs_times_are_read_by_type_and_n():
+    prints = "print('found 1 device'); print('q4_K 1:20/23 129:171.5/168.5'); print('f16 1:53/49')"
+    times = time_by_command(shlex.join([sys.executable, "-c", prints]), ["q4_K", "f16"], [1, 129])
+    assert times == {"q4_K": {"1": 23, "129": 168.5}, "f16": {"1": 49}}

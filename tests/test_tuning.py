@@ -64,7 +64,7 @@ def test_a_winner_that_the_planners_choice_beats_loses_its_place(tuned, monkeypa
     other = dataclasses.replace(planned.setup, rows=3)
     entry = store.find_entry(Problem(**SMALL), survey.default_facts())
     winner = Variant("auto", "matvec", setup=other)
-    hashes = store.pipeline_hashes(make_plan(entry.problem, winner, survey.default_facts()))
+    hashes = store.pipeline_hashes(*make_plan(entry.problem, winner, survey.default_facts()).kernels)
     store.save_entry(
         store.own_file(survey.default_facts()), dataclasses.replace(entry, winner=winner, pipelines=hashes)
     )

@@ -51,6 +51,11 @@ class _OneDispatch:
         return {}
 
 
+def bytes_beyond_cache(facts: DeviceFacts) -> int:
+    """Enough that reading it all comes from memory, as far as the device has room."""
+    return min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
+
+
 def known_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
     """Those last measured with this device and driver, or else new ones."""
     remembered = cache.load(_cache_name(device))
@@ -78,8 +83,7 @@ def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilin
         multiplies = _CHAINS * rounds // 4 * groups * _THREADS // facts.subgroup_size
         matrix = per_us(2 * shape.m * shape.n * shape.k * multiplies, dispatch) / 1e6
 
-    size = min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
-    with device.allocate(size) as source:
+    with device.allocate(bytes_beyond_cache(facts)) as source:
         device.fill([source], 0x9E3779B8)
         memory = max(per_us(*_reading(source, loads, facts)) for loads in _LOADS)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import random
 import uuid
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lab.bench import survey
-from lab.bench.ceilings import BEYOND_ANY_CACHE_BYTES, known_ceilings
+from lab.bench.ceilings import bytes_beyond_cache, known_ceilings
 from lab.bench.contender import Contender, OwnKernel
 from lab.bench.drift import DriftWatch
 from lab.bench.ggml.builds import Build
@@ -97,8 +98,9 @@ def _require_same_kernels(
     earlier: dict[tuple[Problem, str, Variant], Measurement], builds: dict[Variant, Build], facts: DeviceFacts
 ) -> None:
     libraries = {variant: (build.digest(),) for variant, build in builds.items() if earlier}
+    hashes = functools.cache(pipeline_hashes)  # a long sweep has few kernels, and each hash reads their sources
     for (problem, _, variant), measurement in earlier.items():
-        now = libraries.get(variant) or pipeline_hashes(choose_plan(problem, variant, facts))
+        now = libraries.get(variant) or hashes(*choose_plan(problem, variant, facts).kernels)
         if list(now) != [pipeline["hash"] for pipeline in measurement.pipelines]:
             what = "library" if variant in builds else "shader, tile, tuning or compiler"
             raise FileError(
@@ -185,5 +187,4 @@ class _Bench:
 
 
 def _cold_copies(problem: Problem, facts: DeviceFacts) -> int:
-    room = min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
-    return divide_up(room, max(problem.a_bytes, 256))
+    return divide_up(bytes_beyond_cache(facts), max(problem.a_bytes, 256))

@@ -5,7 +5,6 @@ and NVIDIA's driver builds one at a time in a process, so the cases are shared o
 """
 
 import dataclasses
-import os
 import pickle
 import struct
 import subprocess
@@ -25,6 +24,7 @@ from lab.bench.conformance import Case, Outcome, run_conformance
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.errors import DeviceError, LabError, SetupError
 from lab.gpu import validation
+from lab.gpu.building import children_at_once
 from lab.gpu.compiler import Shader
 from lab.gpu.work import Dispatch, Kernel
 from lab.kernels import fragment
@@ -32,7 +32,6 @@ from lab.kernels.planner import make_plan
 from lab.kernels.variant import Tile, Variant
 from lab.quants.vectors import Vector
 
-_MAX_CHILDREN = 16  # each opens the device
 # With checked loads, the wide tiles of coopmat2 and fragment take minutes each to build. So they run under the
 # layer's other checks, and each such case runs again on a small tile with all.
 _SMALL_COOPMAT2_TILE = Tile(32, 128, 64)
@@ -56,7 +55,7 @@ class _Share:
 def run_validated(cases: Sequence[Case], progress: Progress, vectors: dict[str, Vector] | None = None) -> Validated:
     shares = [_Share(shared, checked, vectors) for (*_, checked), shared in _share_out(cases).items()]
     environments = {checked: validation.child_environment(checked) for checked in (False, True)}
-    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_CHILDREN))
+    threads = ThreadPoolExecutor(children_at_once())
     try:
         progress.stage("Checking under validation", 0, len(shares))
         futures = [threads.submit(_in_a_child, share, environments[share.checked_loads]) for share in shares]

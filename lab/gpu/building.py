@@ -22,11 +22,16 @@ from lab.gpu.work import Kernel
 if TYPE_CHECKING:
     from lab.gpu.device import Device
 
-_MAX_CHILDREN = 16  # each opens the device
+_MAX_CHILDREN = 16
 _KERNELS_FOR_A_CHILD = 2  # at least, since a child takes as long to start as one takes to build
 _SLOW_BUILD_S = 0.15  # longer than any that a cache answers
 
 Progress = Callable[[int, int], None]
+
+
+def children_at_once() -> int:
+    """One for each core, up to a limit, since each opens the device."""
+    return min(os.cpu_count() or 1, _MAX_CHILDREN)
 
 
 def build_pipelines(device: "Device", kernels: Iterable[Kernel], progress: Progress) -> None:
@@ -43,7 +48,7 @@ def build_pipelines(device: "Device", kernels: Iterable[Kernel], progress: Progr
 
 def build_in_children(device: "Device", kernels: Sequence[Kernel], progress: Progress) -> None:
     """Only fills the device's pipeline cache. A child that fails costs time, and the parent then meets its error."""
-    count = min(os.cpu_count() or 1, _MAX_CHILDREN, len(kernels) // _KERNELS_FOR_A_CHILD)
+    count = min(children_at_once(), len(kernels) // _KERNELS_FOR_A_CHILD)
     if count < 2:
         return
     with tempfile.TemporaryDirectory() as folder:

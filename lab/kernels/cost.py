@@ -5,7 +5,7 @@ the work on the busiest core, the bytes that come from memory, and the bytes tha
 The first counts waves of workgroups and wasted columns, which is where cliffs come from.
 
 The rates are fitted to an H100. Only their ratios matter, and those differ far less between cards than the rates
-do. docs/kernels.md says how good the choices are; `tune` corrects them by measuring.
+do. docs/tuning.md says how good the choices are; `tune` corrects them by measuring.
 """
 
 from dataclasses import dataclass

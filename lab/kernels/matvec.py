@@ -54,7 +54,7 @@ def why_invalid(problem: Problem, setup: Setup, facts: DeviceFacts) -> str | Non
     return None
 
 
-def plan_setup(problem: Problem, setup: Setup, facts: DeviceFacts, paired_loads: bool = True) -> Plan:
+def plan_setup(problem: Problem, setup: Setup, facts: DeviceFacts, paired_loads: bool) -> Plan:
     if reason := why_invalid(problem, setup, facts):
         raise UnsupportedError(reason)
     matmul = Pass(

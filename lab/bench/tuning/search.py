@@ -90,7 +90,7 @@ class Search:
             driver=self._facts.driver,
             problem=self.problem,
             winner=spelled_out(self.problem, winner, self._facts),
-            pipelines=pipeline_hashes(finalists[winner].plan),
+            pipelines=pipeline_hashes(*finalists[winner].plan.kernels),
             time_us=_median(samples[winner]),
             planned_us=_median(samples[self._planned]) if self._planned in samples else None,
             tried=dict(self._tried),
@@ -119,7 +119,7 @@ class Search:
 def _fingerprint(plan: Plan) -> str:
     """Changes with any pipeline, so that an edited shader is tried afresh."""
     launches = [step.groups for step in plan.passes]
-    return hashlib.sha256(repr((pipeline_hashes(plan), launches)).encode()).hexdigest()[:10]
+    return hashlib.sha256(repr((pipeline_hashes(*plan.kernels), launches)).encode()).hexdigest()[:10]
 
 
 def _brief(setup: object) -> str:

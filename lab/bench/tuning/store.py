@@ -18,6 +18,7 @@ from lab.errors import LabWarning, UnsupportedError
 from lab.files import DATA, as_path, file_errors, require_writable, write_atomically
 from lab.gpu.compiler import compile_shader
 from lab.gpu.facts import DeviceFacts
+from lab.gpu.work import Kernel
 from lab.kernels import fragment, matvec
 from lab.kernels.plan import Plan
 from lab.kernels.planner import AUTO, PATHS, make_plan
@@ -59,8 +60,8 @@ def own_file(facts: DeviceFacts) -> Path:
     return as_path(folder).absolute() / f"{device_slug(facts.name)}.jsonl"
 
 
-def pipeline_hashes(plan: Plan) -> tuple[str, ...]:
-    return tuple(kernel.digest(compile_shader(kernel.shader)) for kernel in plan.kernels)
+def pipeline_hashes(*kernels: Kernel) -> tuple[str, ...]:
+    return tuple(kernel.digest(compile_shader(kernel.shader)) for kernel in kernels)
 
 
 def choose_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
@@ -80,7 +81,8 @@ def valid_entry(file: Path, problem: Problem, facts: DeviceFacts) -> Entry | Non
     """A winner holds only for the very pipelines that were checked and timed."""
     entry = read_entries(file).get((facts.name, facts.driver, problem))
     try:
-        return entry if entry and pipeline_hashes(make_plan(problem, entry.winner, facts)) == entry.pipelines else None
+        holds = entry and pipeline_hashes(*make_plan(problem, entry.winner, facts).kernels) == entry.pipelines
+        return entry if holds else None
     except UnsupportedError:
         return None
 

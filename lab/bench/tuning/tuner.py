@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import math
 import numbers
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from lab.bench.timing import Timer, require_timestamps
 from lab.bench.tuning.search import Search
 from lab.bench.tuning.store import find_entry, own_file, prepare_file, save_entry
 from lab.errors import InputError
-from lab.gpu.building import build_pipelines
+from lab.gpu.building import build_pipelines, children_at_once
 from lab.gpu.work import Kernel
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.plan import Plan
@@ -59,7 +58,7 @@ def run_tuning(problems: Sequence[Problem], budget_s: Any, progress: Progress, a
         searches = [Search(problem, facts, find_entry(problem, facts), afresh) for problem in problems]
         # Those that have never had a turn go first, so that short runs in a row get round to all.
         waiting = collections.deque(sorted(searches, key=lambda search: search.entry is not None))
-        first, build_s = True, _FIRST_BUILD_S / min(os.cpu_count() or 1, 16)
+        first, build_s = True, _FIRST_BUILD_S / children_at_once()
         while (first or left_s() > 0) and (batch := _next_batch(device, waiting, left_s(), build_s)):
             plans = [plan for search, challengers in batch for plan in (search.holders | challengers).values()]
             kernels = device.pipelines.missing(kernel for plan in plans for kernel in plan.kernels)
