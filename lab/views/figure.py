@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 from lab.views.facets import Facet, Point
 
 BOUNDARIES = (128, 256)
+_WIDEST_SPAN_FOR_LABELS_IN_A_ROW = 1000  # of n; beyond it, the boundaries' labels would overlap
 # No button that sends the data to plotly's cloud, and no label read as TeX.
 PLOT_CONFIG = {"showSendToCloud": False, "displaylogo": False, "typesetMath": False, "responsive": True}
 
@@ -121,11 +122,13 @@ class _Canvas:
 
     def _boundaries(self, facet: Facet, x_axis: str, y_axis: str, labelled: bool) -> None:
         low, high = facet.x_span or (0, 0)
-        for n in (n for n in BOUNDARIES if low <= n <= high):
+        stacked = high - low > _WIDEST_SPAN_FOR_LABELS_IN_A_ROW
+        for place, n in enumerate(n for n in BOUNDARIES if low <= n <= high):
             self._line(x_axis, (n, n), f"{y_axis} domain", (0, 1), "dot")
             if labelled:
                 self.annotations.append(
                     {"text": str(n), "font": {"color": _GREY, "size": 11}, "showarrow": False}
+                    | {"yshift": _LINE * place * stacked}
                     | {
                         "xref": x_axis,
                         "x": n,
