@@ -14,13 +14,14 @@ from lab.quants.types import weight_type
 _MEAN_TARGETS = {"q4_K": 2.5, "f16": 1.3, "f32": None}
 _OTHER_MEAN_TARGET, _WORST_TARGET, _SHAPES_TARGET = 2.0, 0.95, 1.6
 _CLIFF_TARGET, _TFLOPS_TARGET = 0.12, 330
+_HEADLINE_N = (1, 9, 65, 128, 129, 512)
 _COLD_TARGETS = {"f32": 2500, "f16": 2500, "q4_K": 1630}
-_NOT_RECORDED = pd.DataFrame({"against ggml in the same run": ["not recorded"]})
 
 
 def race_tables(folder: Path) -> dict[str, pd.DataFrame]:
     race, by_device_clock = (_frame(folder, name) for name in ("race", "race-by-device-clock"))
     return {
+        "race-headline": _headline(race),
         "race-times": _times(race),
         "race-cross-check": _cross_check(race, json.loads((folder / CROSS_CHECK_FILE).read_text())),
         "race-speedups": _speedups(race),
@@ -40,14 +41,22 @@ def _ours(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _side_by_side(frame: pd.DataFrame) -> pd.DataFrame:
-    """One row a problem, with its speed-up. Empty without ggml."""
+    """One row a problem, with its speed-up."""
     us = frame.pivot_table(index=["type", "m", "k", "n"], columns="label", values="time_us", sort=False).reset_index()
-    return us.assign(speedup=us["ggml"] / us["auto"]) if "ggml" in us else us[:0]
+    return us.assign(speedup=us["ggml"] / us["auto"])
 
 
 def _times(race: pd.DataFrame) -> pd.DataFrame:
     us = _ours(race).pivot_table(index="type", columns="n", values="time_us", sort=False)
     return us[list(GRID)].round().astype(int).rename(columns=str).reset_index()
+
+
+def _headline(race: pd.DataFrame) -> pd.DataFrame:
+    us = race[race["type"] == "q4_K"].pivot_table(index="label", columns="n", values="time_us")
+    shown = (
+        us.loc[["ggml", "auto"], list(_HEADLINE_N)].round().astype(int).rename(columns=str, index={"auto": "the lab"})
+    )
+    return shown.rename_axis("n").reset_index()
 
 
 def _cross_check(race: pd.DataFrame, independent: dict[str, dict[str, float]]) -> pd.DataFrame:
@@ -56,13 +65,13 @@ def _cross_check(race: pd.DataFrame, independent: dict[str, dict[str, float]]) -
     for type, by_n in independent.items():
         speedups = {int(n): ggml_us / us["auto", type, int(n)] for n, ggml_us in by_n.items()}
         rows += [
-            {"type": type, "n": str(n), "ggml µs": by_n[str(n)], "in the race": us.get(("ggml", type, n))}
+            {"type": type, "n": str(n), "ggml µs": by_n[str(n)], "in the race": us["ggml", type, n]}
             | {"lab µs": us["auto", type, n], "speedup": speedup}
             for n, speedup in speedups.items()
         ]
         if tuple(speedups) == GRID:
             rows.append({"type": type, "n": "mean", **_mean(type, list(speedups.values()))})
-    return pd.DataFrame(rows) if rows else _NOT_RECORDED
+    return pd.DataFrame(rows or {"ggml": ["not timed: the recording was made without --cross-check"]})
 
 
 def _mean(type: str, speedups: list[float]) -> dict[str, object]:
@@ -79,7 +88,7 @@ def _speedups(race: pd.DataFrame) -> pd.DataFrame:
             | {"worst": f"{worst['speedup']:.2f}× at n={worst['n']}"}
             | {"its target": judged(f"{_WORST_TARGET}×", worst["speedup"] >= _WORST_TARGET)}
         )
-    return pd.DataFrame(rows) if rows else _NOT_RECORDED
+    return pd.DataFrame(rows)
 
 
 def _cliffs(race: pd.DataFrame) -> pd.DataFrame:
@@ -119,11 +128,12 @@ def _cold(frame: pd.DataFrame) -> pd.DataFrame:
 def _shapes(files: dict[str, str], folder: Path) -> pd.DataFrame:
     rows = []
     for shapes, name in files.items():
-        if len(pairs := _side_by_side(_frame(folder, name))):
-            mean, worst = statistics.geometric_mean(pairs["speedup"]), pairs.nsmallest(1, "speedup").iloc[0]
-            rows.append(
-                {"shapes": shapes, "points": len(pairs), "speedup": mean}
-                | {"target": judged(f"{_SHAPES_TARGET}×", mean >= _SHAPES_TARGET)}
-                | {"worst": "{speedup:.2f}× at {type} {m}×{k}, n={n}".format(**worst)}
-            )
-    return pd.DataFrame(rows) if rows else _NOT_RECORDED
+        pairs = _side_by_side(_frame(folder, name))
+        mean, worst = statistics.geometric_mean(pairs["speedup"]), pairs.nsmallest(1, "speedup").iloc[0]
+        rows.append(
+            {"shapes": shapes, "points": len(pairs), "speedup": mean}
+            | {"target": judged(f"{_SHAPES_TARGET}×", mean >= _SHAPES_TARGET)}
+            | {"under 0.95×": int((pairs["speedup"] < _WORST_TARGET).sum())}
+            | {"worst": "{speedup:.2f}× at {type} {m}×{k}, n={n}".format(**worst)}
+        )
+    return pd.DataFrame(rows)

@@ -1,4 +1,4 @@
-"""The tables of docs/measurements.md and docs/race.md, each with its target, made from a recording. Needs no GPU."""
+"""The tables of the README and the manual, each with its target, made from a recording. Needs no GPU."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from lab.views.tables import format_frame
 
 RECORDING = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = (DOCS / "measurements.md", DOCS / "race.md")
+PAGES = (DOCS.parent / "README.md", DOCS / "measurements.md", DOCS / "race.md")
 _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
 
 

@@ -33,9 +33,9 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert (names["d"].shape, len(names["results"])) == ((20, 256), 6)
 
 
-@pytest.mark.parametrize("name", ["measurements", "race"])
-def test_the_tables_are_those_of_the_recording(name):
-    page = text(f"docs/{name}.md")
+@pytest.mark.parametrize("file", [page for page in PAGES if "<!-- table:" in text(page)], ids=lambda page: page.name)
+def test_the_tables_are_those_of_the_recording(file):
+    page = text(file)
     assert with_tables(re.sub(r"(?<=-->\n)(\|.*\n)+", "", page)) == page, "run `make figures`"
 
 
