@@ -17,7 +17,7 @@ from lab.kernels.variant import Variant
 from lab.quants.weights import Weights
 
 TYPE = "q4_K"
-N = "16-384:8,127,129,255,257"
+N = "1-16,24-384:8,127,129,255,257"
 RACE_N = "1,8,9,32,64,65,96,128,129,192,256,257,384"
 # m and k, up to Phi-3's ffn_up, whose one column of tiles fills even an H100. Only these two shrink
 # on a slow device: with a smaller n or tile, the cliffs would move.

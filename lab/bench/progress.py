@@ -1,6 +1,7 @@
 """How long work reports on itself, and how it is stopped."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ from lab.results.measurement import Measurement
 
 if TYPE_CHECKING:
     from lab.gpu.device import Device
+
+_SILENT = True if os.environ.get("TQDM_DISABLE") else None  # None: only where there is no terminal or notebook
 
 
 class Progress:
@@ -39,7 +42,7 @@ class ProgressBar(Progress):
 
         if name != self._name:
             self.close()
-            self._name, self._bar = name, tqdm(desc=name, total=total, leave=False, disable=None)
+            self._name, self._bar = name, tqdm(desc=name, total=total, leave=False, disable=_SILENT)
         self._bar.update(done - self._bar.n)
 
     def detail(self, text: str) -> None:

@@ -26,6 +26,7 @@ class Conditions:
     facts: DeviceFacts
     clock: str
     run: str
+    weights: str | None = None  # the name and hash of a user's own
 
     def describe(self, problem: Problem, variant: Variant, cache: str) -> dict[str, Any]:
         """The parts of a record that are known before measuring."""
@@ -45,7 +46,8 @@ class Conditions:
                 "counts_b_conversion": True,
                 # In a race this is each side's own affair: ggml turns it on for some of its pipelines.
                 "robust_buffer_access": False if self.clock == "gpu" else None,
-            },
+            }
+            | ({"weights": self.weights} if self.weights else {}),
             "device": {"name": self.facts.name, "driver": self.facts.driver},
         }
 

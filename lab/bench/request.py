@@ -10,11 +10,15 @@ from typing import Any
 
 from lab.errors import InputError, one_of, whole_number
 from lab.files import as_path
-from lab.kernels.planner import GGML, path_name
+from lab.kernels import matvec
+from lab.kernels.planner import AUTO, GGML, path_name
 from lab.kernels.problem import Problem
-from lab.kernels.variant import PRESETS, Tile, Variant, parse_optimizations
+from lab.kernels.variant import BARE, PRESETS, TILED_PATHS, Tile, Variant, parse_optimizations
+from lab.quants.types import weight_type
+from lab.quants.weights import Weights
 
 CACHE_MODES = ("warm", "cold")
+ABLATION = "ablation"
 NO_VARIANT = "none"  # as None, for the command line
 MAX_MEASUREMENTS = 100_000
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
@@ -27,13 +31,14 @@ class Request:
     problems: tuple[Problem, ...]
     variants: tuple[Variant, ...]
     caches: tuple[str, ...]
+    weights: Weights | None = None  # A for every problem, in place of random blocks
 
 
 def make_request(
     *,
-    type: Any,
-    m: Any,
-    k: Any,
+    type: Any = None,
+    m: Any = None,
+    k: Any = None,
     n: Any,
     path: Any = "auto",
     variant: Any = None,
@@ -42,16 +47,19 @@ def make_request(
     tile: Any = None,
     ggml: Any = None,
     tuning: bool = True,
+    weights: Weights | None = None,
 ) -> Request:
     """Each argument is one value or several."""
-    types, sizes = _several("type", type), [_sizes(name, value) for name, value in (("m", m), ("k", k), ("n", n))]
+    type, m, k = _shape_of_a(weights, {"type": type, "m": m, "k": k})
+    types, sizes = _several("type", type), [sizes_of(name, value) for name, value in (("m", m), ("k", k), ("n", n))]
     paths = [path_name(name) for name in _several("path", path)]
-    ways = [_several("variant", variant), _several("accumulate", accumulate), parse_tiles(tile)]
+    names = [step for name in _several("variant", variant) for step in _spelled_out(name, types, paths, sizes[2])]
+    ways = [names, _several("accumulate", accumulate), parse_tiles(tile)]
     caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
     count = 1
     for values in (types, *sizes, paths, *ways, caches):
         count *= len(values)
-    _require_short("the sweep", count)
+    require_short("the sweep", count)
     problems = dict.fromkeys(Problem(t, m, n, k) for t, m, k, n in itertools.product(types, *sizes))
     if ggml is not None and GGML not in paths:
         raise InputError('a build of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
@@ -64,7 +72,7 @@ def make_request(
     labels = [{one.label for one in variants if (one.path == GGML) == of_ggml} for of_ggml in (True, False)]
     if taken := labels[0] & labels[1]:
         raise InputError(f"the label {min(taken)!r} is also one of the lab's own in this sweep; give the build another")
-    return Request(tuple(problems), _numbered(variants), caches)
+    return Request(tuple(problems), _numbered(variants), caches, weights)
 
 
 def make_variant(path: str, name: str | None, accumulate: str, tile: Any) -> Variant:
@@ -75,6 +83,38 @@ def make_variant(path: str, name: str | None, accumulate: str, tile: Any) -> Var
     optimizations = PRESETS["after"] if name is None else parse_optimizations(name)
     label = path if name is None else "".join(name.lower().split())
     return Variant(label, path, optimizations, accumulate, None if tile is None else _tile(tile), fastest=name is None)
+
+
+def _shape_of_a(weights: Weights | None, given: dict[str, Any]) -> tuple[Any, ...]:
+    named = [name for name, value in given.items() if value is not None]
+    if weights is None:
+        if missing := [name for name in given if name not in named]:
+            raise InputError(
+                f"the sweep lacks {', '.join(missing)}; give type, m and k, or else the weights themselves"
+            )
+        return tuple(given.values())
+    if not isinstance(weights, Weights):
+        raise InputError(f"the weights must be a lab.Weights, not {type(weights).__name__}; try Weights.from_gguf")
+    if named:
+        raise InputError(f"the weights have their own type, m and k; leave out {', '.join(named)}")
+    return weights.type, weights.m, weights.k
+
+
+def _spelled_out(name: Any, types: list[str], paths: list[str], ns: list[int]) -> list[Any]:
+    """An ablation starts with no switch, and adds one at a time of those that can act in this sweep."""
+    if not (isinstance(name, str) and name.strip().lower() == ABLATION):
+        return [name]
+    kinds, auto = [weight_type(type) for type in types], AUTO in paths
+    tiled = any(path in TILED_PATHS for path in paths) or (auto and ns[-1] > matvec.MAX_N)
+    few_tokens = "matvec" in paths or (auto and ns[0] <= matvec.MAX_N)
+    steps = {
+        "pair_decode": tiled and any(kind.has_pair_decode for kind in kinds),
+        "pad_n": tiled,
+        "narrow_tiles": tiled,
+        "paired_loads": few_tokens and any(kind.name == "f32" for kind in kinds),
+    }
+    added = (f"+{switch}" for switch, can_act in steps.items() if can_act)
+    return [BARE] * tiled + list(itertools.accumulate(added, initial="before"))
 
 
 def _builds(ggml: Any) -> list[Variant]:
@@ -100,7 +140,7 @@ def parse_sizes(what: str, text: str) -> list[int]:
         if last < first:
             raise InputError(f"{what}: the range {part.strip()} runs backwards; write {last}-{first}")
         span = range(first, last + 1, whole_number(f"the step of {what}", int(match[3] or 1)))
-        _require_short(what, len(sizes) + len(span))
+        require_short(what, len(sizes) + len(span))
         sizes += span
     return sizes
 
@@ -113,11 +153,11 @@ def _several(what: str, value: Any) -> list[Any]:
     values = list(itertools.islice(value, MAX_MEASUREMENTS + 1))
     if not values:
         raise InputError(f"{what} is empty; give at least one value")
-    _require_short(what, len(values))
+    require_short(what, len(values))
     return values
 
 
-def _sizes(what: str, value: Any) -> list[int]:
+def sizes_of(what: str, value: Any) -> list[int]:
     if isinstance(value, str):
         return sorted(set(parse_sizes(what, value)))
     return sorted({whole_number(what, size) for size in _several(what, value)})
@@ -149,6 +189,6 @@ def _numbered(variants: list[Variant]) -> tuple[Variant, ...]:
     return tuple(numbered)
 
 
-def _require_short(what: str, count: int) -> None:
+def require_short(what: str, count: int) -> None:
     if count > MAX_MEASUREMENTS:
         raise InputError(f"{what} asks for over {MAX_MEASUREMENTS:,} measurements; use a step, or several sweeps")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import itertools
 import random
 import uuid
@@ -60,7 +61,7 @@ def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: Re
     require_timestamps(facts)
     builds = {variant: pool.build(variant) for variant in request.variants if variant.path == GGML}
     # ggml can only be timed from the host, and so in a race everything is.
-    conditions = Conditions(facts, "host" if builds else "gpu", uuid.uuid4().hex[:12])
+    conditions = Conditions(facts, "host" if builds else "gpu", uuid.uuid4().hex[:12], _fingerprint(request.weights))
     wanted = {
         (problem, cache, variant): resume_key(variant.label, conditions.describe(problem, variant, cache))
         for cache, problem, variant in itertools.product(request.caches, request.problems, request.variants)
@@ -85,7 +86,8 @@ def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: Re
         kernels = (kernel for point in points for plan in point.plans.values() for kernel in plan.kernels)
         build_pipelines(device, kernels, lambda done, total: progress.stage("Building pipelines", done, total))
         progress.stage("Measuring", 0, len(points))
-        for done, measurements in enumerate(_Bench(device, pool, conditions, progress).measure(points), 1):
+        bench = _Bench(device, pool, conditions, progress, request.weights)
+        for done, measurements in enumerate(bench.measure(points), 1):
             if log:
                 log.append(measurements)
             found |= {resume_key(one.label, one.as_data()): one for one in measurements}
@@ -110,8 +112,11 @@ def _require_same_kernels(
 
 
 class _Bench:
-    def __init__(self, device: "Device", pool: PeerPool, conditions: Conditions, progress: Progress):
+    def __init__(
+        self, device: "Device", pool: PeerPool, conditions: Conditions, progress: Progress, weights: Weights | None
+    ):
         self._device, self._pool, self._conditions, self._progress = device, pool, conditions, progress
+        self._weights = weights
         self._timer = Timer(device, progress.checkpoint, conditions.clock)
         self._peers: dict[Variant, Peer] = {}  # those that hold the current A
         self._ceilings = known_ceilings(device, progress.checkpoint)
@@ -127,7 +132,8 @@ class _Bench:
 
     def _measure_sharing_a(self, points: Sequence[_Point]) -> Iterator[list[Measurement]]:
         widest = max((point.problem for point in points), key=lambda problem: problem.n)
-        weights, b = Weights.random(widest.type, widest.m, widest.k), random_activations(widest.n, widest.k)
+        weights = self._weights or Weights.random(widest.type, widest.m, widest.k)
+        b = random_activations(widest.n, widest.k)
         copies = _cold_copies(widest, self._device.facts) if points[0].cache == "cold" else 1
         racing = {variant for point in points for variant in point.plans if variant.path == GGML}
         self._peers = {variant: self._pool.peer(variant, widest.type) for variant in racing}
@@ -184,6 +190,12 @@ class _Bench:
             return [{"pass": GGML, "hash": peer.hash, "commit": peer.commit, "statistics": {}}]
         built = {step.name: self._device.pipelines[step.kernel] for step in plan.passes}
         return [{"pass": name, "hash": one.hash, "statistics": one.statistics} for name, one in built.items()]
+
+
+def _fingerprint(weights: Weights | None) -> str | None:
+    return (
+        weights and f"{weights.name or 'given'} {hashlib.sha256(np.ascontiguousarray(weights.blocks)).hexdigest()[:12]}"
+    )
 
 
 def _cold_copies(problem: Problem, facts: DeviceFacts) -> int:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lab import gpu
 from lab.gpu.compiler import compile_shader
@@ -32,6 +32,13 @@ Progress = Callable[[int, int], None]
 def children_at_once() -> int:
     """One for each core, up to a limit, since each opens the device."""
     return min(os.cpu_count() or 1, _MAX_CHILDREN)
+
+
+def start_child(module: str, folder: Path, **streams: Any) -> "subprocess.Popen[bytes]":
+    """Runs that module's `serve`, from the same copy of the lab as this one, with no thread pool for numpy."""
+    command = [sys.executable, "-c", f"from {module} import serve; serve()", str(folder)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.Popen(command, env=environment, **streams)
 
 
 def build_pipelines(device: "Device", kernels: Iterable[Kernel], progress: Progress) -> None:
@@ -53,11 +60,8 @@ def build_in_children(device: "Device", kernels: Sequence[Kernel], progress: Pro
         return
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernels").write_bytes(pickle.dumps((device.facts.index, kernels)))
-        command = [sys.executable, "-c", f"from {__name__} import serve; serve()", folder]
-        # The same copy of the lab, wherever it was imported from, and no thread pool for numpy.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
         silent = subprocess.DEVNULL
-        children = [subprocess.Popen(command, env=environment, stdout=silent, stderr=silent) for _ in range(count)]
+        children = [start_child(__name__, Path(folder), stdout=silent, stderr=silent) for _ in range(count)]
         try:
             while any(child.poll() is None for child in children):
                 progress(max(len(list(Path(folder).glob("*.taken"))) - count, 0), len(kernels))

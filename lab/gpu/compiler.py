@@ -18,6 +18,8 @@ from lab.gpu.fetch import COMPILER, fetch
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 _EXTENSION = re.compile(r"^\s*#\s*extension\s+(\w+)", re.MULTILINE)
+_DIAGNOSTIC = re.compile(r"^(?:\./)?(\S+?):(\d+): error: (.*)", re.MULTILINE)
+_LIMIT_S = 120
 _choosing = threading.Lock()
 
 
@@ -35,11 +37,29 @@ class Shader:
         overlay, found, pending = dict(self.overlay), dict[str, str](), [self.file]
         while pending:
             name = pending.pop()
+            if Path(name).anchor or ".." in Path(name).parts:  # the cache would never see such a file change
+                raise CompileError(f"cannot include {name}, which is outside the lab's shaders; paste its text in")
             if name in found or not (name in overlay or (SHADERS / name).is_file()):
                 continue  # glslc reports a missing file with its line
             found[name] = overlay[name] if name in overlay else (SHADERS / name).read_text(encoding="utf-8")
             pending += _INCLUDE.findall(found[name])
         return found
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    file: str | None
+    line: int | None
+    message: str
+
+
+def diagnostics_of(error: CompileError) -> list[Diagnostic]:
+    """Never empty. An error of the whole program, such as a missing main, has no line."""
+    found = _DIAGNOSTIC.findall("\n".join(getattr(error, "__notes__", ())))
+    diagnostics = [Diagnostic(file, int(line), message.strip()) for file, line, message in found]
+    return [one for one in diagnostics if "compilation terminated" not in one.message] or [
+        Diagnostic(None, None, str(error))
+    ]
 
 
 def compile_shader(shader: Shader) -> bytes:
@@ -60,11 +80,18 @@ def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> by
     with tempfile.TemporaryDirectory() as folder:
         for name, source in sources.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_text(source, encoding="utf-8")
+            Path(folder, name).write_bytes(source.encode(errors="replace"))
         command = [glslc, "-fshader-stage=compute", "-I.", *flags, file, "-o", "shader.spv"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        try:
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace", timeout=_LIMIT_S
+            )
+        except subprocess.TimeoutExpired:
+            raise CompileError(f"{file} does not compile in {_LIMIT_S} s; look for a loop of includes") from None
         if done.returncode:
-            raise CompileError(f"{file} does not compile: {'; '.join(done.stderr.splitlines()[:4])}")
+            error = CompileError(f"{file} does not compile: {'; '.join(done.stderr.splitlines()[:4])}")
+            error.add_note(done.stderr)
+            raise error
         return Path(folder, "shader.spv").read_bytes()
 
 

@@ -108,7 +108,8 @@ def plan_setup(problem: Problem, setup: Setup, facts: DeviceFacts) -> Plan:
     if tiling.splits > 1:
         reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
         passes.append(reduce)
-    return Plan(problem, "fragment", "f32", tuple(passes), tuple(scratch.items()), tiling, setup)
+    shared = shared_bytes(problem, setup, facts.lanes)
+    return Plan(problem, "fragment", "f32", tuple(passes), tuple(scratch.items()), tiling, setup, shared_bytes=shared)
 
 
 def _order_constants(threads: int, problem: Problem, lanes: LaneLayout) -> dict[str, int]:

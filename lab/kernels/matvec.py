@@ -64,7 +64,7 @@ def plan_setup(problem: Problem, setup: Setup, facts: DeviceFacts, paired_loads:
         operands(problem, b_stride=problem.k, b_rows=problem.n, k_per_split=problem.k),
         fold(divide_up(problem.m, workgroup_rows(setup, facts)), facts),
     )
-    return Plan(problem, "matvec", "f32", (matmul,), setup=setup)
+    return Plan(problem, "matvec", "f32", (matmul,), setup=setup, shared_bytes=shared_bytes(problem, setup, facts))
 
 
 def _slices_are_subgroups(facts: DeviceFacts) -> bool:

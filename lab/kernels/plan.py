@@ -50,6 +50,7 @@ class Plan:
     tiling: Tiling | None = None
     setup: Hashable = None  # of `fragment` or `matvec`; with it, another problem gets the same kernel
     tuned: bool = False  # chosen by `tune`, not by the planner
+    shared_bytes: int = 0  # that the matmul's workgroup asks for
 
     @property
     def device_bytes(self) -> int:
@@ -68,6 +69,16 @@ class Plan:
     def rounds_a(self) -> bool:
         return any(("WEIGHT_BITS", 16) in step.kernel.shader.defines for step in self.passes)
 
+    def with_edit(self, file: str, source: str) -> "Plan":
+        """A pass that does not include the file keeps its pipeline."""
+        passes = []
+        for step in self.passes:
+            shader = step.kernel.shader
+            if file in shader.sources():
+                shader = dataclasses.replace(shader, overlay=(*shader.overlay, (file, source)))
+            passes.append(dataclasses.replace(step, kernel=dataclasses.replace(step.kernel, shader=shader)))
+        return dataclasses.replace(self, passes=tuple(passes))
+
     def as_data(self) -> dict[str, Any]:
         """What a results file keeps, in JSON's own types."""
         return {
@@ -75,6 +86,7 @@ class Plan:
             "accumulate": self.accumulate,
             "tiling": self.tiling and {**dataclasses.asdict(self.tiling), "tile": list(self.tiling.tile)},
             "scratch_bytes": dict(self.scratch),
+            "shared_bytes": self.shared_bytes,
             "passes": [
                 {
                     "name": step.name,

@@ -57,7 +57,7 @@ def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         require_path(variant.path, facts)
         plan = PATHS[variant.path].plan(problem, variant, facts)
     _require_memory(plan, facts)
-    return plan
+    return plan.with_edit(*variant.edit) if variant.edit else plan
 
 
 def require_path(path: str, facts: DeviceFacts) -> None:

@@ -67,7 +67,8 @@ def plan_tiled(
     if split:
         reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
         passes.append(reduce)
-    return Plan(problem, path, variant.accumulate, tuple(passes), tuple(scratch.items()), tiling)
+    shared = layout.shared_bytes + len(problem.weight_type.codebook())
+    return Plan(problem, path, variant.accumulate, tuple(passes), tuple(scratch.items()), tiling, shared_bytes=shared)
 
 
 def _choose_layout(

@@ -63,6 +63,8 @@ OPTIMIZATIONS = {
     )
 }
 PRESETS = {"before": frozenset({"tile_by_n"}), "after": frozenset(OPTIMIZATIONS)}
+BARE = "bare"  # no switch at all
+_NAMED = PRESETS | {BARE: frozenset()}
 
 
 class Tile(NamedTuple):
@@ -86,6 +88,7 @@ class Variant:
     tuning: bool = True  # whether `auto` may then take a winner from the tuning files
     setup: Hashable = None  # every choice of a `fragment` or `matvec` kernel, as its Setup
     ggml: str | None = None  # the build, on that path
+    edit: tuple[str, str] | None = None  # a file of shaders/, and the text that stands in for it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "accumulate", one_of("accumulator type", self.accumulate, ACCUMULATORS))
@@ -105,11 +108,11 @@ class Variant:
 
 
 def parse_optimizations(name: str) -> frozenset[str]:
-    """The switches of `before`, `after`, or a step between them such as `before+pad_n` or `after-narrow_tiles`."""
+    """The switches of `bare`, `before`, `after`, or a step between them such as `before+pad_n` or `after-narrow_tiles`."""
     if not isinstance(name, str):
         raise InputError(f"a variant is a name such as 'before' or 'after-narrow_tiles', not {name!r}")
     preset, *edits = re.split(r"([+-])", name)
-    chosen = set(PRESETS[one_of("variant", preset, PRESETS)])
+    chosen = set(_NAMED[one_of("variant", preset, _NAMED)])
     for sign, edit in zip(edits[::2], edits[1::2], strict=True):
         (chosen.add if sign == "+" else chosen.discard)(one_of("optimization", edit, OPTIMIZATIONS))
     return frozenset(chosen)

@@ -1,15 +1,15 @@
 """Test vectors: a GGUF file in which tensor `q4_K` holds blocks and `q4_K.expected` ggml's decoding of them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import gguf
 import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import FileError
-from lab.files import file_errors
+from lab.quants.gguf_file import read_gguf
 from lab.quants.types import WeightType, weight_type
 from lab.quants.weights import Weights
 
@@ -27,24 +27,19 @@ class Vector:
 
 
 def read_vectors(path: Path, types: Iterable[str]) -> dict[str, Vector]:
-    with file_errors("read", path):
-        try:
-            reader = gguf.GGUFReader(path)
-        except (ValueError, IndexError, KeyError) as error:
-            raise FileError(f"{path} is not a whole GGUF file ({error})") from error
-    if reader.byte_order == "S":
-        raise FileError(f"{path} has the other byte order, which cannot be decoded here; convert it first")
-    tensors = {tensor.name: tensor for tensor in reader.tensors}
-    vectors = {}
+    tensors, vectors = read_gguf(path).tensors, {}
     for kind in map(weight_type, types):
         blocks, expected = tensors.get(kind.name), tensors.get(f"{kind.name}.expected")
         if not (
-            blocks and expected and blocks.tensor_type == kind.ggml_type and blocks.n_elements == expected.n_elements
+            blocks
+            and expected
+            and (blocks.type, expected.type) in ((kind.name, "f32"), (kind.name, "f16"))
+            and 0 < math.prod(blocks.shape) == math.prod(expected.shape)
         ):
             raise FileError(f"{path} lacks a {kind.name} tensor named {kind.name} with its {kind.name}.expected")
         vectors[kind.name] = Vector(
             kind,
-            np.array(blocks.data).view(np.uint8).reshape(-1, kind.block_bytes),
-            np.array(expected.data, np.float32).reshape(-1, kind.block_size),
+            np.array(blocks.mapped()).reshape(-1, kind.block_bytes),
+            np.array(weight_type(expected.type).decode(expected.mapped())).reshape(-1, kind.block_size),
         )
     return vectors

@@ -1,11 +1,16 @@
 """A, the weight matrix, in ggml's byte layout."""
 
+import difflib
+import os
+
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from lab.errors import InputError, whole_number
-from lab.quants.types import WeightType, weight_type
+from lab.errors import InputError, UnsupportedError, whole_number
+from lab.files import as_path
+from lab.quants.gguf_file import read_gguf
+from lab.quants.types import TYPES, WeightType, weight_type
 
 MAX_MATRIX_BYTES = 2**32 - 1  # shaders compute byte offsets in 32 bits
 _TYPICAL_WEIGHT = 0.05  # root mean square, about that of a trained layer
@@ -26,6 +31,7 @@ class Weights:
             )
         self.type = kind.name
         self.blocks = blocks
+        self.name: str | None = None  # of the tensor, if it is from a file
         self.m: int = blocks.shape[0]
         self.k: int = blocks.shape[1] // kind.block_bytes * kind.block_size
 
@@ -42,6 +48,24 @@ class Weights:
         values = rng.standard_normal((m, k), np.float32)
         values *= _TYPICAL_WEIGHT
         return cls(type, gguf.quantize(values, kind.ggml_type).view(np.uint8))
+
+    @classmethod
+    def from_gguf(cls, file: str | os.PathLike[str], tensor: str) -> "Weights":
+        """One 2-D tensor. It is mapped, so the rest of the file is never read."""
+        path = as_path(file)
+        tensors = read_gguf(path).tensors
+        if not isinstance(tensor, str) or tensor not in tensors:
+            matrices = [name for name, one in tensors.items() if len(one.shape) == 2]
+            nearest = ", ".join(difflib.get_close_matches(str(tensor), matrices, cutoff=0)) or "another file"
+            raise InputError(f"{path} has no tensor {tensor!r}; try {nearest}")
+        found = tensors[tensor]
+        if len(found.shape) != 2 or not all(found.shape):
+            raise InputError(f"{tensor} has the shape {found.shape[::-1]}, and A is m × k; choose a 2-D tensor")
+        if found.type not in TYPES:
+            raise UnsupportedError(f"{tensor} is {found.type}, which the lab lacks; choose one of {', '.join(TYPES)}")
+        weights = cls(found.type, found.mapped().reshape(found.shape[1], -1))
+        weights.name = tensor
+        return weights
 
     def decode(self) -> NDArray[np.float32]:
         """The m × k values, by the `gguf` package's decoding."""

@@ -42,7 +42,7 @@ class Case:
             notes.append(f"only the {'first' if both[0].plan.get('tuned') else 'second'} is tuned")
         if libraries := list(dict.fromkeys(filter(None, (m.library for m in both)))):
             notes.append(f"library {' → '.join(libraries)}")
-        if all((m.plan, m.pipelines) == (both[0].plan, both[0].pipelines) for m in both):
+        if all(_what_ran(m) == _what_ran(both[0]) for m in both):
             notes.append("one kernel on both sides")
         if len({m.run for m in both}) > 1:
             notes.append("separate runs" + ", with drift" * any(m.drifted for m in both))
@@ -139,10 +139,14 @@ def speedups_frame(measurements: Sequence[Measurement]) -> pd.DataFrame:
 
 
 def labels_in_order(measurements: Iterable[Measurement]) -> list[str]:
-    """As they first appear, except that the baseline leads: `ggml`, or else `before`. Then `after` comes last."""
+    """As they first appear, except that the baseline leads: `ggml`, `bare` or `before`. Then `after` comes last."""
     labels = list(dict.fromkeys(m.label for m in measurements))
-    ranks = {"ggml": -2, "before": -1, "after": 1} | ({"auto": 2} if "ggml" in labels else {})
+    ranks = {"ggml": -3, "bare": -2, "before": -1, "after": 1} | ({"auto": 2} if "ggml" in labels else {})
     return sorted(labels, key=lambda label: ranks.get(label, 0))
+
+
+def _what_ran(measurement: Measurement) -> tuple[Any, ...]:
+    return measurement.plan["tiling"], measurement.plan["passes"], measurement.pipelines
 
 
 def _identity(measurement: Measurement) -> dict[str, Any]:

@@ -2,14 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from lab.results.statistics import Estimate, median_estimate
 
+_Key = TypeVar("_Key", bound=Hashable)
 # The columns of a frame, with their pandas types.
 _COLUMNS = {
     **dict.fromkeys(("label", "device", "source", "type"), "str"),
@@ -141,6 +143,13 @@ class Measurement:
 
     def as_data(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+
+
+def grouped(measurements: Iterable[Measurement], key: Callable[[Measurement], _Key]) -> dict[_Key, list[Measurement]]:
+    groups = defaultdict(list)
+    for measurement in measurements:
+        groups[key(measurement)].append(measurement)
+    return dict(groups)
 
 
 def pooled_samples(measurements: Iterable[Measurement]) -> list[float]:

@@ -12,9 +12,12 @@ from typing import Any
 
 from lab.errors import FileError, InputError, LabWarning
 from lab.files import DATA, file_errors, require_writable, write_atomically
+from lab.results.causes import differences
+from lab.results.explanation import paragraph, tile_regions
 from lab.results.measurement import Measurement
 
 FORMAT = 1
+REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
 _RECORD_START = '{"format":'
 
 
@@ -23,16 +26,21 @@ def recorded_files() -> list[Path]:
     return sorted((DATA / "recorded").glob("[!.]*/*.jsonl"))
 
 
+def reference_recording(name: str) -> list[Measurement]:
+    """One of those that the notebooks and the manual quote."""
+    return read_measurements(REFERENCE / f"{name}.jsonl")
+
+
 def read_measurements(path: Path) -> list[Measurement]:
-    measurements = _parse(path, _read_text(path))
+    measurements = parse_lines(path, _read_text(path))
     if not measurements:
         raise FileError(f"{path} holds no measurements; make a results file with `matmul-lab run --out`")
-    return _in_order_of_n(measurements)
+    return in_order_of_n(measurements)
 
 
 def save_measurements(path: Path, measurements: Sequence[Measurement], overwrite: bool) -> None:
     """Replaces an existing file only when told to, or when all that it holds is saved again."""
-    lines = _lines(measurements)
+    lines = as_lines(measurements)
     with file_errors("write", path):
         if path.exists() and not overwrite and not set(path.read_bytes().splitlines()) <= set(lines.splitlines()):
             raise FileError(f"{path} already holds other data; choose another name, or pass overwrite=True")
@@ -52,23 +60,23 @@ class ResultsLog:
             if path.exists() and not (resume or overwrite):
                 raise FileError(f"{path} exists; go on with it (--resume), replace it (--overwrite) or name another")
             if path.exists() and resume:
-                self.earlier = _parse(path, _read_text(path))
+                self.earlier = parse_lines(path, _read_text(path))
                 # Appending needs plain UTF-8 that ends with a whole line.
-                self._replace = path.read_bytes() != _lines(self.earlier)
+                self._replace = path.read_bytes() != as_lines(self.earlier)
 
     def append(self, measurements: Sequence[Measurement]) -> None:
         with file_errors("write", self._path):
             if self._replace:
-                write_atomically(self._path, _lines([*self.earlier, *measurements]))
+                write_atomically(self._path, as_lines([*self.earlier, *measurements]))
                 self._replace = False
                 return
             with self._path.open("ab") as file:
-                file.write(_lines(measurements))
+                file.write(as_lines(measurements))
                 file.flush()
                 os.fsync(file.fileno())
 
 
-def _in_order_of_n(measurements: list[Measurement]) -> list[Measurement]:
+def in_order_of_n(measurements: list[Measurement]) -> list[Measurement]:
     """A sweep visits n out of order. Its shapes, and the variants at one n, keep the order of the file."""
 
     def shape(measurement: Measurement) -> tuple[Any, ...]:
@@ -79,7 +87,7 @@ def _in_order_of_n(measurements: list[Measurement]) -> list[Measurement]:
     return sorted(measurements, key=lambda measurement: (places[shape(measurement)], measurement.problem["n"]))
 
 
-def _lines(measurements: Iterable[Measurement]) -> bytes:
+def as_lines(measurements: Iterable[Measurement]) -> bytes:
     records = ({"format": FORMAT, **measurement.as_data()} for measurement in measurements)
     return "".join(json.dumps(record, separators=(",", ":"), allow_nan=False) + "\n" for record in records).encode()
 
@@ -95,7 +103,7 @@ def _read_text(path: Path) -> str:
         raise FileError(f"{path} is not a results file: it is not text") from None
 
 
-def _parse(path: Path, text: str) -> list[Measurement]:
+def parse_lines(path: Path, text: str) -> list[Measurement]:
     measurements = []
     for number, piece in _pieces(text):
         try:
@@ -135,12 +143,13 @@ def _is_sound(measurement: Measurement) -> bool:
     if not all(type(sample) in (int, float) and 0 < sample < math.inf for sample in measurement.samples_us):
         return False
     row = measurement.row()
+    tile_regions(measurement), differences(measurement, measurement)
     hash((*measurement.settings.values(), *measurement.problem.values(), *measurement.method.values()))
     texts = [row[name] for name in ("label", "source", "type", "path", "accumulate", "cache")]
     texts += [measurement.date, measurement.run, measurement.device["driver"], measurement.error or ""]
     texts += [pipeline["hash"] for pipeline in measurement.pipelines]
     return (
-        all(isinstance(text, str) for text in [*texts, *measurement.explanation()])
+        all(isinstance(text, str) for text in [*texts, *measurement.explanation(), paragraph(measurement)])
         and all(type(row[name]) is int and 0 < row[name] < 2**63 for name in "mnk")
         and -1 < measurement.drift < math.inf
         and (measurement.nmse is None or measurement.nmse >= 0)

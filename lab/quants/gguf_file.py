@@ -1,0 +1,145 @@
+"""The tensors of a GGUF file, whole or in shards. Only the header is read; data is mapped when it is asked for.
+
+`gguf.GGUFReader` makes arrays of each of a tokenizer's strings, refuses a whole file for one unknown type, and does
+not say when a file is cut short. So the header is walked here, with that package's constants.
+"""
+
+import math
+import mmap
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+from lab.errors import FileError
+from lab.files import file_errors
+
+_VERSIONS = (2, 3)
+_NUMBER_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))  # by gguf.GGUFValueType
+_SHARD = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+_IMPOSTORS = {b"version https://git-lfs": "a Git LFS pointer", b"<!doctype": "a web page", b"<html": "a web page"}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    type: str  # as ggml spells it, whether or not the lab has it
+    shape: tuple[int, ...]  # k first, without ones after the second
+    file: Path
+    offset: int
+    size: int  # in bytes; 0 if the type is unknown
+
+    def mapped(self) -> NDArray[np.uint8]:
+        with file_errors("read", self.file):
+            return np.asarray(np.memmap(self.file, np.uint8, "r", self.offset, (self.size,)))
+
+
+@dataclass(frozen=True)
+class GgufFile:
+    metadata: dict[str, Any]  # numbers and text; arrays are passed over
+    tensors: dict[str, Tensor]
+
+
+def read_gguf(path: Path) -> GgufFile:
+    """Any one shard names them all."""
+    given = _read_one(path)
+    count = given.metadata.get("split.count", 1)
+    if not isinstance(count, int) or count <= 1:
+        return given
+    if not _SHARD.search(path.name):
+        raise FileError(
+            f"{path} is one of {count} shards; give them back their names, such as -00001-of-{count:05}.gguf"
+        )
+    shards = []
+    for number in range(1, count + 1):
+        shard = path.with_name(_SHARD.sub(f"-{number:05}-of-{count:05}.gguf", path.name))
+        if not shard.exists():
+            raise FileError(f"shard {shard} is missing; put all {count} in one folder")
+        shards.append(_read_one(shard))
+    return GgufFile(shards[0].metadata, {name: one for shard in shards for name, one in shard.tensors.items()})
+
+
+def _read_one(path: Path) -> GgufFile:
+    with file_errors("read", path), path.open("rb") as file:
+        _require_gguf(path, file.read(64))
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            try:
+                found = _Header(content).parse(path)
+            except (struct.error, KeyError, ValueError, TypeError, ArithmeticError, RecursionError):
+                raise FileError(f"{path} is not a whole GGUF file: its header is damaged; download it again") from None
+            if cut := next((t for t in found.tensors.values() if t.offset + t.size > len(content)), None):
+                raise FileError(f"{path} is not a whole GGUF file: it ends before {cut.name} does; download it again")
+    return found
+
+
+def _require_gguf(path: Path, start: bytes) -> None:
+    if not start.startswith(b"GGUF"):
+        what = next(
+            (f", but {name}" for mark, name in _IMPOSTORS.items() if start.lstrip().lower().startswith(mark)), ""
+        )
+        raise FileError(f"{path} is not a GGUF file{what}; download the model itself")
+    if int.from_bytes(start[4:8], "big") in _VERSIONS:
+        raise FileError(f"{path} is big-endian, which cannot be decoded here; convert it with gguf-convert-endian")
+    if len(start) >= 8 and (version := int.from_bytes(start[4:8], "little")) not in _VERSIONS:
+        raise FileError(f"{path} is GGUF version {version}, and the lab reads 2 and 3; convert it, or upgrade the lab")
+
+
+class _Header:
+    def __init__(self, content: mmap.mmap) -> None:
+        self._content, self._at = content, 8
+
+    def parse(self, path: Path) -> GgufFile:
+        tensor_count, value_count = self._number("Q"), self._number("Q")
+        metadata = {self._text(): self._value(self._number("I")) for _ in range(value_count)}
+        listed = [(self._text(), self._shape(), self._number("I"), self._number("Q")) for _ in range(tensor_count)]
+        alignment = int(metadata.get("general.alignment", gguf.GGUF_DEFAULT_ALIGNMENT))
+        start = self._at + -self._at % alignment
+        tensors = {}
+        for name, shape, type_id, offset in listed:
+            type, size = _type_and_size(type_id, shape)
+            tensors[name] = Tensor(name, type, shape, path, start + offset, size)
+        return GgufFile(metadata, tensors)
+
+    def _number(self, code: str) -> Any:
+        (value,) = struct.unpack_from(f"<{code}", self._content, self._at)
+        self._at += struct.calcsize(f"<{code}")
+        return value
+
+    def _text(self) -> str:
+        length = self._number("Q")
+        self._at += length
+        return self._content[self._at - length : self._at].decode(errors="replace")
+
+    def _shape(self) -> tuple[int, ...]:
+        shape = [self._number("Q") for _ in range(self._number("I"))]
+        while shape[2:] and shape[-1] == 1:
+            shape.pop()
+        return tuple(shape)
+
+    def _value(self, kind: int) -> Any:
+        if kind == gguf.GGUFValueType.STRING:
+            return self._text()
+        if kind != gguf.GGUFValueType.ARRAY:
+            return self._number(_NUMBER_CODES[kind])
+        kind, count = self._number("I"), self._number("Q")
+        if kind in _NUMBER_CODES:
+            self._at += count * struct.calcsize(f"<{_NUMBER_CODES[kind]}")
+        else:
+            for _ in range(count):
+                self._value(kind)
+        return None
+
+
+def _type_and_size(type_id: int, shape: tuple[int, ...]) -> tuple[str, int]:
+    if type_id not in gguf.GGML_QUANT_SIZES:
+        return f"type {type_id}", 0
+    kind = gguf.GGMLQuantizationType(type_id)
+    block_size, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    if not shape or shape[0] % block_size:
+        raise ValueError
+    return re.sub("_k$", "_K", kind.name.lower()), math.prod(shape) // block_size * block_bytes

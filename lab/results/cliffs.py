@@ -1,0 +1,128 @@
+"""Finds the steps in time along n that are beyond both the curve's trend and its noise. docs/cliffs.md has the rule."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from lab.results.causes import Cause, causes_of_step, differences, has_plan
+from lab.results.measurement import Measurement, grouped, pooled_time_us, told_apart
+
+_LEAST_STEP = 0.05
+_DEVIATIONS = 5  # of the scatter; a long sweep has thousands of chances to be unlucky
+_LEAST_FOR_SCATTER = 3
+_WIDE_GAP = 1.3  # across it the slope is anyone's guess, so time may grow in proportion to n
+_TREND_POINTS = 4  # on each side
+_COLUMNS = ["label", "device", "type", "m", "k", "n", "next_n", "time_us", "next_us", "change", "cause", "detail"]
+
+
+class _Point(NamedTuple):
+    n: int
+    us: float
+    low: float
+    high: float
+    measurement: Measurement
+
+
+@dataclass(frozen=True)
+class Cliff:
+    left: Measurement
+    right: Measurement
+    left_us: float
+    right_us: float
+
+    @property
+    def slower(self) -> bool:
+        return self.right_us > self.left_us
+
+    @property
+    def causes(self) -> list[Cause]:
+        return causes_of_step(self.left, self.right, self.slower)
+
+    def row(self) -> list[object]:
+        problem, causes = self.left.problem, self.causes
+        return [
+            *(self.left.label, self.left.device_name, *(problem[name] for name in ("type", "m", "k", "n"))),
+            *(self.right.problem["n"], self.left_us, self.right_us, self.right_us / self.left_us - 1),
+            *(", ".join(cause.name for cause in causes), "; ".join(cause.detail for cause in causes)),
+        ]
+
+
+def find_cliffs(measurements: Sequence[Measurement]) -> list[Cliff]:
+    return [cliff for curve in _curves(measurements) for cliff in _steps(curve)]
+
+
+def cliffs_frame(cliffs: Iterable[Cliff]) -> pd.DataFrame:
+    return pd.DataFrame([cliff.row() for cliff in cliffs], columns=_COLUMNS)
+
+
+def _curves(measurements: Sequence[Measurement]) -> Iterator[list[_Point]]:
+    def curve_of(m: Measurement) -> tuple[object, ...]:
+        shape = sorted(item for item in m.problem.items() if item[0] != "n")
+        return m.label, m.device["driver"], *m.settings.values(), *sorted(m.method.items()), *shape
+
+    for curve in grouped((m for m in told_apart(measurements) if m.samples_us), curve_of).values():
+        points = []
+        for n, runs in sorted(grouped(curve, lambda m: int(m.problem["n"])).items()):
+            time_us = pooled_time_us(runs)
+            assert time_us
+            points.append(_Point(n, *time_us, runs[0]))
+        yield points
+
+
+def _steps(points: list[_Point]) -> Iterator[Cliff]:
+    drift = max((abs(point.measurement.drift) for point in points if point.measurement.drifted), default=0)
+    margin = 1 + max(_LEAST_STEP, _DEVIATIONS * math.sqrt(2) * _scatter(points))
+    for index, (left, right) in enumerate(itertools.pairwise(points)):
+        slopes = _usual_slopes(
+            points[max(index + 1 - _TREND_POINTS, 0) : index + 1], points[index + 1 :][:_TREND_POINTS]
+        )
+        if _same_plan(left, right):
+            # Nothing in the plans backs it up, so it must outlast a lone slow point, and the drift.
+            pairs = itertools.product(points[max(index - 1, 0) : index + 1], points[index + 1 : index + 3])
+            directions = {_direction(one, other, slopes, margin + drift) for one, other in pairs}
+        else:
+            directions = {_direction(left, right, slopes, margin)}
+        if directions in ({1}, {-1}):
+            yield Cliff(left.measurement, right.measurement, left.us, right.us)
+
+
+def _direction(left: _Point, right: _Point, slopes: tuple[float, float], margin: float) -> int:
+    least, most = (slope * (right.n - left.n) for slope in slopes)
+    if right.n > _WIDE_GAP * left.n + 2:
+        most = max(most, left.us * (right.n / left.n - 1))
+    return (right.low > (left.high + most) * margin) - (right.high * margin < left.low + least)
+
+
+def _usual_slopes(before: list[_Point], after: list[_Point]) -> tuple[float, float]:
+    """The least and most µs for a token. On a smooth curve, a stretch's slope lies between those on its two sides."""
+    in_proportion = before[-1].us / before[-1].n
+    sides = [
+        statistics.median((b.us - a.us) / (b.n - a.n) for a, b in itertools.combinations(side, 2))
+        if side[1:]
+        else in_proportion
+        for side in (before, after)
+    ]
+    return min(0, *sides), max(0, *sides)
+
+
+def _scatter(points: list[_Point]) -> float:
+    """How far a point strays from the line through its neighbours. Samples miss noise that outlasts a point."""
+    strays = []
+    for a, b, c in zip(points, points[1:], points[2:], strict=False):
+        share = (b.n - a.n) / (c.n - a.n)
+        # Unevenly spaced points were put around a cliff.
+        if 1 / 4 < share < 3 / 4 and not (
+            differences(a.measurement, b.measurement) or differences(b.measurement, c.measurement)
+        ):
+            strays.append(abs(math.log(b.us / (a.us + share * (c.us - a.us)))))
+    # For normal noise the median stray is 0.6745 deviations, and the neighbours' own noise adds √1.5.
+    return statistics.median(strays) / 0.6745 / math.sqrt(1.5) if len(strays) >= _LEAST_FOR_SCATTER else 0
+
+
+def _same_plan(left: _Point, right: _Point) -> bool:
+    return has_plan(left.measurement) and not differences(left.measurement, right.measurement)

@@ -1,0 +1,115 @@
+"""A prompt's matmul time, added up from measurements of a model's shapes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lab.errors import InputError
+from lab.quants.models import OUTPUT, Matmul, Model
+from lab.results.compare import labels_in_order
+from lab.results.measurement import Measurement, grouped, pooled_time_us, told_apart
+from lab.results.statistics import Estimate
+
+MICRO_BATCH = 512  # llama-bench's default
+COUNTS = "matmuls only"
+
+Shape = tuple[str, int, int, int]  # type, m, n, k
+
+
+@dataclass(frozen=True)
+class Prompts:
+    model: Model
+    lengths: tuple[int, ...]
+    micro_batch: int = MICRO_BATCH
+
+    def runs(self, length: int) -> Iterator[tuple[Matmul, Shape, int]]:
+        """Each matmul at each n that it meets, and how often. 513 tokens are n=512 and then n=1."""
+        whole, rest = divmod(length, self.micro_batch)
+        batches = +Counter({self.micro_batch: whole}) + Counter({rest: int(rest > 0)})
+        for one in self.model.matmuls:
+            for n, times in ({1: 1} if one.tensor == OUTPUT else batches).items():
+                yield one, (one.type, one.m, n, one.k), times * one.count
+
+    def shapes(self) -> list[Shape]:
+        """Those of one A stand together, so that it is uploaded once."""
+        found = {shape for length in self.lengths for _, shape, _ in self.runs(length)}
+        return sorted(found, key=lambda shape: (shape[0], shape[1], shape[3], shape[2]))
+
+
+class PromptTimes:
+    def __init__(self, prompts: Prompts, measurements: Sequence[Measurement]) -> None:
+        wanted = set(prompts.shapes())
+        self.prompts, self.measurements = prompts, told_apart([m for m in measurements if _shape(m) in wanted])
+        self.labels = labels_in_order(self.measurements)
+        self._runs = grouped(self.measurements, lambda m: (m.label, _shape(m)))
+        for label in self.labels or ["any label"]:
+            if missing := [shape for shape in prompts.shapes() if (label, shape) not in self._runs]:
+                raise InputError(
+                    "these results lack {} m={} n={} k={} ".format(*missing[0])
+                    + f"for {label}, which {prompts.model.name} needs; give the lengths that were measured"
+                )
+        if len({(m.label, *m.settings.values()) for m in self.measurements}) > len(self.labels) or (
+            len({m.device_name for m in self.measurements}) > 1
+        ):
+            raise InputError("these results mix devices or settings under one label; select one of each first")
+
+    def tensor_us(self, label: str, length: int) -> dict[str, Estimate] | None:
+        """None if a kernel was wrong. An interval is the sum of its parts', which errs on the wide side."""
+        totals: dict[str, Estimate] = {}
+        for one, shape, times in self.prompts.runs(length):
+            if not (time_us := pooled_time_us(self._runs[label, shape])):
+                return None
+            so_far = totals.get(one.tensor, (0, 0, 0))
+            totals[one.tensor] = Estimate(*(total + times * us for total, us in zip(so_far, time_us, strict=True)))
+        return totals
+
+    def total_us(self, label: str, length: int) -> Estimate | None:
+        parts = self.tensor_us(label, length)
+        return Estimate(*map(sum, zip(*parts.values(), strict=True))) if parts else None
+
+    def speedup(self, before: str, after: str, length: int) -> Estimate | None:
+        old, new = self.total_us(before, length), self.total_us(after, length)
+        return old and new and Estimate(old.value / new.value, old.low / new.high, old.high / new.low)
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = []
+        for length in self.prompts.lengths:
+            for label in self.labels:
+                time_ms, low_ms, high_ms = (us / 1000 for us in self.total_us(label, length) or (float("nan"),) * 3)
+                speedup = self.speedup(self.labels[0], label, length)
+                rows.append(
+                    {"label": label, "n": length, "time_ms": time_ms, "low_ms": low_ms, "high_ms": high_ms}
+                    | {"tokens_per_s": 1000 * length / time_ms, "speedup": speedup.value if speedup else float("nan")}
+                )
+        return self._described(rows)
+
+    def by_tensor(self) -> pd.DataFrame:
+        rows = []
+        for length in self.prompts.lengths:
+            for label in self.labels:
+                parts = self.tensor_us(label, length) or {}
+                total_us = sum(us.value for us in parts.values())
+                rows += [
+                    {
+                        "label": label,
+                        "n": length,
+                        "tensor": name,
+                        "time_ms": us.value / 1000,
+                        "share": us.value / total_us,
+                    }
+                    for name, us in parts.items()
+                ]
+        return self._described(rows)
+
+    def _described(self, rows: Sequence[dict[str, object]]) -> pd.DataFrame:
+        counts = f"{'some ' * bool(self.prompts.model.not_counted)}{COUNTS}"
+        return pd.DataFrame(rows).assign(
+            model=self.prompts.model.name, device=self.measurements[0].device_name, counts=counts
+        )
+
+
+def _shape(measurement: Measurement) -> Shape:
+    problem = measurement.problem
+    return problem["type"], problem["m"], problem["n"], problem["k"]
