@@ -16,6 +16,7 @@ from lab.bench.request import Request, make_request
 from lab.bench.sweep import run_sweep_with
 from lab.files import DATA
 from lab.kernels.problem import Problem
+from lab.quants.models import load_model, presets
 from lab.quants.types import TYPES
 from lab.results.store import ResultsLog
 
@@ -26,31 +27,8 @@ COLD_TYPES = ("f32", "f16", "q4_K")
 CROSS_CHECK_FILE = "race-cross-check.json"
 
 SHAPE_N = (1, 16, 100, 200, 512)
-_MIXED = ("q4_K", "q6_K")  # Q4_K_M has half of these layers in each
-# Types, m and k of every matmul in three dense models, as Q4_K_M.
-MODELS: dict[str, list[tuple[Sequence[str], int, int]]] = {
-    "Phi-3-mini": [
-        ("q5_K", 9216, 3072),
-        ("q4_K", 3072, 3072),
-        ("q4_K", 16384, 3072),
-        (_MIXED, 3072, 8192),
-        ("q6_K", 32064, 3072),
-    ],
-    "Llama-3-8B": [
-        ("q4_K", 4096, 4096),
-        (_MIXED, 1024, 4096),
-        ("q4_K", 14336, 4096),
-        (_MIXED, 4096, 14336),
-        ("q6_K", 128256, 4096),
-    ],
-    "Qwen2.5-7B": [
-        ("q4_K", 3584, 3584),
-        (_MIXED, 512, 3584),
-        ("q4_K", 18944, 3584),
-        (_MIXED, 3584, 18944),
-        ("q6_K", 152064, 3584),
-    ],
-}
+# The type, m and k of every matmul in the dense models of data/models.
+MODEL_SHAPES = list(dict.fromkeys((one.type, one.m, one.k) for name in presets() for one in load_model(name).matmuls))
 # The cost model was fitted on none of these.
 OTHER_SHAPES = [
     ("q4_K", 5120, 5120),
@@ -91,7 +69,7 @@ def requests() -> dict[str, Request]:
     return {
         "race": Request(tuple(grid), tuned, ("warm",)),
         "race-cold": Request(tuple(Problem(type, M, 1, K) for type in COLD_TYPES), tuned, ("cold",)),
-        "race-models": Request(_problems([shape for model in MODELS.values() for shape in model]), untuned, ("warm",)),
+        "race-models": Request(_problems(MODEL_SHAPES), untuned, ("warm",)),
         "race-other-shapes": Request(_problems(OTHER_SHAPES), untuned, ("warm",)),
         "race-by-device-clock": make_request(type=CLIFF_TYPES, m=M, k=K, n=around_cliffs),
     }
@@ -112,10 +90,8 @@ def prepare(pool: PeerPool, progress: Progress) -> None:
     pool.prepare(ggml, [problem for request in requests().values() for problem in request.problems], progress)
 
 
-def _problems(shapes: Sequence[tuple[Sequence[str], int, int]]) -> tuple[Problem, ...]:
-    return tuple(
-        p for types, m, k in shapes for p in make_request(type=types, m=m, k=k, n=SHAPE_N, path=_PATHS).problems
-    )
+def _problems(shapes: Sequence[tuple[str, int, int]]) -> tuple[Problem, ...]:
+    return tuple(p for type, m, k in shapes for p in make_request(type=type, m=m, k=k, n=SHAPE_N, path=_PATHS).problems)
 
 
 def cross_check(command: str) -> dict[str, dict[str, float]]:

@@ -1,21 +1,21 @@
-"""Measures all that docs/measurements.md quotes, and replaces those files in data/recorded."""
+"""Measures all that docs/measurements.md and docs/models.md quote, and replaces those files in data/recorded."""
 
 import argparse
 import dataclasses
+import functools
 import json
 import sys
-import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import nbclient
-import nbformat
-
 import lab
+from benchmarks import responsiveness
 from benchmarks.recording import recording, time_by_command
-from lab.bench.defaults import N
-from lab.files import DATA, NOTEBOOKS
+from lab.bench.defaults import CLIFF_N, N
+from lab.files import DATA
+from lab.results.published import PHI_3_PRESET, PHI_3_VARIANTS
 
 DECODE_TYPES = ("q4_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
 HOST_FILE = "host.json"  # what is not a measurement of the lab's: ggml's times, and the wall time of a sweep
@@ -28,7 +28,7 @@ _PUBLISHED = {"m": 4096, "k": 14336}
 _DECODE_N = 512
 _DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": _DECODE_N, "path": "coopmat2"}
 SWEEPS: dict[str, dict[str, Any]] = {
-    "steps": _PHI_3 | {"n": "127-129,255-257", "path": "coopmat2", "variant": ["before", "before+pad_n", "after"]},
+    "steps": _PHI_3 | {"n": CLIFF_N, "path": "coopmat2", "variant": PHI_3_VARIANTS[1:]},
     "cliffs-coopmat": _PHI_3 | {"n": N, "path": "coopmat", "variant": _SIDES},
     "cliffs-scalar": _PHI_3 | {"n": N, "path": "scalar", "variant": _SIDES},
     "pair-decode": _DECODE | {"variant": _PAIR_DECODE},
@@ -45,29 +45,40 @@ def main() -> None:
     parser.add_argument(
         "--peer", help="a command that times ggml: given TYPES and N, it prints `TYPE N:REUSED/FRESH` in µs for each"
     )
+    parser.add_argument("--only", nargs="+", choices=list(parts(None)), metavar="PART", help="%(choices)s (all)")
     options = parser.parse_args()
     if "coopmat2" not in lab.paths():
         sys.exit("error: these recordings need coopmat2, which this device cannot run; use `matmul-lab run --out`")
     with recording(options.into) as folder:
-        record(folder, options.peer)
+        for name, record in parts(options.peer).items():
+            if name in (options.only or [name]):
+                print(f"Measuring {name}", file=sys.stderr)
+                record(folder)
 
 
-def record(folder: Path, peer: str | None) -> None:
-    execute_notebook(folder / "cliffs.jsonl")
-    for name, arguments in SWEEPS.items():
-        print(f"Measuring {name}", file=sys.stderr)
-        lab.sweep(**arguments, out=folder / f"{name}.jsonl")
+def parts(peer: str | None) -> dict[str, Callable[[Path], object]]:
+    """Each writes its files into a folder."""
+    return {
+        "cliffs": lambda folder: lab.Panel("cliffs").run().save(folder / "cliffs.jsonl"),
+        **{name: functools.partial(record_sweep, name) for name in SWEEPS},
+        "phi-3": record_phi_3,
+        "responsiveness": responsiveness.record,
+        "host": functools.partial(record_host, peer),
+    }
+
+
+def record_sweep(name: str, folder: Path) -> None:
+    lab.sweep(**SWEEPS[name], out=folder / f"{name}.jsonl")
+
+
+def record_phi_3(folder: Path) -> None:
+    lab.model(PHI_3_PRESET, n="published", variant=[*PHI_3_VARIANTS, None], out=folder / "phi-3.jsonl")
+
+
+def record_host(peer: str | None, folder: Path) -> None:
     host: dict[str, Any] = {"ggml_us": time_peer(peer)} if peer else {}
     record_after_idle(folder / "idle.jsonl")
     (folder / HOST_FILE).write_text(json.dumps(host | time_a_sweep(), indent=1) + "\n")
-
-
-def execute_notebook(out: Path) -> None:
-    """Runs every cell, then presses Run on the panel as it stands and saves its points."""
-    notebook = nbformat.read(NOTEBOOKS / "cliffs.ipynb", as_version=4)
-    notebook.cells.append(nbformat.v4.new_code_cell(f"panel.run().save({str(out.resolve())!r})"))
-    with tempfile.TemporaryDirectory() as folder:
-        nbclient.NotebookClient(notebook, store_widget_state=False).execute(cwd=folder)
 
 
 def time_peer(command: str) -> dict[str, float]:

@@ -3,7 +3,13 @@
 The names below are the public interface. Every submodule is internal, and may change.
 """
 
-from lab.api import Device, Panel, Results, ceilings, compare, devices, matmul, paths, read, sweep, tune
+from lab.api.explaining import Explanation, explain
+from lab.api.measuring import Device, ceilings, devices, matmul, paths, sweep, tune
+from lab.api.models import ModelResults, model
+from lab.api.panel import Panel
+from lab.api.reports import report
+from lab.api.results import Results, compare, read, recorded
+from lab.api.workbench import Trial, Workbench
 from lab.bench.ceilings import Ceilings
 from lab.errors import (
     CompileError,
@@ -24,23 +30,31 @@ __all__ = [
     "CompileError",
     "Device",
     "DeviceError",
+    "Explanation",
     "FileError",
     "InputError",
     "LabError",
     "LabWarning",
+    "ModelResults",
     "Panel",
     "Results",
     "SetupError",
+    "Trial",
     "UnsupportedError",
     "Weights",
+    "Workbench",
     "WrongResultError",
     "__version__",
     "ceilings",
     "compare",
     "devices",
+    "explain",
     "matmul",
+    "model",
     "paths",
     "read",
+    "recorded",
+    "report",
     "sweep",
     "tune",
 ]

@@ -1,6 +1,8 @@
 """Where the lab's own files are, and how it writes a file without ever leaving half of one."""
 
+import codecs
 import contextlib
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,6 +11,8 @@ from pathlib import Path
 import platformdirs
 
 from lab.errors import FileError, InputError
+
+FileName = str | os.PathLike[str]
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries these folders inside the package; a checkout has them beside it.
@@ -35,6 +39,23 @@ def file_errors(verb: str, path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(f"cannot {verb} {path}: {(error.strerror or str(error)).lower()}") from error
+
+
+def decode_text(content: bytes) -> str:
+    """PowerShell's redirection writes UTF-16."""
+    return content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+
+
+def write_under_a_free_name(name: str, content: bytes) -> Path:
+    """In the current folder. After report.html comes report-2.html."""
+    first = path = Path(name)
+    with file_errors("write", first):
+        for number in itertools.count(2):
+            with contextlib.suppress(FileExistsError), path.open("xb") as file:
+                file.write(content)
+                break
+            path = first.with_stem(f"{first.stem}-{number}")
+    return path
 
 
 def require_writable(path: Path) -> None:

@@ -198,7 +198,7 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     monkeypatch.setattr("lab.bench.sweep.bytes_beyond_cache", lambda facts: 2**16)
     shrunk = {"M": 64, "K": 256, "GRID": (1,), "CLIFFS": (1,), "SHAPE_N": (1,), "TYPES": ("q4_K",)}
     shrunk |= {"CLIFF_TYPES": ("q4_K",), "COLD_TYPES": ("q4_K",), "OTHER_SHAPES": [("q4_K", 32, 256)]}
-    for name, value in (shrunk | {"MODELS": {"tiny": [("q4_K", 48, 256)]}}).items():
+    for name, value in (shrunk | {"MODEL_SHAPES": [("q4_K", 48, 256)]}).items():
         monkeypatch.setattr(race, name, value)
     with pool.PeerPool(survey.default_facts()) as peers:
         race.prepare(peers, Progress())

@@ -7,7 +7,7 @@ from support import ROOT
 
 import lab
 
-TOP_DOWN = ["__main__", "__init__", "cli", "api", "views", "bench", "results", "kernels", "gpu", "quants"]
+TOP_DOWN = ["__main__", "cli", "__init__", "api", "views", "bench", "results", "kernels", "gpu", "quants"]
 TOP_DOWN += ["files", "errors", "version"]
 ONLY_IN = {
     "vulkan": {"gpu"},
@@ -34,7 +34,7 @@ def test_imports_point_down(layer):
     assert files
     for file in files:
         for package, *inner in imports(file):
-            assert package != "lab" or inner[0] in allowed, file
+            assert package != "lab" or [*inner, "__init__"][0] in allowed, file
             assert layer in ONLY_IN.get(package, {layer}), file
 
 

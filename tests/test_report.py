@@ -1,11 +1,11 @@
 import pytest
+from lab.views.facets import measured_facets, published_facet
 from support import edited
 
 import lab
 from lab.cli import main
 from lab.results.published import PUBLISHED
 from lab.results.store import recorded_files
-from lab.views.facets import measured_facets, published_facet
 
 
 def open_report(tab, folder, *files):

@@ -1,7 +1,8 @@
-"""A cliff sweep sized for the device at hand."""
+"""The settings that panels and commands start with, sized for the device at hand."""
 
 import functools
 import itertools
+import math
 from typing import Any
 
 from lab import gpu
@@ -14,6 +15,7 @@ from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.planner import make_plan
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant
+from lab.quants.types import TYPES
 from lab.quants.weights import Weights
 
 TYPE = "q4_K"
@@ -24,12 +26,48 @@ RACE_N = "1,8,9,32,64,65,96,128,129,192,256,257,384"
 SHAPES = ((128, 256), (256, 256), (256, 512), (512, 1024), (1024, 1024), (4096, 1024), (8192, 3072), (16384, 3072))
 _PROBE_N = 256
 _MAX_PROBE_US = 20_000  # a sweep is about 1,200 such operations
+_PUBLISHED_SHAPE = {"m": 4096, "k": 14336}
+CLIFF_N = "32-320:16,127,129,255,257"
+PROMPTS, _FEW_PROMPTS = "8,9,32,64,65,96,128,129,192,256,257,384,512,513", "64,128,129,192"
+
+
+def default_shape() -> dict[str, Any]:
+    return dict(zip("mk", _largest_quick_shape(gpu.default_facts()), strict=True))
 
 
 def default_sweep(n: str = N) -> dict[str, Any]:
     """Arguments for a before/after sweep that takes well under a minute."""
-    m, k = _largest_quick_shape(gpu.default_facts())
-    return {"type": TYPE, "m": m, "k": k, "n": n, "variant": ["before", "after"]}
+    return {"type": TYPE, **default_shape(), "n": n, "variant": ["before", "after"]}
+
+
+def short_sweep() -> dict[str, Any]:
+    return default_sweep(CLIFF_N)
+
+
+def default_experiment(name: str) -> dict[str, Any]:
+    """For the panel of that name. A software device takes seconds to build a pipeline, so it gets few types."""
+    shape, software = default_shape(), gpu.default_facts().software
+    published = _PUBLISHED_SHAPE if tuple(shape.values()) == SHAPES[-1] else {}
+    iq_types = ["iq2_xxs"] if software else [type.name for type in TYPES.values() if type.has_pair_decode]
+    halvings = sorted({max(shape["m"] >> times, 32) for times in range(6)})
+    experiments: dict[str, dict[str, Any]] = {
+        "device": {"n": "1,8,64,512"},
+        "heatmap": {"m": ",".join(map(str, halvings)), "n": "64,96,128,129,192,256,257", "variant": "before,after"},
+        "types": {"type": "f16,q4_K,iq2_xxs" if software else ",".join(TYPES), "n": "1,128", "variant": "none"},
+        "ablation": {"type": "iq2_xxs", "n": "100,257", "variant": "ablation"},
+        "pair_decode": {"type": ",".join([TYPE, *iq_types]), "n": "512"} | published,
+        "pad_n": {"n": CLIFF_N},
+        "narrow_tiles": {"n": CLIFF_N},
+        "paired_loads": {"type": "f32", "n": "1-5,8"} | published,
+    }
+    return {"type": TYPE} | shape | experiments[name]
+
+
+def default_prompts() -> dict[str, Any]:
+    """Shrinks a model until its largest matmul is about the default shape, which at best is Phi-3's."""
+    shape = default_shape()
+    shrink = 2 ** round(math.log2(math.prod(SHAPES[-1]) / (shape["m"] * shape["k"])) / 2)
+    return {"n": _FEW_PROMPTS if gpu.default_facts().software else PROMPTS, "shrink": shrink}
 
 
 def default_race() -> dict[str, Any]:

@@ -17,7 +17,8 @@ from lab.errors import LabError
 from lab.files import write_atomically
 from lab.gpu.building import start_child
 
-_Argument, _Result = TypeVar("_Argument"), TypeVar("_Result")
+_Argument = TypeVar("_Argument")
+_Result = TypeVar("_Result")
 _POLL_S = 0.1
 _START_S = 120  # for Python and the device to come up, which is not the work's fault
 _DYING_S = 0.3

@@ -8,15 +8,22 @@ from lab.errors import InputError, whole_number
 from lab.kernels.problem import Problem
 from lab.quants.models import load_model
 from lab.results.prompts import Prompts
+from lab.results.published import phi_3_lengths
 
 VARIANTS = ("before", "after", None)
 # Each layer's weights are read once for each micro-batch, and a model is far larger than any cache.
 CACHE = "cold"
+_PUBLISHED = "published"
 
 
 def make_prompts(source: object, lengths: Any, micro_batch: Any, shrink: Any) -> Prompts:
+    if source == "":
+        raise InputError("name a model: a preset, or a GGUF file")
     model = load_model(source).shrunk(shrink)
-    return Prompts(model, tuple(sizes_of("n", lengths)), whole_number("micro_batch", micro_batch))
+    published = isinstance(lengths, str) and lengths.strip().lower() == _PUBLISHED
+    return Prompts(
+        model, phi_3_lengths() if published else tuple(sizes_of("n", lengths)), whole_number("micro_batch", micro_batch)
+    )
 
 
 def request_for(prompts: Prompts, **ways: Any) -> Request:

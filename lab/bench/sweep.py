@@ -193,9 +193,10 @@ class _Bench:
 
 
 def _fingerprint(weights: Weights | None) -> str | None:
-    return (
-        weights and f"{weights.name or 'given'} {hashlib.sha256(np.ascontiguousarray(weights.blocks)).hexdigest()[:12]}"
-    )
+    if weights is None:
+        return None
+    digest = hashlib.sha256(np.ascontiguousarray(weights.blocks).data).hexdigest()
+    return f"{weights.name or 'given weights'} {digest[:12]}"
 
 
 def _cold_copies(problem: Problem, facts: DeviceFacts) -> int:

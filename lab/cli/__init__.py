@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 from lab.cli.arguments import make_parser
-from lab.cli.commands import say
+from lab.cli.output import say
 from lab.errors import LabError, LabWarning
 
 _REFUSED, _INTERRUPTED = 2, 130

@@ -4,13 +4,18 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from lab.bench.defaults import PROMPTS
 from lab.bench.ggml.builds import CONDA_FORGE
-from lab.cli import commands
+from lab.cli import commands, reading
 from lab.errors import InputError
 from lab.kernels.planner import PATHS
+from lab.quants.models import presets
 from lab.quants.types import TYPES
+from lab.results.prompts import MICRO_BATCH
 from lab.version import __version__
 from lab.views.tables import FORMATS
+
+_VARIANTS = "with commas: before, after, steps such as before+pad_n, ablation, or none for the fastest code"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,14 +52,17 @@ def make_parser() -> argparse.ArgumentParser:
     command("ceilings", commands.ceilings)
 
     add = command("tune", commands.tune, table=True)
-    _add_problems(add, required=False)
+    _add_problems(add, " (as in the notebooks)", n_required=False)
     add("--budget", type=float, default=60, metavar="SECONDS", help="run it again to go on (%(default)s)")
     add("--afresh", action="store_true", help="try again what earlier runs have tried")
 
     add = command("run", commands.run, table=True)
-    _add_problems(add, required=True)
+    _add_problems(add, "", n_required=True)
+    add("--gguf", metavar="FILE", help="take A from this file, in place of --type, --m and --k")
+    add("--tensor", metavar="NAME", help="the 2-D tensor in it, such as blk.0.ffn_up.weight")
+    add("--refine", action="store_true", help="go on to halve the gap around each cliff")
     add("--path", default="auto", help=f"with commas, from: auto, {', '.join(PATHS)}, ggml (%(default)s)")
-    add("--variant", help="with commas: before, after, steps such as before+pad_n, or none for the fastest code")
+    add("--variant", help=_VARIANTS)
     add("--accumulate", default="f32", help="with commas, from: f32, f16 (%(default)s)")
     add("--cache", default="warm", help="with commas, from: warm, cold (%(default)s)")
     add("--tile", help="with commas, such as 128x128x64 (the planner's choice)")
@@ -65,25 +73,49 @@ def make_parser() -> argparse.ArgumentParser:
         help=f"a build for path ggml, or {CONDA_FORGE} to fetch one; repeat it to race builds (GGML_LIB_DIR)",
     )
     add("--no-tuning", dest="tuning", action="store_false", help="ignore the tuning files")
-    add("--out", metavar="FILE", help="a results file, written as each point finishes")
-    add("--resume", action="store_true", help="go on with that file")
-    add("--overwrite", action="store_true", help="replace that file")
+    _add_results_file(add)
 
-    command("show", commands.show, table=True)("file", metavar="FILE")
+    add = command("model", commands.model, table=True)
+    add("model", metavar="MODEL", help=f"a GGUF file, or one of {', '.join(presets())}")
+    add("--n", help=f"prompt lengths, or published for the 50 of llama.cpp's tables ({PROMPTS})")
+    add("--variant", help=f"{_VARIANTS} (before,after,none)")
+    add("--path", help="as for run (auto)")
+    add("--cache", help="warm or cold (cold)")
+    add("--micro-batch", type=int, metavar="TOKENS", help=f"({MICRO_BATCH})")
+    add("--shrink", type=int, metavar="TIMES", help="divide every m and k, for a slow device")
+    add("--by-tensor", action="store_true", help="print each tensor's share")
+    add("--results", metavar="FILE", help="add up this file from an earlier --out, and measure nothing")
+    add("--report", metavar="PAGE", help="also write an HTML page")
+    _add_results_file(add)
 
-    add = command("compare", commands.compare, table=True)
+    command("show", reading.show, table=True)("file", metavar="FILE")
+
+    add = command("compare", reading.compare, table=True)
     add("before", metavar="BEFORE")
     add("after", metavar="AFTER", nargs="?")
 
-    add = command("report", commands.report)
+    command("cliffs", reading.cliffs, table=True)("file", metavar="FILE")
+
+    add = command("explain", reading.explain)
+    add("file", metavar="FILE")
+    for name, kind in {"label": str, "type": str, "m": int, "n": int, "k": int}.items():
+        add(f"--{name}", type=kind, help="of the point, where the file has several")
+    add("--report", metavar="PAGE", help="also write an HTML page, with the tile map and the roofline")
+
+    add = command("report", reading.report)
     add("files", metavar="FILE", nargs="*")
     add("--out", default="report.html", help="(%(default)s)")
     return parser
 
 
-def _add_problems(add: Callable[..., Any], required: bool) -> None:
-    default = "" if required else " (as in the notebooks)"
-    add("--type", required=required, help=f"with commas, from: {', '.join(TYPES)}{default}")
-    add("--m", required=required, help=f"rows of A{default}")
-    add("--k", required=required, help=f"the length of a row; a multiple of the type's block{default}")
-    add("--n", required=required, help=f"tokens. Like m and k it takes lists and ranges: 1-16,32-256:32,257{default}")
+def _add_problems(add: Callable[..., Any], default: str, n_required: bool) -> None:
+    add("--type", help=f"with commas, from: {', '.join(TYPES)}{default}")
+    add("--m", help=f"rows of A{default}")
+    add("--k", help=f"the length of a row; a multiple of the type's block{default}")
+    add("--n", required=n_required, help=f"tokens. Like m and k it takes lists and ranges: 1-16,32-256:32,257{default}")
+
+
+def _add_results_file(add: Callable[..., Any]) -> None:
+    add("--out", metavar="FILE", help="a results file, written as each point finishes")
+    add("--resume", action="store_true", help="go on with that file")
+    add("--overwrite", action="store_true", help="replace that file")

@@ -1,32 +1,27 @@
-"""What each command does. A docstring here is that command's help."""
+"""The commands that use the device. A docstring here is that command's help."""
 
 import argparse
 import contextlib
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from lab import api, gpu
+import lab
+from lab import gpu
 from lab.bench import survey
 from lab.bench.conformance import Outcome, plan_cases, run_conformance
-from lab.bench.defaults import default_race, default_sweep
+from lab.bench.defaults import default_race
 from lab.bench.progress import ProgressBar
 from lab.bench.tuning.store import own_file
 from lab.bench.validated import run_validated
+from lab.cli.output import WRONG_RESULT, say
 from lab.errors import InputError
 from lab.files import as_path
 from lab.kernels.planner import GGML, PATHS, available_paths, path_name, why_unavailable
 from lab.quants.types import weight_type
 from lab.quants.vectors import read_vectors
-from lab.results.compare import labels_in_order, speedups_frame
-from lab.results.measurement import drift_notice, told_apart
-from lab.results.store import read_measurements
 from lab.views.tables import format_frame, with_yes_or_no
-
-_WRONG_RESULT = 1
-_SHORT_SWEEP = "32-320:16,127,129,255,257"
 
 
 def open_notebooks(options: argparse.Namespace) -> None:
@@ -55,7 +50,7 @@ def devices(options: argparse.Namespace) -> None:
 def check(options: argparse.Namespace) -> int:
     """Check every path and type against a float64 reference."""
     types = list(dict.fromkeys(weight_type(name).name for name in options.type.split(",")))
-    paths = list(dict.fromkeys(map(path_name, options.path.split(",")))) if options.path is not None else api.paths()
+    paths = list(dict.fromkeys(map(path_name, options.path.split(",")))) if options.path is not None else lab.paths()
     if GGML in paths:
         raise InputError("check is for the lab's own paths; `run --path ggml` checks ggml wherever it times it")
     vectors = read_vectors(as_path(options.vectors), types) if options.vectors else None
@@ -76,7 +71,7 @@ def check(options: argparse.Namespace) -> int:
         say(line)
     heard = f", {len(messages)} validation messages" * options.validate
     say(f"{len(outcomes)} cases on {facts.name} ({facts.driver}): {len(wrong)} wrong{heard}")
-    return _WRONG_RESULT if wrong or messages else 0
+    return WRONG_RESULT if wrong or messages else 0
 
 
 def _summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
@@ -90,7 +85,7 @@ def _summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 def ceilings(options: argparse.Namespace) -> None:
     """Measure the device's rates of arithmetic and of reading memory."""
-    measured = api.ceilings()
+    measured = lab.ceilings()
     print(f"measured on {measured.device}")
     if measured.matrix_tflops:
         print(f"matrices  {measured.matrix_tflops:.4g} TFLOPS (f16, with f32 sums)")
@@ -101,22 +96,25 @@ def ceilings(options: argparse.Namespace) -> None:
 def tune(options: argparse.Namespace) -> int:
     """Search for the fastest kernel for each shape, and store the winners for path auto."""
     given = {name: value for name in ("type", "m", "k", "n") if (value := getattr(options, name)) is not None}
-    frame = api.tune(**(default_race() if len(given) < 4 else {}) | given, budget=options.budget, afresh=options.afresh)
+    frame = lab.tune(**(default_race() if len(given) < 4 else {}) | given, budget=options.budget, afresh=options.afresh)
     print(format_frame(frame if options.format == "csv" else with_yes_or_no(frame, "finished"), options.format))
     facts, more = survey.default_facts(), "" if frame["finished"].all() else "; run this again to go on"
     say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {facts.name}, into {own_file(facts)}{more}")
     if wrong := frame["wrong"].sum():
         say(f"warning: candidates with wrong results were left out ({wrong}); run `matmul-lab check`")
-    return _WRONG_RESULT if wrong else 0
+    return WRONG_RESULT if wrong else 0
 
 
 def run(options: argparse.Namespace) -> int:
     """Check and time a sweep."""
     names = ("type", "m", "k", "n", "path", "variant", "accumulate", "cache", "tile", "out", "resume", "overwrite")
-    arguments: dict[str, Any] = {name: getattr(options, name) for name in names}
-    frame = api.sweep(**arguments, ggml=_builds(options.ggml), tuning=options.tuning).to_frame()
+    arguments: dict[str, Any] = {name: getattr(options, name) for name in (*names, "tuning", "refine")}
+    if (options.gguf is None) != (options.tensor is None):
+        raise InputError("--gguf and --tensor go together: the file, and the name of the tensor in it")
+    weights = None if options.gguf is None else lab.Weights.from_gguf(options.gguf, options.tensor)
+    frame = lab.sweep(**arguments, ggml=_builds(options.ggml), weights=weights).to_frame()
     print(format_frame(frame, options.format))
-    return _WRONG_RESULT if frame["error"].notna().any() else 0
+    return WRONG_RESULT if frame["error"].notna().any() else 0
 
 
 def _builds(given: list[str] | None) -> dict[str, str] | list[str] | None:
@@ -129,44 +127,20 @@ def _builds(given: list[str] | None) -> dict[str, str] | list[str] | None:
     return dict(labelled)
 
 
-def show(options: argparse.Namespace) -> None:
-    """Print a results file."""
-    measurements = read_measurements(as_path(options.file))
-    print(format_frame(api.Results(measurements).to_frame(), options.format))
-    if notice := drift_notice(measurements):
-        say(f"warning: {notice}")
+def model(options: argparse.Namespace) -> int:
+    """Time the matmuls of a model's prompts: a preset, or your own GGUF file."""
+    names = ("n", "variant", "path", "cache", "micro_batch", "shrink", "out", "resume", "overwrite")
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.report is not None:
+        from lab.views.reports.page import require_report_path
 
-
-def compare(options: argparse.Namespace) -> int:
-    """Compare two results files, or each label of one with its baseline: ggml, before, or else the first."""
-    sides = [read_measurements(as_path(file)) for file in (options.before, options.after) if file is not None]
-    if len(sides) == 1 and len(labels_in_order(told_apart(sides[0]))) > 2:
-        frame, unmatched = speedups_frame(sides[0]), 0
-        if frame.empty:
-            raise InputError(f"no label in {options.before} has a case in common with the first; compare two files")
-    else:
-        comparison = api.compare(*map(api.Results, sides))
-        frame, unmatched = comparison.to_frame(), len(comparison.unmatched)
+        require_report_path(as_path(options.report))
+    times = lab.model(options.model, **given, results=None if options.results is None else lab.read(options.results))
+    frame = times.by_tensor() if options.by_tensor else times.to_frame()
+    if options.format == "table":
+        print(f"{frame['model'][0]} on {frame['device'][0]}, {frame['counts'][0]}")
+        frame = frame.drop(columns=["model", "device", "counts"])
     print(format_frame(frame, options.format))
-    if unmatched:
-        say(f"{unmatched} measurements have no counterpart on the other side, and are left out")
-    return _WRONG_RESULT if frame["speedup"].isna().any() else 0
-
-
-def report(options: argparse.Namespace) -> None:
-    """Write one HTML page from results files, or with none, from a short cliff sweep measured now."""
-    from lab.views.report import require_report_path, write_report
-
-    out, files = as_path(options.out), list(dict.fromkeys(map(as_path, options.files)))
-    require_report_path(out)
-    # A name alone keeps the user's folders out of a page that may be shared.
-    unique = len({file.name for file in files}) == len(files)
-    named = {file.name + f" ({number})" * (not unique): read_measurements(file) for number, file in enumerate(files, 1)}
-    if not named:
-        named["A short cliff sweep"] = api.sweep(**default_sweep(_SHORT_SWEEP))._measurements
-    write_report(out, named)
-    say(f"Wrote {out}")
-
-
-def say(message: str) -> None:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+    if options.report is not None:
+        say(f"Wrote {lab.report(times, out=options.report)}")
+    return WRONG_RESULT if times.results.to_frame()["error"].notna().any() else 0

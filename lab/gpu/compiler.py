@@ -1,6 +1,7 @@
 """GLSL to SPIR-V with glslc, cached by the content of the shader and all that it includes."""
 
 import functools
+import graphlib
 import hashlib
 import os
 import re
@@ -46,11 +47,22 @@ class Shader:
         return found
 
 
+def _require_no_loop(sources: dict[str, str]) -> None:
+    """glslc would follow one for ever."""
+    try:
+        graphlib.TopologicalSorter({name: _INCLUDE.findall(text) for name, text in sources.items()}).prepare()
+    except graphlib.CycleError as loop:
+        raise CompileError(f"the includes form a loop: {' includes '.join(reversed(loop.args[1]))}") from None
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     file: str | None
     line: int | None
     message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {self.message}" if self.line else self.message
 
 
 def diagnostics_of(error: CompileError) -> list[Diagnostic]:
@@ -71,6 +83,7 @@ def compile_shader(shader: Shader) -> bytes:
     key = hashlib.sha256(repr((_version(glslc), flags, shader.file, sorted(sources.items()))).encode()).hexdigest()
     spirv = cache.load(f"spirv/{key}")
     if spirv is None:
+        _require_no_loop(sources)
         spirv = _run(glslc, shader.file, sources, flags)
         cache.store(f"spirv/{key}", spirv)
     return spirv
@@ -87,9 +100,10 @@ def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> by
                 command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace", timeout=_LIMIT_S
             )
         except subprocess.TimeoutExpired:
-            raise CompileError(f"{file} does not compile in {_LIMIT_S} s; look for a loop of includes") from None
+            raise CompileError(f"{file} does not compile in {_LIMIT_S} s; undo the last change to it") from None
         if done.returncode:
-            error = CompileError(f"{file} does not compile: {'; '.join(done.stderr.splitlines()[:4])}")
+            said = "; ".join(done.stderr.splitlines()[:4]) or f"glslc crashed with status {done.returncode}"
+            error = CompileError(f"{file} does not compile: {said}")
             error.add_note(done.stderr)
             raise error
         return Path(folder, "shader.spv").read_bytes()

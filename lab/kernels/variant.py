@@ -64,7 +64,7 @@ OPTIMIZATIONS = {
 }
 PRESETS = {"before": frozenset({"tile_by_n"}), "after": frozenset(OPTIMIZATIONS)}
 BARE = "bare"  # no switch at all
-_NAMED = PRESETS | {BARE: frozenset()}
+_NAMED = PRESETS | {BARE: frozenset[str]()}
 
 
 class Tile(NamedTuple):
@@ -108,7 +108,7 @@ class Variant:
 
 
 def parse_optimizations(name: str) -> frozenset[str]:
-    """The switches of `bare`, `before`, `after`, or a step between them such as `before+pad_n` or `after-narrow_tiles`."""
+    """The switches of `bare`, `before`, `after`, or a step such as `before+pad_n` or `after-narrow_tiles`."""
     if not isinstance(name, str):
         raise InputError(f"a variant is a name such as 'before' or 'after-narrow_tiles', not {name!r}")
     preset, *edits = re.split(r"([+-])", name)

@@ -82,7 +82,7 @@ def _from_gguf(path: Path) -> Model:
         experts = any("_exps" in tensor.name for tensor in stacked)
         notes.append(
             f"{'This is a mixture of experts. ' * experts}Not counted: {_described(stacked, multiplied)}. The lab "
-            "multiplies one matrix at a time, and these are stacks of them, so the model's matmuls take longer than this."
+            "multiplies one matrix at a time, and these are stacks of them, so the real time is longer."
         )
     if lacking:
         types = ", ".join(sorted({tensor.type for tensor in lacking}))

@@ -1,14 +1,13 @@
 """A, the weight matrix, in ggml's byte layout."""
 
 import difflib
-import os
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import InputError, UnsupportedError, whole_number
-from lab.files import as_path
+from lab.files import FileName, as_path
 from lab.quants.gguf_file import read_gguf
 from lab.quants.types import TYPES, WeightType, weight_type
 
@@ -50,7 +49,7 @@ class Weights:
         return cls(type, gguf.quantize(values, kind.ggml_type).view(np.uint8))
 
     @classmethod
-    def from_gguf(cls, file: str | os.PathLike[str], tensor: str) -> "Weights":
+    def from_gguf(cls, file: FileName, tensor: str) -> "Weights":
         """One 2-D tensor. It is mapped, so the rest of the file is never read."""
         path = as_path(file)
         tensors = read_gguf(path).tensors

@@ -43,12 +43,18 @@ class Cliff:
     def causes(self) -> list[Cause]:
         return causes_of_step(self.left, self.right, self.slower)
 
+    @property
+    def summary(self) -> str:
+        change, details = self.right_us / self.left_us - 1, "; ".join(cause.detail for cause in self.causes)
+        names = ", ".join(dict.fromkeys(cause.name for cause in self.causes))
+        return f"The step from n={self.left.problem['n']} is {change:+.0%} in time. Cause: {names} ({details})."
+
     def row(self) -> list[object]:
         problem, causes = self.left.problem, self.causes
         return [
             *(self.left.label, self.left.device_name, *(problem[name] for name in ("type", "m", "k", "n"))),
             *(self.right.problem["n"], self.left_us, self.right_us, self.right_us / self.left_us - 1),
-            *(", ".join(cause.name for cause in causes), "; ".join(cause.detail for cause in causes)),
+            *(", ".join(dict.fromkeys(cause.name for cause in causes)), "; ".join(cause.detail for cause in causes)),
         ]
 
 

@@ -109,7 +109,7 @@ def _sentences(measurement: Measurement) -> Iterator[str]:
     if measurement.plan["tiling"]:
         yield from _about_tiles(measurement)
     elif measurement.plan["passes"]:
-        yield f"It has no tiles: each of {_workgroups(measurement):,} workgroups takes a few rows of A and all the tokens."
+        yield f"It has no tiles: each of {_workgroups(measurement):,} workgroups takes a few rows of A, and all of B."
     else:
         yield "It plans for itself, so its tiles and passes are not known."
     if waves := waves_of(measurement):

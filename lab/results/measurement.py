@@ -1,6 +1,7 @@
 """One Problem and Variant on one device. It stands alone: nothing else is needed to read or explain it."""
 
 import dataclasses
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -64,6 +65,12 @@ class Measurement:
     @property
     def time_us(self) -> Estimate | None:
         return pooled_time_us([self])
+
+    @property
+    def key(self) -> str:
+        """Tells it from every other measurement, whatever it is labelled."""
+        own = (self.run, self.problem, self.variant, self.method, self.samples_us)
+        return hashlib.sha256(ascii(own).encode()).hexdigest()[:12]
 
     @property
     def device_name(self) -> str:

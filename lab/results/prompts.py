@@ -55,6 +55,22 @@ class PromptTimes:
         ):
             raise InputError("these results mix devices or settings under one label; select one of each first")
 
+    @property
+    def counts(self) -> str:
+        return f"{'some ' * bool(self.prompts.model.not_counted)}{COUNTS}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.prompts.model.name}, {self.counts}"
+
+    @property
+    def scope(self) -> str:
+        return (
+            f"These are the weights' matmuls only, in micro-batches of {self.prompts.micro_batch}, with the output "
+            "tensor run for the last token. Attention, norms and all else are left out, so a real model is slower, "
+            "and gains less from a faster matmul."
+        )
+
     def tensor_us(self, label: str, length: int) -> dict[str, Estimate] | None:
         """None if a kernel was wrong. An interval is the sum of its parts', which errs on the wide side."""
         totals: dict[str, Estimate] = {}
@@ -68,6 +84,10 @@ class PromptTimes:
     def total_us(self, label: str, length: int) -> Estimate | None:
         parts = self.tensor_us(label, length)
         return Estimate(*map(sum, zip(*parts.values(), strict=True))) if parts else None
+
+    def tokens_per_s(self, label: str, length: int) -> Estimate | None:
+        time_us = self.total_us(label, length)
+        return time_us and Estimate(*(1e6 * length / us for us in (time_us.value, time_us.high, time_us.low)))
 
     def speedup(self, before: str, after: str, length: int) -> Estimate | None:
         old, new = self.total_us(before, length), self.total_us(after, length)
@@ -104,9 +124,8 @@ class PromptTimes:
         return self._described(rows)
 
     def _described(self, rows: Sequence[dict[str, object]]) -> pd.DataFrame:
-        counts = f"{'some ' * bool(self.prompts.model.not_counted)}{COUNTS}"
         return pd.DataFrame(rows).assign(
-            model=self.prompts.model.name, device=self.measurements[0].device_name, counts=counts
+            model=self.prompts.model.name, device=self.measurements[0].device_name, counts=self.counts
         )
 
 

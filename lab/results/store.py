@@ -1,6 +1,5 @@
 """The results file: JSON Lines, one measurement a line, each with the format's version."""
 
-import codecs
 import contextlib
 import json
 import math
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lab.errors import FileError, InputError, LabWarning
-from lab.files import DATA, file_errors, require_writable, write_atomically
+from lab.files import DATA, decode_text, file_errors, require_writable, write_atomically
 from lab.results.causes import differences
 from lab.results.explanation import paragraph, tile_regions
 from lab.results.measurement import Measurement
@@ -95,10 +94,8 @@ def as_lines(measurements: Iterable[Measurement]) -> bytes:
 def _read_text(path: Path) -> str:
     with file_errors("read", path):
         content = path.read_bytes()
-    # PowerShell's redirection writes UTF-16.
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        return content.decode(encoding)
+        return decode_text(content)
     except UnicodeDecodeError:
         raise FileError(f"{path} is not a results file: it is not text") from None
 

@@ -9,7 +9,8 @@ FORMATS = ("table", "csv", "markdown")
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
-_NUMBER_FORMATS = {"nmse": "{:.1e}", "of_limit": "{:.0%}", **dict.fromkeys(("speedup", "low", "high"), "{:.3f}")}
+_NUMBER_FORMATS = {"nmse": "{:.1e}", "change": "{:+.0%}", "of_limit": "{:.0%}", "share": "{:.0%}"}
+_NUMBER_FORMATS |= dict.fromkeys(("speedup", "low", "high"), "{:.3f}")
 
 
 def format_frame(frame: pd.DataFrame, format: str) -> str:

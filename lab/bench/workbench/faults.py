@@ -28,7 +28,8 @@ class Faults:
         problem = self.plan.problem
         kinds = {"wrong": self.wrong, "never written or not finite": self.not_finite}
         counts = " and ".join(f"{count:,} are {kind}" for kind, count in kinds.items() if count)
-        return f"Of the {problem.m * problem.n:,} outputs of {problem}, {counts}, in {_span('row', self.rows)} and {_span('token', self.tokens)}."
+        where = f"{_span('row', self.rows)} and {_span('token', self.tokens)}"
+        return f"Of the {problem.m * problem.n:,} outputs of {problem}, {counts}, in {where}."
 
 
 def find_faults(plan: Plan, d: NDArray[np.float32], expected: NDArray[np.float32]) -> Faults | None:

@@ -3,6 +3,8 @@
 import dataclasses
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from lab.bench import survey
 from lab.bench.isolated import ChildFailure, run_isolated
 from lab.bench.progress import Progress, sole_use_of_device
@@ -11,6 +13,7 @@ from lab.bench.request import Request
 from lab.bench.sweep import run_sweep
 from lab.bench.tuning.store import pipeline_hashes
 from lab.bench.workbench.faults import Faults, find_faults
+from lab.bench.workbench.subjects import original_source, shader_files
 from lab.errors import CompileError, DeviceError, WrongResultError
 from lab.gpu.compiler import Diagnostic, diagnostics_of
 from lab.kernels.launcher import launcher_for, upload_inputs
@@ -18,7 +21,8 @@ from lab.kernels.plan import Plan
 from lab.kernels.planner import make_plan
 from lab.kernels.problem import Problem
 from lab.quants.weights import Weights
-from lab.results.measurement import Measurement
+from lab.results.compare import speedups_frame
+from lab.results.measurement import Measurement, wrong_notice
 
 TIME_LIMIT_S = 30.0
 _RAGGED_M = 139  # a whole tile and a part of one
@@ -41,6 +45,29 @@ class Trial:
         if self.failure:
             return "stopped"
         return "wrong" if self.faults or any(m.error for m in self.measurements) else "right"
+
+    @property
+    def summary(self) -> str:
+        if self.diagnostics:
+            return f"It does not compile: {self.diagnostics[0]}"
+        if self.failure:
+            return f"It was stopped: {self.failure}. It ran in a process of its own, so nothing else is affected."
+        if self.status == "wrong":
+            return f"It is wrong, and gets no time. {self.faults or wrong_notice(self.measurements)}"
+        if self.same_code:
+            return "It is right, and compiles to the same code as the original, so any difference is noise."
+        frame = self.speedups()
+        verdicts = (
+            f"{'the same' if verdict == 'same' else str(verdict)} at n={', '.join(map(str, ns))}"
+            for verdict, ns in frame.groupby("verdict", sort=False)["n"]
+        )
+        return f"It is right. Against the original, it is {'; '.join(verdicts)}."
+
+    def speedups(self) -> pd.DataFrame:
+        return speedups_frame(self.measurements) if self.measurements else pd.DataFrame()
+
+    def source_of(self, file: str | None) -> str | None:
+        return self.source if file == self.file else original_source(file) if file in shader_files() else None
 
 
 def run_trial(request: Request, time_limit_s: float, progress: Progress) -> Trial:
@@ -76,10 +103,9 @@ def _pairs_to_check(request: Request) -> list[tuple[Plan, Plan]]:
     pairs = [(make_plan(problem, original, facts), make_plan(problem, edited, facts)) for problem in request.problems]
     last = pairs[-1][0]
     ragged = Problem(last.problem.type, _RAGGED_M, last.problem.n, last.problem.k)
-    tiling = last.tiling
-    same = dataclasses.replace(
-        original, tile=tiling and tiling.tile, split_k=tiling and tiling.splits, setup=last.setup
-    )
+    same = dataclasses.replace(original, setup=last.setup)
+    if last.tiling:
+        same = dataclasses.replace(same, tile=last.tiling.tile, split_k=last.tiling.splits)
     plan = make_plan(ragged, same, facts)
     assert edited.edit
     return [*pairs, (plan, plan.with_edit(*edited.edit))]

@@ -1,86 +1,68 @@
 """The controls of the cliffs panel: what to sweep, and which switches each side has."""
 
-from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as widgets
 
-from lab.bench.request import CACHE_MODES, Request, make_request
-from lab.errors import LabError
+from lab.bench.request import CACHE_MODES
 from lab.gpu.facts import DeviceFacts
-from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_paths, make_plan, why_unavailable
+from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_paths, why_unavailable
 from lab.kernels.variant import ACCUMULATORS, OPTIMIZATIONS, PRESETS, Optimization, name_optimizations
-from lab.views.parts import field, note, problem_fields, problem_rows, row
+from lab.views.panels.controls import Controls
+from lab.views.panels.parts import field, note, problem_fields, problem_rows, row
 
 _ALWAYS_F32 = ("matvec", "fragment")
 _EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
 
 
-class Controls(widgets.VBox):
-    """`on_change` hears None when the settings can be run, and otherwise why not."""
-
-    def __init__(self, facts: DeviceFacts, defaults: dict[str, Any], on_change: Callable[[str | None], None]) -> None:
-        self._facts, self._on_change, self._locked = facts, on_change, False
-        self.fields = problem_fields(defaults) | {
+class CliffControls(Controls):
+    def __init__(self, facts: DeviceFacts, defaults: dict[str, Any]) -> None:
+        fields = problem_fields(defaults) | {
             "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
             "accumulate": field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
             "cache": field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
         }
+        self.refine = widgets.Checkbox(False, description="refine n around each cliff", indent=False)
+        self.refine.layout.width = "200px"
         self.switches = {
             side: {name: _checkbox(name in preset, side, name) for name in OPTIMIZATIONS}
             for side, preset in PRESETS.items()
         }
+        self._acting = set(OPTIMIZATIONS)
         self._notes = {name: widgets.HTML() for name in OPTIMIZATIONS}
         self._sums_note = widgets.HTML()
-        for control in (*self.fields.values(), *(box for side in self.switches.values() for box in side.values())):
-            control.observe(lambda change: self.refresh(), "value")
-        super().__init__(self._lay_out())
+        boxes = [box for side in self.switches.values() for box in side.values()]
+        super().__init__(facts, fields, self._rows(facts, fields), others=[self.refine, *boxes])
 
     def settings(self) -> dict[str, Any]:
-        """As arguments of `lab.sweep`."""
         variants = [name_optimizations(self._chosen(side), side) for side in self.switches]
-        return {name: one.value for name, one in self.fields.items()} | {"variant": variants}
+        return super().settings() | {"variant": variants} | ({"refine": True} if self.refine.value else {})
 
-    def lock(self, locked: bool) -> None:
-        self._locked = locked
-        self.refresh()
+    def check(self) -> None:
+        self._acting = set(OPTIMIZATIONS)
+        request = self.planned(super().settings() | {"variant": "after"})
+        examined = {*request.problems[:_EXAMINED_AT_EACH_END], *request.problems[-_EXAMINED_AT_EACH_END:]}
+        self._acting = {name for one in examined for name in acting_optimizations(one, request.variants[0], self.facts)}
 
-    def refresh(self) -> None:
-        acting, problem = set(OPTIMIZATIONS), None
-        settings: dict[str, Any] = self.settings() | {"variant": "after"}
-        try:
-            acting = self._acting(make_request(**settings))
-        except LabError as error:
-            problem = str(error)
+    def adjust(self) -> None:
         path = self.fields["path"].value
-        for name, one in self.fields.items():
-            one.disabled = self._locked or (name == "accumulate" and path in _ALWAYS_F32)
+        self.fields["accumulate"].disabled = self.locked or path in _ALWAYS_F32
         self._sums_note.value = note(f"{path} always sums in f32." * (path in _ALWAYS_F32))
         for name, optimization in OPTIMIZATIONS.items():
-            reason = "" if name in acting else _why_idle(optimization, path)
+            reason = "" if name in self._acting else _why_idle(optimization, path)
             for boxes in self.switches.values():
                 lacks_need = bool(optimization.needs) and not boxes[optimization.needs or name].value
-                boxes[name].disabled = self._locked or name not in acting or lacks_need
+                boxes[name].disabled = self.locked or name not in self._acting or lacks_need
             summary = f"{optimization.summary} (PR {optimization.pull_request})."
             summary += f" Needs {optimization.needs}." if optimization.needs else ""
             self._notes[name].value = note(reason) or note(summary, style="")
-        self._on_change(problem)
 
     def _chosen(self, side: str) -> list[str]:
         ticked = [name for name, box in self.switches[side].items() if box.value]
         return [name for name in ticked if OPTIMIZATIONS[name].needs in (None, *ticked)]
 
-    def _acting(self, request: Request) -> set[str]:
-        variant = request.variants[0]
-        make_plan(request.problems[-1], variant, self._facts)  # the largest n is the first to be refused
-        examined = {*request.problems[:_EXAMINED_AT_EACH_END], *request.problems[-_EXAMINED_AT_EACH_END:]}
-        return {name for problem in examined for name in acting_optimizations(problem, variant, self._facts)}
-
-    def _lay_out(self) -> list[widgets.Widget]:
-        fields = self.fields
-        lacking = [
-            f"This device cannot run {path}: {why}." for path in PATHS if (why := why_unavailable(path, self._facts))
-        ]
+    def _rows(self, facts: DeviceFacts, fields: dict[str, Any]) -> list[widgets.Widget]:
+        lacking = [f"This device cannot run {path}: {why}." for path in PATHS if (why := why_unavailable(path, facts))]
         cells = [widgets.HTML(f"<b>{heading}</b>") for heading in ("optimization", *self.switches, "")]
         for name in OPTIMIZATIONS:
             cells += [
@@ -90,7 +72,7 @@ class Controls(widgets.VBox):
             ]
         return [
             *problem_rows(fields),
-            row([fields["path"], fields["accumulate"], fields["cache"], self._sums_note]),
+            row([fields["path"], fields["accumulate"], fields["cache"], self.refine, self._sums_note]),
             widgets.HTML(note(" ".join(lacking))),
             widgets.GridBox(
                 cells, layout={"grid_template_columns": "115px 56px 50px minmax(220px, 1fr)", "overflow": "auto hidden"}

@@ -22,7 +22,7 @@ def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
 
 
 def field(kind: Any, description: str, width: int, **options: Any) -> Any:
-    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "44px"}, **options)
+    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "50px"}, **options)
 
 
 def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
@@ -34,6 +34,15 @@ def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def list_fields(defaults: dict[str, Any]) -> dict[str, Any]:
+    """As `problem_fields`, but each takes a list."""
+    widths = {"type": 430, "m": 270, "k": 150, "n": 430}
+    return {
+        name: field(widgets.Text, name, width, value=str(defaults[name]), continuous_update=False)
+        for name, width in widths.items()
+    }
+
+
 def problem_rows(fields: dict[str, Any]) -> list[widgets.HBox]:
     return [
         row([fields["type"], fields["m"], fields["k"]]),
@@ -41,7 +50,7 @@ def problem_rows(fields: dict[str, Any]) -> list[widgets.HBox]:
     ]
 
 
-def button(description: str, pressed: Callable[[], None], **options: Any) -> Any:
+def button(description: str, pressed: Callable[[], object], **options: Any) -> Any:
     """Disabled, until its panel knows that it can work."""
     made = widgets.Button(description=description, disabled=True, layout={"width": "90px"}, **options)
     made.on_click(lambda _: pressed())
@@ -50,5 +59,8 @@ def button(description: str, pressed: Callable[[], None], **options: Any) -> Any
 
 def chooser(description: str, options: dict[str, Any]) -> Any:
     return widgets.Dropdown(
-        description=description, options=[("none", None), *options.items()], layout={"width": "max-content"}
+        description=description,
+        options=[("none", None), *options.items()],
+        layout={"width": "230px"},
+        style={"description_width": "66px"},
     )

@@ -1,0 +1,1 @@
+"""The public functions and classes. docs/api.md describes them."""

@@ -1,0 +1,82 @@
+"""Why a point takes the time that it does, and how each of the four changes works."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lab.api.measuring import measure
+from lab.api.results import Results
+from lab.api.showing import Shown
+from lab.bench.request import make_request
+from lab.errors import InputError, one_of
+from lab.results.explanation import passes_frame
+from lab.results.measurement import Measurement, told_apart
+from lab.results.published import PUBLISHED
+
+if TYPE_CHECKING:
+    from lab.views.exhibits.exhibit import Exhibit
+
+_MOST_POINTS = 8
+_OF_A_POINT = ("type", "m", "k", "n", "path", "variant", "accumulate", "cache", "tile", "ggml", "tuning", "weights")
+
+
+class Explanation(Shown):
+    """From `explain`. `str` gives its words, and a notebook shows its figures too."""
+
+    def __init__(self, _text: str, _exhibit: "Exhibit") -> None:
+        self._text, self._shown = _text, _exhibit
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each pass of each point: its time, workgroups, registers and shared memory."""
+        frames = [
+            passes_frame(m).assign(label=m.label, n=m.problem["n"]).set_index(["label", "n"]).reset_index()
+            for m in self._shown.measurements
+            if m.plan["passes"]
+        ]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _exhibit(self) -> "Exhibit":
+        return self._shown
+
+
+def explain(subject: Results | str | None = None, /, **point: Any) -> Explanation:
+    """Explains points of some results, as `select` finds them, or else a point measured now, or else a change.
+
+    explain(results, label="before", n=129)
+    explain(type="q4_K", m=4096, k=4096, n=129, variant="before")
+    explain("pad_n")
+    """
+    from lab.views.exhibits.change import change_exhibit, change_text
+
+    if isinstance(subject, Results):
+        chosen = {(m.key, m.label) for m in subject.select(**point)._require_some()}
+        among = told_apart(subject._measurements)
+        pairs = zip(subject._measurements, among, strict=True)
+        return _of_points([shown for m, shown in pairs if (m.key, m.label) in chosen], among, subject._live)
+    if isinstance(subject, str) and not point:
+        name = one_of("change", subject, PUBLISHED)
+        return Explanation(change_text(name), change_exhibit(name))
+    if subject is not None or "n" not in point:
+        raise InputError('explain takes results and which point, or type, m, k and n, or a change such as "pad_n"')
+    request = make_request(**{one_of("argument", name, _OF_A_POINT): value for name, value in point.items()})
+    _require_few(len(request.problems) * len(request.variants) * len(request.caches))
+    measured = told_apart(measure(request, None, False, False)._measurements)
+    return _of_points(measured, measured, live=True)
+
+
+def _of_points(points: Sequence[Measurement], among: Sequence[Measurement], live: bool) -> Explanation:
+    from lab.views.exhibits.exhibit import Exhibit
+    from lab.views.exhibits.point import point_exhibit, point_text
+
+    _require_few(len(points))
+    text = "\n\n".join(point_text(m, among) for m in points)
+    return Explanation(text, sum((point_exhibit(m, among, live) for m in points), Exhibit()))
+
+
+def _require_few(count: int) -> None:
+    if count > _MOST_POINTS:
+        raise InputError(f"that is {count:,} points, and explain takes up to {_MOST_POINTS}; name an n, and a label")

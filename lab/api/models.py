@@ -1,0 +1,94 @@
+"""What a change is worth to a whole model."""
+
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from lab import gpu
+from lab.api.measuring import Names, Sizes, measure
+from lab.api.results import Results
+from lab.api.showing import Shown, as_plotly
+from lab.bench.defaults import PROMPTS, default_prompts
+from lab.bench.prompts import CACHE, VARIANTS, make_prompts, request_for
+from lab.bench.request import Request
+from lab.errors import InputError, LabWarning, one_of
+from lab.files import FileName
+from lab.results.prompts import MICRO_BATCH, PromptTimes
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+    from lab.views.exhibits.exhibit import Exhibit
+
+_SLOW_IN_SOFTWARE_FLOPS = 1e11  # for one operation of each kind; each is run about 15 times
+
+
+class ModelResults(Shown):
+    """From `model`: the time of a model's matmuls for each prompt length."""
+
+    def __init__(self, _times: PromptTimes, _results: Results) -> None:
+        self._times = _times
+        self.results = _results
+        self.not_counted = _times.prompts.model.not_counted
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._times.to_frame()
+
+    def by_tensor(self) -> pd.DataFrame:
+        return self._times.by_tensor()
+
+    def plot(self, view: str = "prompts") -> "go.Figure":
+        """`view` is prompts, or published for each step's speed-up beside llama.cpp's for Phi-3."""
+        from lab.views.exhibits.exhibit import Exhibit
+        from lab.views.plots.prompts import draw_prompts, draw_steps
+
+        shown = self._times, self.results._live
+        published = one_of("view", view, ("prompts", "published")) == "published"
+        return as_plotly(
+            Exhibit([draw_steps([shown]) if published else draw_prompts(*shown)], self._times.measurements)
+        )
+
+    def __repr__(self) -> str:
+        shown = self.to_frame()[["label", "n", "time_ms", "tokens_per_s", "speedup"]]
+        return "\n".join([self._times.title, *self.not_counted, shown.to_string(index=False, max_rows=20)])
+
+    def _exhibit(self) -> "Exhibit":
+        from lab.views.exhibits.model import model_exhibit
+
+        return model_exhibit(self._times, self.results._live)
+
+
+def model(
+    source: FileName,
+    *,
+    n: Sizes = PROMPTS,
+    variant: str | Iterable[str | None] | None = VARIANTS,
+    path: Names = "auto",
+    cache: str = CACHE,
+    micro_batch: int = MICRO_BATCH,
+    shrink: int = 1,
+    out: FileName | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    results: Results | None = None,
+) -> ModelResults:
+    """Times the matmuls of a preset or a GGUF file for prompts of n tokens. With `results`, it only adds those up."""
+    prompts = make_prompts(source, n, micro_batch, shrink)
+    for sentence in prompts.model.not_counted:
+        warnings.warn(sentence, LabWarning, stacklevel=2)
+    if results is None:
+        request = request_for(prompts, variant=variant, path=path, cache=cache)
+        _warn_if_slow(request)
+        results = measure(request, out, resume, overwrite)
+    elif not isinstance(results, Results) or out is not None:
+        raise InputError("results must come from lab.read, and nothing is then measured or written; leave out `out`")
+    return ModelResults(PromptTimes(prompts, results._measurements), results)
+
+
+def _warn_if_slow(request: Request) -> None:
+    flops = sum(problem.flops for problem in request.problems) * len(request.variants)
+    if gpu.default_facts().software and flops > _SLOW_IN_SOFTWARE_FLOPS:
+        advice = f"shrink={default_prompts()['shrink']} (--shrink) makes every m and k smaller"
+        warnings.warn(f"this can take hours on a software device; {advice}", LabWarning, stacklevel=3)

@@ -1,0 +1,55 @@
+"""A notebook's panel, as users hold it."""
+
+from typing import TYPE_CHECKING, Any
+
+from lab.api.results import Results
+from lab.api.showing import Shown
+from lab.errors import InputError, one_of
+
+if TYPE_CHECKING:
+    from lab.views.exhibits.exhibit import Exhibit
+
+
+class Panel(Shown):
+    """Controls, Run, and a live figure. It shows itself when it is the last expression of a cell."""
+
+    def __init__(self, kind: str = "cliffs") -> None:
+        from lab.views.panels.kinds import PANELS
+
+        self._kind = one_of("panel", kind, PANELS)
+        self._widget = PANELS[self._kind](self._kind)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the controls say, as arguments of `sweep`, `model` or `Workbench`. Empty where there is no device."""
+        return self._widget.controls.settings() if self._widget.controls else {}
+
+    @property
+    def results(self) -> Results:
+        """The live points on show."""
+        return Results(self._widget.measurements, _live=True)
+
+    def run(self) -> Results:
+        """Presses Run and waits."""
+        if self._widget.refusal:
+            raise InputError(self._widget.refusal)
+        self._widget.start()
+        self._widget.wait()
+        return self.results
+
+    def __repr__(self) -> str:
+        return f"<the {self._kind} panel, which needs JupyterLab>"
+
+    def _as_widget(self) -> Any:
+        return self._widget
+
+    def _exhibit(self) -> "Exhibit":
+        """A report shows a figure or a reason, never a blank, so a panel that has not been run is run now."""
+        from lab.views.exhibits.exhibit import Exhibit, prose
+
+        self._widget.wait()
+        if not self._widget.has_run:
+            self._widget.start()
+            self._widget.wait()
+        trouble = self._widget.failure if self._widget.has_run else self._widget.refusal
+        return Exhibit([prose(trouble, "error")]) + self._widget.exhibit()

@@ -1,0 +1,55 @@
+"""Results, notebooks and whatever shows itself, as one HTML page."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from lab.api.measuring import sweep
+from lab.api.results import Results
+from lab.api.showing import Shown
+from lab.bench.defaults import short_sweep
+from lab.bench.progress import ProgressBar
+from lab.errors import InputError
+from lab.files import FileName, as_path
+from lab.results.measurement import Measurement
+from lab.results.store import read_measurements
+
+
+def report(*sources: FileName | Results | Shown, out: FileName = "report.html") -> Path:
+    """Writes one page that needs no network. A notebook is run; with no source, a short cliff sweep is."""
+    from lab.views.exhibits.exhibit import Exhibit
+    from lab.views.reports import kernel
+    from lab.views.reports.files import sections
+    from lab.views.reports.page import require_report_path, write_page
+
+    require_report_path(as_path(out))
+    shown = [source for source in sources if isinstance(source, Shown)]
+    others = list(
+        dict.fromkeys(s if isinstance(s, Results) else as_path(s) for s in sources if not isinstance(s, Shown))
+    )
+    notebooks = [source for source in others if isinstance(source, Path) and source.suffix.lower() == ".ipynb"]
+    named = _named([source for source in others if source not in notebooks])
+    if not sources:
+        named["A short cliff sweep"] = sweep(**short_sweep())._measurements
+    exhibit, title = Exhibit(), None
+    if notebooks:
+        from lab.views.reports.notebook import read_notebook, run_notebook, title_of
+
+        if kernel.reporting():
+            raise InputError("a notebook that is run for a report cannot report on a notebook; remove that call")
+        read = {path: read_notebook(path) for path in notebooks}  # a bad file is refused before any is run
+        title = title_of(read[notebooks[0]])
+        with contextlib.closing(ProgressBar()) as progress:
+            exhibit = sum((run_notebook(notebook, path, progress) for path, notebook in read.items()), exhibit)
+    write_page(as_path(out), sum((one._exhibit() for one in shown), exhibit) + sections(named), title)
+    return as_path(out)
+
+
+def _named(sources: Sequence[Path | Results]) -> dict[str, Sequence[Measurement]]:
+    """A name alone keeps the user's folders out of a page that may be shared."""
+    names = [source.name if isinstance(source, Path) else "Results" for source in sources]
+    unique = len(set(names)) == len(names)
+    return {
+        name + f" ({number})" * (not unique): read_measurements(one) if isinstance(one, Path) else one._require_some()
+        for number, (name, one) in enumerate(zip(names, sources, strict=True), 1)
+    }

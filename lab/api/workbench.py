@@ -1,0 +1,95 @@
+"""Try an edit of one of the lab's shaders against the original."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lab.api.measuring import Sizes
+from lab.api.results import Results
+from lab.api.showing import Shown
+from lab.bench import survey
+from lab.bench.defaults import default_shape
+from lab.bench.progress import ProgressBar
+from lab.bench.request import Request
+from lab.bench.workbench import trial
+from lab.bench.workbench.files import read_source, write_copy
+from lab.bench.workbench.subjects import original_source, request_for, shader_file, usual_n, usual_settings
+from lab.errors import InputError
+from lab.files import FileName, as_path
+from lab.kernels.planner import path_name
+
+if TYPE_CHECKING:
+    from lab.views.exhibits.exhibit import Exhibit
+
+
+class Trial(Shown):
+    """From `Workbench.run`. `status` is "right", "wrong", "does not compile" or "stopped"."""
+
+    def __init__(self, _trial: trial.Trial) -> None:
+        self._trial = _trial
+        self.status = _trial.status
+        self.errors = [(one.file, one.line, one.message) for one in _trial.diagnostics]
+        self.results = Results(_trial.measurements, _live=True)
+
+    def __repr__(self) -> str:
+        return self._trial.summary
+
+    def _exhibit(self) -> "Exhibit":
+        from lab.views.exhibits.trial import trial_exhibit
+
+        return trial_exhibit(self._trial)
+
+
+class Workbench:
+    """One shader file and a problem that runs it. What is left out is chosen to suit the file and the device."""
+
+    def __init__(
+        self,
+        shader: str,
+        *,
+        type: str | None = None,
+        m: int | None = None,
+        k: int | None = None,
+        n: Sizes | None = None,
+        path: str | None = None,
+        time_limit: float = trial.TIME_LIMIT_S,
+    ) -> None:
+        if isinstance(time_limit, bool) or not isinstance(time_limit, int | float) or not 0 < time_limit < math.inf:
+            raise InputError(f"time_limit must be a number of seconds over 0, not {time_limit!r}")
+        self._file, self._time_limit_s = shader_file(shader), time_limit
+        self.original = original_source(self._file)
+        usual = usual_settings(self._file, survey.default_facts()) | default_shape()
+        usual["n"] = usual_n(path_name(usual["path"] if path is None else path))
+        given = {"type": type, "m": m, "k": k, "n": n, "path": path}
+        self._settings: dict[str, Any] = usual | {name: value for name, value in given.items() if value is not None}
+        self._settings["n"] = sorted({problem.n for problem in self._request(self.original).problems})
+
+    def run(self, source: str | os.PathLike[str]) -> Trial:
+        """Compiles, checks and times an edit: its text, or the file that holds it."""
+        if not isinstance(source, str) or ("\n" not in source and source.endswith((".glsl", ".comp"))):
+            source = read_source(as_path(source))
+        with contextlib.closing(ProgressBar()) as progress:
+            return Trial(trial.run_trial(self._request(source), self._time_limit_s, progress))
+
+    def copy_to(self, file: FileName) -> Path:
+        """Writes the original to a new file."""
+        write_copy(as_path(file), self.original)
+        return as_path(file)
+
+    def copy_to_cell(self) -> None:
+        """Adds a cell below that holds the original and runs it. The cell's line numbers are the shader's."""
+        from IPython.core.getipython import get_ipython
+
+        if (shell := get_ipython()) is None:
+            raise InputError("there is no notebook to add a cell to; use copy_to with a file's name")
+        names = [name for name, value in shell.user_ns.items() if value is self and not name.startswith("_")]
+        shell.set_next_input(f'{names[0] if names else f"lab.{self!r}"}.run(r"""{self.original}""")')
+
+    def __repr__(self) -> str:
+        settings = self._settings | {"time_limit": self._time_limit_s}
+        return f"Workbench({self._file!r}, {', '.join(f'{name}={value!r}' for name, value in settings.items())})"
+
+    def _request(self, source: str) -> Request:
+        return request_for(self._file, source, survey.default_facts(), **self._settings)

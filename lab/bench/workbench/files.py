@@ -1,0 +1,27 @@
+"""A user's own copy of a shader, on disk."""
+
+from pathlib import Path
+
+from lab.errors import FileError
+from lab.files import decode_text, file_errors
+
+MAX_SOURCE_BYTES = 2**20
+
+
+def write_copy(path: Path, source: str) -> None:
+    with file_errors("write", path):
+        if path.exists():
+            raise FileError(f"{path} exists, and may hold your edits; choose another name")
+        with path.open("x", encoding="utf-8", errors="replace") as file:
+            file.write(source)
+
+
+def read_source(path: Path) -> str:
+    with file_errors("read", path):
+        if path.stat().st_size > MAX_SOURCE_BYTES or not path.is_file():
+            raise FileError(f"{path} is not a shader: it must be a text file of at most 1 MiB")
+        content = path.read_bytes()
+    try:
+        return decode_text(content).removeprefix("\ufeff").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise FileError(f"{path} is not a shader: it is not text; save it as UTF-8") from None

@@ -1,0 +1,35 @@
+"""The table of a sweep's cliffs."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from markupsafe import Markup
+
+from lab.results.cliffs import cliffs_frame, find_cliffs
+from lab.results.measurement import Measurement
+from lab.views.exhibits.exhibit import folded, prose, table
+
+_LEAST_N = 3  # for "no cliff" to be worth saying
+_MOST_UNFOLDED = 12
+
+
+def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs") -> Markup:
+    frame = cliffs_frame(find_cliffs(measurements))
+    if frame.empty:
+        along_n = len({m.problem["n"] for m in measurements}) >= _LEAST_N
+        return prose(f"{title}: no step between these values of n is beyond the noise." * along_n, "quiet")
+    about = {
+        "label": [m.label for m in measurements],
+        "device": [m.device_name for m in measurements],
+        **{name: [m.problem[name] for m in measurements] for name in ("type", "m", "k")},
+    }
+    shown = pd.DataFrame(
+        {name: frame[name] for name, values in about.items() if name == "label" or len(set(values)) > 1}
+        | {
+            "n": [f"{n} → {next_n}" for n, next_n in zip(frame["n"], frame["next_n"], strict=True)],
+            "time": frame["change"].map("{:+.0%}".format),
+            "cause": frame["cause"],
+            "from the two plans": frame["detail"],
+        }
+    )
+    return folded(f"{title} ({len(shown)})", table(shown), unfolded=len(shown) <= _MOST_UNFOLDED)

@@ -1,0 +1,25 @@
+"""What a model's prompts cost, and what of them is not counted."""
+
+from lab.results.prompts import PromptTimes
+from lab.views.exhibits.exhibit import Block, Exhibit, folded, notices, prose, table
+from lab.views.plots.prompts import draw_prompts, draw_tensors
+
+_USUAL_LENGTH = 129
+
+
+def model_exhibit(times: PromptTimes, live: bool, length: int | None = None) -> Exhibit:
+    """`length` is the prompt to break down by tensor."""
+    frame = times.to_frame().drop(columns=["model", "device", "counts"])
+    blocks: list[Block] = [
+        *(prose(sentence, "caution") for sentence in times.prompts.model.not_counted),
+        *notices(times.measurements),
+        draw_prompts(times, live),
+        prose(times.scope, "quiet"),
+        draw_tensors(times, live, length if length in times.prompts.lengths else usual_length(times)),
+        folded(f"Every prompt length ({len(times.prompts.lengths)})", table(frame)),
+    ]
+    return Exhibit(blocks, times.measurements)
+
+
+def usual_length(times: PromptTimes) -> int:
+    return min(times.prompts.lengths, key=lambda length: abs(length - _USUAL_LENGTH))

@@ -1,0 +1,79 @@
+"""What came of an edit: its errors, where it is wrong, or how it fared against the original."""
+
+import difflib
+
+import pandas as pd
+from markupsafe import Markup
+
+from lab.bench.workbench.subjects import EDITED, ORIGINAL, original_source
+from lab.bench.workbench.trial import Trial
+from lab.gpu.compiler import Diagnostic
+from lab.results.explanation import passes_frame
+from lab.results.measurement import Measurement, grouped
+from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, notices, prose, table
+from lab.views.plots.choice import draw_view
+from lab.views.plots.work import draw_fault_map
+
+_CONTEXT = 2  # lines
+_MOST_ERRORS = 5
+_COSTS = ["registers", "shared_bytes", "spilled_bytes"]
+
+
+def trial_exhibit(trial: Trial) -> Exhibit:
+    blocks: list[Block] = [prose(trial.summary, "good" if trial.status == "right" else "error")]
+    blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
+    if trial.faults:
+        blocks.append(draw_fault_map(trial.faults))
+    if trial.measurements:
+        speedups = trial.speedups()[["n", "before_us", "after_us", "speedup", "low", "high", "verdict", "caution"]]
+        blocks += [
+            *notices(trial.measurements),
+            table(speedups.rename(columns={"before_us": "original_us", "after_us": "edited_us"})),
+            _costs(trial),
+            draw_view(trial.measurements, live=True),
+        ]
+    return Exhibit([*blocks, _difference(trial)], trial.measurements)
+
+
+def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
+    """An edit can break a line of a file that includes it, and then that line is shown."""
+    if not (diagnostic.line and (source := trial.source_of(diagnostic.file))):
+        return prose(str(diagnostic), "quiet")
+    lines = enumerate(source.split("\n"), 1)
+    near = [(n, text, "error" * (n == diagnostic.line)) for n, text in lines if abs(n - diagnostic.line) <= _CONTEXT]
+    return code(str(diagnostic), near)
+
+
+def _costs(trial: Trial) -> Markup:
+    rows = []
+    for n, both in grouped(trial.measurements, lambda m: m.problem["n"]).items():
+        sides = {m.label: m for m in both}
+        rows += [{"n": n} | row for row in _changed_passes(sides[ORIGINAL], sides[EDITED])]
+    if not rows:
+        return Markup()
+    frame = pd.DataFrame(rows)
+    frame = frame.drop_duplicates([name for name in frame if name != "n"])
+    silent = "registers" not in frame
+    return prose("This driver does not say how many registers a kernel takes.", "quiet") if silent else table(frame)
+
+
+def _changed_passes(original: Measurement, edited: Measurement) -> list[dict[str, str]]:
+    """Those built from the file: with an edit that changes nothing, the matmul."""
+    before, after = (passes_frame(m).set_index("pass") for m in (original, edited))
+    pairs = zip(original.pipelines, edited.pipelines, strict=True)
+    return [
+        {"pass": name}
+        | {cost: f"{before[cost][name]} → {after[cost][name]}" for cost in _COSTS if pd.notna(before[cost][name])}
+        for name in [old["pass"] for old, new in pairs if old["hash"] != new["hash"]] or ["matmul"]
+    ]
+
+
+def _difference(trial: Trial) -> Markup:
+    old, new = original_source(trial.file).splitlines(), trial.source.splitlines()
+    lines: list[tuple[int | None, str, str]] = []
+    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(_CONTEXT):
+        lines += [(None, "…", "")] * bool(lines)
+        for kind, old_start, old_stop, start, stop in group:
+            lines += [(None, text, "removed") for text in old[old_start:old_stop] if kind != "equal"]
+            lines += [(index + 1, new[index], "added" * (kind != "equal")) for index in range(start, stop)]
+    return folded("Your edit", code(trial.file, lines)) if lines else Markup()

@@ -1,0 +1,1 @@
+"""The notebooks' panels: controls, buttons, and an exhibit that follows the work."""

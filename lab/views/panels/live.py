@@ -1,0 +1,186 @@
+"""What the panels share: buttons that work in a thread, Cancel, Export, and an exhibit that follows the work."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets as widgets
+
+from lab import gpu
+from lab.bench import survey
+from lab.bench.progress import Progress
+from lab.errors import LabError
+from lab.files import write_under_a_free_name
+from lab.gpu.facts import DeviceFacts
+from lab.gpu.hardware import unusable_gpu_notice
+from lab.results.measurement import Measurement
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.widget import ExhibitWidget
+from lab.views.panels.controls import Controls
+from lab.views.panels.parts import CAUTION, ERROR, button, note, row
+from lab.views.reports.page import render_page
+
+_REDRAW_S = 0.7  # faster than this stalls the page
+# A software device shares its cores with the browser, so drawing is rarer there, and gets a pause to itself.
+_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S = 2.5, 0.5
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class LivePanel(widgets.VBox):
+    """A subclass says what Run does in `work`, and what is on show in `exhibit`. It ends its set-up with `lay_out`."""
+
+    def __init__(self, name: str, make_controls: Callable[[DeviceFacts], Controls]) -> None:
+        super().__init__()
+        self.name = name
+        self.measurements: list[Measurement] = []
+        self.refusal: str | None = None  # why the settings cannot be run
+        self.failure: str | None = None  # why the last run stopped
+        self.cancelled = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._busy, self._drawing = threading.Lock(), threading.Lock()
+        self.run_button = button("Run", self.start, button_style="primary")
+        self.cancel_button = button("Cancel", self.cancelled.set)
+        self.export_button = button("Export", self.export, tooltip="Save what is on show as one HTML page")
+        self.starters = [self.run_button]
+        self.bar = widgets.FloatProgress(max=1, layout={"width": "160px"})
+        self.status, self.problem, self.outcome = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.display = ExhibitWidget()
+        self.controls: Controls | None = None
+        self._top: list[Any] = []
+        try:
+            facts = survey.default_facts()
+            self.controls = make_controls(facts)
+        except LabError as error:
+            self.refusal = f"Nothing can run live: {error}"
+            self.problem.value = note(self.refusal, ERROR)
+            return
+        self.controls.on_change = self._on_settings
+        heading = note(f"Live on {facts.name}{', a software device' * facts.software}", "font-weight: 600")
+        self._top = [widgets.HTML(heading + note(unusable_gpu_notice(gpu.all_facts()) or "", CAUTION)), self.controls]
+
+    @property
+    def has_run(self) -> bool:
+        return self._thread is not None
+
+    def work(self, settings: dict[str, Any]) -> str:
+        """Returns its last words."""
+        raise NotImplementedError
+
+    def exhibit(self) -> Exhibit:
+        raise NotImplementedError
+
+    def lay_out(self, *above_the_exhibit: widgets.Widget) -> None:
+        running = row([*self.starters, self.cancel_button, self.export_button, self.bar, self.status])
+        self.children = [*self._top, running, self.problem, self.outcome, *above_the_exhibit, self.display]
+        if self.controls:
+            self.controls.refresh()
+        self.redraw()
+
+    def start(self, work: Callable[[dict[str, Any]], str] | None = None) -> bool:
+        if self.refusal or not self.controls or not self._busy.acquire(blocking=False):
+            return False
+        self.cancelled.clear()
+        self._show_running(True)
+        arguments = (work or self.work, self.controls.settings())
+        self._thread = threading.Thread(target=self._guard, args=arguments, daemon=True)
+        self._thread.start()
+        return True
+
+    def wait(self) -> None:
+        try:
+            while self._thread and self._thread.is_alive():
+                self._thread.join(0.1)
+        except KeyboardInterrupt:  # which stops a cell, but not its threads
+            self.cancelled.set()
+            raise
+
+    def redraw(self) -> None:
+        with self._drawing:  # or a click's older exhibit could land on top of a run's last one
+            exhibit = self.exhibit()
+            self.display.show(exhibit)
+            self.export_button.disabled = not exhibit.measurements and not any(exhibit.blocks)
+
+    def export(self) -> None:
+        """Saved as well as sent, since a download can be blocked, and a folder can be read-only or far away."""
+        page, name = render_page(self.exhibit()), f"{self.name}.html"
+        try:
+            name = write_under_a_free_name(name, page).name
+            self.outcome.value = note(f"Saved {name} beside the notebook, and sent it to your downloads.")
+        except LabError as error:
+            self.outcome.value = note(f"Sent {name} to your downloads only: {error}.", CAUTION)
+        self.display.offer_download(name, page)
+
+    def _on_settings(self, refusal: str | None) -> None:
+        self.refusal, self.problem.value = refusal, note(refusal or "", ERROR)
+        # They stay enabled: the click that leaves a corrected field would otherwise be lost.
+        for starter in self.starters:
+            starter.disabled = bool(self.controls and self.controls.locked)
+
+    def _show_running(self, running: bool) -> None:
+        assert self.controls
+        self.cancel_button.disabled = not running
+        self.controls.lock(running)
+
+    def _guard(self, work: Callable[[dict[str, Any]], str], settings: dict[str, Any]) -> None:
+        """A button's thread has no cell to print in, so whatever happens must end up in a widget."""
+        started, self.failure, self.outcome.value = time.monotonic(), None, ""
+        try:
+            try:
+                last_words = f"Done: {work(settings)} in {time.monotonic() - started:.0f} s"
+                self.bar.value = 1
+            except _Cancelled:
+                last_words = "Cancelled; what had finished is kept"
+            finally:
+                self.redraw()
+        except Exception as error:
+            last_words = "Stopped"
+            self.failure = str(error) if isinstance(error, LabError) else f"a fault in the lab: {error!r}"
+            self.outcome.value = note(self.failure, ERROR)
+        self.status.value = note(last_words)
+        try:
+            self._show_running(False)
+        finally:
+            self._busy.release()
+
+
+class PanelProgress(Progress):
+    def __init__(self, panel: LivePanel) -> None:
+        self.panel, self._stage = panel, ""
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        self._stage = f"{name}: {done} of {total}" if total > 1 else name
+        self.panel.bar.value, self.panel.status.value = done / max(total, 1), note(self._stage)
+        if done < total:
+            self.checkpoint()
+
+    def detail(self, text: str) -> None:
+        self.panel.status.value = note(f"{self._stage}; {text}")
+
+    def checkpoint(self) -> None:
+        if self.panel.cancelled.is_set():
+            raise _Cancelled
+
+
+class PointsProgress(PanelProgress):
+    """The last run stays on show until this one has a point to replace it with. `begin` is called then."""
+
+    def __init__(self, panel: LivePanel, begin: Callable[[], None]) -> None:
+        super().__init__(panel)
+        self._begin = begin
+        self._drawn_at: float | None = None
+        software = gpu.default_facts().software
+        self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0.0)
+
+    def measured(self, measurements: Sequence[Measurement]) -> None:
+        if self._drawn_at is None:
+            self._begin()
+        self.panel.measurements = [*([] if self._drawn_at is None else self.panel.measurements), *measurements]
+        # Drawn here, between points, so that building a figure never competes with a sample.
+        if self._drawn_at is None or time.monotonic() - self._drawn_at > self._redraw_s:
+            self.panel.redraw()
+            self.panel.cancelled.wait(self._pause_s)
+            self._drawn_at = time.monotonic()

@@ -1,0 +1,116 @@
+"""The models' panels: any model's prompts, and Phi-3's beside the tables that llama.cpp published."""
+
+from typing import Any
+
+import ipywidgets as widgets
+
+from lab.bench.defaults import default_prompts
+from lab.bench.prompts import CACHE, make_prompts, request_for
+from lab.bench.request import Request
+from lab.bench.sweep import run_sweep
+from lab.gpu.facts import DeviceFacts
+from lab.quants.models import load_model, presets
+from lab.results.prompts import MICRO_BATCH, Prompts, PromptTimes
+from lab.results.published import PHI_3_PRESET, PHI_3_VARIANTS, phi_3_lengths
+from lab.results.store import reference_recording
+from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
+from lab.views.exhibits.model import model_exhibit
+from lab.views.panels.controls import Controls
+from lab.views.panels.live import LivePanel, PointsProgress
+from lab.views.panels.parts import CAUTION, field, note, row
+from lab.views.plots.curves import draw
+from lab.views.plots.facets import measured_facets
+from lab.views.plots.prompts import draw_steps
+
+_OWN_FILE = "a GGUF file"
+_VARIANTS = {"before, after and auto": "before,after,none", "one change at a time": "ablation"}
+
+
+class _ModelControls(Controls):
+    """The settings are arguments of `lab.model`."""
+
+    def __init__(self, facts: DeviceFacts, phi_3_steps: bool) -> None:
+        defaults = default_prompts()
+        fields = {
+            "source": field(widgets.Dropdown, "model", 220, options=[*presets(), _OWN_FILE], value=PHI_3_PRESET),
+            "variant": field(widgets.Dropdown, "variant", 250, options=list(_VARIANTS.items())),
+            "n": field(widgets.Text, "n", 430, value=defaults["n"], continuous_update=False),
+            "shrink": field(widgets.IntText, "shrink", 130, value=defaults["shrink"]),
+        }
+        self.file = widgets.Text(placeholder="models/mine.gguf", continuous_update=False)
+        self._not_counted = widgets.HTML()
+        rows = [
+            *[row([fields["source"], self.file, fields["variant"]])] * (not phi_3_steps),
+            row([fields["n"], widgets.HTML(note("prompt lengths"))]),
+            row(
+                [fields["shrink"], widgets.HTML(note("divides every m and k, for a slow device; 1 is the real model"))]
+            ),
+            self._not_counted,
+        ]
+        super().__init__(facts, fields, rows, {"variant": list(PHI_3_VARIANTS)} if phi_3_steps else {}, [self.file])
+
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings()
+        return settings | {"source": self.file.value.strip()} if settings["source"] == _OWN_FILE else settings
+
+    def check(self) -> None:
+        self._not_counted.value = ""
+        prompts, _ = _prepared(self.settings())
+        self._not_counted.value = note(" ".join(prompts.model.not_counted), CAUTION)
+
+    def adjust(self) -> None:
+        self.file.layout.display = None if self.fields["source"].value == _OWN_FILE else "none"
+
+
+def _prepared(settings: dict[str, Any]) -> tuple[Prompts, Request]:
+    prompts = make_prompts(settings["source"], settings["n"], MICRO_BATCH, settings["shrink"])
+    return prompts, request_for(prompts, variant=settings["variant"], cache=CACHE)
+
+
+class ModelPanel(LivePanel):
+    def __init__(self, name: str, phi_3_steps: bool = False) -> None:
+        super().__init__(name, lambda facts: _ModelControls(facts, phi_3_steps))
+        self.recorded = PromptTimes(Prompts(load_model(PHI_3_PRESET), phi_3_lengths()), reference_recording("phi-3"))
+        self.times: PromptTimes | None = None  # of the last run, once it is whole
+        self._length: int | None = None
+        self.display.on_click(self._select)
+        self.lay_out(*[widgets.HTML(note("Click a point to see that prompt by tensor."))] * (not phi_3_steps))
+
+    def work(self, settings: dict[str, Any]) -> str:
+        prompts, request = _prepared(settings)
+
+        def begin() -> None:
+            self.times = None
+
+        self.measurements = run_sweep(request, PointsProgress(self, begin))
+        self.times = PromptTimes(prompts, self.measurements)
+        return f"{len(request.problems)} matmuls"
+
+    def exhibit(self) -> Exhibit:
+        if self.measurements and not self.times:
+            return self._unfinished()
+        return model_exhibit(self.times or self.recorded, bool(self.times), self._length)
+
+    def _unfinished(self) -> Exhibit:
+        """No prompt has a time until every matmul has, so the latest matmul's own curve is shown."""
+        latest = self.measurements[-1].problem
+        curve = [m for m in self.measurements if all(m.problem[name] == latest[name] for name in ("type", "m", "k"))]
+        figure = draw(measured_facets(curve, live=True, planned_n=[m.problem["n"] for m in curve]))
+        return Exhibit([figure, prose("The prompts are added up when every matmul is in.", "quiet")], self.measurements)
+
+    def _select(self, key: str) -> None:
+        if key.isdecimal() and (self.times or not self.measurements):
+            self._length = int(key)
+            self.redraw()
+
+
+class Phi3Panel(ModelPanel):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, phi_3_steps=True)
+
+    def exhibit(self) -> Exhibit:
+        if self.measurements and not self.times:
+            return self._unfinished()
+        sets = [*([(self.times, True)] if self.times else []), (self.recorded, False)]
+        blocks: list[Block] = [draw_steps(sets), *notices(self.measurements), prose(self.recorded.scope, "quiet")]
+        return Exhibit(blocks, [*self.measurements, *self.recorded.measurements])

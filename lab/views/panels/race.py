@@ -1,0 +1,98 @@
+"""The race panel: ggml, before, after and the lab's fastest code on one plot, with the tuner."""
+
+from typing import Any
+
+import ipywidgets as widgets
+import pandas as pd
+
+from lab.bench.defaults import default_race
+from lab.bench.ggml.builds import CONDA_FORGE, default_source, find_build
+from lab.bench.request import make_request
+from lab.bench.tuning.tuner import run_tuning
+from lab.errors import InputError
+from lab.gpu.facts import DeviceFacts
+from lab.kernels.planner import AUTO, GGML, why_auto_avoids_fragment
+from lab.views.exhibits.exhibit import Exhibit, prose, table
+from lab.views.panels.controls import Controls
+from lab.views.panels.live import PanelProgress
+from lab.views.panels.parts import button, field, note, problem_fields, problem_rows, row
+from lab.views.panels.sweep import SweepPanel
+from lab.views.tables import with_yes_or_no
+
+_FOLDER = "folder"
+_GGML_CHOICES = {"leave it out": None, "conda-forge's build": CONDA_FORGE, "a build of my own": _FOLDER}
+_GGML_NOTES = {
+    None: "Choose a build to race against.",
+    CONDA_FORGE: "Run fetches it once, into your cache (23 MB).",
+    _FOLDER: "",
+}
+
+
+class RaceControls(Controls):
+    def __init__(self, facts: DeviceFacts) -> None:
+        source = default_source()
+        chosen = source if source in (None, CONDA_FORGE) else _FOLDER
+        fields = problem_fields(default_race())
+        self.ggml = field(widgets.Dropdown, "ggml", 220, options=list(_GGML_CHOICES.items()), value=chosen)
+        self.folder = widgets.Text(
+            source if chosen == _FOLDER else "", placeholder="llama.cpp/build/bin", continuous_update=False
+        )
+        self.tuning = widgets.Checkbox(True, description="auto takes tuned kernels", indent=False)
+        self.tuning.layout.width = "190px"
+        self.budget = field(widgets.BoundedIntText, "Tune for", 140, value=60, min=1, max=86400)
+        self.budget.style.description_width = "60px"
+        self._ggml_note = widgets.HTML()
+        avoided = why_auto_avoids_fragment(facts)
+        rows = [
+            *problem_rows(fields),
+            row([self.ggml, self.folder, self._ggml_note]),
+            row([self.budget, widgets.HTML("seconds"), self.tuning]),
+            widgets.HTML(note(f"Here auto uses the tiled paths, and keeps their cliffs: {avoided}." * bool(avoided))),
+        ]
+        super().__init__(facts, fields, rows, others=[self.ggml, self.folder, self.tuning, self.budget])
+
+    def settings(self) -> dict[str, Any]:
+        source = self.folder.value.strip() if self.ggml.value == _FOLDER else self.ggml.value
+        racers = {"path": [GGML, AUTO], "ggml": source} if source else {"path": AUTO}
+        return super().settings() | racers | {"variant": ["before", "after", None], "tuning": self.tuning.value}
+
+    def check(self) -> None:
+        super().check()
+        if self.ggml.value == _FOLDER:
+            if not self.folder.value.strip():
+                raise InputError("name the folder that holds your build's libraries, or leave ggml out")
+            find_build(self.folder.value.strip())
+
+    def adjust(self) -> None:
+        self.folder.layout.display = None if self.ggml.value == _FOLDER else "none"
+        self._ggml_note.value = note(_GGML_NOTES[self.ggml.value])
+
+
+class RacePanel(SweepPanel):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, RaceControls)
+        self.lists_cliffs, self._tuned = True, Exhibit()
+        self.starters.append(button("Tune", lambda: self.start(self._tune)))
+        self.lay_out()
+
+    def exhibit(self) -> Exhibit:
+        return super().exhibit() + self._tuned
+
+    def _tune(self, settings: dict[str, Any]) -> str:
+        assert isinstance(self.controls, RaceControls)
+        frame = run_tuning(make_request(**settings).problems, self.controls.budget.value, PanelProgress(self))
+        self._tuned = _tuning_summary(frame)
+        return f"tuned {frame['tuned_us'].count()} of {len(frame)} points"
+
+
+def _tuning_summary(frame: pd.DataFrame) -> Exhibit:
+    more = "" if frame["finished"].all() else " Tune again to go on with the unfinished ones."
+    wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." * bool(frame["wrong"].any())
+    problem = "{type}, m={m}, k={k}".format(**frame.iloc[0])
+    return Exhibit(
+        [
+            prose(f"The winners for {problem} are stored. Press Run to race them.{more}"),
+            prose(wrong, "caution"),
+            table(with_yes_or_no(frame, "finished").drop(columns=["type", "m", "k", "wrong"])),
+        ]
+    )

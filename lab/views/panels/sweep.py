@@ -1,0 +1,85 @@
+"""A panel whose Run is a sweep: its figure grows as the points arrive, and a click on one explains it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+
+from lab.bench.refine import run_refined_sweep
+from lab.bench.request import make_request
+from lab.bench.sweep import run_sweep
+from lab.errors import InputError
+from lab.gpu.facts import DeviceFacts
+from lab.results.measurement import Measurement, told_apart
+from lab.views.exhibits.cliffs import cliffs_block
+from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
+from lab.views.exhibits.point import point_exhibit
+from lab.views.panels.controls import Controls
+from lab.views.panels.live import LivePanel, PointsProgress
+from lab.views.panels.parts import field, note, row
+from lab.views.plots.choice import draw_view
+from lab.views.plots.curves import draw
+from lab.views.plots.facets import MEASURES, measured_facets, published_facet
+from lab.views.plots.roofline import draw_rooflines
+from lab.views.plots.style import Figure
+
+
+class SweepPanel(LivePanel):
+    def __init__(self, name: str, make_controls: Callable[[DeviceFacts], Controls], view: str = "curves") -> None:
+        super().__init__(name, make_controls)
+        self.view = view
+        self.recorded_points: list[Measurement] = []  # shown beside the live ones
+        self.published_change: str | None = None  # likewise
+        self.lists_cliffs = False
+        self.selected = ""
+        self._planned_n: list[int] = []  # empty once the sweep is whole
+        self.measure = field(widgets.Dropdown, "show", 150, options=[(m.title, y) for y, m in MEASURES.items()])
+        self.measure.observe(lambda change: self.redraw(), "value")
+        self.display.on_click(self.select)
+
+    def lay_out(self, *above_the_exhibit: widgets.Widget) -> None:
+        hint = widgets.HTML(note("Click a point to explain it."))
+        super().lay_out(row([*[self.measure] * (self.view != "roofline"), *above_the_exhibit, hint]))
+
+    def select(self, key: str) -> None:
+        self.selected = key
+        self.redraw()
+
+    def work(self, settings: dict[str, Any]) -> str:
+        run = run_refined_sweep if settings.pop("refine", False) else run_sweep
+        request = make_request(**settings)
+
+        def begin() -> None:
+            self._planned_n = [problem.n for problem in request.problems]
+
+        self.measurements, self._planned_n = run(request, PointsProgress(self, begin)), []
+        points = len({tuple(m.problem.values()) for m in self.measurements})
+        return f"{points} point{'s' * (points != 1)}"
+
+    def exhibit(self) -> Exhibit:
+        live, recorded = self.measurements, self.recorded_points
+        blocks: list[Block] = []
+        try:
+            blocks += filter(None, [self._figure(live, recorded)])
+        except InputError as error:
+            blocks.append(prose(str(error), "error"))
+        blocks += notices(live)
+        if self.lists_cliffs and not self._planned_n:
+            blocks += [cliffs_block(live), cliffs_block(recorded, "Cliffs of the recording")]
+        return Exhibit(blocks, [*live, *recorded]) + self._explanation(live, recorded)
+
+    def _figure(self, live: list[Measurement], recorded: list[Measurement]) -> Figure | None:
+        y = self.measure.value
+        if self.view == "roofline":
+            return draw_rooflines([(live, True), (recorded, False)])
+        if self.view != "curves":
+            return draw_view(live, True, self.view, y) if live else None
+        facets = measured_facets(live, True, self._planned_n, y) + measured_facets(recorded, False, y=y)
+        facets += [published_facet(self.published_change, y)] if self.published_change else []
+        return draw(facets) if facets else None
+
+    def _explanation(self, live: list[Measurement], recorded: list[Measurement]) -> Exhibit:
+        for shown, is_live in ((told_apart(live), True), (told_apart(recorded), False)) if self.selected else ():
+            if point := next((m for m in shown if m.key == self.selected), None):
+                return point_exhibit(point, [] if is_live and self._planned_n else shown, is_live)
+        return Exhibit()

@@ -1,0 +1,43 @@
+"""The ways to look at a set of measurements."""
+
+from collections.abc import Sequence
+
+from lab.errors import InputError
+from lab.results.measurement import Measurement
+from lab.views.plots.curves import draw
+from lab.views.plots.facets import Facet, ablation_facets, measured_facets
+from lab.views.plots.heat_map import draw_heat_maps
+from lab.views.plots.roofline import draw_rooflines
+from lab.views.plots.style import Figure
+
+VIEWS = ("curves", "heatmap", "types", "ablation", "roofline")
+_MAX_FACETS = 24  # of a view that has one for each n
+
+
+def draw_view(
+    measurements: Sequence[Measurement],
+    live: bool,
+    view: str = "curves",
+    y: str = "tflops",
+    planned_n: Sequence[int] = (),
+) -> Figure:
+    if view == "heatmap":
+        return draw_heat_maps(measurements, live, y)
+    if view == "roofline":
+        if figure := draw_rooflines([(measurements, live)]):
+            return figure
+        raise InputError("none of these results has a time and its device's ceilings; choose another view")
+    if view == "types":
+        return _draw_few(measured_facets(measurements, live, y=y, axis="type"), view)
+    if view == "ablation":
+        return _draw_few(ablation_facets(measurements, live, y), view)
+    return draw(measured_facets(measurements, live, planned_n, y))
+
+
+def _draw_few(facets: Sequence[Facet], view: str) -> Figure:
+    if len(facets) > _MAX_FACETS:
+        raise InputError(
+            f"the {view} view has a plot for each n and shape, and here that makes {len(facets)}; "
+            f"keep to {_MAX_FACETS}, or choose another view"
+        )
+    return draw(facets)

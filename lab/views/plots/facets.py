@@ -1,0 +1,223 @@
+"""What a figure of curves or bars shows, as plain data: one facet a case, with its speed-ups and its origin."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lab.results.cliffs import Cliff, find_cliffs
+from lab.results.compare import Case, Comparison, against_first_label, labels_in_order
+from lab.results.measurement import SETTING_TEXT, Measurement, grouped, pooled_time_us, told_apart
+from lab.results.published import PUBLISHED
+
+N_TITLE, LENGTH_TITLE = "n (tokens)", "prompt length (tokens)"
+_DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
+_MAX_BARS = 12
+_PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
+
+
+class Measure(NamedTuple):
+    unit: str
+    title: str
+    of: Callable[[float, float, float], float]  # FLOP, bytes and µs
+
+
+MEASURES = {
+    "tflops": Measure("TFLOPS", "TFLOPS", lambda flops, moved, us: flops / us / 1e6),
+    "time": Measure("µs", "time (µs)", lambda flops, moved, us: us),
+    "gbps": Measure("GB/s", "GB/s", lambda flops, moved, us: moved / us / 1e3),
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    x: int | str
+    y: float
+    low: float
+    high: float
+    details: tuple[str, ...] = ()
+    key: str = ""  # what a click on it reports
+
+
+@dataclass(frozen=True)
+class Facet:
+    title: str
+    origin: str  # live, recorded or published, and on what
+    x_title: str
+    y_title: str
+    curves: dict[str, list[Point]]  # by label; the first is the baseline
+    speedups: dict[str, list[Point]] = field(default_factory=dict)
+    x_span: tuple[int, int] | None = None  # the part of a numeric axis on show
+    cliffs: tuple[tuple[str, Point, Point], ...] = ()  # the label, and the two sides
+    x_log: bool = False
+    ratios_within: tuple[float, float] | None = None  # the curves are themselves speed-ups, on this range
+    bars: str = "group"  # as plotly's barmode
+    speedup_title: str = "speed-up"
+
+
+def measured_facets(
+    measurements: Sequence[Measurement],
+    live: bool,
+    planned_n: Sequence[int] = (),
+    y: str = "tflops",
+    axis: str | None = None,
+) -> list[Facet]:
+    """By default n is on the axis. Where there is one n and several types, the types are.
+
+    `planned_n` holds the axis still while points arrive.
+    """
+    one_n = len({*planned_n, *(m.problem["n"] for m in measurements)}) == 1
+    axis = axis or ("type" if one_n and len({m.problem["type"] for m in measurements}) > 1 else "n")
+    return [_facet(group, axis, live, planned_n, MEASURES[y]) for group in cases_of(measurements, [axis])]
+
+
+def ablation_facets(measurements: Sequence[Measurement], live: bool, y: str) -> list[Facet]:
+    """A bar for each label, and under it the gain over the one before."""
+    facets = []
+    for group in cases_of(measurements, []):
+        labels, runs = labels_in_order(group), grouped(group, lambda m: m.label)
+        steps = list(itertools.pairwise(labels))
+        names = {label: label.removeprefix(last) if label.startswith(f"{last}+") else label for last, label in steps}
+        curves = {
+            label: [point_of(names.get(label, label), timed, MEASURES[y])] if (timed := _timed(runs[label])) else []
+            for label in labels
+        }
+        speedups = {
+            label: [
+                point for case in Comparison(runs[last], runs[label]).cases for point in _speedup(case, names[label])
+            ]
+            for last, label in steps
+        }
+        heading = title_of(group, []), origin_of(group, live)
+        facets.append(
+            Facet(*heading, "step", MEASURES[y].title, curves, speedups, bars="overlay", speedup_title="step's gain")
+        )
+    return facets
+
+
+def published_facet(optimization: str, y: str = "tflops") -> Facet:
+    """Its two sides go by the names of the lab's variants that match them."""
+    source = PUBLISHED[optimization]
+    frame = source.frame()
+    axis = "n" if frame["n"].is_unique else "type"
+    xs = frame[axis].tolist() if source.whole_model else [str(x) for x in frame[axis]]
+    measure = MEASURES["time" if y == "time" else "tflops"]
+
+    def points(values: Iterable[float]) -> list[Point]:
+        return [Point(x, y, y, y) for x, y in zip(xs, values, strict=True)]
+
+    def rates(side: str) -> list[float]:
+        if source.whole_model:
+            return frame[f"{side}_tokens_per_s"].tolist()
+        flops = 2 * frame["m"] * frame["n"] * frame["k"]
+        return [measure.of(count, 0, us) for count, us in zip(flops, frame[f"{side}_us"], strict=True)]
+
+    return Facet(
+        title=f"{optimization}: {source.work}",
+        origin=source.origin,
+        x_title=LENGTH_TITLE if source.whole_model else N_TITLE if axis == "n" else axis,
+        y_title="tokens/s" if source.whole_model else measure.title,
+        curves={label: points(rates(side)) for label, side in zip(source.variants, source.columns, strict=True)},
+        speedups={source.variants[1]: points(source.speedups())},
+        x_span=_PUBLISHED_SPAN if source.whole_model else None,
+    )
+
+
+def cases_of(measurements: Sequence[Measurement], axes: Sequence[str]) -> list[list[Measurement]]:
+    """Groups within which only the label and the problem's `axes` vary."""
+
+    def shape_and_device(m: Measurement) -> tuple[Any, ...]:
+        shape = sorted(item for item in m.problem.items() if item[0] not in axes and item[0] != "a_stride")
+        return m.device_name, m.device["driver"], m.method.get("weights"), *shape
+
+    groups = []
+    for on_one_shape in grouped(told_apart(measurements), shape_and_device).values():
+        # Where the label is all that tells two settings apart, as when paths race, they share a facet.
+        by_label = grouped(on_one_shape, lambda m: m.label).values()
+        if all(len({tuple(m.settings.values()) for m in group}) == 1 for group in by_label):
+            groups.append(on_one_shape)
+        else:
+            groups += grouped(on_one_shape, lambda m: tuple(m.settings.values())).values()
+    return groups
+
+
+def title_of(group: Sequence[Measurement], axes: Sequence[str]) -> str:
+    problem = group[0].problem
+    parts = [str(weights).rpartition(" ")[0]] if (weights := group[0].method.get("weights")) else []
+    parts += [problem["type"]] * ("type" not in axes)
+    parts += [f"{name}={problem[name]}" for name in "mnk" if name not in axes]
+    parts.append(" + ".join(dict.fromkeys(m.plan["path"] for m in group)))
+    for name, default in _DEFAULT_SETTINGS.items():
+        values = {m.settings[name] for m in group}
+        if len(values) == 1 and default not in values:
+            parts.append(SETTING_TEXT[name].format(*values))
+    return ", ".join(parts)
+
+
+def origin_of(group: Sequence[Measurement], live: bool) -> str:
+    device, day = group[0].device_name, max(m.date for m in group)[:10]
+    origin = f"live on {device}" if live else f"recorded on {device}, {day}"
+    if wrong := len(group) - len(_timed(group)):
+        origin += f"; {wrong} wrong and not timed"
+    return origin + "; drifted" * any(m.drifted for m in group)
+
+
+def point_of(x: int | str, runs: Sequence[Measurement], measure: Measure, *remarks: str) -> Point:
+    time_us, first = pooled_time_us(runs), runs[0]
+    assert time_us
+    value, *ends = (measure.of(first.flops, first.bytes_moved, us) for us in time_us)
+    details = (f"{time_us.value:,.1f} µs on {first.plan['path']}", *first.explanation(), *remarks)
+    return Point(x, value, min(ends), max(ends), details, first.key)
+
+
+def scattered(ns: Sequence[int]) -> bool:
+    """A few values with a wide gap read better side by side. A line across the gap would invent a slope."""
+    widest_gap = max((b - a for a, b in itertools.pairwise(ns)), default=math.inf)
+    return len(ns) <= _MAX_BARS and widest_gap > (ns[-1] - ns[0]) / 2
+
+
+def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[int], measure: Measure) -> Facet:
+    if axis == "n":
+        group = sorted(group, key=lambda m: m.problem["n"])
+    ns = sorted({*planned_n, *(m.problem["n"] for m in group)})
+    along_a_line = axis == "n" and not scattered(ns)
+
+    def x_of(measurement: Measurement) -> int | str:
+        return int(measurement.problem[axis]) if along_a_line else str(measurement.problem[axis])
+
+    # Until the last point is in, a gap would pass for a cliff.
+    cliffs = find_cliffs(group) if axis == "n" and not planned_n else []
+    remarks = {cliff.right.key: [cliff.summary] for cliff in cliffs}
+    by_label = grouped(group, lambda m: m.label)
+    curves = {
+        label: [
+            point_of(x, runs, measure, *remarks.get(runs[0].key, ()))
+            for x, runs in grouped(_timed(by_label[label]), x_of).items()
+        ]
+        for label in labels_in_order(group)
+    }
+    speedups = {
+        label: [point for case in comparison.cases for point in _speedup(case, x_of(case.before[0]))]
+        for label, comparison in against_first_label(group).items()
+    }
+    return Facet(
+        *(title_of(group, [axis]), origin_of(group, live), N_TITLE if axis == "n" else axis, measure.title),
+        *(curves, speedups),
+        x_span=(ns[0], ns[-1]) if along_a_line else None,
+        cliffs=tuple(_marked(cliff, curves) for cliff in cliffs if along_a_line),
+    )
+
+
+def _marked(cliff: Cliff, curves: dict[str, list[Point]]) -> tuple[str, Point, Point]:
+    points = {point.x: point for point in curves[cliff.left.label]}
+    return cliff.left.label, points[cliff.left.problem["n"]], points[cliff.right.problem["n"]]
+
+
+def _timed(measurements: Sequence[Measurement]) -> list[Measurement]:
+    return [m for m in measurements if m.samples_us]
+
+
+def _speedup(case: Case, x: int | str) -> list[Point]:
+    details = tuple(filter(None, (f"over {case.before[0].label}", case.verdict, case.caution, case.note)))
+    return [Point(x, *case.speedup, details, case.after[0].key)] if case.speedup else []

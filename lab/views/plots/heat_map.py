@@ -1,0 +1,40 @@
+"""m against n, with a map for each label on one scale of colour."""
+
+from collections.abc import Sequence
+
+from lab.results.compare import labels_in_order
+from lab.results.measurement import Measurement, grouped
+from lab.views.plots.facets import MEASURES, N_TITLE, cases_of, origin_of, point_of, title_of
+from lab.views.plots.style import Figure, Grid, axis, hover
+
+_HEIGHT = 250
+
+
+def draw_heat_maps(measurements: Sequence[Measurement], live: bool, y: str) -> Figure:
+    measure = MEASURES[y]
+    maps = [
+        [m for m in group if m.label == label]
+        for group in cases_of(measurements, "mn")
+        for label in labels_in_order(group)
+    ]
+    headings = [(f"{one[0].label}: {title_of(one, 'mn')}", origin_of(one, live)) for one in maps]
+    grid = Grid(headings, _HEIGHT, columns=min(len(maps), 2))
+    ms, ns = (sorted({m.problem[name] for m in measurements}) for name in "mn")
+    for index, one in enumerate(maps):
+        cells = grouped((m for m in one if m.samples_us), lambda m: (m.problem["m"], m.problem["n"]))
+        points = [[point_of(n, cells[m, n], measure) if (m, n) in cells else None for n in ns] for m in ms]
+        texts = [
+            [p and hover(f"m={m}, n={p.x}: {p.y:.4g} {measure.unit}", *p.details) for p in row]
+            for m, row in zip(ms, points, strict=True)
+        ]
+        # Every cell is as large as the next, so that 128 and 129 can both be seen.
+        even = {"type": "category", "showgrid": False}
+        grid.traces.append(
+            grid.add_axes(index, axis(N_TITLE, **even), axis("m (rows of A)", **even))
+            | {"type": "heatmap", "x": list(map(str, ns)), "y": list(map(str, ms)), "coloraxis": "coloraxis"}
+            | {"z": [[p and p.y for p in row] for row in points], "xgap": 1, "ygap": 1, "hoverongaps": False}
+            | {"customdata": [[p and p.key for p in row] for row in points], "hovertext": texts, "hoverinfo": "text"}
+        )
+    bar = {"title": {"text": measure.title, "side": "right"}, "thickness": 14, "outlinewidth": 0, "ypad": 0}
+    bar |= {"lenmode": "pixels", "len": _HEIGHT, "y": grid.down(0, 0, 1)[1], "yanchor": "top", "exponentformat": "none"}
+    return grid.figure(coloraxis={"colorscale": "Viridis", "colorbar": bar})

@@ -1,0 +1,90 @@
+"""An exhibit as one HTML page, closed by its devices, its data for download and its method."""
+
+import base64
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from lab.errors import FileError
+from lab.files import file_errors, require_writable, write_atomically
+from lab.results.measurement import Measurement, grouped, to_frame
+from lab.results.store import as_lines
+from lab.version import __version__
+from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
+from lab.views.exhibits.scripts import OPTIONS, SCRIPT, STYLE
+from lab.views.tables import format_frame
+
+TITLE = "Vulkan matmul lab report"
+_DOCTYPE = b"<!doctype html"
+_INTRODUCTION = "D = B·Aᵀ, where A is m × k weights and B holds n tokens. Hover over a point for more; drag to zoom."
+_METHOD = (
+    "Each kernel's output was checked against a float64 product before it was timed. A time is the whole operation: "
+    "converting B, the matmul and any reduction. The variants of one run took turns. Points are medians, and bands "
+    "are 99% intervals. Within one run, a speed-up is the median of each round's ratio, which on a noisy device can "
+    "differ from the ratio of the medians. One whose interval includes 1, or that is under 2%, is called “same”. "
+    "A thick stroke on a curve is a cliff: a step of over 5% beyond both the trend and the noise."
+)
+_CLOCKS = {"gpu": "the device's clock", "host": "the host's clock"}
+
+
+def require_report_path(path: Path) -> None:
+    """A report may replace an earlier page, but no other kind of file."""
+    require_writable(path)
+    with file_errors("write", path):
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(_DOCTYPE)).lower() not in (_DOCTYPE, b""):
+                    raise FileError(f"{path} exists and is not an HTML page; choose another name for the report")
+
+
+def write_page(path: Path, exhibit: Exhibit, own_title: str | None = None) -> None:
+    require_report_path(path)
+    with file_errors("write", path):
+        write_atomically(path, render_page(exhibit, own_title))
+
+
+def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
+    """An exhibit with its own title opens with it, and with its own introduction."""
+    opening = [] if own_title else [heading(TITLE, 1), prose(_INTRODUCTION, "quiet")]
+    closing = [heading("Method", 2), prose(_METHOD), prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet")]
+    whole = Exhibit([*opening, *exhibit.blocks, *_devices_and_data(exhibit.measurements), *closing])
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    page = templates.get_template("page.html").render(
+        title=own_title or TITLE,
+        blocks=whole.as_data(),
+        options=OPTIONS,
+        script=SCRIPT,
+        style=STYLE,
+        nonce=secrets.token_hex(16),
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _devices_and_data(measurements: Sequence[Measurement]) -> list[Block]:
+    distinct = {(m.key, m.label): m for m in measurements}.values()
+    blocks: list[Block] = [heading("Devices and data", 2)] * bool(distinct)
+    for number, found in enumerate(grouped(distinct, lambda m: (m.device_name, m.device["driver"])).values(), 1):
+        days = sorted({m.date[:10] for m in found})
+        methods = dict.fromkeys(
+            f"{_CLOCKS.get(str(m.method.get('clock')), 'an unknown clock')} with a {m.method['cache']} cache"
+            for m in found
+        )
+        about = (
+            f"{found[0].device_name}, driver {found[0].device['driver']}: {len(found):,} measurements of "
+            f"{' to '.join(dict.fromkeys((days[0], days[-1])))}, by {' and by '.join(methods)}."
+        )
+        csv = format_frame(to_frame(found), "csv").encode(errors="backslashreplace") + b"\n"
+        links = (
+            _download(f"results-{number}.jsonl", "a results file", as_lines(found)),
+            _download(f"results-{number}.csv", "CSV", csv),
+        )
+        blocks.append(Markup("<p>{} Download them as {} or {}.</p>").format(about, *links))
+    return blocks
+
+
+def _download(name: str, text: str, content: bytes) -> Markup:
+    link = Markup('<a download="{}" href="data:application/octet-stream;base64,{}">{}</a>')
+    return link.format(name, base64.b64encode(content).decode(), text)
