@@ -11,10 +11,12 @@ import lab
 from benchmarks.race_tables import race_tables
 from benchmarks.record import HOST_FILE
 from benchmarks.recording import judged
-from lab.files import DATA
+from lab.results.published import PUBLISHED
+from lab.results.store import REFERENCE
 from lab.views.tables import format_frame
 
-RECORDING = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
+RECORDING = REFERENCE
+_AROUND_THE_CLIFFS = (127, 128, 129, 255, 256, 257)
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = (DOCS.parent / "README.md", DOCS / "measurements.md", DOCS / "race.md")
 _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
@@ -24,8 +26,8 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
     """The page, with the table under each `<!-- table: name -->` line made afresh."""
     tables = {
         "cliffs": _cliffs(folder),
-        "pad-n": _gain(folder / "steps.jsonl", "n", "before", "before+pad_n", {127: 1.1, 129: 1.1, 255: 1.1}),
-        "narrow-tiles": _gain(folder / "steps.jsonl", "n", "before+pad_n", "after", {129: 1.06, 257: 1.06}),
+        "pad-n": _gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants, {127: 1.1, 129: 1.1, 255: 1.1}),
+        "narrow-tiles": _gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants, {129: 1.06, 257: 1.06}),
         "pair-decode": _pair_decode(folder / "pair-decode.jsonl"),
         "pair-decode-128x128": _pair_decode(folder / "pair-decode-128x128.jsonl"),
         "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads", {}),
@@ -53,6 +55,8 @@ def _gain(
     file: Path, axis: str, without: str, with_it: str, targets: dict[int, float] | dict[str, float]
 ) -> pd.DataFrame:
     results = lab.read(file)
+    if file.stem == "steps":
+        results = results.select(n=_AROUND_THE_CLIFFS)
     frame = lab.compare(results.select(label=without), results.select(label=with_it)).to_frame()
     least = frame[axis].map(targets)
     verdicts = [

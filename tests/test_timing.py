@@ -79,6 +79,25 @@ def test_a_card_that_slows_down_under_light_load_is_woken_again(card, timer, ker
     assert timer.time([kernel])[0].samples_us == pytest.approx([150] * 8)
 
 
+def test_a_card_that_a_light_kernel_leaves_at_half_its_clock_is_woken_fully(card, timer, kernel):
+    run, card.dispatch_us = card.run, 300.0
+
+    def run_and_notice_load(steps):
+        if any(step.groups[0] > 10_000 for step in steps if not isinstance(step, Timestamp)):
+            card.dispatch_us = 150.0
+        return run(steps)
+
+    card.run = run_and_notice_load
+    assert timer.time([kernel])[0].samples_us == pytest.approx([150] * 8)
+
+
+def test_a_point_during_which_the_card_speeds_up_is_measured_again(card, timer, kernel):
+    card.slow_until, card.idle_since = 4.0, 0.0  # longer than any waking
+    assert timer.time([kernel])[0].samples_us == pytest.approx([750] * 8)
+    card.slow_until = card.now + 0.02
+    assert timer.time([kernel])[0].samples_us == pytest.approx([150] * 8)
+
+
 def test_submissions_stay_short(card, timer, kernel):
     timer.time([kernel])
     assert card.longest_us < 100_000

@@ -28,7 +28,9 @@ _WAKE_WINDOW_S = 0.1
 _STILL_SPEEDING_UP = 0.97
 # Under light load it also slows down bit by bit, without ever being idle. A fixed piece of arithmetic shows that.
 _PROBE_GROUPS, _PROBE_ROUNDS = 512, 512
-_SLOWED_DOWN = 1.05
+_CLOCK_MOVED = 1.05
+# A kernel of a few µs is too light to wake it fully, so waking has bursts of the same arithmetic between its samples.
+_BURST_US, _MAX_PROBES_IN_A_BURST = 5000, 127
 
 # By clock. Long enough to hide a submission's start, which the host's clock sees all of, and far too short
 # for any watchdog.
@@ -60,7 +62,7 @@ class Timer:
         medians_us = [statistics.median(timing.samples_us) for timing in timings]
         unfair = _alike(self._repeats_of(medians_us)) > _alike([timing.repeats for timing in timings])
         # Once more is enough: a card that is hot stays slow, and shows as drift.
-        if self._has_slowed_down() or unfair:
+        if self._clock_has_moved() or unfair:
             self._keep_awake(contenders[-1])
             timings = self._take_turns(contenders, medians_us)
         return timings
@@ -93,25 +95,38 @@ class Timer:
         device = self._device
         idle = not device.facts.software and time.monotonic() - device.awake_at >= _STAYS_AWAKE_S
         if idle or self._has_slowed_down():
-            self._probe_us()  # builds its pipeline, while the card may still sleep
             self._wake(contender)
             device.awake_probe_us = self._probe_us()
 
     def _has_slowed_down(self) -> bool:
-        return not self._device.facts.software and self._probe_us() > _SLOWED_DOWN * self._device.awake_probe_us
+        return not self._device.facts.software and self._probe_us() > _CLOCK_MOVED * self._device.awake_probe_us
+
+    def _clock_has_moved(self) -> bool:
+        """A card that has sped up was not yet awake, and its new speed is the one to keep."""
+        device = self._device
+        if device.facts.software:
+            return False
+        awake_us, now_us = device.awake_probe_us, self._probe_us()
+        sped_up = now_us * _CLOCK_MOVED < awake_us
+        if sped_up:
+            device.awake_probe_us = now_us
+        return sped_up or now_us > _CLOCK_MOVED * awake_us
 
     def _probe_us(self) -> float:
         probe = scalar_multiplies(_PROBE_GROUPS, _PROBE_ROUNDS)
         return min(self._device.run([probe, Timestamp(), probe, Timestamp(), probe, Timestamp()]))
 
     def _wake(self, contender: Timed) -> None:
+        self._probe_us()  # builds its pipeline, while the card may still sleep
         start = time.monotonic()
         previous_us, latest_us = math.inf, self._sample(contender, 1)
         while (elapsed := time.monotonic() - start) < _MAX_WAKE_S:
             if elapsed > _WAKE_S and latest_us > _STILL_SPEEDING_UP * previous_us:
                 return
             window_end, window = time.monotonic() + _WAKE_WINDOW_S, list[float]()
+            probes = min(math.ceil(_BURST_US / max(self._probe_us(), 1)), _MAX_PROBES_IN_A_BURST)
             while not window or time.monotonic() < window_end:
+                self._device.run([scalar_multiplies(_PROBE_GROUPS * probes, _PROBE_ROUNDS)])
                 window.append(self._sample(contender, self._repeats_for(latest_us / 5)))
             previous_us, latest_us = latest_us, statistics.median(window)
 

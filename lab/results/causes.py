@@ -25,12 +25,11 @@ def causes_of_step(left: Measurement, right: Measurement, slower: bool) -> list[
         return fitting
     if not (has_plan(left) and has_plan(right)):
         return [Cause(UNEXPLAINED, "there is no plan to compare")]
-    return [
-        Cause(
-            UNEXPLAINED,
-            "the plans differ only in what would pull the other way" if found else "the plans do not differ",
-        )
-    ]
+    if found:
+        return [Cause(UNEXPLAINED, "the plans differ only in what would pull the other way")]
+    if left.plan["path"] == "matvec":
+        return [Cause(UNEXPLAINED, "the plans differ only in n, for which matvec is compiled anew")]
+    return [Cause(UNEXPLAINED, "the plans do not differ")]
 
 
 def has_plan(measurement: Measurement) -> bool:
