@@ -5,10 +5,8 @@ import json
 import pytest
 
 import lab
-from benchmarks.record import execute_notebook
 from lab import gpu
-from lab.files import NOTEBOOKS
-from lab.views import live_panel, race_panel
+from lab.views.panels import race, sweep
 
 
 @pytest.fixture
@@ -19,16 +17,28 @@ def panel():
     return panel
 
 
+def blocks(panel):
+    return json.loads(panel._widget.display.blocks_json)
+
+
+def figures(panel):
+    return [block["figure"] for block in blocks(panel) if "figure" in block]
+
+
 def headings(panel):
-    return " ".join(note["text"] for note in json.loads(panel._widget.plot.figure_json)["layout"]["annotations"])
+    return " ".join(
+        note["text"].replace("<br>", " ") for one in figures(panel) for note in one["layout"]["annotations"]
+    )
 
 
-def test_every_cell_runs_and_the_default_sweep_has_both_cliffs(tmp_path):
-    execute_notebook(tmp_path / "run.jsonl")
-    frame = lab.read(tmp_path / "run.jsonl").to_frame()
-    assert {127, 128, 129, 255, 256, 257} < set(frame.n)
-    assert set(frame.label) == {"before", "after"}
-    assert frame.time_us.notna().all()
+def words(panel):
+    return " ".join(block.get("html", "") for block in blocks(panel))
+
+
+def test_the_default_sweep_has_every_cliff():
+    request = sweep.make_request(**lab.Panel().settings)
+    assert {*range(1, 17), 127, 128, 129, 255, 256, 257} < {problem.n for problem in request.problems}
+    assert [variant.label for variant in request.variants] == ["before", "after"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +69,7 @@ def test_a_failed_run_shows_its_cause_and_keeps_the_last_points(panel, monkeypat
     def lose_device(*arguments):
         raise lab.DeviceError("the device was lost")
 
-    monkeypatch.setattr(live_panel, "run_sweep", lose_device)
+    monkeypatch.setattr(sweep, "run_sweep", lose_device)
     assert len(panel.run()) == 6
     assert "the device was lost" in panel._widget.outcome.value
     assert not panel._widget.run_button.disabled
@@ -97,17 +107,12 @@ def test_bad_settings_are_named_and_nothing_runs(panel):
         panel.run()
 
 
-def test_every_cell_of_beyond_upstream_runs(monkeypatch):
-    """Up to the panel's own Run, which the browser test presses. ggml is left out, as it is for a new user."""
-    monkeypatch.setattr(race_panel, "default_source", lambda: None)
-    cells = json.loads((NOTEBOOKS / "beyond-upstream.ipynb").read_bytes())["cells"]
-    names = {}
-    for cell in cells:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-    frame = names["results"].to_frame()
-    assert frame.n.tolist() == [1, 32, 256]
-    assert frame.of_limit.gt(0).all()
+def test_the_race_panel_runs_without_ggml(monkeypatch):
+    monkeypatch.setattr(race, "default_source", lambda: None)
+    panel = lab.Panel("race")
+    for name, value in {"m": 32, "k": 256, "n": "9"}.items():
+        panel._widget.controls.fields[name].value = value
+    assert panel.run().to_frame().label.tolist() == ["before", "after", "auto"]
 
 
 def test_the_race_panel_names_a_folder_without_ggml(tmp_path, monkeypatch):
@@ -117,3 +122,50 @@ def test_the_race_panel_names_a_folder_without_ggml(tmp_path, monkeypatch):
         panel.run()
     panel._widget.controls.ggml.value = None
     assert (panel._widget.refusal, panel.settings["path"]) == (None, "auto")
+
+
+@pytest.mark.parametrize("kind", ["device", "heatmap", "pad_n", "paired_loads", "workbench", "model", "phi-3", "race"])
+def test_with_no_device_every_panel_says_so(kind, monkeypatch):
+    monkeypatch.setenv("LAB_DEVICE", "Voodoo")
+    panel = lab.Panel(kind)
+    assert "matches no device" in panel._widget.problem.value
+    assert "matches no device" in panel._exhibit().blocks[0]
+    assert ("recorded on NVIDIA H100" in headings(panel)) == (kind not in ("heatmap", "workbench", "race"))
+
+
+def test_a_change_shows_its_recording_and_offers_the_nearest_path():
+    panel = lab.Panel("narrow_tiles")
+    assert all(origin in headings(panel) for origin in ("recorded on NVIDIA H100", "PR 12312"))
+    assert {trace["name"] for trace in figures(panel)[0]["data"]} == set(panel.settings["variant"])
+    assert panel.settings["path"] == lab.paths()[0]
+    assert ("cannot run coopmat2" in words(panel)) == ("coopmat2" not in lab.paths())
+    panel._widget.controls.fields["n"].value = "128"
+    assert "does nothing" in panel._widget.controls._idle.value
+
+
+def test_a_click_on_a_recorded_point_explains_that_point():
+    panel = lab.Panel("pad_n")
+    curve = next(trace for trace in figures(panel)[0]["data"] if trace["name"] == "before" and "customdata" in trace)
+    panel._widget.select(curve["customdata"][curve["x"].index(127)])
+    assert "At n=127, before takes" in words(panel)
+    assert all(title in headings(panel) for title in ("Tile map", "Waves", "Passes", "Roofline"))
+
+
+def test_export_never_overwrites(panel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert panel._widget.export_button.disabled
+    panel.run()
+    (tmp_path / "cliffs.html").write_text("mine")
+    panel._widget.export_button.click()
+    assert (tmp_path / "cliffs.html").read_text() == "mine"
+    assert "Saved cliffs-2.html" in panel._widget.outcome.value
+    assert "live on" in (tmp_path / "cliffs-2.html").read_text(encoding="utf-8")
+
+
+def test_the_model_panel_names_a_file_that_is_not_there():
+    panel = lab.Panel("model")
+    controls = panel._widget.controls
+    controls.fields["source"].index = len(controls.fields["source"].options) - 1
+    assert "name a model" in panel._widget.refusal
+    controls.file.value = "<b>none.gguf"
+    assert "&lt;b&gt;none.gguf" in panel._widget.problem.value

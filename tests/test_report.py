@@ -1,11 +1,11 @@
 import pytest
-from lab.views.facets import measured_facets, published_facet
 from support import edited
 
 import lab
 from lab.cli import main
 from lab.results.published import PUBLISHED
 from lab.results.store import recorded_files
+from lab.views.plots.facets import measured_facets, published_facet
 
 
 def open_report(tab, folder, *files):
@@ -16,7 +16,7 @@ def open_report(tab, folder, *files):
 
 
 def test_the_recordings_draw_with_no_outside_request(tab, tmp_path):
-    files = recorded_files()
+    files = [file for file in recorded_files() if not file.stem.startswith("race-")]  # those are dozens of plots
     plots = open_report(tab, tmp_path, *files).locator(".js-plotly-plot").all()
     # Curves are on the odd axes, and speed-ups on the even ones.
     curves = ", ".join(f".subplot.x{facet}y{2 * facet - 1} .point" for facet in range(2, 30))
@@ -56,7 +56,7 @@ def test_no_line_crosses_a_wide_gap_in_n(results, planned_n, span):
 
 def test_published_figures_are_labelled_as_such():
     assert all(published_facet(name).origin.startswith("published in llama.cpp PR") for name in PUBLISHED)
-    iq2_xxs = published_facet("pair_decode").speedups["after"][1]
+    iq2_xxs = published_facet("pair_decode").speedups["before+pair_decode"][1]
     assert (iq2_xxs.x, iq2_xxs.y) == ("iq2_xxs", pytest.approx(3629.79 / 1585.54))
 
 

@@ -83,7 +83,7 @@ def test_a_card_that_a_light_kernel_leaves_at_half_its_clock_is_woken_fully(card
     run, card.dispatch_us = card.run, 300.0
 
     def run_and_notice_load(steps):
-        if any(step.groups[0] > 10_000 for step in steps if not isinstance(step, Timestamp)):
+        if any(step.groups[0] > 4 * timing._PROBE_GROUPS for step in steps if not isinstance(step, Timestamp)):
             card.dispatch_us = 150.0
         return run(steps)
 

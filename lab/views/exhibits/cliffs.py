@@ -10,10 +10,9 @@ from lab.results.measurement import Measurement
 from lab.views.exhibits.exhibit import folded, prose, table
 
 _LEAST_N = 3  # for "no cliff" to be worth saying
-_MOST_UNFOLDED = 12
 
 
-def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs") -> Markup:
+def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unfolded: bool = True) -> Markup:
     frame = cliffs_frame(find_cliffs(measurements))
     if frame.empty:
         along_n = len({m.problem["n"] for m in measurements}) >= _LEAST_N
@@ -32,4 +31,4 @@ def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs") -> 
             "from the two plans": frame["detail"],
         }
     )
-    return folded(f"{title} ({len(shown)})", table(shown), unfolded=len(shown) <= _MOST_UNFOLDED)
+    return folded(f"{title} ({len(shown)})", table(shown), unfolded)

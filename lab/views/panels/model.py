@@ -9,6 +9,7 @@ from lab.bench.prompts import CACHE, make_prompts, request_for
 from lab.bench.request import Request
 from lab.bench.sweep import run_sweep
 from lab.gpu.facts import DeviceFacts
+from lab.kernels.planner import AUTO
 from lab.quants.models import load_model, presets
 from lab.results.prompts import MICRO_BATCH, Prompts, PromptTimes
 from lab.results.published import PHI_3_PRESET, PHI_3_VARIANTS, phi_3_lengths
@@ -70,7 +71,9 @@ def _prepared(settings: dict[str, Any]) -> tuple[Prompts, Request]:
 class ModelPanel(LivePanel):
     def __init__(self, name: str, phi_3_steps: bool = False) -> None:
         super().__init__(name, lambda facts: _ModelControls(facts, phi_3_steps))
-        self.recorded = PromptTimes(Prompts(load_model(PHI_3_PRESET), phi_3_lengths()), reference_recording("phi-3"))
+        labels = PHI_3_VARIANTS if phi_3_steps else ("before", PHI_3_VARIANTS[-1], AUTO)
+        recorded = [m for m in reference_recording("phi-3") if m.label in labels]
+        self.recorded = PromptTimes(Prompts(load_model(PHI_3_PRESET), phi_3_lengths()), recorded)
         self.times: PromptTimes | None = None  # of the last run, once it is whole
         self._length: int | None = None
         self.display.on_click(self._select)

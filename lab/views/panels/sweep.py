@@ -1,5 +1,6 @@
 """A panel whose Run is a sweep: its figure grows as the points arrive, and a click on one explains it."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -34,12 +35,15 @@ class SweepPanel(LivePanel):
         self.selected = ""
         self._planned_n: list[int] = []  # empty once the sweep is whole
         self.measure = field(widgets.Dropdown, "show", 150, options=[(m.title, y) for y, m in MEASURES.items()])
-        self.measure.observe(lambda change: self.redraw(), "value")
+        self.log_n = widgets.Checkbox(False, description="log n", indent=False, layout={"width": "70px"})
+        for one in (self.measure, self.log_n):
+            one.observe(lambda change: self.redraw(), "value")
         self.display.on_click(self.select)
 
     def lay_out(self, *above_the_exhibit: widgets.Widget) -> None:
+        axes = [self.measure] * (self.view != "roofline") + [self.log_n] * self.lists_cliffs
         hint = widgets.HTML(note("Click a point to explain it."))
-        super().lay_out(row([*[self.measure] * (self.view != "roofline"), *above_the_exhibit, hint]))
+        super().lay_out(row([*axes, *above_the_exhibit, hint]))
 
     def select(self, key: str) -> None:
         self.selected = key
@@ -63,10 +67,11 @@ class SweepPanel(LivePanel):
             blocks += filter(None, [self._figure(live, recorded)])
         except InputError as error:
             blocks.append(prose(str(error), "error"))
+        blocks += self._explanation(live, recorded).blocks  # straight under the point that was clicked
         blocks += notices(live)
         if self.lists_cliffs and not self._planned_n:
             blocks += [cliffs_block(live), cliffs_block(recorded, "Cliffs of the recording")]
-        return Exhibit(blocks, [*live, *recorded]) + self._explanation(live, recorded)
+        return Exhibit(blocks, [*live, *recorded])
 
     def _figure(self, live: list[Measurement], recorded: list[Measurement]) -> Figure | None:
         y = self.measure.value
@@ -76,7 +81,7 @@ class SweepPanel(LivePanel):
             return draw_view(live, True, self.view, y) if live else None
         facets = measured_facets(live, True, self._planned_n, y) + measured_facets(recorded, False, y=y)
         facets += [published_facet(self.published_change, y)] if self.published_change else []
-        return draw(facets) if facets else None
+        return draw([dataclasses.replace(facet, x_log=self.log_n.value) for facet in facets]) if facets else None
 
     def _explanation(self, live: list[Measurement], recorded: list[Measurement]) -> Exhibit:
         for shown, is_live in ((told_apart(live), True), (told_apart(recorded), False)) if self.selected else ():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lab.views.plots.facets import Facet, Point
-from lab.views.plots.style import GREY, LINE, Figure, Grid, axis, axis_number, colours_of, hover, plain
+from lab.views.plots.style import GREY, LINE, Figure, Grid, axis, axis_number, colours_of, hover, plain, rounded
 
 BOUNDARIES = (128, 256)
 _WIDEST_SPAN_FOR_LABELS_IN_A_ROW = 1000  # of n; beyond it, the boundaries' labels would overlap
@@ -64,7 +64,7 @@ class _Canvas(Grid):
             "y": [point.y for point in points],
             "customdata": [point.key for point in points],
             "hoverinfo": "text",
-            "hovertext": [hover(f"{label} at {p.x}", f"{quantity}: {_figure(p.y)}", *p.details) for p in points],
+            "hovertext": [hover(f"{label} at {p.x}", f"{quantity}: {rounded(p.y)}", *p.details) for p in points],
             "showlegend": label not in self._in_legend and facet.bars != "overlay",  # there the axis names them
         }
         self._in_legend.add(label)
@@ -93,10 +93,6 @@ class _Canvas(Grid):
                 self.annotate(str(n), font={"color": GREY, "size": 11}, **where)
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
-
-
 def _has_categories(facet: Facet) -> bool:
     return facet.x_span is None
 
@@ -107,7 +103,7 @@ def _x_range(facet: Facet) -> dict[str, Any]:
     low, high = facet.x_span
     if facet.x_log:
         ticks = [2**power for power in range(high.bit_length())]
-        return {"type": "log", "range": [math.log10(low / 1.15), math.log10(high * 1.15)], "tickvals": ticks}
+        return {"type": "log", "range": [math.log10(max(low, 1) / 1.15), math.log10(high * 1.15)], "tickvals": ticks}
     margin = max((high - low) * 0.03, 0.6)
     return {"range": [low - margin, high + margin]} | ({"dtick": 1} if high - low < 10 else {})
 

@@ -205,7 +205,7 @@ def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[
         *(title_of(group, [axis]), origin_of(group, live), N_TITLE if axis == "n" else axis, measure.title),
         *(curves, speedups),
         x_span=(ns[0], ns[-1]) if along_a_line else None,
-        cliffs=tuple(_marked(cliff, curves) for cliff in cliffs if along_a_line),
+        cliffs=tuple(_marked(cliff, curves) for cliff in cliffs if along_a_line and cliff.slower),
     )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from lab.results.compare import labels_in_order
 from lab.results.measurement import Measurement, grouped
 from lab.views.plots.facets import MEASURES, N_TITLE, cases_of, origin_of, point_of, title_of
-from lab.views.plots.style import Figure, Grid, axis, hover
+from lab.views.plots.style import Figure, Grid, axis, hover, rounded
 
 _HEIGHT = 250
+_MOST_WITH_NUMBERS = 8  # cells along a side
 
 
 def draw_heat_maps(measurements: Sequence[Measurement], live: bool, y: str) -> Figure:
@@ -24,7 +25,7 @@ def draw_heat_maps(measurements: Sequence[Measurement], live: bool, y: str) -> F
         cells = grouped((m for m in one if m.samples_us), lambda m: (m.problem["m"], m.problem["n"]))
         points = [[point_of(n, cells[m, n], measure) if (m, n) in cells else None for n in ns] for m in ms]
         texts = [
-            [p and hover(f"m={m}, n={p.x}: {p.y:.4g} {measure.unit}", *p.details) for p in row]
+            [p and hover(f"m={m}, n={p.x}: {rounded(p.y)} {measure.unit}", *p.details) for p in row]
             for m, row in zip(ms, points, strict=True)
         ]
         # Every cell is as large as the next, so that 128 and 129 can both be seen.
@@ -35,6 +36,9 @@ def draw_heat_maps(measurements: Sequence[Measurement], live: bool, y: str) -> F
             | {"z": [[p and p.y for p in row] for row in points], "xgap": 1, "ygap": 1, "hoverongaps": False}
             | {"customdata": [[p and p.key for p in row] for row in points], "hovertext": texts, "hoverinfo": "text"}
         )
+        if max(len(ms), len(ns)) <= _MOST_WITH_NUMBERS:
+            grid.traces[-1] |= {"text": [[rounded(p.y, 2) if p else "" for p in row] for row in points]}
+            grid.traces[-1] |= {"texttemplate": "%{text}", "textfont": {"size": 10}}
     bar = {"title": {"text": measure.title, "side": "right"}, "thickness": 14, "outlinewidth": 0, "ypad": 0}
     bar |= {"lenmode": "pixels", "len": _HEIGHT, "y": grid.down(0, 0, 1)[1], "yanchor": "top", "exponentformat": "none"}
     return grid.figure(coloraxis={"colorscale": "Viridis", "colorbar": bar})

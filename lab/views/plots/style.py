@@ -30,10 +30,10 @@ _COLOURS |= {"coopmat2": INDIGO, "coopmat": SKY, "scalar": ORANGE, "matvec": PIN
 _SPARE = (ORANGE, PINK, SKY, INDIGO, OLIVE, WINE, TEAL, SLATE)
 
 # In pixels.
-LINE, _X_AXIS, _LEGEND = 16, 56, 32
+LINE, _X_AXIS, _LEGEND = 16, 60, 32
 _COLUMN_GAP = 0.09
-_MIN_WIDTHS = {1: 640, 2: 720, 3: 840}  # by columns; a narrower pane scrolls
-_HEADING_CHARACTERS = {1: 84, 2: 43, 3: 33}  # that fit above one column at that width
+_MIN_WIDTHS = {1: 640, 2: 800, 3: 840}  # by columns; a narrower pane scrolls
+_HEADING_CHARACTERS = {1: 84, 2: 50, 3: 33}  # that fit above one column at that width
 _SMALL_WIDTH, _SMALL_CHARACTERS = 380, 44
 
 
@@ -55,9 +55,16 @@ def hover(*lines: str) -> str:
     return "<br>".join(plain(part) for line in lines for part in textwrap.wrap(line, 70))
 
 
+def rounded(value: float, digits: int = 4) -> str:
+    """Never with an exponent for a large number."""
+    return f"{value:,.0f}" if value >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
 def axis(title: str, **more: Any) -> dict[str, Any]:
     lines = {"gridcolor": GRID, "zeroline": False, "showline": True, "linecolor": RULE, "tickcolor": RULE}
-    return lines | {"title": {"text": plain(title), "standoff": 6}, "ticks": "outside", "exponentformat": "none"} | more
+    return (
+        lines | {"title": {"text": plain(title), "standoff": 10}, "ticks": "outside", "exponentformat": "none"} | more
+    )
 
 
 class Grid:
@@ -104,7 +111,7 @@ class Grid:
 
     def line(self, xref: str, xs: Sequence[float], yref: str, ys: Sequence[float], **style: Any) -> None:
         ends = {"xref": xref, "x0": xs[0], "x1": xs[1], "yref": yref, "y0": ys[0], "y1": ys[1]}
-        look = {"opacity": style.pop("opacity", 1), "layer": style.pop("layer", "below")}
+        look = {"opacity": style.pop("opacity", 1), "layer": style.pop("layer", "between")}
         self.layout["shapes"].append(ends | look | {"type": "line", "line": {"color": GREY, "width": 1} | style})
 
     def figure(self, **layout: Any) -> Figure:
@@ -118,7 +125,7 @@ class Grid:
             "data": self.traces,
             "layout": {
                 "height": self._height + top,
-                "margin": {"l": 64, "r": 16, "t": top, "b": 0},
+                "margin": {"l": 72, "r": 16, "t": top, "b": 0},
                 "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
                 "paper_bgcolor": PAPER,
                 "plot_bgcolor": PAPER,

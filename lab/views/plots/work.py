@@ -55,7 +55,7 @@ def draw_waves(waves: Waves, label: str) -> Figure:
     names = [str(wave) for wave in range(1, waves.count + 1)]
     names = names if waves.count <= _MAX_WAVES else [f"1 to {full:,}", f"{waves.count:,}"]
     busy = [waves.cores] * (len(names) - 1) + [waves.busy_in_last]
-    grid = Grid([("Waves", f"{waves.workgroups:,} workgroups, one for each core at a time")], _HEIGHT, small=True)
+    grid = Grid([("Waves", f"{waves.workgroups:,} workgroups, counting one to a core")], _HEIGHT, small=True)
     grid.add_axes(0, axis("wave", type="category"), axis("cores (multiprocessors)", range=[0, waves.cores]))
     for name, colour, counts in (
         ("busy", colours_of([label])[label], busy),
@@ -83,7 +83,7 @@ def draw_passes(measurement: Measurement) -> Figure:
 def draw_fault_map(faults: Faults) -> Figure:
     problem, tiling = faults.plan.problem, faults.plan.tiling
     (cell_m, cell_n), (tile_m, tile_n) = faults.cell_size, tiling.tile[:2] if tiling else (problem.m, problem.n)
-    about = f"{problem}" + f"; the lines are the edges of its {tile_m}×{tile_n} tiles" * bool(tiling)
+    about = f"{problem} on {faults.plan.path}" + f", in tiles of {tile_m} rows × {tile_n} tokens" * bool(tiling)
     grid = Grid([("Where it is wrong", about)], 300)
     grid.add_axes(0, *_axes_of_d(problem.n, problem.m, tile_n, tile_m))
     kinds = {"right": GRID, "wrong": ORANGE, "never written, or not finite": WINE}
@@ -100,8 +100,8 @@ def _axes_of_d(width: int, height: int, tile_n: int, tile_m: int) -> tuple[dict[
     def step(side: int, tile: int) -> float:
         return tile * 2.0 ** max(math.ceil(math.log2(side / tile / 5)), -2) if tile % 4 == 0 else math.ceil(side / 5)
 
-    across = axis(_TOKENS, range=[0, width], dtick=step(width, tile_n), showgrid=False)
-    return across, axis(_ROWS, range=[height, 0], dtick=step(height, tile_m), showgrid=False)
+    across = axis(_TOKENS, range=[0, width], dtick=step(width, tile_n), showgrid=False, tickformat="d")
+    return across, axis(_ROWS, range=[height, 0], dtick=step(height, tile_m), showgrid=False, tickformat="d")
 
 
 def _boxes(name: str, boxes: list[tuple[range, range]], **look: Any) -> dict[str, Any]:

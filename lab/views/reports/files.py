@@ -43,6 +43,6 @@ def _section(name: str, measurements: Sequence[Measurement]) -> list[Block]:
         heading(name, 2),
         *notices(measurements),
         draw_view(measurements, live=False),
-        cliffs_block(measurements),
+        cliffs_block(measurements, unfolded=False),
         *(folded(f"{title} ({len(frame)})", table(frame)) for title, frame in tables.items()),
     ]

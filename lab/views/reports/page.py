@@ -25,7 +25,7 @@ _METHOD = (
     "converting B, the matmul and any reduction. The variants of one run took turns. Points are medians, and bands "
     "are 99% intervals. Within one run, a speed-up is the median of each round's ratio, which on a noisy device can "
     "differ from the ratio of the medians. One whose interval includes 1, or that is under 2%, is called “same”. "
-    "A thick stroke on a curve is a cliff: a step of over 5% beyond both the trend and the noise."
+    "A thick stroke on a curve is a cliff: a rise in time of over 5% beyond both the trend and the noise."
 )
 _CLOCKS = {"gpu": "the device's clock", "host": "the host's clock"}
 

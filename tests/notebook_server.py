@@ -1,0 +1,69 @@
+"""A real JupyterLab, started as `make lab` starts it, and what a person does there."""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+
+WAIT_MS = 120_000
+_QUICK = """
+import lab.bench.defaults, lab.bench.timing
+lab.bench.timing._SOFTWARE_BUDGET_S = lab.bench.defaults._MAX_PROBE_US = 0
+"""
+
+
+def quick_kernels(folder):
+    """The environment in which a kernel takes few samples, and its panels start at the smallest shape."""
+    startup = folder / "ipython" / "profile_default" / "startup"
+    startup.mkdir(parents=True, exist_ok=True)
+    (startup / "quick.py").write_text(_QUICK)
+    return {"IPYTHONDIR": str(folder / "ipython")}
+
+
+@contextlib.contextmanager
+def serving(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    private = {f"JUPYTER_{name}_DIR": str(folder / name) for name in ("CONFIG", "DATA", "RUNTIME")}
+    log = folder / "log"
+    command = [sys.executable, "-m", "lab", "open", "--no-browser", f"--port={port}", f"--dir={folder / 'notebooks'}"]
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, env=os.environ | private | quick_kernels(folder), stdout=output, stderr=output
+        )
+    try:
+        deadline = time.monotonic() + WAIT_MS / 1000
+        while not (address := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w{20,}\s", log.read_text())):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield address[0].strip()
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+def open_notebook(page, address, name):
+    page.set_default_timeout(WAIT_MS)
+    page.goto(address.replace("01-device", name) + "&reset")
+    page.get_by_text("| Idle").wait_for()
+
+
+def show_panel(page, address, name):
+    open_notebook(page, address, name)
+    page.locator(".jp-CodeCell .cm-content").first.click()
+    page.keyboard.press("Control+Enter")
+    page.get_by_text("Live on").wait_for()
+
+
+def set_field(page, name, value):
+    field = page.get_by_label(name, exact=True)
+    field.fill(value)
+    field.press("Enter")
+
+
+def button(page, text):
+    return page.locator("button.jupyter-button", has_text=text)

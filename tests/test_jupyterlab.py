@@ -1,0 +1,126 @@
+"""The panels in a real JupyterLab and a real browser."""
+
+import urllib.error
+import urllib.request
+
+import pytest
+from notebook_server import WAIT_MS, button, serving, set_field, show_panel
+
+import lab
+
+LIVE_N = """() => (document.querySelector('.js-plotly-plot')?.data ?? [])
+    .filter(trace => trace.yaxis == 'y' && !trace.meta).map(trace => [trace.name, trace.x])"""
+INK = "() => document.querySelector('.js-plotly-plot').layout.font.color"
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=WAIT_MS)
+    return expect
+
+
+def export(page, folder):
+    with page.expect_download() as download:
+        button(page, "Export").click()
+    download.value.save_as(folder / download.value.suggested_filename)
+    return folder / download.value.suggested_filename
+
+
+def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect):
+    page = tab.page
+    run, cancel = button(page, "Run"), button(page, "Cancel")
+    with serving(tmp_path) as address:
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                address.split("/lab")[0] + "/api/contents"
+            )
+        show_panel(page, address, "02-cliffs")
+
+        set_field(page, "n", "<b>9")
+        expect(page.get_by_text("cannot read '<b>9'")).to_be_visible()
+
+        set_field(page, "n", "127-129")
+        expect(page.locator(".after-pair_decode input")).to_be_disabled()
+        page.locator(".after-narrow_tiles input").uncheck()
+        run.click()
+        expect(page.get_by_text("Done: 3 points")).to_be_visible()
+        expect(run).to_be_enabled()
+        assert page.evaluate(LIVE_N) == [["before", [127, 128, 129]], ["after-narrow_tiles", [127, 128, 129]]]
+        points = page.locator(".js-plotly-plot .subplot.xy .point")
+        expect(points).to_have_count(6)
+        device = next(device for device in lab.devices() if device.default)
+        expect(page.locator(".js-plotly-plot .annotation").first).to_contain_text(f"live on {device.name}")
+
+        points.nth(2).click(force=True)  # plotly listens on a layer above its points
+        expect(page.get_by_text("At n=129,")).to_contain_text("holds 1 token in 128 places")
+        expect(page.locator(".annotation", has_text="Tile map")).to_be_visible()
+
+        page.evaluate("document.body.dataset.jpThemeLight = 'false'")
+        page.wait_for_function(f"() => ({INK})() == '#E4E4E4'")
+
+        exported = export(page, tmp_path)
+        assert exported.read_bytes() == (tmp_path / "notebooks" / "cliffs.html").read_bytes()
+
+        set_field(page, "n", "200-2000")
+        run.click()
+        page.wait_for_function(f"() => {{ const n = ({LIVE_N})()[0][1]; return n[0] >= 200 && n.length > 1 }}")
+        cancel.click()
+        expect(page.get_by_text("Cancelled")).to_be_visible()
+        expect(run).to_be_enabled()
+        assert 1 < len(page.evaluate(LIVE_N)[0][1]) < 1801
+
+    page.goto(exported.as_uri())
+    expect(page.locator(".js-plotly-plot").first.locator(".subplot.xy .point")).to_have_count(6)
+    expect(page.get_by_text("At n=129,")).to_be_visible()
+    assert tab.outside_requests == []
+
+
+def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
+    page = tab.page
+    run, editor = button(page, "Run"), page.get_by_label("shader source")
+    with serving(tmp_path) as address:
+        show_panel(page, address, "08-workbench")
+        original = editor.input_value()
+        assert original == lab.Workbench("q4_K").original
+        line = original[: original.index("0x0F0F0F0Fu")].count("\n") + 1
+
+        editor.fill(original.replace("0x0F0F0F0Fu", "low_nibbles"))
+        run.click()
+        expect(page.locator(".lab-error")).to_contain_text(f"types/q4_K.glsl, line {line}: 'low_nibbles'")
+        expect(page.locator(".lab-editor mark")).to_have_text([str(line)])
+        expect(run).to_be_enabled()
+
+        editor.fill(original.replace("0x0F0F0F0Fu", "0x0F0F0F07u"))
+        editor.press("Shift+Enter")
+        expect(page.locator(".lab-error")).to_contain_text("It is wrong, and gets no time")
+        expect(page.locator(".js-plotly-plot .hm image").first).to_be_visible()
+        expect(page.locator(".lab-editor mark")).to_have_count(0)
+        expect(run).to_be_enabled()
+
+        editor.fill(original.replace("<< 3)), group.xx, group.yy)", "* 8)), group.xx, group.yy)"))
+        run.click()
+        expect(page.locator(".lab-good")).to_contain_text("It is right. Against the original")
+        expect(page.locator(".legendtext")).to_have_text(["original", "edited"])
+        assert "* 8)), group.xx" in export(page, tmp_path).read_text(encoding="utf-8")
+    assert tab.outside_requests == []
+
+
+def test_a_person_tunes_and_then_races_ggml(tab, tmp_path, ggml_folder, tuning_folder, monkeypatch, expect):
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    page = tab.page
+    run = button(page, "Run")
+    with serving(tmp_path) as address:
+        show_panel(page, address, "10-beyond-upstream")
+        for name, value in {"m": "64", "k": "256", "n": "1-2", "Tune for": "3"}.items():
+            set_field(page, name, value)
+        button(page, "Tune").click()
+        expect(page.get_by_text("The winners for q4_K, m=64, k=256 are stored")).to_be_visible()
+        assert list(tuning_folder.glob("*.jsonl"))
+        expect(run).to_be_enabled()
+        run.click()
+        expect(page.get_by_text("Done: 2 points")).to_be_visible()
+        expect(run).to_be_enabled()
+        assert [name for name, _ in page.evaluate(LIVE_N)] == ["ggml", "before", "after", "auto"]
+    assert tab.outside_requests == []
