@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 import lab
+from lab.bench.records import Conditions
 from lab.gpu.facts import DeviceFacts, MatrixShape
 from lab.kernels import coopmat2, matvec
 from lab.kernels.lanes import lane_layout
+from lab.kernels.planner import make_plan
+from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant, parse_optimizations
 
 ROOT = Path(__file__).parent.parent
@@ -80,3 +83,23 @@ def edited(results, **fields):
 def run_command(*arguments, cwd=None, **environment):
     command = [sys.executable, "-m", "lab", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900)
+
+
+def planned(results, n, name="before", time_us=100.0, *, type="q4_K", m=16384, k=3072, path="auto", **options):
+    """A made-up time on the real plan for a Hopper card."""
+    problem, chosen = Problem(type, m, n, k), variant(name, path, **options)
+    record = Conditions(HOPPER, "gpu", "made up").describe(problem, chosen, "warm")
+    return edited(
+        results,
+        label=name,
+        problem=record["problem"],
+        variant=record["variant"] | {"acting": []},
+        plan=make_plan(problem, chosen, HOPPER).as_data(),
+        device=results._measurements[0].device | {"cores": HOPPER.cores},
+        pipelines=[],
+        samples_us=[time_us] * 8 if isinstance(time_us, int | float) else list(time_us),
+        flops=problem.flops,
+        bytes_moved=problem.bytes_moved,
+        drift=0.0,
+        drifted=False,
+    )

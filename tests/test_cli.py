@@ -6,7 +6,7 @@ from support import edited, run_command
 
 import lab
 from lab.cli import main
-from lab.results.store import recorded_files
+from lab.results.store import REFERENCE, recorded_files
 
 RUN = ["run", "--type", "q4_K", "--m", "32", "--k", "256", "--n", "1"]
 
@@ -35,6 +35,18 @@ def test_run_show_and_compare(command, tmp_path):
     assert {row["verdict"] for row in rows(command("compare", file, file, "--format", "csv")[1])} == {"same"}
 
 
+def test_cliffs_explain_and_model_read_recordings_without_a_device(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("LAB_DEVICE", "Voodoo")
+    found = rows(command("cliffs", REFERENCE / "cliffs.jsonl", "--format", "csv")[1])
+    assert ("before", "128", "129") in {(row["label"], row["n"], row["next_n"]) for row in found}
+    page = tmp_path / "point.html"
+    out = command("explain", REFERENCE / "cliffs.jsonl", "--n", 129, "--label", "before", "--report", page)[1]
+    assert "Cause: new column of tiles" in out and "registers" in out and "Tile map" in page.read_text(encoding="utf-8")
+    out = command("model", "phi-3-mini", "--n", "published", "--results", REFERENCE / "phi-3.jsonl")[1]
+    assert out.splitlines()[0].endswith("on NVIDIA H100 80GB HBM3, matmuls only")
+    assert len(out.splitlines()) == 2 + 50 * 5
+
+
 def test_devices_names_the_default_and_its_paths(command):
     status, out, _ = command("devices")
     assert status == 0
@@ -56,7 +68,12 @@ def test_devices_names_the_default_and_its_paths(command):
         ([*RUN, "--out", "no/such/folder.jsonl"], "a folder that exists"),
         (["run", "--type", "q4_K"], "--m, --k, --n"),
         (["check", "--type", "q9"], "unknown type"),
-        (["check", "--vectors", __file__], "not a whole GGUF file"),
+        (["check", "--vectors", __file__], "not a GGUF file"),
+        (["run", "--gguf", "mine.gguf", "--n", "1"], "--gguf and --tensor go together"),
+        (["model", "phi-4"], "or name a GGUF file"),
+        (["model", "phi-3-mini", "--micro-batch", "0"], "micro_batch must be at least 1"),
+        (["explain", REFERENCE / "cliffs.jsonl"], "name an n"),
+        (["explain", REFERENCE / "cliffs.jsonl", "--n", "130"], "no row has n=130"),
         (["show", "absent.jsonl"], "no such file"),
         (["open", "--port", "70000"], "65535"),
         ([], "COMMAND"),

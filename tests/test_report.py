@@ -1,4 +1,8 @@
+import dataclasses
+
+import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell
 from support import edited
 
 import lab
@@ -65,3 +69,58 @@ def test_two_files_of_one_curve_each_are_the_sides_of_one_comparison(tab, tmp_pa
         results.select(label="after").save(tmp_path / name)
     page = open_report(tab, tmp_path, tmp_path / "old", tmp_path / "new")
     assert page.locator(".legendtext").all_text_contents() == ["old", "new"]
+
+
+def test_files_from_two_machines_stand_side_by_side_with_their_data(tab, tmp_path, results):
+    point = results._measurements[0]
+    elsewhere = point.device | {"name": "Another <card>", "kind": "discrete"}
+    results.save(tmp_path / "here.jsonl")
+    lab.Results(dataclasses.replace(m, device=elsewhere, run="other") for m in results._measurements).save(
+        tmp_path / "there.jsonl"
+    )
+    page = open_report(tab, tmp_path, tmp_path / "here.jsonl", tmp_path / "there.jsonl")
+    (plot,) = page.locator(".js-plotly-plot").all()
+    assert "recorded on Another <card>" in plot.text_content() and point.device["name"][:8] in plot.text_content()
+    for link, name in zip(page.get_by_role("link", name="a results file").all(), ("here", "there"), strict=True):
+        with page.expect_download() as download:
+            link.click()
+        assert download.value.path().read_bytes() == (tmp_path / f"{name}.jsonl").read_bytes()
+
+
+def notebook(folder, *cells):
+    nbformat.write(nbformat.v4.new_notebook(cells=list(cells)), folder / "mine.ipynb")
+    return folder / "mine.ipynb"
+
+
+def test_a_users_notebook_keeps_its_prose_and_figures_and_reaches_no_server(tab, tmp_path):
+    (tmp_path / "dot.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
+    html = "<img src='https://pictures.invalid/b.png' onerror='window.hit=1'><b>bold</b>"
+    file = notebook(
+        tmp_path,
+        new_markdown_cell("# My <i>notes\n\n![near](dot.svg) ![far](https://pictures.invalid/a.png)"),
+        new_code_cell("import lab\nlab.recorded('cliffs').select(n=[128, 129]).plot()"),
+        new_code_cell(f"import IPython, warnings\nwarnings.warn('<careful>')\nIPython.display.HTML({html!r})"),
+    )
+    written = file.read_bytes()
+    page = open_report(tab, tmp_path, file)
+    assert page.locator("h1").text_content() == "My <i>notes"
+    assert page.locator(".subplot.xy .point").count() == 4
+    assert page.locator("img[alt=near]").evaluate("image => image.naturalWidth") == 9
+    assert page.locator("b").text_content() == "bold"
+    assert page.locator(".lab-caution").text_content().strip() == "UserWarning: <careful>"
+    assert page.get_by_text("4 measurements").count() == 1
+    assert (page.evaluate("window.hit"), tab.outside_requests, file.read_bytes()) == (None, [], written)
+
+
+def test_a_notebook_that_fails_names_its_cell_and_leaves_the_last_report(tmp_path):
+    (tmp_path / "report.html").write_text("<!doctype html>last")
+    with pytest.raises(lab.InputError, match=r"cell 2 of .*mine.ipynb failed with ZeroDivisionError"):
+        lab.report(notebook(tmp_path, new_markdown_cell("text"), new_code_cell("1 / 0")), out=tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text() == "<!doctype html>last"
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"nbformat": 4, "nbformat_minor": 5, "cells": [3]}'])
+def test_a_file_that_is_no_notebook_is_named(tmp_path, content):
+    (tmp_path / "odd.ipynb").write_text(content)
+    with pytest.raises(lab.FileError, match="not a notebook"):
+        lab.report(tmp_path / "odd.ipynb", out=tmp_path / "report.html")

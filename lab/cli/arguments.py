@@ -52,12 +52,12 @@ def make_parser() -> argparse.ArgumentParser:
     command("ceilings", commands.ceilings)
 
     add = command("tune", commands.tune, table=True)
-    _add_problems(add, " (as in the notebooks)", n_required=False)
+    _add_problems(add, " (as in the notebooks)")
     add("--budget", type=float, default=60, metavar="SECONDS", help="run it again to go on (%(default)s)")
     add("--afresh", action="store_true", help="try again what earlier runs have tried")
 
     add = command("run", commands.run, table=True)
-    _add_problems(add, "", n_required=True)
+    _add_problems(add)
     add("--gguf", metavar="FILE", help="take A from this file, in place of --type, --m and --k")
     add("--tensor", metavar="NAME", help="the 2-D tensor in it, such as blk.0.ffn_up.weight")
     add("--refine", action="store_true", help="go on to halve the gap around each cliff")
@@ -108,11 +108,11 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_problems(add: Callable[..., Any], default: str, n_required: bool) -> None:
+def _add_problems(add: Callable[..., Any], default: str = "") -> None:
     add("--type", help=f"with commas, from: {', '.join(TYPES)}{default}")
     add("--m", help=f"rows of A{default}")
     add("--k", help=f"the length of a row; a multiple of the type's block{default}")
-    add("--n", required=n_required, help=f"tokens. Like m and k it takes lists and ranges: 1-16,32-256:32,257{default}")
+    add("--n", help=f"tokens. Like m and k it takes lists and ranges: 1-16,32-256:32,257{default}")
 
 
 def _add_results_file(add: Callable[..., Any]) -> None:

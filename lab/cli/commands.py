@@ -111,6 +111,9 @@ def run(options: argparse.Namespace) -> int:
     arguments: dict[str, Any] = {name: getattr(options, name) for name in (*names, "tuning", "refine")}
     if (options.gguf is None) != (options.tensor is None):
         raise InputError("--gguf and --tensor go together: the file, and the name of the tensor in it")
+    needed = ("type", "m", "k", "n") if options.gguf is None else ("n",)
+    if missing := [f"--{name}" for name in needed if arguments[name] is None]:
+        raise InputError(f"run needs {', '.join(missing)}; see matmul-lab run --help")
     weights = None if options.gguf is None else lab.Weights.from_gguf(options.gguf, options.tensor)
     frame = lab.sweep(**arguments, ggml=_builds(options.ggml), weights=weights).to_frame()
     print(format_frame(frame, options.format))

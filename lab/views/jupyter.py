@@ -41,7 +41,7 @@ def serve(folder: Path, port: int, browser: bool) -> None:
         "ServerApp.log_level": "WARN",
         "LabApp.log_level": "WARN",
         "ServerApp.answer_yes": True,  # one Ctrl+C stops it
-        "LabApp.news_url": "None",
+        "LabApp.news_url": "",
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     }
     server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])

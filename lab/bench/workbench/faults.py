@@ -27,7 +27,9 @@ class Faults:
     def __str__(self) -> str:
         problem = self.plan.problem
         kinds = {"wrong": self.wrong, "never written or not finite": self.not_finite}
-        counts = " and ".join(f"{count:,} are {kind}" for kind, count in kinds.items() if count)
+        counts = " and ".join(
+            f"{count:,} {'is' if count == 1 else 'are'} {kind}" for kind, count in kinds.items() if count
+        )
         where = f"{_span('row', self.rows)} and {_span('token', self.tokens)}"
         return f"Of the {problem.m * problem.n:,} outputs of {problem}, {counts}, in {where}."
 

@@ -10,6 +10,7 @@ from lab.views.plots.style import GREY, LINE, Figure, Grid, axis, axis_number, c
 BOUNDARIES = (128, 256)
 _WIDEST_SPAN_FOR_LABELS_IN_A_ROW = 1000  # of n; beyond it, the boundaries' labels would overlap
 _CURVES, _RATIOS, _GAP, _SPEEDUPS = 270, 170, 18, 110  # heights in pixels
+_PARITY = {"layer": "above", "opacity": 0.5}  # the line at 1×, which a grid line would hide
 
 
 def draw(facets: Sequence[Facet], columns: int | None = None) -> Figure:
@@ -43,14 +44,14 @@ class _Canvas(Grid):
             self.line(f"x{x}", (int(left.x), int(right.x)), f"y{upper}", (left.y, right.y), **stroke)
         self._boundaries(facet, f"x{x}", f"y{upper}", labelled=True)
         if facet.ratios_within:
-            self.line(f"x{x} domain", (0, 1), f"y{upper}", (1, 1))
+            self.line(f"x{x} domain", (0, 1), f"y{upper}", (1, 1), **_PARITY)
         if facet.speedups:
             ends = [end for points in facet.speedups.values() for point in points for end in (point.low, point.high)]
             down = self.down(index, self._upper + _GAP, _SPEEDUPS)
             self.layout[f"yaxis{lower}"] = axis(facet.speedup_title, domain=down, **beside, **_speedup_range(ends))
             for label, points in facet.speedups.items():
                 self._series(facet, label, points, {"xaxis": f"x{x}", "yaxis": f"y{lower}"}, "speed-up", upper=False)
-            self.line(f"x{x} domain", (0, 1), f"y{lower}", (1, 1))
+            self.line(f"x{x} domain", (0, 1), f"y{lower}", (1, 1), **_PARITY)
             self._boundaries(facet, f"x{x}", f"y{lower}", labelled=False)
 
     def _series(

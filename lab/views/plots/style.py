@@ -111,7 +111,7 @@ class Grid:
 
     def line(self, xref: str, xs: Sequence[float], yref: str, ys: Sequence[float], **style: Any) -> None:
         ends = {"xref": xref, "x0": xs[0], "x1": xs[1], "yref": yref, "y0": ys[0], "y1": ys[1]}
-        look = {"opacity": style.pop("opacity", 1), "layer": style.pop("layer", "between")}
+        look = {"opacity": style.pop("opacity", 1), "layer": style.pop("layer", "below")}
         self.layout["shapes"].append(ends | look | {"type": "line", "line": {"color": GREY, "width": 1} | style})
 
     def figure(self, **layout: Any) -> Figure:

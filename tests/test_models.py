@@ -1,0 +1,185 @@
+"""Models and real weights, from GGUF files that the `gguf` package writes here."""
+
+import tracemalloc
+
+import gguf
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import planned
+
+import lab
+from lab.quants.models import Matmul, load_model
+from lab.results.prompts import Prompts
+from lab.results.published import PHI_3_STEPS, PHI_3_VARIANTS, phi_3_lengths
+
+Q4_K, Q2_K = gguf.GGMLQuantizationType.Q4_K, gguf.GGMLQuantizationType.Q2_K
+UP = lab.Weights.random("q4_K", 32, 256, seed=3)
+DENSE = {
+    "token_embd.weight": np.ones((48, 256), np.float16),
+    "blk.0.attn_norm.weight": np.ones(256, np.float32),
+    "blk.0.ffn_up.weight": (UP.blocks, Q4_K),
+    "blk.1.ffn_up.weight": (UP.blocks, Q4_K),
+}
+
+
+def write(path, tensors, **options):
+    writer = gguf.GGUFWriter(path, "llama", **options)
+    writer.add_name("<tiny>")
+    writer.add_token_list(["a", "b"])
+    for name, tensor in tensors.items():
+        data, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
+        writer.add_tensor(name, data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+@pytest.fixture
+def dense(tmp_path):
+    return write(tmp_path / "tiny.gguf", DENSE)
+
+
+@pytest.mark.parametrize(
+    ("name", "vocabulary_weights", "billions"),
+    [("phi-3-mini", 32064 * 3072, 3.82), ("llama-3-8b", 128256 * 4096, 8.03), ("qwen2.5-7b", 152064 * 3584, 7.62)],
+)
+def test_a_preset_has_its_models_parameter_count(name, vocabulary_weights, billions):
+    weights = sum(one.m * one.k * one.count for one in load_model(name).matmuls) + vocabulary_weights
+    assert round(weights / 1e9, 2) == billions
+
+
+@pytest.mark.parametrize(
+    ("length", "batches"), [(5, {5: 1}), (512, {512: 1}), (513, {512: 1, 1: 1}), (2047, {512: 3, 511: 1})]
+)
+def test_a_prompt_is_micro_batched_and_the_output_runs_once(length, batches):
+    runs = [(one.tensor, shape[2], times) for one, shape, times in Prompts(load_model("phi-3-mini"), ()).runs(length)]
+    assert {n: times for tensor, n, times in runs if tensor == "ffn_up"} == {n: 32 * t for n, t in batches.items()}
+    assert [run for run in runs if run[0] == "output"] == [("output", 1, 1)]
+
+
+def test_a_prompts_time_is_the_sum_of_its_matmuls(dense, results):
+    points = [planned(results, n, time_us=us, m=32, k=256) for n, us in ((1, 10), (512, 1000))]
+    points.append(planned(results, 1, time_us=7, type="f16", m=48, k=256))
+    times = lab.model(dense, n=1025, results=lab.Results(points))
+    row = times.to_frame().iloc[0]
+    assert (row.time_ms, row.counts) == (pytest.approx((2 * (2 * 1000 + 10) + 7) / 1000), "matmuls only")
+    assert row.tokens_per_s == pytest.approx(1025 / 4.027e-3)
+    assert dict(times.by_tensor()[["tensor", "time_ms"]].values) == {"ffn_up": 4.02, "output": 0.007}
+    with pytest.raises(lab.InputError, match="lack q4_K m=32 n=2 k=256"):
+        lab.model(dense, n=2, results=lab.Results(points))
+
+
+def test_a_users_file_is_measured_before_after_and_auto(dense, tmp_path):
+    assert load_model(dense).matmuls == (Matmul("ffn_up", "q4_K", 32, 256, 2), Matmul("output", "f16", 48, 256, 1))
+    times = lab.model(dense, n=[9, 17], micro_batch=16, cache="warm", out=tmp_path / "run.jsonl")
+    frame = times.to_frame()
+    assert list(frame.label) == ["before", "after", "auto"] * 2 and frame.time_ms.gt(0).all()
+    assert frame.equals(
+        lab.model(dense, n=[9, 17], micro_batch=16, results=lab.read(tmp_path / "run.jsonl")).to_frame()
+    )
+    assert "&lt;tiny&gt;, matmuls only" in times.plot().layout.annotations[0].text
+
+
+def test_experts_and_types_that_the_lab_lacks_are_named_as_not_counted(tmp_path, results):
+    more = {"blk.0.ffn_up_exps.weight": np.ones((4, 96, 256), np.float16)}
+    more["blk.0.attn_q.weight"] = (np.zeros((16, 84), np.uint8), Q2_K)
+    points = [planned(results, 1, m=32, k=256), planned(results, 1, type="f16", m=48, k=256)]
+    with pytest.warns(lab.LabWarning, match="Not counted"):
+        times = lab.model(write(tmp_path / "moe.gguf", DENSE | more), n=1, results=lab.Results(points))
+    experts, lacking = times.not_counted
+    assert "mixture of experts. Not counted: ffn_up_exps (75% of the weights)" in experts
+    assert "attn_q" in lacking and "q2_K" in lacking
+    assert times.to_frame().counts[0] == "some matmuls only" and experts in repr(times)
+
+
+def test_the_recording_has_every_published_length_and_each_step_beside_its_table():
+    times = lab.model("phi-3-mini", n="published", results=lab.recorded("phi-3"))
+    frame = times.to_frame()
+    assert len(phi_3_lengths()) == 50 and set(frame.device) == {"NVIDIA H100 80GB HBM3"}
+    ms = frame.pivot_table("time_ms", "n", "label")
+    assert ms[list(PHI_3_VARIANTS)].notna().all(axis=None) and tuple(ms.index) == phi_3_lengths()
+    curves = [trace for trace in times.plot("published").data if not trace.meta]
+    for source, ours, theirs in zip(PHI_3_STEPS.values(), curves[::2], curves[1::2], strict=True):
+        table, (without, with_it) = source.frame(), source.variants
+        assert ours.x == theirs.x == phi_3_lengths()
+        assert list(ours.y) == pytest.approx(list(ms[without] / ms[with_it]))
+        before, after = (table[f"{side}_tokens_per_s"] for side in source.columns)
+        assert list(theirs.y) == pytest.approx(list(after / before))
+    assert [curve.y[0] for curve in curves[1::2]] == pytest.approx([462.92 / 447.15, 466.92 / 462.92, 461.03 / 463.51])
+
+
+def test_a_tensor_can_be_a_and_its_record_names_no_file(dense, tmp_path):
+    weights = lab.Weights.from_gguf(dense, "blk.1.ffn_up.weight")
+    assert np.array_equal(weights.decode(), UP.decode())
+    frame = lab.sweep(weights=weights, n=9, out=tmp_path / "run.jsonl").to_frame()
+    assert frame[["type", "m", "k"]].values.tolist() == [["q4_K", 32, 256]] and frame.nmse[0] < 1e-5
+    record = (tmp_path / "run.jsonl").read_text()
+    assert "blk.1.ffn_up.weight" in record and "tiny" not in record
+    with pytest.raises(lab.InputError, match="leave out m"):
+        lab.sweep(weights=weights, m=32, n=9)
+
+
+def test_a_sweep_runs_the_weights_that_it_is_given():
+    with pytest.warns(lab.LabWarning, match="wrong"):
+        weights = lab.Weights("f32", np.full((32, 256), np.nan, np.float32).view(np.uint8))
+        assert lab.sweep(weights=weights, n=1).to_frame().time_us.isna().all()
+
+
+def test_the_rest_of_the_file_is_never_read(tmp_path):
+    file = write(tmp_path / "large.gguf", {"large.weight": np.zeros((4096, 2048), np.float32)} | DENSE)
+    tracemalloc.start()
+    weights, model = lab.Weights.from_gguf(file, "blk.0.ffn_up.weight"), load_model(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (weights.m, len(model.matmuls)) == (32, 3) and peak < file.stat().st_size / 100
+
+
+def test_any_shard_stands_for_all(tmp_path, dense):
+    write(tmp_path / "split.gguf", DENSE, split_max_tensors=3)
+    first, second = sorted(tmp_path.glob("split-*"))
+    assert load_model(second) == load_model(dense)
+    assert np.array_equal(lab.Weights.from_gguf(first, "blk.1.ffn_up.weight").blocks, UP.blocks)
+    second.unlink()
+    with pytest.raises(lab.FileError, match=r"00002-of-00002\.gguf is missing"):
+        load_model(first)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda whole: whole[:-100], "ends before blk.1.ffn_up.weight"),
+        (lambda whole: whole[:60], "header is damaged"),
+        (lambda whole: b"", "not a GGUF file"),
+        (lambda whole: b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+        (lambda whole: b"GGUF\0\0\0\3" + whole[8:], "big-endian"),
+        (lambda whole: b"GGUF\x09\0\0\0" + whole[8:], "version 9"),
+    ],
+)
+def test_a_damaged_file_is_named(dense, damage, cause):
+    dense.write_bytes(damage(dense.read_bytes()))
+    with pytest.raises(lab.FileError, match=cause):
+        lab.model(dense)
+
+
+@pytest.mark.parametrize(("tensor", "cause"), [("ffn_up", r"try blk\.\d\.ffn_up"), ("blk.0.attn_norm.weight", "2-D")])
+def test_a_tensor_that_cannot_be_a_is_named(dense, tensor, cause):
+    with pytest.raises(lab.InputError, match=cause):
+        lab.Weights.from_gguf(dense, tensor)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(st.integers(0, 420), st.integers(0, 255), max_size=4))
+def test_no_damage_to_a_header_raises_anything_else(dense, changes):
+    content = bytearray(dense.read_bytes())
+    for place, byte in changes.items():
+        content[place] = byte
+    damaged = dense.with_name("damaged.gguf")
+    damaged.write_bytes(content)
+    try:
+        assert load_model(damaged).matmuls and lab.Weights.from_gguf(damaged, "blk.0.ffn_up.weight").m
+    except lab.LabError as error:
+        assert "damaged" in str(error) or "ffn_up" in str(error)

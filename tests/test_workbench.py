@@ -1,0 +1,178 @@
+"""The workbench from code, and its watched file. test_jupyterlab.py drives its panel in a browser."""
+
+import dataclasses
+import os
+import re
+import signal
+import time
+from types import SimpleNamespace
+
+import pytest
+
+import lab
+from lab.bench import isolated, survey
+from lab.bench.progress import Progress
+from lab.bench.workbench import subjects
+from lab.bench.workbench.faults import NOT_FINITE, RIGHT
+from lab.bench.workbench.trial import Trial
+
+SMALL = {"m": 64, "k": 256, "n": 40}
+STORE = "if (row < m && column < n)"
+
+
+@pytest.fixture(scope="module")
+def bench():
+    return lab.Workbench("scalar.comp", **SMALL)
+
+
+def replaced(source, old, new):
+    assert source.count(old) == 1
+    return source.replace(old, new)
+
+
+def line_of(source, text):
+    return source[: source.index(text)].count("\n") + 1
+
+
+def test_a_good_edit_takes_turns_with_the_original(bench, tmp_path):
+    file = bench.copy_to(tmp_path / "mine.comp")
+    file.write_bytes(
+        replaced(bench.original, STORE, "if (column < n && m > row)").replace("\n", "\r\n").encode("utf-16")
+    )
+    trial = bench.run(file)
+    original, edited = trial.results._measurements
+    assert (trial.status, original.label, edited.label) == ("right", "original", "edited")
+    assert original.run == edited.run and len(original.samples_us) == len(edited.samples_us) >= 8
+    assert original.pipelines[0] == edited.pipelines[0] and original.pipelines[1] != edited.pipelines[1]
+    assert lab.compare(trial.results).to_frame().verdict.notna().all()
+    with pytest.raises(lab.FileError, match="may hold your edits"):
+        bench.copy_to(file)
+
+
+def test_the_change_in_registers_is_shown():
+
+    sides = lab.recorded("pair-decode").select(type="iq2_xxs")._measurements
+    old, new = (side.pipelines[1]["statistics"]["Register Count"] for side in sides)
+    named = [dataclasses.replace(m, label=label) for m, label in zip(sides, ("original", "edited"), strict=True)]
+    blocks = lab.Trial(Trial("types/iq2_xxs.glsl", "", measurements=named))._exhibit().blocks
+    assert f">{old} → {new}<" in "".join(map(str, blocks))
+
+
+def test_an_edit_that_is_wrong_only_at_a_ragged_edge_is_mapped_there(bench):
+    trial = bench.run(replaced(bench.original, STORE, "if (tile.row + BM <= m && column < n)"))
+    faults = trial._trial.faults
+    assert (trial.status, len(trial.results)) == ("wrong", 0)
+    assert (faults.rows, faults.tokens, faults.wrong, faults.not_finite) == (range(128, 139), range(40), 0, 11 * 40)
+    assert (faults.cells[:128] == RIGHT).all() and (faults.cells[128:] == NOT_FINITE).all()
+
+
+def test_one_wrong_output_is_found(bench):
+    source = replaced(bench.original, "= float(sums[j", "= float(row == 17 && column == 3) + float(sums[j")
+    assert "1 is wrong, in row 17 and token 3" in str(bench.run(source))
+
+
+@pytest.mark.parametrize(
+    ("shader", "old"), [("scalar", "THREADS / THREADS_M"), ("q4_K", "0x0F0F0F0Fu"), ("tiles", "~255u")]
+)
+def test_an_error_is_at_its_line_in_the_edited_file(shader, old):
+    bench = lab.Workbench(shader, **SMALL)
+    trial = bench.run(replaced(bench.original, old, "nothing"))
+    assert trial.status == "does not compile"
+    assert trial.errors[0] == (
+        subjects.shader_file(shader),
+        line_of(bench.original, old),
+        "'nothing' : undeclared identifier",
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("#version 460\n", "main|entry point"),
+        ('#version 460\n#include "scalar.comp"\n', "includes form a loop"),
+        ('#version 460\n#include "../README.md"\n', "outside the lab's shaders"),
+        ('#version 460\n#include "absent.glsl"\n', "line 2: .*absent.glsl"),
+    ],
+)
+def test_a_broken_source_is_named_at_once(bench, source, cause):
+
+    assert re.search(cause, str(trial := bench.run(source))) and trial.status == "does not compile"
+
+
+def test_an_endless_loop_is_stopped_and_the_device_still_works():
+    if not survey.default_facts().software:
+        pytest.skip("an endless loop can hang a real GPU for everyone who uses it")
+    bench = lab.Workbench("scalar.comp", **SMALL, time_limit=3)
+    # lavapipe ends a loop after 65,535 rounds, and so it takes several.
+    loops = "".join(f"for (uint {i} = 0; {i} != m; {i} += 2 * m) " for i in "abc")
+    trial = bench.run(
+        replaced(bench.original, "void store(Tile tile) {", f"void store(Tile tile) {{ {loops} {{ barrier(); }}")
+    )
+    assert trial.status == "stopped" and "did not finish a run in 3 s" in str(trial)
+    assert lab.sweep(type="q4_K", m=32, k=256, n=1).to_frame().time_us.notna().all()
+
+
+def test_a_crash_is_the_childs_alone():
+    class Crash:
+        def __reduce__(self):
+            return signal.raise_signal, (signal.SIGSEGV,)
+
+    with pytest.raises(isolated.ChildFailure, match=r"it crashed \(segmentation fault"):
+        isolated.run_isolated(print, Crash(), 10, Progress())
+
+
+def test_every_file_on_offer_is_part_of_the_kernel_that_runs():
+    facts = survey.default_facts()
+    files = subjects.editable_files(facts)
+    assert {"scalar.comp", "matvec.comp", "reduce.comp", "types/iq3_s.glsl"} <= set(files)
+    for file in files:
+        request = lab.Workbench(file, m=256, k=512)._request("// edited")
+        plan = subjects.make_plan(request.problems[0], request.variants[1], facts)
+        assert any(kernel.shader.sources().get(file) == "// edited" for kernel in plan.kernels), file
+
+
+@pytest.mark.parametrize(
+    ("shader", "settings", "cause"),
+    [
+        ("q4_X", {}, "unknown shader"),
+        ("q4_K", {"type": "q8_0"}, "not built from types/q4_K.glsl"),
+        ("q4_K", {"path": "auto"}, "one of the lab's own paths"),
+        ("q4_K", {"time_limit": 0}, "time_limit must be"),
+        ("read_rate", {}, "no matmul"),
+    ],
+)
+def test_bad_settings_are_named(shader, settings, cause):
+    with pytest.raises(lab.InputError, match=cause):
+        lab.Workbench(shader, **settings)
+
+
+def test_a_copy_in_a_cell_has_the_shaders_line_numbers(bench, monkeypatch):
+
+    cells = []
+    shell = SimpleNamespace(user_ns={"_": bench, "mine": bench}, set_next_input=cells.append)
+    monkeypatch.setattr("IPython.core.getipython.get_ipython", lambda: shell)
+    bench.copy_to_cell()
+    assert line_of(cells[0], STORE) == line_of(bench.original, STORE)
+    assert eval(cells[0], {"mine": SimpleNamespace(run=lambda source: source)}) == bench.original
+
+
+def test_the_panel_keeps_an_edit_and_runs_a_watched_file_at_each_save(tmp_path):
+    panel = lab.Panel("workbench")._widget
+    controls, file = panel.controls, tmp_path / "mine.glsl"
+    controls._typed("first try")
+    controls.fields["shader"].value = "matvec.comp"
+    assert (controls.fields["path"].value, panel.refusal) == ("matvec", None)
+    controls.fields["shader"].value = "types/q4_K.glsl"
+    assert controls.editor.shown == "first try"
+
+    def tried(source):
+        deadline = time.monotonic() + 60
+        while not (panel.trial and panel.trial.source == source) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return panel.trial.source == source == controls.editor.shown
+
+    controls.watched.value, controls.watching.value = os.fspath(file), True
+    assert file.read_text() == "first try" and tried("first try")
+    file.write_text("second try")
+    assert tried("second try")
+    panel.close()
