@@ -1,3 +1,4 @@
+import collections
 import csv
 import io
 
@@ -139,9 +140,8 @@ def test_a_wrong_result_has_its_own_exit_status(command, broken_scalar_path, arg
 def test_three_labels_are_each_compared_with_the_first(command):
     steps = next(file for file in recorded_files() if file.stem == "steps")
     compared = rows(command("compare", steps, "--format", "csv")[1])
-    assert [(row["before"], row["after"]) for row in compared] == [("before", "before+pad_n")] * 6 + [
-        ("before", "after")
-    ] * 6
+    pairs = collections.Counter((row["before"], row["after"]) for row in compared)
+    assert pairs == {("before", "before+pad_n"): 23, ("before", "before+pad_n+narrow_tiles"): 23}
 
 
 def test_comparing_with_a_wrong_result_fails(command, results, tmp_path):

@@ -6,7 +6,7 @@ from support import planned
 
 import lab
 from lab.bench.request import make_request
-from lab.views.plots import style
+from lab.views.plots import style, work
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
 DEFICIENCIES = {
@@ -34,8 +34,7 @@ def lab_colour(colour, deficiency):
 @pytest.mark.parametrize("deficiency", DEFICIENCIES)
 @pytest.mark.parametrize("page", ["#FFFFFF", "#111111"])
 def test_variants_that_share_a_figure_differ_from_each_other_and_from_the_page(page, deficiency):
-    for labels in TOGETHER:
-        colours = list(style.colours_of(labels).values())
+    for colours in (*(style.colours_of(labels).values() for labels in TOGETHER), work._TILE_COLOURS.values()):
         colours = [style.ON_DARK.get(colour, colour) for colour in colours] if page != "#FFFFFF" else colours
         for pair in itertools.combinations([page, *colours], 2):
             first, second = (lab_colour(colour, DEFICIENCIES[deficiency]) for colour in pair)

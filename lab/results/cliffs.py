@@ -14,7 +14,7 @@ from lab.results.measurement import Measurement, grouped, pooled_time_us, told_a
 
 _LEAST_STEP = 0.05
 _DEVIATIONS = 5  # of the scatter; a long sweep has thousands of chances to be unlucky
-_LEAST_FOR_SCATTER = 3
+_ENOUGH_FOR_SCATTER = 8  # points; with fewer, the spread of the samples has a say too
 _WIDE_GAP = 1.3  # across it the slope is anyone's guess, so time may grow in proportion to n
 _TREND_POINTS = 4  # on each side
 _COLUMNS = ["label", "device", "type", "m", "k", "n", "next_n", "time_us", "next_us", "change", "cause", "detail"]
@@ -127,7 +127,11 @@ def _scatter(points: list[_Point]) -> float:
         ):
             strays.append(abs(math.log(b.us / (a.us + share * (c.us - a.us)))))
     # For normal noise the median stray is 0.6745 deviations, and the neighbours' own noise adds √1.5.
-    return statistics.median(strays) / 0.6745 / math.sqrt(1.5) if len(strays) >= _LEAST_FOR_SCATTER else 0
+    scatter = statistics.median(strays) / 0.6745 / math.sqrt(1.5) if strays[2:] else 0
+    if len(strays) >= _ENOUGH_FOR_SCATTER:
+        return scatter
+    spread = statistics.median(abs(math.log(us / point.us)) for point in points for us in point.measurement.samples_us)
+    return max(scatter, spread / 0.6745)
 
 
 def _same_plan(left: _Point, right: _Point) -> bool:

@@ -42,7 +42,7 @@ class PromptTimes:
     def __init__(self, prompts: Prompts, measurements: Sequence[Measurement]) -> None:
         wanted = set(prompts.shapes())
         self.prompts, self.measurements = prompts, told_apart([m for m in measurements if _shape(m) in wanted])
-        self.labels = labels_in_order(self.measurements)
+        self.labels = sorted(labels_in_order(self.measurements), key=lambda label: label == "auto")
         self._runs = grouped(self.measurements, lambda m: (m.label, _shape(m)))
         for label in self.labels or ["any label"]:
             if missing := [shape for shape in prompts.shapes() if (label, shape) not in self._runs]:

@@ -45,6 +45,8 @@ class ChangePanel(SweepPanel):
         sides = PUBLISHED[name].variants
         self.recorded_points = [m for m in reference_recording(_RECORDINGS[name]) if m.label in sides]
         self.published_change = name
+        if OPTIMIZATIONS[name].paths == ("matvec",):  # which memory limits
+            self.measure.value = "gbps"
         self.lay_out()
 
     def exhibit(self) -> Exhibit:
@@ -58,7 +60,7 @@ class _ChangeControls(Controls):
         sides = list(PUBLISHED[switch].variants)
         paths = [path for path in OPTIMIZATIONS[switch].paths if path in available_paths(facts)] or [AUTO]
         fields = list_fields(default_experiment(switch)) | {"path": field(widgets.Dropdown, "path", 150, options=paths)}
-        what = widgets.HTML(note(f"Run times {sides[0]} against {sides[1]}."))
+        what = widgets.HTML(note(f"Run compares {sides[0]} with {sides[1]}."))
         rows = [*problem_rows(fields), row([fields["path"], what]), self._idle]
         super().__init__(facts, fields, rows, fixed={"variant": sides})
 

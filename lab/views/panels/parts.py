@@ -36,7 +36,7 @@ def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
 
 def list_fields(defaults: dict[str, Any]) -> dict[str, Any]:
     """As `problem_fields`, but each takes a list."""
-    widths = {"type": 430, "m": 270, "k": 150, "n": 430}
+    widths = {"type": 330, "m": 290, "k": 150, "n": 430}
     return {
         name: field(widgets.Text, name, width, value=str(defaults[name]), continuous_update=False)
         for name, width in widths.items()

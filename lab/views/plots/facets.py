@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lab.kernels.problem import Problem
 from lab.results.cliffs import Cliff, find_cliffs
 from lab.results.compare import Case, Comparison, against_first_label, labels_in_order
 from lab.results.measurement import SETTING_TEXT, Measurement, grouped, pooled_time_us, told_apart
@@ -102,7 +103,7 @@ def published_facet(optimization: str, y: str = "tflops") -> Facet:
     frame = source.frame()
     axis = "n" if frame["n"].is_unique else "type"
     xs = frame[axis].tolist() if source.whole_model else [str(x) for x in frame[axis]]
-    measure = MEASURES["time" if y == "time" else "tflops"]
+    measure = MEASURES[y]
 
     def points(values: Iterable[float]) -> list[Point]:
         return [Point(x, y, y, y) for x, y in zip(xs, values, strict=True)]
@@ -110,8 +111,8 @@ def published_facet(optimization: str, y: str = "tflops") -> Facet:
     def rates(side: str) -> list[float]:
         if source.whole_model:
             return frame[f"{side}_tokens_per_s"].tolist()
-        flops = 2 * frame["m"] * frame["n"] * frame["k"]
-        return [measure.of(count, 0, us) for count, us in zip(flops, frame[f"{side}_us"], strict=True)]
+        problems = [Problem(*row) for row in frame[["type", "m", "n", "k"]].values.tolist()]
+        return [measure.of(p.flops, p.bytes_moved, us) for p, us in zip(problems, frame[f"{side}_us"], strict=True)]
 
     return Facet(
         title=f"{optimization}: {source.work}",

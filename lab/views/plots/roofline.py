@@ -46,13 +46,13 @@ def _peaks(group: Sequence[Measurement]) -> tuple[float, float]:
 
 
 def _ceilings(group: Sequence[Measurement]) -> str:
-    return "the ceilings are {:.4g} TFLOPS and {:.4g} GB/s".format(*_peaks(group))
+    return "ceilings: {:.4g} TFLOPS and {:.4g} GB/s".format(*_peaks(group))
 
 
 def _add_roof(grid: Grid, index: int, group: Sequence[Measurement], named: bool) -> dict[str, str]:
     tflops, gbps = _peaks(group)
     ridge, intensities = 1000 * tflops / gbps, [m.flops / m.bytes_moved for m in group]
-    left, right = min(ridge / 10, *intensities) / 2, max(ridge * 4, *intensities) * 3
+    left, right = min(ridge / 10, *intensities) / 2, max(ridge * 4, *intensities) * 5
     lowest = min(left * gbps / 1000, *(point_of(0, [m], MEASURES["tflops"]).y / 3 for m in group))
     axes = grid.add_axes(index, _log_axis("FLOP for each byte", left, right), _log_axis("TFLOPS", lowest, tflops * 3))
     roof = {"x": [left, ridge, right], "y": [left * gbps / 1000, tflops, tflops], "line": {"color": GREY, "width": 2}}
@@ -81,8 +81,8 @@ def _marks(measurements: Sequence[Measurement], named: bool) -> dict[str, Any]:
         "mode": "markers+text" if named else "markers",
         "x": [m.flops / m.bytes_moved for m in measurements],
         "y": [point.y for point in points],
-        "text": [f"n={point.x}" for point in points],
-        "textposition": "bottom center",
+        "text": [f" n={point.x}" for point in points],
+        "textposition": "middle right",
         "customdata": [point.key for point in points],
         "hoverinfo": "text",
         "hovertext": [

@@ -17,24 +17,24 @@ PLOT_CONFIG = {"showSendToCloud": False, "displaylogo": False, "typesetMath": Fa
 INK, GREY, RULE, GRID, PAPER = "#222222", "#666666", "#BBBBBB", "#E8E8E8", "#FFFFFF"
 # From Okabe and Ito's palette and Paul Tol's muted one, which stay distinct under colour blindness.
 VERMILION, BLUE, GREEN, ORANGE, SKY, PINK = "#D55E00", "#0072B2", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
-WINE, INDIGO, OLIVE, TEAL, SLATE = "#882255", "#332288", "#999933", "#44AA99", "#8A8A8A"
+WINE, INDIGO, OLIVE, TEAL, SLATE = "#882255", "#332288", "#999933", "#44AA99", "#555555"
 # What each colour becomes on a dark page. The others serve on both.
 ON_DARK = {INK: "#E4E4E4", GREY: "#A8A8A8", RULE: "#666666", GRID: "#353535", PAPER: "rgba(0,0,0,0)"}
-ON_DARK |= {"#000000": "#FFFFFF", BLUE: "#2B8CDB", SKY: "#A5DCFA", WINE: "#C04A86", INDIGO: "#8F80EE"}
+ON_DARK |= {"#000000": "#FFFFFF", BLUE: "#4C8DFF", SLATE: "#707070", SKY: "#A5DCFA", WINE: "#AE3470", INDIGO: "#8F80EE"}
 
 # A step such as before+pad_n has the colour of the switch that it added last.
 _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "ggml": "#000000"}
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
-_COLOURS |= {"original": TEAL, "edited": WINE}
+_COLOURS |= {"original": TEAL, "edited": ORANGE}
 _COLOURS |= {"coopmat2": INDIGO, "coopmat": SKY, "scalar": ORANGE, "matvec": PINK, "fragment": GREEN}
 _SPARE = (ORANGE, PINK, SKY, INDIGO, OLIVE, WINE, TEAL, SLATE)
 
 # In pixels.
 LINE, _X_AXIS, _LEGEND = 16, 60, 32
-_COLUMN_GAP = 0.09
+_COLUMN_GAP = 0.12
 _MIN_WIDTHS = {1: 640, 2: 800, 3: 840}  # by columns; a narrower pane scrolls
-_HEADING_CHARACTERS = {1: 84, 2: 50, 3: 33}  # that fit above one column at that width
-_SMALL_WIDTH, _SMALL_CHARACTERS = 380, 44
+_HEADING_CHARACTERS = {1: 84, 2: 49, 3: 30}  # that fit above one column at that width
+_SMALL_WIDTH, _SMALL_CHARACTERS = 380, 48
 
 
 def colours_of(labels: Iterable[str]) -> dict[str, str]:
@@ -146,5 +146,6 @@ def axis_number(number: int) -> str:
 
 
 def _heading(title: str, origin: str, characters: int) -> str:
-    title, origin = ("<br>".join(map(plain, textwrap.wrap(line, characters))) for line in (title, origin))
+    title = "<br>".join(map(plain, textwrap.wrap(title, characters * 9 // 10)))  # bold is wider
+    origin = "<br>".join(map(plain, textwrap.wrap(origin, characters)))
     return f"<b>{title}</b><br><span style='fill-opacity:0.72'>{origin}</span>"

@@ -71,7 +71,7 @@ def draw_passes(measurement: Measurement) -> Figure:
     frame = passes_frame(measurement)
     grid = Grid([("Passes", "each timed on its own")], _HEIGHT, small=True)
     times = frame["time_us"].fillna(0).tolist()
-    grid.add_axes(0, axis("time (µs)", range=[0, 1.25 * max(times)]), axis("", autorange="reversed", showgrid=False))
+    grid.add_axes(0, axis("time (µs)", range=[0, 1.35 * max(times)]), axis("", autorange="reversed", showgrid=False))
     grid.traces.append(
         {"type": "bar", "orientation": "h", "x": times, "y": list(map(plain, frame["pass"])), "width": 0.5}
         | {"text": [f"{us:,.1f} µs" for us in times], "textposition": "outside", "hoverinfo": "skip"}
