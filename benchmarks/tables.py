@@ -8,17 +8,24 @@ from pathlib import Path
 import pandas as pd
 
 import lab
+from benchmarks import responsiveness
 from benchmarks.race_tables import race_tables
 from benchmarks.record import HOST_FILE
 from benchmarks.recording import judged
-from lab.results.published import PUBLISHED
+from lab.results.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
 from lab.results.store import REFERENCE
 from lab.views.tables import format_frame
 
 RECORDING = REFERENCE
 _AROUND_THE_CLIFFS = (127, 128, 129, 255, 256, 257)
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = (DOCS.parent / "README.md", DOCS / "measurements.md", DOCS / "race.md")
+PAGES = (
+    DOCS.parent / "README.md",
+    DOCS / "measurements.md",
+    DOCS / "race.md",
+    DOCS / "models.md",
+    DOCS / "notebooks.md",
+)
 _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
 
 
@@ -33,6 +40,8 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
         "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads", {}),
         "ggml": _against_ggml(folder),
         "method": _method(folder),
+        "phi-3": _phi_3(folder),
+        "responsiveness": _responsiveness(folder),
     } | race_tables(folder)
     return _SLOT.sub(lambda slot: f"<!-- table: {slot[1]} -->\n{format_frame(tables[slot[1]], 'markdown')}\n", page)
 
@@ -103,6 +112,33 @@ def _method(folder: Path) -> pd.DataFrame:
         ),
     ]
     return pd.DataFrame(rows, columns=["check", "measured", "target"])
+
+
+def _phi_3(folder: Path) -> pd.DataFrame:
+    frame = lab.model(PHI_3_PRESET, n="published", results=lab.read(folder / "phi-3.jsonl")).to_frame()
+    ms = frame.pivot_table(index="n", columns="label", values="time_ms")
+    rows = {}
+    for switch, source in PHI_3_STEPS.items():
+        without, with_it = source.variants
+        rows[switch, "H100, matmuls only"] = ms[without] / ms[with_it]
+        rows[switch, f"{source.device}, whole model"] = pd.Series(source.speedups(), source.frame()["n"])
+    rows["auto, over all three", "H100, matmuls only"] = ms[with_it] / ms["auto"]
+    return pd.DataFrame(
+        {"step": step, "measured on": where}
+        | {f"n={n}": f"{gains[n]:.2f}×" for n in (127, 128, 129, 257, 512)}
+        | {"mean of 50": f"{statistics.geometric_mean(gains):.2f}×"}
+        for (step, where), gains in rows.items()
+    )
+
+
+def _responsiveness(folder: Path) -> pd.DataFrame:
+    seconds = json.loads((folder / responsiveness.FILE).read_text())
+    targets = {"first_point_s": ("Run to the first point", 2), "cancel_s": ("Cancel to the stop", 1)}
+    return pd.DataFrame(
+        {"from": text, "tries": len(seconds[name]), "slowest": f"{max(seconds[name]):.2f} s"}
+        | {"target": judged(f"under {limit} s", max(seconds[name]) < limit)}
+        for name, (text, limit) in targets.items()
+    )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def text(name):
 def test_the_readmes_commands(tmp_path, monkeypatch, ggml_folder, tuning_folder):
     monkeypatch.chdir(tmp_path)
     commands = re.findall(r"^matmul-lab (.*)", text("README.md"), re.MULTILINE)
-    assert [main(shlex.split(command)) for command in commands] == [0] * 5
+    assert [main(shlex.split(command)) for command in commands] == [0] * 6
     assert (tmp_path / "report.html").exists()
 
 
@@ -31,6 +31,12 @@ def test_the_python_example(tmp_path, monkeypatch):
     names = {}
     exec(re.search(r"```python\n(.*?)```", text("docs/api.md"), re.DOTALL)[1], names)
     assert (names["d"].shape, len(names["results"])) == ((20, 256), 6)
+
+
+def test_the_workbench_example():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", text("docs/workbench.md"), re.DOTALL)[1], names)
+    assert names["trial"].status == "right" and names["edited"] != names["bench"].original
 
 
 @pytest.mark.parametrize("file", [page for page in PAGES if "<!-- table:" in text(page)], ids=lambda page: page.name)

@@ -84,6 +84,8 @@ def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
         show_panel(page, address, "08-workbench")
         original = editor.input_value()
         assert original == lab.Workbench("q4_K").original
+        heights = page.locator(".lab-editor > *").evaluate_all("all => all.map(e => getComputedStyle(e).lineHeight)")
+        assert heights[0] == heights[1], "the line numbers would drift from their lines"
         line = original[: original.index("0x0F0F0F0Fu")].count("\n") + 1
 
         editor.fill(original.replace("0x0F0F0F0Fu", "low_nibbles"))

@@ -34,15 +34,15 @@ class ProgressBar(Progress):
     """A bar on standard error, shown in a terminal or a notebook and erased at the end."""
 
     def __init__(self) -> None:
-        self._name = ""
+        self._shown = ("", 0)
         self._bar: Any = None
 
     def stage(self, name: str, done: int, total: int) -> None:
         from tqdm.auto import tqdm
 
-        if name != self._name:
+        if (name, total) != self._shown:
             self.close()
-            self._name, self._bar = name, tqdm(desc=name, total=total, leave=False, disable=_SILENT)
+            self._shown, self._bar = (name, total), tqdm(desc=name, total=total, leave=False, disable=_SILENT)
         self._bar.update(done - self._bar.n)
 
     def detail(self, text: str) -> None:
@@ -50,6 +50,7 @@ class ProgressBar(Progress):
 
     def close(self) -> None:
         if self._bar is not None:
+            self._bar.n = self._bar.total  # a notebook keeps a bar that is not full
             self._bar.close()
 
 

@@ -9,7 +9,7 @@ from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_paths, why_unavailable
 from lab.kernels.variant import ACCUMULATORS, OPTIMIZATIONS, PRESETS, Optimization, name_optimizations
 from lab.views.panels.controls import Controls
-from lab.views.panels.parts import field, note, problem_fields, problem_rows, row
+from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row
 
 _ALWAYS_F32 = ("matvec", "fragment")
 _EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
@@ -22,10 +22,9 @@ class CliffControls(Controls):
             "accumulate": field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
             "cache": field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
         }
-        self.refine = widgets.Checkbox(False, description="refine n around each cliff", indent=False)
-        self.refine.layout.width = "200px"
+        self.refine = checkbox("refine n around each cliff")
         self.switches = {
-            side: {name: _checkbox(name in preset, side, name) for name in OPTIMIZATIONS}
+            side: {name: _switch(name in preset, side, name) for name in OPTIMIZATIONS}
             for side, preset in PRESETS.items()
         }
         self._acting = set(OPTIMIZATIONS)
@@ -80,7 +79,7 @@ class CliffControls(Controls):
         ]
 
 
-def _checkbox(value: bool, side: str, name: str) -> Any:
+def _switch(value: bool, side: str, name: str) -> Any:
     box = widgets.Checkbox(value, indent=False, tooltip=f"{name} in {side}", layout={"width": "30px"})
     return box.add_class(f"{side}-{name}")
 

@@ -1,6 +1,6 @@
 export default {
   render({ model, el }) {
-    el.innerHTML = `<div class="lab-editor" data-lm-suppress-shortcuts="true"><pre aria-hidden="true"></pre>
+    el.innerHTML = `<div class="lab-editor" data-lm-suppress-shortcuts="true"><div aria-hidden="true"></div>
       <textarea aria-label="shader source" spellcheck="false" wrap="off" autocapitalize="off"></textarea></div>`;
     const [gutter, area] = el.firstChild.children;
     const number = () => {

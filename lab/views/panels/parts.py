@@ -25,6 +25,10 @@ def field(kind: Any, description: str, width: int, **options: Any) -> Any:
     return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "50px"}, **options)
 
 
+def checkbox(description: str, value: bool = False) -> Any:
+    return widgets.Checkbox(value, description=description, indent=False, layout={"width": "max-content"})
+
+
 def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),

@@ -15,7 +15,7 @@ from lab.kernels.planner import AUTO, GGML, why_auto_avoids_fragment
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import Controls
 from lab.views.panels.live import PanelProgress
-from lab.views.panels.parts import button, field, note, problem_fields, problem_rows, row
+from lab.views.panels.parts import button, checkbox, field, note, problem_fields, problem_rows, row
 from lab.views.panels.sweep import SweepPanel
 from lab.views.tables import with_yes_or_no
 
@@ -37,8 +37,7 @@ class RaceControls(Controls):
         self.folder = widgets.Text(
             source if chosen == _FOLDER else "", placeholder="llama.cpp/build/bin", continuous_update=False
         )
-        self.tuning = widgets.Checkbox(True, description="auto takes tuned kernels", indent=False)
-        self.tuning.layout.width = "190px"
+        self.tuning = checkbox("auto takes tuned kernels", True)
         self.budget = field(widgets.BoundedIntText, "Tune for", 140, value=60, min=1, max=86400)
         self.budget.style.description_width = "60px"
         self._ggml_note = widgets.HTML()

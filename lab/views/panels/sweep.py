@@ -17,7 +17,7 @@ from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
 from lab.views.exhibits.point import point_exhibit
 from lab.views.panels.controls import Controls
 from lab.views.panels.live import LivePanel, PointsProgress
-from lab.views.panels.parts import field, note, row
+from lab.views.panels.parts import checkbox, field, note, row
 from lab.views.plots.choice import draw_view
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import MEASURES, measured_facets, published_facet
@@ -35,7 +35,7 @@ class SweepPanel(LivePanel):
         self.selected = ""
         self._planned_n: list[int] = []  # empty once the sweep is whole
         self.measure = field(widgets.Dropdown, "show", 150, options=[(m.title, y) for y, m in MEASURES.items()])
-        self.log_n = widgets.Checkbox(False, description="log n", indent=False, layout={"width": "70px"})
+        self.log_n = checkbox("log n")
         for one in (self.measure, self.log_n):
             one.observe(lambda change: self.redraw(), "value")
         self.display.on_click(self.select)

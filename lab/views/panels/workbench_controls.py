@@ -14,7 +14,7 @@ from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import available_paths
 from lab.views.panels.controls import Controls
 from lab.views.panels.editor import Editor
-from lab.views.panels.parts import field, note, problem_fields, problem_rows, row
+from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row
 
 _FIRST_FILE = "types/q4_K.glsl"
 
@@ -31,9 +31,9 @@ class WorkbenchControls(Controls):
         }
         self._edits: dict[str, str] = {}
         self.editor = Editor(self._typed, run)
-        self.shows_original = widgets.Checkbox(False, description="show the original", indent=False)
+        self.shows_original = checkbox("show the original")
         self.watched = field(widgets.Text, "file", 290, value="my-shader.glsl")
-        self.watching = widgets.Checkbox(False, description="watch it, and run at every save", indent=False)
+        self.watching = checkbox("watch it, and run at every save")
         fields["shader"].observe(lambda change: self._follow_shader(), "value")
         fields["path"].observe(self._follow_path, "value")
         self.shows_original.observe(lambda change: self._show(), "value")

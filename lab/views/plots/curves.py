@@ -10,6 +10,7 @@ from lab.views.plots.style import GREY, LINE, Figure, Grid, axis, axis_number, c
 BOUNDARIES = (128, 256)
 _WIDEST_SPAN_FOR_LABELS_IN_A_ROW = 1000  # of n; beyond it, the boundaries' labels would overlap
 _CURVES, _RATIOS, _GAP, _SPEEDUPS = 270, 170, 18, 110  # heights in pixels
+_LEAST_NAMES_TO_SLANT, _SLANTED_NAMES = 5, 28  # and the pixels that they then need under the axis
 _PARITY = {"layer": "above", "opacity": 0.5}  # the line at 1×, which a grid line would hide
 
 
@@ -26,6 +27,8 @@ class _Canvas(Grid):
     def __init__(self, facets: Sequence[Facet], columns: int | None) -> None:
         self._upper = _RATIOS if all(facet.ratios_within for facet in facets) else _CURVES
         height = self._upper + any(facet.speedups for facet in facets) * (_GAP + _SPEEDUPS)
+        names = max((len({p.x for c in f.curves.values() for p in c}) for f in facets if _has_categories(f)), default=0)
+        height += _SLANTED_NAMES * (names >= _LEAST_NAMES_TO_SLANT and len(facets) > 1)
         super().__init__([(facet.title, facet.origin) for facet in facets], height, columns)
         self._colours = colours_of(label for facet in facets for label in facet.curves)
         self._in_legend: set[str] = set()
@@ -34,7 +37,7 @@ class _Canvas(Grid):
         x, upper, lower = map(axis_number, (index + 1, 2 * index + 1, 2 * index + 2))
         beside = {"anchor": f"x{x}", "automargin": True}
         across = {"domain": self.across(index), "anchor": f"y{lower if facet.speedups else upper}"}
-        self.layout[f"xaxis{x}"] = axis(facet.x_title, **across, **_x_range(facet), showgrid=False)
+        self.layout[f"xaxis{x}"] = axis(facet.x_title, **across, **_x_range(facet, self.columns), showgrid=False)
         y_range = _speedup_range(facet.ratios_within) if facet.ratios_within else {"rangemode": "tozero"}
         self.layout[f"yaxis{upper}"] = axis(facet.y_title, domain=self.down(index, 0, self._upper), **beside, **y_range)
         for label, points in facet.curves.items():
@@ -98,13 +101,14 @@ def _has_categories(facet: Facet) -> bool:
     return facet.x_span is None
 
 
-def _x_range(facet: Facet) -> dict[str, Any]:
+def _x_range(facet: Facet, columns: int) -> dict[str, Any]:
     if facet.x_span is None:
         return {"type": "category", "automargin": True}
     low, high = facet.x_span
     if facet.x_log:
-        ticks = [2**power for power in range(high.bit_length())]
-        return {"type": "log", "range": [math.log10(max(low, 1) / 1.15), math.log10(high * 1.15)], "tickvals": ticks}
+        ticks = [2**power for power in range(high.bit_length()) if columns < 3 or power % 2]
+        span = [math.log10(max(low, 1) / 1.15), math.log10(high * 1.15)]
+        return {"type": "log", "range": span, "tickvals": ticks, "tickangle": 0}
     margin = max((high - low) * 0.03, 0.6)
     return {"range": [low - margin, high + margin]} | ({"dtick": 1} if high - low < 10 else {})
 
