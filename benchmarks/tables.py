@@ -52,7 +52,7 @@ def _cliffs(folder: Path) -> pd.DataFrame:
         frame = lab.read(folder / f"{name}.jsonl").to_frame()
         us = frame.pivot_table(index="n", columns="label", values="time_us")
         for side in ("before", "after"):
-            row = {"path": frame["path"][0], "variant": side}
+            row = {"path": frame["path"].iloc[-1], "variant": side}
             for n in (128, 256):
                 at, beyond = us[side][n], us[side][n + 1]
                 row[f"µs at n = {n} → {n + 1}"] = f"{at:.0f} → {beyond:.0f} ({beyond / at - 1:+.0%})"

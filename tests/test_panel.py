@@ -130,7 +130,7 @@ def test_with_no_device_every_panel_says_so(kind, monkeypatch):
     panel = lab.Panel(kind)
     assert "matches no device" in panel._widget.problem.value
     assert "matches no device" in panel._exhibit().blocks[0]
-    assert ("recorded on NVIDIA H100" in headings(panel)) == (kind not in ("heatmap", "workbench", "race"))
+    assert ("recorded on NVIDIA H100" in headings(panel)) == (kind not in ("heatmap", "workbench"))
 
 
 def test_a_change_shows_its_recording_and_offers_the_nearest_path():

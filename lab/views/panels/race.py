@@ -5,13 +5,14 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from lab.bench.defaults import default_race
+from lab.bench.defaults import TYPE, default_race
 from lab.bench.ggml.builds import CONDA_FORGE, default_source, find_build
 from lab.bench.request import make_request
 from lab.bench.tuning.tuner import run_tuning
 from lab.errors import InputError
 from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import AUTO, GGML, why_auto_avoids_fragment
+from lab.results.store import reference_recording
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import Controls
 from lab.views.panels.live import PanelProgress
@@ -19,6 +20,7 @@ from lab.views.panels.parts import button, checkbox, field, note, problem_fields
 from lab.views.panels.sweep import SweepPanel
 from lab.views.tables import with_yes_or_no
 
+_RECORDED_UP_TO = 513
 _FOLDER = "folder"
 _GGML_CHOICES = {"leave it out": None, "conda-forge's build": CONDA_FORGE, "a build of my own": _FOLDER}
 _GGML_NOTES = {
@@ -71,6 +73,8 @@ class RacePanel(SweepPanel):
     def __init__(self, name: str) -> None:
         super().__init__(name, RaceControls)
         self.lists_cliffs, self._tuned = True, Exhibit()
+        recorded = reference_recording("race")
+        self.recorded_points = [m for m in recorded if m.problem["type"] == TYPE and m.problem["n"] <= _RECORDED_UP_TO]
         self.starters.append(button("Tune", lambda: self.start(self._tune)))
         self.lay_out()
 
