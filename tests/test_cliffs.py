@@ -9,6 +9,7 @@ from lab.bench import refine
 from lab.bench.progress import Progress
 from lab.bench.request import make_request
 from lab.results.causes import causes_of_step
+from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.plots.facets import measured_facets
 
 
@@ -49,6 +50,18 @@ def test_a_step_between_equal_plans_is_unexplained(results):
     assert frame[["n", "next_n", "cause", "detail"]].values.tolist() == [
         [150, 151, "unexplained", "the plans do not differ"]
     ]
+
+
+def test_a_rough_curve_shows_a_large_step_with_a_cause_and_admits_to_hiding_a_small_one(results):
+    def rough(step):
+        return lab.Results(
+            planned(results, n, time_us=(100 + 5 * (n % 2)) * step ** (n > 128)) for n in range(112, 145)
+        )
+
+    assert list(causes(rough(1.45).cliffs(), "before")) == [(128, 129)]
+    assert rough(1.1).cliffs().empty
+    assert "cannot tell from its trend and noise. The plan does change" in str(lab.explain(rough(1.1), n=129))
+    assert "too rough to show a step of under 21%" in cliffs_block(rough(1.1)._measurements)
 
 
 def test_one_slow_point_is_no_cliff(results):

@@ -69,6 +69,7 @@ def test_a_prompts_time_is_the_sum_of_its_matmuls(dense, results):
     assert (row.time_ms, row.counts) == (pytest.approx((2 * (2 * 1000 + 10) + 7) / 1000), "matmuls only")
     assert row.tokens_per_s == pytest.approx(1025 / 4.027e-3)
     assert dict(times.by_tensor()[["tensor", "time_ms"]].values) == {"ffn_up": 4.02, "output": 0.007}
+    assert list(lab.model(dense, results=lab.Results(points)).to_frame().n) == [1, 512]
     with pytest.raises(lab.InputError, match="lack q4_K m=32 n=2 k=256"):
         lab.model(dense, n=2, results=lab.Results(points))
 

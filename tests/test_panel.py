@@ -120,7 +120,7 @@ def test_the_race_panel_names_a_folder_without_ggml(tmp_path, monkeypatch):
     panel = lab.Panel("race")
     with pytest.raises(lab.InputError, match=r"has no .*ggml-base"):
         panel.run()
-    panel._widget.controls.ggml.value = None
+    panel._widget.controls.ggml.value = ""
     assert (panel._widget.refusal, panel.settings["path"]) == (None, "auto")
 
 
@@ -149,6 +149,9 @@ def test_a_click_on_a_recorded_point_explains_that_point():
     panel._widget.select(curve["customdata"][curve["x"].index(127)])
     assert "At n=127, before takes" in words(panel)
     assert all(title in headings(panel) for title in ("Tile map", "Waves", "Passes", "Roofline"))
+    speedups = next(trace for trace in figures(panel)[0]["data"] if trace["yaxis"] == "y2" and "customdata" in trace)
+    panel._widget.select(speedups["customdata"][speedups["x"].index(129)])
+    assert "At n=129, before takes" in words(panel) and "At n=129, before+pad_n takes" in words(panel)
 
 
 def test_export_never_overwrites(panel, tmp_path, monkeypatch):

@@ -97,7 +97,7 @@ def test_a_users_notebook_keeps_its_prose_and_figures_and_reaches_no_server(tab,
     html = "<img src='https://pictures.invalid/b.png' onerror='window.hit=1'><b>bold</b>"
     file = notebook(
         tmp_path,
-        new_markdown_cell("# My <i>notes\n\n![near](dot.svg) ![far](https://pictures.invalid/a.png)"),
+        new_markdown_cell("# My <i>notes\n\n$a*b*c<b>$ ![near](dot.svg) ![far](https://pictures.invalid/a.png)"),
         new_code_cell("import lab\nlab.recorded('cliffs').select(n=[128, 129]).plot()"),
         new_code_cell(f"import IPython, warnings\nwarnings.warn('<careful>')\nIPython.display.HTML({html!r})"),
     )
@@ -106,6 +106,7 @@ def test_a_users_notebook_keeps_its_prose_and_figures_and_reaches_no_server(tab,
     assert page.locator("h1").text_content() == "My <i>notes"
     assert page.locator(".subplot.xy .point").count() == 4
     assert page.locator("img[alt=near]").evaluate("image => image.naturalWidth") == 9
+    assert page.locator("code").text_content() == "$a*b*c<b>$"
     assert page.locator("b").text_content() == "bold"
     assert page.locator(".lab-caution").text_content().strip() == "UserWarning: <careful>"
     assert page.get_by_text("4 measurements").count() == 1

@@ -35,11 +35,11 @@ def line_of(source, text):
 
 
 def test_a_good_edit_takes_turns_with_the_original(bench, tmp_path):
-    file = bench.copy_to(tmp_path / "mine.comp")
+    file = bench.copy_to(tmp_path / "mine.txt")
     file.write_bytes(
         replaced(bench.original, STORE, "if (column < n && m > row)").replace("\n", "\r\n").encode("utf-16")
     )
-    trial = bench.run(file)
+    trial = bench.run(str(file))
     original, edited = trial.results._measurements
     assert (trial.status, original.label, edited.label) == ("right", "original", "edited")
     assert original.run == edited.run and len(original.samples_us) == len(edited.samples_us) >= 8
@@ -161,7 +161,7 @@ def test_the_panel_keeps_an_edit_and_runs_a_watched_file_at_each_save(tmp_path):
     controls, file = panel.controls, tmp_path / "mine.glsl"
     controls._typed("first try")
     controls.fields["shader"].value = "matvec.comp"
-    assert (controls.fields["path"].value, panel.refusal) == ("matvec", None)
+    assert (controls.fields["path"].value, controls.watched.value, panel.refusal) == ("matvec", "my-matvec.comp", None)
     controls.fields["shader"].value = "types/q4_K.glsl"
     assert controls.editor.shown == "first try"
 
@@ -171,7 +171,11 @@ def test_the_panel_keeps_an_edit_and_runs_a_watched_file_at_each_save(tmp_path):
             time.sleep(0.05)
         return panel.trial.source == source == controls.editor.shown
 
+    file.write_text("something older")
     controls.watched.value, controls.watching.value = os.fspath(file), True
+    assert not controls.watching.value and "would replace the edit" in panel.outcome.value
+    file.unlink()
+    controls.shows_original.value = controls.watching.value = True
     assert file.read_text() == "first try" and tried("first try")
     file.write_text("second try")
     assert tried("second try")

@@ -63,7 +63,7 @@ class ModelResults(Shown):
 def model(
     source: FileName,
     *,
-    n: Sizes = PROMPTS,
+    n: Sizes | None = None,
     variant: str | Iterable[str | None] | None = VARIANTS,
     path: Names = "auto",
     cache: str = CACHE,
@@ -75,7 +75,7 @@ def model(
     results: Results | None = None,
 ) -> ModelResults:
     """Times the matmuls of a preset or a GGUF file for prompts of n tokens. With `results`, it only adds those up."""
-    prompts = make_prompts(source, n, micro_batch, shrink)
+    prompts = make_prompts(source, PROMPTS if n is None else n, micro_batch, shrink)
     for sentence in prompts.model.not_counted:
         warnings.warn(sentence, LabWarning, stacklevel=2)
     if results is None:
@@ -84,6 +84,8 @@ def model(
         results = measure(request, out, resume, overwrite)
     elif not isinstance(results, Results) or out is not None:
         raise InputError("results must come from lab.read, and nothing is then measured or written; leave out `out`")
+    elif n is None:
+        prompts = prompts.covered_by(results._measurements)
     return ModelResults(PromptTimes(prompts, results._measurements), results)
 
 

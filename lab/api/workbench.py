@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ from lab.kernels.planner import path_name
 
 if TYPE_CHECKING:
     from lab.views.exhibits.exhibit import Exhibit
+
+_FILE_NAME = re.compile(r"[^\n#;{}]+")  # no shader is one line without any of these
 
 
 class Trial(Shown):
@@ -68,7 +71,7 @@ class Workbench:
 
     def run(self, source: str | os.PathLike[str]) -> Trial:
         """Compiles, checks and times an edit: its text, or the file that holds it."""
-        if not isinstance(source, str) or ("\n" not in source and source.endswith((".glsl", ".comp"))):
+        if not isinstance(source, str) or _FILE_NAME.fullmatch(source):
             source = read_source(as_path(source))
         with contextlib.closing(ProgressBar()) as progress:
             return Trial(trial.run_trial(self._request(source), self._time_limit_s, progress))

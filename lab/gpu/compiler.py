@@ -70,7 +70,7 @@ def diagnostics_of(error: CompileError) -> list[Diagnostic]:
     found = _DIAGNOSTIC.findall("\n".join(getattr(error, "__notes__", ())))
     diagnostics = [Diagnostic(file, int(line), message.strip()) for file, line, message in found]
     return [one for one in diagnostics if "compilation terminated" not in one.message] or [
-        Diagnostic(None, None, str(error))
+        Diagnostic(None, None, str(error).rpartition(" does not compile: ")[2])
     ]
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from lab.results.causes import Cause, causes_of_step, differences, has_plan
+from lab.results.causes import UNEXPLAINED, Cause, causes_of_step, differences, has_plan
 from lab.results.measurement import Measurement, grouped, pooled_time_us, told_apart
 
 _LEAST_STEP = 0.05
-_DEVIATIONS = 5  # of the scatter; a long sweep has thousands of chances to be unlucky
+# Of the scatter. A long sweep has thousands of chances to be unlucky, but only a few where its plan changes.
+_DEVIATIONS, _DEVIATIONS_WITH_A_CAUSE = 5, 2.5
 _ENOUGH_FOR_SCATTER = 8  # points; with fewer, the spread of the samples has a say too
 _WIDE_GAP = 1.3  # across it the slope is anyone's guess, so time may grow in proportion to n
 _TREND_POINTS = 4  # on each side
@@ -44,22 +45,50 @@ class Cliff:
         return causes_of_step(self.left, self.right, self.slower)
 
     @property
-    def summary(self) -> str:
-        change, details = self.right_us / self.left_us - 1, "; ".join(cause.detail for cause in self.causes)
-        names = ", ".join(dict.fromkeys(cause.name for cause in self.causes))
-        return f"The step from n={self.left.problem['n']} is {change:+.0%} in time. Cause: {names} ({details})."
+    def change(self) -> float:
+        return self.right_us / self.left_us - 1
+
+    @property
+    def named(self) -> str:
+        return ", ".join(dict.fromkeys(cause.name for cause in self.causes))
+
+    @property
+    def details(self) -> str:
+        return "; ".join(cause.detail for cause in self.causes)
 
     def row(self) -> list[object]:
-        problem, causes = self.left.problem, self.causes
+        problem = self.left.problem
         return [
             *(self.left.label, self.left.device_name, *(problem[name] for name in ("type", "m", "k", "n"))),
-            *(self.right.problem["n"], self.left_us, self.right_us, self.right_us / self.left_us - 1),
-            *(", ".join(dict.fromkeys(cause.name for cause in causes)), "; ".join(cause.detail for cause in causes)),
+            *(self.right.problem["n"], self.left_us, self.right_us, self.change, self.named, self.details),
         ]
 
 
 def find_cliffs(measurements: Sequence[Measurement]) -> list[Cliff]:
     return [cliff for curve in _curves(measurements) for cliff in _steps(curve)]
+
+
+def least_step_seen(measurements: Sequence[Measurement]) -> float:
+    """As a share of the time. On the noisiest curve, no smaller step can be found."""
+    return max((_margin(_scatter(curve), with_a_cause=True) - 1 for curve in _curves(measurements)), default=0)
+
+
+def step_to(measurement: Measurement, among: Sequence[Measurement]) -> str:
+    """In words, if it is a cliff, or if the plan changes there."""
+    for curve in _curves(among):
+        for left, right in itertools.pairwise(curve):
+            if right.measurement.key == measurement.key:
+                step = Cliff(left.measurement, right.measurement, left.us, right.us)
+                if step in _steps(curve):
+                    return (
+                        f"The step from n={left.n} is {step.change:+.0%} in time. Cause: {step.named} ({step.details})."
+                    )
+                if _has_cause(left, right):
+                    return (
+                        f"The step from n={left.n} is {step.change:+.0%} in time, which this run cannot tell from "
+                        f"its trend and noise. The plan does change there: {step.details}."
+                    )
+    return ""
 
 
 def cliffs_frame(cliffs: Iterable[Cliff]) -> pd.DataFrame:
@@ -82,11 +111,12 @@ def _curves(measurements: Sequence[Measurement]) -> Iterator[list[_Point]]:
 
 def _steps(points: list[_Point]) -> Iterator[Cliff]:
     drift = max((abs(point.measurement.drift) for point in points if point.measurement.drifted), default=0)
-    margin = 1 + max(_LEAST_STEP, _DEVIATIONS * math.sqrt(2) * _scatter(points))
+    scatter = _scatter(points)
     for index, (left, right) in enumerate(itertools.pairwise(points)):
         slopes = _usual_slopes(
             points[max(index + 1 - _TREND_POINTS, 0) : index + 1], points[index + 1 :][:_TREND_POINTS]
         )
+        margin = _margin(scatter, with_a_cause=_has_cause(left, right))
         if _same_plan(left, right):
             # Nothing in the plans backs it up, so it must outlast a lone slow point, and the drift.
             pairs = itertools.product(points[max(index - 1, 0) : index + 1], points[index + 1 : index + 3])
@@ -95,6 +125,15 @@ def _steps(points: list[_Point]) -> Iterator[Cliff]:
             directions = {_direction(left, right, slopes, margin)}
         if directions in ({1}, {-1}):
             yield Cliff(left.measurement, right.measurement, left.us, right.us)
+
+
+def _margin(scatter: float, with_a_cause: bool) -> float:
+    deviations = _DEVIATIONS_WITH_A_CAUSE if with_a_cause else _DEVIATIONS
+    return 1 + max(_LEAST_STEP, deviations * math.sqrt(2) * scatter)
+
+
+def _has_cause(left: _Point, right: _Point) -> bool:
+    return causes_of_step(left.measurement, right.measurement, right.us > left.us)[0].name != UNEXPLAINED
 
 
 def _direction(left: _Point, right: _Point, slopes: tuple[float, float], margin: float) -> int:

@@ -193,8 +193,8 @@ def drift_notice(measurements: Iterable[Measurement]) -> str | None:
     if not moved:
         return None
     return (
-        f"the reference point's time moved by {max(moved, key=abs):+.0%} during the sweep, so small steps along n "
-        "may be drift; variants within one run took turns, and their speed-ups still hold"
+        f"the reference point's time moved by {max(moved, key=abs):+.0%} during the sweep, so steps of that size "
+        "along n may be drift; variants within one run took turns, and their speed-ups still hold"
     )
 
 

@@ -1,5 +1,6 @@
 """A prompt's matmul time, added up from measurements of a model's shapes."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,12 @@ class Prompts:
         found = {shape for length in self.lengths for _, shape, _ in self.runs(length)}
         return sorted(found, key=lambda shape: (shape[0], shape[1], shape[3], shape[2]))
 
+    def covered_by(self, measurements: Sequence[Measurement]) -> "Prompts":
+        """With every length of one micro-batch that was measured, if there is any."""
+        measured = set(map(_shape, measurements))
+        lengths = [n for n in sorted({n for _, _, n, _ in measured}) if {s for _, s, _ in self.runs(n)} <= measured]
+        return dataclasses.replace(self, lengths=tuple(lengths) or self.lengths)
+
 
 class PromptTimes:
     def __init__(self, prompts: Prompts, measurements: Sequence[Measurement]) -> None:
@@ -48,7 +55,8 @@ class PromptTimes:
             if missing := [shape for shape in prompts.shapes() if (label, shape) not in self._runs]:
                 raise InputError(
                     "these results lack {} m={} n={} k={} ".format(*missing[0])
-                    + f"for {label}, which {prompts.model.name} needs; give the lengths that were measured"
+                    + f"for {label}, which {prompts.model.name} needs; "
+                    + "name the model, shrink and lengths that were measured"
                 )
         if len({(m.label, *m.settings.values()) for m in self.measurements}) > len(self.labels) or (
             len({m.device_name for m in self.measurements}) > 1

@@ -77,6 +77,8 @@ def request_for(file: str, source: str, facts: DeviceFacts, *, type: str, m: int
             edited = dataclasses.replace(variant, label=EDITED, edit=(file, source))
             return dataclasses.replace(request, variants=(variant, edited))
     usual = usual_settings(file, facts)
+    if file.startswith("types/") and usual["type"] != (asked := request.problems[0].type):
+        raise InputError(f"{asked} is not built from {file}; choose type {usual['type']}, or edit types/{asked}.glsl")
     raise InputError(f"{type} on {path} is not built from {file} at this size; try {usual['type']} on {usual['path']}")
 
 

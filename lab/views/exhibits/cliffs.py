@@ -5,18 +5,21 @@ from collections.abc import Sequence
 import pandas as pd
 from markupsafe import Markup
 
-from lab.results.cliffs import cliffs_frame, find_cliffs
+from lab.results.cliffs import cliffs_frame, find_cliffs, least_step_seen
 from lab.results.measurement import Measurement
 from lab.views.exhibits.exhibit import folded, prose, table
 
+_ROUGH = 0.1
 _LEAST_N = 3  # for "no cliff" to be worth saying
 
 
 def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unfolded: bool = True) -> Markup:
     frame = cliffs_frame(find_cliffs(measurements))
+    least = least_step_seen(measurements)
+    rough = f" This run is too rough to show a step of under {least:.0%}." * (least > _ROUGH)
     if frame.empty:
         along_n = len({m.problem["n"] for m in measurements}) >= _LEAST_N
-        return prose(f"{title}: no step between these values of n is beyond the noise." * along_n, "quiet")
+        return prose(f"{title}: no step between these values of n is beyond the noise.{rough}" * along_n, "quiet")
     about = {
         "label": [m.label for m in measurements],
         "device": [m.device_name for m in measurements],
@@ -31,4 +34,4 @@ def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unf
             "from the two plans": frame["detail"],
         }
     )
-    return folded(f"{title} ({len(shown)})", table(shown), unfolded)
+    return folded(f"{title} ({len(shown)})", table(shown) + prose(rough, "quiet"), unfolded)

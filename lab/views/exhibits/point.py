@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lab.results.cliffs import find_cliffs
+from lab.results.cliffs import step_to
 from lab.results.explanation import paragraph, passes_frame, waves_of
 from lab.results.measurement import Measurement
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose, table
@@ -13,8 +13,7 @@ from lab.views.plots.work import draw_passes, draw_tile_map, draw_waves
 
 def point_text(measurement: Measurement, among: Sequence[Measurement]) -> str:
     """`among` is its sweep, in which it may be the foot of a cliff."""
-    steps = [cliff.summary for cliff in find_cliffs(among) if cliff.right.key == measurement.key]
-    return " ".join([paragraph(measurement), *steps])
+    return f"{paragraph(measurement)} {step_to(measurement, among)}".rstrip()
 
 
 def point_exhibit(measurement: Measurement, among: Sequence[Measurement], live: bool) -> Exhibit:

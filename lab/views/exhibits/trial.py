@@ -10,7 +10,7 @@ from lab.bench.workbench.trial import Trial
 from lab.gpu.compiler import Diagnostic
 from lab.results.explanation import passes_frame
 from lab.results.measurement import Measurement, grouped
-from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, notices, prose, table
+from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
 from lab.views.plots.choice import draw_view
 from lab.views.plots.work import draw_fault_map
 
@@ -20,7 +20,10 @@ _COSTS = ["registers", "shared_bytes", "spilled_bytes"]
 
 
 def trial_exhibit(trial: Trial) -> Exhibit:
-    blocks: list[Block] = [prose(trial.summary, "good" if trial.status == "right" else "error")]
+    blocks: list[Block] = [
+        heading(f"The last trial of {trial.file}"),
+        prose(trial.summary, "good" if trial.status == "right" else "error"),
+    ]
     blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
     if trial.faults:
         blocks.append(draw_fault_map(trial.faults))
@@ -38,7 +41,7 @@ def trial_exhibit(trial: Trial) -> Exhibit:
 def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
     """An edit can break a line of a file that includes it, and then that line is shown."""
     if not (diagnostic.line and (source := trial.source_of(diagnostic.file))):
-        return prose(str(diagnostic), "quiet")
+        return prose(str(diagnostic) * (diagnostic != trial.diagnostics[0]), "quiet")  # the summary has the first
     lines = enumerate(source.split("\n"), 1)
     near = [(n, text, "error" * (n == diagnostic.line)) for n, text in lines if abs(n - diagnostic.line) <= _CONTEXT]
     return code(str(diagnostic), near)

@@ -24,6 +24,7 @@ from lab.views.plots.facets import measured_facets
 from lab.views.plots.prompts import draw_steps
 
 _OWN_FILE = "a GGUF file"
+_PARTLY_COUNTED = "The lab cannot run every matmul of this model. The results will say which are left out."
 _VARIANTS = {"before, after and auto": "before,after,none", "one change at a time": "ablation"}
 
 
@@ -57,7 +58,7 @@ class _ModelControls(Controls):
     def check(self) -> None:
         self._not_counted.value = ""
         prompts, _ = _prepared(self.settings())
-        self._not_counted.value = note(" ".join(prompts.model.not_counted), CAUTION)
+        self._not_counted.value = note(_PARTLY_COUNTED * bool(prompts.model.not_counted), CAUTION)
 
     def adjust(self) -> None:
         self.file.layout.display = None if self.fields["source"].value == _OWN_FILE else "none"

@@ -62,9 +62,10 @@ def button(description: str, pressed: Callable[[], object], **options: Any) -> A
 
 
 def chooser(description: str, options: dict[str, Any]) -> Any:
+    """Its "none" is "", since a dropdown shows None as a blank."""
     return widgets.Dropdown(
         description=description,
-        options=[("none", None), *options.items()],
+        options=[("none", ""), *options.items()],
         layout={"width": "230px"},
         style={"description_width": "66px"},
     )

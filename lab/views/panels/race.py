@@ -22,9 +22,9 @@ from lab.views.tables import with_yes_or_no
 
 _RECORDED_UP_TO = 513
 _FOLDER = "folder"
-_GGML_CHOICES = {"leave it out": None, "conda-forge's build": CONDA_FORGE, "a build of my own": _FOLDER}
+_GGML_CHOICES = {"leave it out": "", "conda-forge's build": CONDA_FORGE, "a build of my own": _FOLDER}
 _GGML_NOTES = {
-    None: "Choose a build to race against.",
+    "": "Choose a build to race against.",
     CONDA_FORGE: "Run fetches it once, into your cache (23 MB).",
     _FOLDER: "",
 }
@@ -32,8 +32,8 @@ _GGML_NOTES = {
 
 class RaceControls(Controls):
     def __init__(self, facts: DeviceFacts) -> None:
-        source = default_source()
-        chosen = source if source in (None, CONDA_FORGE) else _FOLDER
+        source = default_source() or ""
+        chosen = source if source in ("", CONDA_FORGE) else _FOLDER
         fields = problem_fields(default_race())
         self.ggml = field(widgets.Dropdown, "ggml", 220, options=list(_GGML_CHOICES.items()), value=chosen)
         self.folder = widgets.Text(

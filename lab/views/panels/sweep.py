@@ -67,10 +67,9 @@ class SweepPanel(LivePanel):
             blocks += filter(None, [self._figure(live, recorded)])
         except InputError as error:
             blocks.append(prose(str(error), "error"))
-        blocks += self._explanation(live, recorded).blocks  # straight under the point that was clicked
-        blocks += notices(live)
+        blocks += [*notices(live), *self._explanation(live, recorded).blocks]
         if self.lists_cliffs and not self._planned_n:
-            blocks += [cliffs_block(live), cliffs_block(recorded, "Cliffs of the recording")]
+            blocks += [cliffs_block(live, "Cliffs of the live run"), cliffs_block(recorded, "Cliffs of the recording")]
         return Exhibit(blocks, [*live, *recorded])
 
     def _figure(self, live: list[Measurement], recorded: list[Measurement]) -> Figure | None:
@@ -85,6 +84,7 @@ class SweepPanel(LivePanel):
 
     def _explanation(self, live: list[Measurement], recorded: list[Measurement]) -> Exhibit:
         for shown, is_live in ((told_apart(live), True), (told_apart(recorded), False)) if self.selected else ():
-            if point := next((m for m in shown if m.key == self.selected), None):
-                return point_exhibit(point, [] if is_live and self._planned_n else shown, is_live)
+            if points := [m for m in shown if m.key in self.selected.split()]:
+                among = [] if is_live and self._planned_n else shown
+                return sum((point_exhibit(point, among, is_live) for point in points), Exhibit())
         return Exhibit()

@@ -7,7 +7,7 @@ from typing import Any
 from lab.bench.workbench.files import read_source, write_copy
 from lab.bench.workbench.subjects import request_for
 from lab.bench.workbench.trial import Trial, run_trial
-from lab.errors import LabError
+from lab.errors import FileError, LabError
 from lab.files import as_path
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.trial import trial_exhibit
@@ -55,8 +55,9 @@ class WorkbenchPanel(LivePanel):
         try:
             path = as_path(self.controls.watched.value.strip())
             if not path.exists():
-                write_copy(path, self.controls.source)
-            read_source(path)
+                write_copy(path, self.controls.edit)
+            if self.controls.would_lose_edit_to(read_source(path)):
+                raise FileError(f"{path} exists, and its text would replace the edit in this panel; name a new file")
         except LabError as error:
             self.controls.watching.value = False
             self.outcome.value = note(str(error), ERROR)

@@ -30,11 +30,12 @@ class WorkbenchControls(Controls):
             "time_limit": field(widgets.BoundedFloatText, "limit", 130, value=TIME_LIMIT_S, min=1, max=86400),
         }
         self._edits: dict[str, str] = {}
+        self._saved: set[str] = set()  # texts that came from a watched file
         self.editor = Editor(self._typed, run)
         self.shows_original = checkbox("show the original")
-        self.watched = field(widgets.Text, "file", 290, value="my-shader.glsl")
+        self.watched = field(widgets.Text, "file", 290, value=_file_for(_FIRST_FILE))
         self.watching = checkbox("watch it, and run at every save")
-        fields["shader"].observe(lambda change: self._follow_shader(), "value")
+        fields["shader"].observe(self._follow_shader, "value")
         fields["path"].observe(self._follow_path, "value")
         self.shows_original.observe(lambda change: self._show(), "value")
         rows = [
@@ -49,10 +50,19 @@ class WorkbenchControls(Controls):
     @property
     def source(self) -> str:
         """The text on show."""
+        return original_source(self.fields["shader"].value) if self.shows_original.value else self.edit
+
+    @property
+    def edit(self) -> str:
+        """Whether or not it is on show."""
         file = self.fields["shader"].value
-        return original_source(file) if self.shows_original.value else self._edits.get(file, original_source(file))
+        return self._edits.get(file, original_source(file))
+
+    def would_lose_edit_to(self, text: str) -> bool:
+        return self.edit not in {text, original_source(self.fields["shader"].value), *self._saved}
 
     def replace_source(self, text: str) -> None:
+        self._saved.add(text)
         self._edits[self.fields["shader"].value] = text
         self.shows_original.value = False
         self._show()
@@ -74,8 +84,9 @@ class WorkbenchControls(Controls):
     def _show(self) -> None:
         self.editor.load(self.source)
 
-    def _follow_shader(self) -> None:
+    def _follow_shader(self, change: dict[str, str]) -> None:
         """The type and the path change only if they must."""
+        self.watched.value = _file_for(change["new"])
         self._show()
         try:
             self.check()
@@ -87,3 +98,7 @@ class WorkbenchControls(Controls):
     def _follow_path(self, change: dict[str, str]) -> None:
         if self.fields["n"].value == usual_n(change["old"]):
             self.fields["n"].value = usual_n(change["new"])
+
+
+def _file_for(shader: str) -> str:
+    return f"my-{shader.rpartition('/')[2]}"

@@ -43,7 +43,7 @@ class _Canvas(Grid):
         for label, points in facet.curves.items():
             self._series(facet, label, points, {"xaxis": f"x{x}", "yaxis": f"y{upper}"}, facet.y_title, upper=True)
         for label, left, right in facet.cliffs:
-            stroke = {"color": self._colours[label], "width": 9, "opacity": 0.3}
+            stroke = {"color": self._colours[label], "width": 5, "opacity": 0.85}
             self.line(f"x{x}", (int(left.x), int(right.x)), f"y{upper}", (left.y, right.y), **stroke)
         self._boundaries(facet, f"x{x}", f"y{upper}", labelled=True)
         if facet.ratios_within:

@@ -38,7 +38,7 @@ class Point:
     low: float
     high: float
     details: tuple[str, ...] = ()
-    key: str = ""  # what a click on it reports
+    key: str = ""  # what a click on it reports; a speed-up has the keys of both sides
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[
 
     # Until the last point is in, a gap would pass for a cliff.
     cliffs = find_cliffs(group) if axis == "n" and not planned_n else []
-    remarks = {cliff.right.key: [cliff.summary] for cliff in cliffs}
+    remarks = {cliff.right.key: [f"a step of {cliff.change:+.0%}: {cliff.named}"] for cliff in cliffs}
     by_label = grouped(group, lambda m: m.label)
     curves = {
         label: [
@@ -221,4 +221,4 @@ def _timed(measurements: Sequence[Measurement]) -> list[Measurement]:
 
 def _speedup(case: Case, x: int | str) -> list[Point]:
     details = tuple(filter(None, (f"over {case.before[0].label}", case.verdict, case.caution, case.note)))
-    return [Point(x, *case.speedup, details, case.after[0].key)] if case.speedup else []
+    return [Point(x, *case.speedup, details, f"{case.before[0].key} {case.after[0].key}")] if case.speedup else []

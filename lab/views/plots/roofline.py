@@ -32,7 +32,7 @@ def draw_rooflines(sets: Sequence[tuple[Sequence[Measurement], bool]], small: bo
     for index, (group, _) in enumerate(facets):
         axes = _add_roof(grid, index, group, named=not small)
         for label in labels_in_order(group):
-            marks = _marks([m for m in group if m.label == label], named=len(group) <= _MAX_NAMED_POINTS)
+            marks = _marks([m for m in group if m.label == label], group)
             look = {"marker": {"color": colours[label], "size": 9}, "name": plain(label), "legendgroup": plain(label)}
             grid.traces.append(axes | marks | look | {"showlegend": label not in in_legend})
             in_legend.add(label)
@@ -74,14 +74,25 @@ def _log_axis(title: str, low: float, high: float) -> dict[str, Any]:
     return axis(title, type="log", range=span, tickvals=ticks, ticktext=[f"{tick:g}" for tick in ticks])
 
 
-def _marks(measurements: Sequence[Measurement], named: bool) -> dict[str, Any]:
+def _stands_alone(point: Measurement, among: Sequence[Measurement]) -> bool:
+    """With room for its name on its right."""
+
+    def in_the_way(other: Measurement) -> bool:
+        across = other.flops / other.bytes_moved / (point.flops / point.bytes_moved)
+        up = point_of(0, [other], MEASURES["tflops"]).y / point_of(0, [point], MEASURES["tflops"]).y
+        return other is not point and 1 <= across < 3 and 1 / 1.3 < up < 1.3
+
+    return len(among) <= _MAX_NAMED_POINTS and not any(map(in_the_way, among))
+
+
+def _marks(measurements: Sequence[Measurement], among: Sequence[Measurement]) -> dict[str, Any]:
     points = [point_of(m.problem["n"], [m], MEASURES["tflops"]) for m in measurements]
     return {
         "type": "scatter",
-        "mode": "markers+text" if named else "markers",
+        "mode": "markers+text",
         "x": [m.flops / m.bytes_moved for m in measurements],
         "y": [point.y for point in points],
-        "text": [f" n={point.x}" for point in points],
+        "text": [f" n={m.problem['n']}" * _stands_alone(m, among) for m in measurements],
         "textposition": "middle right",
         "customdata": [point.key for point in points],
         "hoverinfo": "text",

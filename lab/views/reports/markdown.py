@@ -26,6 +26,12 @@ class _Renderer(mistune.HTMLRenderer):
             return str(Markup('<img src="{}" alt="{}">').format(address, Markup(text).striptags()))
         return self.link(f"[a picture that is not in this report: {text}]", url)
 
+    def inline_math(self, text: str) -> str:
+        return str(Markup("<code>${}$</code>").format(text))
+
+    def block_math(self, text: str) -> str:
+        return str(Markup("<pre>$$\n{}\n$$</pre>").format(text))
+
     def _embedded(self, name: str) -> str | None:
         for kind, content in self._attachments.get(name.removeprefix("attachment:"), {}).items():
             return f"data:{kind};base64,{content}"
@@ -40,5 +46,7 @@ class _Renderer(mistune.HTMLRenderer):
 
 def render_markdown(text: str, folder: Path, attachments: Mapping[str, Mapping[str, str]]) -> Markup:
     """HTML in the text stays text."""
-    render = mistune.create_markdown(renderer=_Renderer(folder, attachments), plugins=["table", "strikethrough"])
+    render = mistune.create_markdown(
+        renderer=_Renderer(folder, attachments), plugins=["table", "strikethrough", "math"]
+    )
     return Markup(render(text))
