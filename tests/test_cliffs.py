@@ -61,7 +61,7 @@ def test_a_rough_curve_shows_a_large_step_with_a_cause_and_admits_to_hiding_a_sm
     assert list(causes(rough(1.45).cliffs(), "before")) == [(128, 129)]
     assert rough(1.1).cliffs().empty
     assert "cannot tell from its trend and noise. The plan does change" in str(lab.explain(rough(1.1), n=129))
-    assert "too rough to show a step of under 21%" in cliffs_block(rough(1.1)._measurements)
+    assert "would hide a step of under 21%" in cliffs_block(rough(1.1)._measurements)
 
 
 def test_one_slow_point_is_no_cliff(results):

@@ -16,7 +16,7 @@ _LEAST_N = 3  # for "no cliff" to be worth saying
 def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unfolded: bool = True) -> Markup:
     frame = cliffs_frame(find_cliffs(measurements))
     least = least_step_seen(measurements)
-    rough = f" This run is too rough to show a step of under {least:.0%}." * (least > _ROUGH)
+    rough = f" Its roughest curve would hide a step of under {least:.0%}." * (least > _ROUGH)
     if frame.empty:
         along_n = len({m.problem["n"] for m in measurements}) >= _LEAST_N
         return prose(f"{title}: no step between these values of n is beyond the noise.{rough}" * along_n, "quiet")

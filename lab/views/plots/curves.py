@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lab.views.plots.facets import Facet, Point
-from lab.views.plots.style import GREY, LINE, Figure, Grid, axis, axis_number, colours_of, hover, plain, rounded
+from lab.views.plots.style import GREY, Figure, Grid, axis, axis_number, colours_of, hover, plain, rounded
 
 BOUNDARIES = (128, 256)
-_WIDEST_SPAN_FOR_LABELS_IN_A_ROW = 1000  # of n; beyond it, the boundaries' labels would overlap
 _CURVES, _RATIOS, _GAP, _SPEEDUPS = 270, 170, 18, 110  # heights in pixels
 _LEAST_NAMES_TO_SLANT, _SLANTED_NAMES = 5, 28  # and the pixels that they then need under the axis
 _PARITY = {"layer": "above", "opacity": 0.5}  # the line at 1×, which a grid line would hide
@@ -89,12 +88,15 @@ class _Canvas(Grid):
 
     def _boundaries(self, facet: Facet, x_axis: str, y_axis: str, labelled: bool) -> None:
         low, high = facet.x_span or (0, 0)
-        stacked = high - low > _WIDEST_SPAN_FOR_LABELS_IN_A_ROW / self.columns
-        for place, n in enumerate(n for n in BOUNDARIES if low <= n <= high):
+        for n, side in zip(BOUNDARIES, ("right", "left"), strict=True):  # back to back, so that they never meet
+            if not low <= n <= high:
+                continue
             self.line(x_axis, (n, n), f"{y_axis} domain", (0, 1), dash="dot")
             if labelled and not facet.x_log:  # whose ticks name them
-                where = {"xref": x_axis, "x": n, "yref": f"{y_axis} domain", "y": 0, "yshift": LINE * place * stacked}
-                self.annotate(str(n), font={"color": GREY, "size": 11}, **where)
+                # Over the speed-ups there is a gap, where no curve can run through them.
+                where = {"xref": x_axis, "x": n, "xanchor": side, "yref": f"{y_axis} domain", "y": 0}
+                yanchor = "top" if facet.speedups else "bottom"
+                self.annotate(str(n), font={"color": GREY, "size": 11}, yanchor=yanchor, **where)
 
 
 def _has_categories(facet: Facet) -> bool:

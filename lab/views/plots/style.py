@@ -30,7 +30,7 @@ _COLOURS |= {"coopmat2": INDIGO, "coopmat": SKY, "scalar": ORANGE, "matvec": PIN
 _SPARE = (ORANGE, PINK, SKY, INDIGO, OLIVE, WINE, TEAL, SLATE)
 
 # In pixels.
-LINE, _X_AXIS, _LEGEND = 16, 60, 32
+_LINE, _X_AXIS, _LEGEND = 16, 60, 32
 _COLUMN_GAP = 0.12
 _MIN_WIDTHS = {1: 640, 2: 800, 3: 840}  # by columns; a narrower pane scrolls
 _HEADING_CHARACTERS = {1: 84, 2: 49, 3: 30}  # that fit above one column at that width
@@ -76,7 +76,7 @@ class Grid:
         self.columns = columns or (2 if len(headings) in (2, 4) else min(len(headings), 3) or 1)
         characters = _SMALL_CHARACTERS if small else _HEADING_CHARACTERS[self.columns]
         texts = [_heading(*heading, characters) for heading in headings]
-        self._heading_height = LINE * (max((text.count("<br>") for text in texts), default=0) + 2)
+        self._heading_height = _LINE * (max((text.count("<br>") for text in texts), default=0) + 2)
         self._row_height = self._heading_height + plot_height + _X_AXIS
         self._height = self._row_height * (math.ceil(len(texts) / self.columns) or 1)
         self._plot_height, self._small = plot_height, small
