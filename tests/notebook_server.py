@@ -10,13 +10,14 @@ import time
 
 WAIT_MS = 120_000
 _QUICK = """
-import lab.bench.defaults, lab.bench.timing
+import os, lab.bench.defaults, lab.bench.ggml.builds, lab.bench.timing
+lab.bench.ggml.builds.default_source = lambda: os.environ.get("GGML_LIB_DIR")
 lab.bench.timing._SOFTWARE_BUDGET_S = lab.bench.defaults._MAX_PROBE_US = 0
 """
 
 
 def quick_kernels(folder):
-    """The environment in which a kernel takes few samples, and its panels start at the smallest shape."""
+    """The environment in which a kernel takes few samples, starts at the smallest shape, and races ggml only if told."""
     startup = folder / "ipython" / "profile_default" / "startup"
     startup.mkdir(parents=True, exist_ok=True)
     (startup / "quick.py").write_text(_QUICK)

@@ -1,11 +1,11 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 from support import edited
 
 import lab
 from lab.bench import ceilings
-from lab.results.store import recorded_files
 
 
 @pytest.mark.parametrize(
@@ -41,5 +41,7 @@ def test_a_sweep_carries_the_devices_ceilings_through_its_file(results_file):
 
 
 def test_results_from_before_there_were_ceilings_open_without_a_share():
-    frame = lab.read(next(file for file in recorded_files() if file.stem == "cliffs")).to_frame()
+    stored = lab.read(Path(__file__).parent / "stored" / "without-ceilings.jsonl")
+    frame = stored.to_frame()
+    assert "Cause: new column of tiles" in str(lab.explain(stored, label="before", n=129))
     assert frame.time_us.notna().all() and frame.of_limit.isna().all()

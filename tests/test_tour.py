@@ -33,9 +33,8 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
         figure.locator(MARKS).first.wait_for(state="attached")
     panels = sum("lab.Panel(" in "".join(cell["source"]) for cell in cells(notebook, "code"))
     assert 1 <= panels <= sum("live on" in figure.text_content() for figure in figures)
-    # One edit in the workbench is wrong on purpose, and so on lavapipe is ggml, where it has been fetched.
-    expected = "It is wrong, and gets no time" if "workbench" in notebook.name else "the first is ggml at"
-    assert [text for text in page.locator(".lab-error").all_text_contents() if expected not in text] == []
+    errors = [text.partition(".")[0] for text in page.locator(".lab-error").all_text_contents()]
+    assert errors == ["It is wrong, and gets no time"] * ("workbench" in notebook.name)  # on purpose
     assert page.get_by_role("link", name="a results file").count() >= 1
     assert (tab.outside_requests, tab.errors) == ([], [])
 
