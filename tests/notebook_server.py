@@ -17,7 +17,7 @@ lab.bench.timing._SOFTWARE_BUDGET_S = lab.bench.defaults._MAX_PROBE_US = 0
 
 
 def quick_kernels(folder):
-    """The environment in which a kernel takes few samples, starts at the smallest shape, and races ggml only if told."""
+    """The environment where a kernel takes few samples, starts at the smallest shape, and races ggml only if told."""
     startup = folder / "ipython" / "profile_default" / "startup"
     startup.mkdir(parents=True, exist_ok=True)
     (startup / "quick.py").write_text(_QUICK)
