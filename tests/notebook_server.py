@@ -10,9 +10,11 @@ import time
 
 WAIT_MS = 120_000
 _QUICK = """
-import os, lab.bench.defaults, lab.bench.ggml.builds, lab.bench.timing
+import os, lab.bench.ceilings, lab.bench.defaults, lab.bench.ggml.builds, lab.bench.timing
 lab.bench.ggml.builds.default_source = lambda: os.environ.get("GGML_LIB_DIR")
 lab.bench.timing._SOFTWARE_BUDGET_S = lab.bench.defaults._MAX_PROBE_US = 0
+lab.bench.ceilings.BEYOND_ANY_CACHE_BYTES = 2**24
+lab.bench.ceilings._cache_name = lambda device: f"ceilings/rough-{device.facts.index}"  # never the user's own
 """
 
 
