@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: lab test lint record race figures
+.PHONY: lab test lint record race race-more-types figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -21,6 +21,9 @@ record: $(INSTALLED)
 
 race: $(INSTALLED)
 	$(BIN)/python -m benchmarks.race $(ARGS)
+
+race-more-types: $(INSTALLED)
+	$(BIN)/python -m benchmarks.more_types $(ARGS)
 
 figures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tables

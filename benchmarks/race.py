@@ -17,10 +17,11 @@ from lab.bench.sweep import run_sweep_with
 from lab.files import DATA
 from lab.kernels.problem import Problem
 from lab.quants.models import load_model, presets
-from lab.quants.types import TYPES
 from lab.results.store import ResultsLog
 
 M, K = 4096, 14336
+# more_types.py races the others, on fewer values of n.
+TYPES = ("f32", "f16", "q4_0", "q8_0", "q4_K", "q5_K", "q6_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
 GRID = (1, 2, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512, 2048)
 CLIFF_TYPES, CLIFFS = ("q4_K", "iq2_xxs"), (8, 64, 128, 256, 512)
 COLD_TYPES = ("f32", "f16", "q4_K")

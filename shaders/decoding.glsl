@@ -29,6 +29,11 @@ WEIGHT2 scale_and_offset(uvec4 header, uint i) {
     return WEIGHT2(unpackHalf2x16(header.x) * vec2(1, -1) * vec2(byte_pair(six_bit.x | six_bit.y << 8)));
 }
 
+// The low nibbles of four bytes, each topped by one of the four lowest `bits`. One product spreads those out.
+uint with_fifth_bits(uint nibbles, uint bits) {
+    return nibbles & 0x0F0F0F0Fu | (bits & 0x0Fu) * 0x02040810u & 0x10101010u;
+}
+
 // Seven sign bits are stored. The eighth makes the number of minus signs even.
 uint with_parity(uint seven_signs) { return seven_signs | bitCount(seven_signs) << 7; }
 

@@ -38,11 +38,11 @@ void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
 const uint QUADS = 2;
 layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Words { uvec4 values[]; };
 void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
-#ifdef STORED_AS_HALVES
+#ifdef TWO_VALUES
     if (A_ALIGNED) {
         const uvec4 halves = Words(a_address).values[(row * a_stride + position) / 8];
-        weights[0] = vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y));
-        weights[1] = vec4(unpackHalf2x16(halves.z), unpackHalf2x16(halves.w));
+        weights[0] = vec4(TWO_VALUES(halves.x), TWO_VALUES(halves.y));
+        weights[1] = vec4(TWO_VALUES(halves.z), TWO_VALUES(halves.w));
         return;
     }
 #endif

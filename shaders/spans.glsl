@@ -59,9 +59,12 @@ uint block_offset(Span span, uint block) {
 
 BLOCK_LAYOUT(16) buffer Bytes16 { uvec4 values[]; };
 BLOCK_LAYOUT(8) buffer Bytes8 { uvec2 values[]; };
+BLOCK_LAYOUT(4) buffer Bytes4 { uint values[]; };
 BLOCK_LAYOUT(2) buffer Bytes2 { uint16_t values[]; };
 
 uvec4 load_16_bytes(uint offset) { return Bytes16(advance(a_address, offset)).values[0]; }
+uvec2 load_8_bytes(uint offset) { return Bytes8(advance(a_address, offset)).values[0]; }
+uint load_4_bytes(uint offset) { return Bytes4(advance(a_address, offset)).values[0]; }
 uint load_2_bytes(uint offset) { return uint(Bytes2(advance(a_address, offset)).values[0]); }
 
 #include "windows.glsl"

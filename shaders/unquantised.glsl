@@ -1,7 +1,14 @@
-// An unquantised type seen as blocks of one element.
+// An unquantised type seen as blocks of one element. Its file defines:
+//   ELEMENT            the stored type
+//   VALUE(element)     if that is no float, how to make it one
+//   TWO_VALUES(word)   for a 16-bit type, the two in a word as a vec2
+#ifndef VALUE
+#define VALUE(element) element
+#endif
+
 BLOCK_LAYOUT(BLOCK_BYTES) buffer Block { ELEMENT value; };
 
-WEIGHT decode(Block block, uint i) { return WEIGHT(block.value); }
+WEIGHT decode(Block block, uint i) { return WEIGHT(VALUE(block.value)); }
 
 #ifdef SPANS
 // A piece is 16 bytes, and the four quarters take turns.
@@ -27,10 +34,14 @@ uint quad_position(uint quarter, uint step) {
     return (4 * step / PIECE_SIZE * 4 + quarter) * PIECE_SIZE + 4 * step % PIECE_SIZE;
 }
 
-// Only `fragment` reads these types in spans, so quants are halves, and f32 is rounded.
+// Only `fragment` reads these types in spans, so quants are halves, and f32 and bf16 are rounded.
 Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
     if (BLOCK_BYTES == 4) return scaled(f16vec4(uintBitsToFloat(piece)), 1);
     const uvec2 halves = step % 2 == 0 ? piece.xy : piece.zw;
+#if defined(TWO_VALUES) && !defined(STORED_AS_HALVES)
+    return scaled(f16vec4(TWO_VALUES(halves.x), TWO_VALUES(halves.y)), 1);
+#else
     return scaled(f16vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y)), 1);
+#endif
 }
 #endif

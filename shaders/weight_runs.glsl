@@ -16,7 +16,8 @@ Run load_run(uint row, uint position) {
     Run run;
     [[unroll]] for (uint e = 0; e < 8; e++) {
 #if BLOCK_SIZE == 1
-        run.weights[e] = A_ALIGNED ? WEIGHT(AlignedRun(block).values[e]) : WEIGHT(UnalignedRun(block).values[e]);
+        run.weights[e] = A_ALIGNED ? WEIGHT(VALUE(AlignedRun(block).values[e]))
+                                   : WEIGHT(VALUE(UnalignedRun(block).values[e]));
 #else
         run.weights[e] = decode(block, position & (BLOCK_SIZE - 8) | e);
 #endif

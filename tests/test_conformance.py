@@ -30,8 +30,9 @@ def wrong(outcomes):
 
 
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("type", TYPES)
+@pytest.mark.parametrize("type", ["f32", "f16", "q4_0", "q4_K", "iq2_xxs"])
 def test_random_weights_at_the_edges_of_tiles(type, path):
+    """Tiling is the same for all types with blocks of one size. `matmul-lab check` runs this for every type."""
     require_path(path)
     outcomes = run_conformance(plan_cases([type], [path], survey.default_facts()), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
@@ -40,13 +41,30 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
     assert wrong(outcomes) == []
 
 
+def one_case_for_each_decoder(type, path):
+    """Each has a ragged m, and a tail of K."""
+    require_path(path)
+    cases = [c for c in plan_cases([type], [path], survey.default_facts()) if c.plan.problem.k > 768]
+    first = {
+        tuple(k.shader for k in c.plan.kernels if "BLOCK_SIZE" in dict(k.shader.defines))[-1]: c for c in cases[::-1]
+    }
+    assert len(first) == 1 + (
+        (path == "matvec" and TYPES[type].quantised) or (path in TILED_PATHS and TYPES[type].has_pair_decode)
+    )
+    return list(first.values())
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("type", TYPES)
+def test_every_decoder_on_random_blocks(type, path):
+    assert wrong(run_conformance(one_case_for_each_decoder(type, path), Progress())) == []
+
+
 @pytest.mark.skipif(not VECTORS.exists(), reason="the weights quantised by ggml itself are not beside this checkout")
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("type", TYPES)
 def test_real_weights_match_ggmls_own_decoding(type, path):
-    require_path(path)
-    cases = [case for case in plan_cases([type], [path], survey.default_facts()) if case.plan.problem.n in (2, 8, 129)]
-    assert cases
+    cases = one_case_for_each_decoder(type, path)
     assert wrong(run_conformance(cases, Progress(), read_vectors(VECTORS, [type]))) == []
 
 

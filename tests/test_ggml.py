@@ -11,7 +11,7 @@ import pytest
 from support import HOPPER, run_command
 
 import lab
-from benchmarks import race, race_tables
+from benchmarks import more_types, race, race_tables
 from benchmarks.recording import time_by_command
 from lab import gpu
 from lab.bench import survey
@@ -210,6 +210,19 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     assert race_tables._speedups(frame).speedup.tolist() == pytest.approx([ggml_us / our_us])
     assert race_tables._cross_check(frame, {"q4_K": {"1": 7.0}})["in the race"][0] == ggml_us
     assert race_tables._shapes({"models": "race-models"}, tmp_path).points.tolist() == [1]
+
+
+def test_more_types_are_raced_where_ggml_runs_them_and_else_timed_alone(ggml_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    monkeypatch.setattr(race, "M", 64)
+    monkeypatch.setattr(race, "K", 256)
+    monkeypatch.setattr(more_types, "N", (1,))
+    monkeypatch.setattr(more_types, "MORE_TYPES", ("q5_1", "tq2_0"))
+    with pool.PeerPool(survey.default_facts()) as peers:
+        more_types.record(tmp_path, peers)
+    ggml_us, our_us = lab.read(tmp_path / more_types.FILE).select(type="q5_1").to_frame().time_us
+    table = more_types.speedups(tmp_path)
+    assert (table.type.tolist(), table.speedup[0]) == (["q5_1", "tq2_0"], pytest.approx(ggml_us / our_us))
 
 
 def test_another_programs_times_are_read_by_type_and_n():

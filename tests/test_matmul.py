@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import require_path
 
 import lab
 from lab.quants.types import TYPES
@@ -17,6 +18,29 @@ def test_random_weights_are_seeded_and_realistic(type):
     assert np.array_equal(weights.blocks, lab.Weights.random(type, 16, 1024, seed=5).blocks)
     assert not np.array_equal(weights.blocks, lab.Weights.random(type, 16, 1024, seed=6).blocks)
     assert 0.03 < weights.decode().std() < 0.08
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_a_types_name_may_have_any_case(type):
+    assert lab.Weights.random(type.upper(), 1, 256).type == lab.Weights.random(type.lower(), 1, 256).type == type
+
+
+@pytest.mark.parametrize(("mix", "usual"), [("Q4_K_M", "q4_K"), ("UD-Q2_K_XL", "q2_K"), ("IQ3_M", "iq3_s")])
+def test_the_name_of_a_mix_is_explained(mix, usual):
+    with pytest.raises(lab.InputError, match=f"{mix} names a mix of types .* use {usual},"):
+        lab.Weights.random(mix, 1, 256)
+
+
+@pytest.mark.parametrize(
+    ("type", "block"),
+    [("bf16", b"\x74\x49" * 32), ("mxfp4", bytes([148, *[0x11] * 16])), ("mxfp4", bytes([99, *[0x11] * 16]))],
+)
+def test_weights_outside_f16_are_right_or_refused(type, block):
+    weights = lab.Weights(type, np.tile(np.frombuffer(block, np.uint8), (4, 1)))
+    np.testing.assert_allclose(lab.matmul(weights, np.ones((9, 32)), "scalar"), 32 * weights.decode()[0, 0], rtol=1e-6)
+    require_path("fragment")
+    with pytest.raises(lab.UnsupportedError, match="outside the range of f16"):
+        lab.matmul(weights, np.ones((9, 32)), "fragment")
 
 
 def test_arrays_that_are_not_contiguous():

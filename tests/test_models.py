@@ -14,7 +14,7 @@ from lab.quants.models import Matmul, load_model
 from lab.results.prompts import Prompts
 from lab.results.published import PHI_3_STEPS, PHI_3_VARIANTS, phi_3_lengths
 
-Q4_K, Q2_K = gguf.GGMLQuantizationType.Q4_K, gguf.GGMLQuantizationType.Q2_K
+Q4_K, TQ1_0 = gguf.GGMLQuantizationType.Q4_K, gguf.GGMLQuantizationType.TQ1_0
 UP = lab.Weights.random("q4_K", 32, 256, seed=3)
 DENSE = {
     "token_embd.weight": np.ones((48, 256), np.float16),
@@ -87,13 +87,13 @@ def test_a_users_file_is_measured_before_after_and_auto(dense, tmp_path):
 
 def test_experts_and_types_that_the_lab_lacks_are_named_as_not_counted(tmp_path, results):
     more = {"blk.0.ffn_up_exps.weight": np.ones((4, 96, 256), np.float16)}
-    more["blk.0.attn_q.weight"] = (np.zeros((16, 84), np.uint8), Q2_K)
+    more["blk.0.attn_q.weight"] = (np.zeros((16, 54), np.uint8), TQ1_0)
     points = [planned(results, 1, m=32, k=256), planned(results, 1, type="f16", m=48, k=256)]
     with pytest.warns(lab.LabWarning, match="Not counted"):
         times = lab.model(write(tmp_path / "moe.gguf", DENSE | more), n=1, results=lab.Results(points))
     experts, lacking = times.not_counted
     assert "mixture of experts. Not counted: ffn_up_exps (75% of the weights)" in experts
-    assert "attn_q" in lacking and "q2_K" in lacking
+    assert "attn_q" in lacking and "tq1_0" in lacking
     assert times.to_frame().counts[0] == "some matmuls only" and experts in repr(times)
 
 

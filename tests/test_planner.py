@@ -15,7 +15,7 @@ from lab.kernels.problem import Problem
 from lab.kernels.variant import PRESETS, TILED_PATHS, Tile, name_optimizations, parse_optimizations
 from lab.quants.types import TYPES
 
-IQ_TYPES = [name for name in TYPES if name.startswith("iq")]
+IQ_TYPES = [name for name in TYPES if name.startswith(("iq2", "iq3"))]
 
 
 def tiling(n, name, path="coopmat2", m=16384):

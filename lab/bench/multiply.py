@@ -42,7 +42,7 @@ def multiply(weights: Weights, activations: ArrayLike, variant: Variant) -> NDAr
     plan = choose_plan(Problem(weights.type, weights.m, len(b), weights.k), variant, survey.default_facts())
     if plan.rounds_b:
         _require_half_range("B", b, plan, "scale B by a power of two, or use matvec on 8 rows at a time")
-    if plan.rounds_a and weights.type == "f32":
+    if plan.rounds_a and plan.problem.weight_type.beyond_f16:
         _require_half_range("A", weights.decode(), plan, "use path scalar with f32 sums")
     with sole_use_of_device(Progress()) as device:
         if plan.path == GGML:

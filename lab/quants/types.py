@@ -1,6 +1,8 @@
 """The type table. Each row has a decoder of the same name in shaders/types/."""
 
 import functools
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import InputError, one_of
+from lab.quants.codebooks import Table, grid_of_bit_pairs, grid_of_bytes, levels
+from lab.quants.scales import Scale, as_e4m3, as_e8m0, as_f16_in_nibbles
 
 
 @dataclass(frozen=True)
 class WeightType:
     name: str
-    # The byte offset of each f16 scale in a block, and its size beside the others in real weights.
-    scales: tuple[tuple[int, float], ...] = ()
-    has_codebook: bool = False
+    scales: tuple[Scale, ...] = ()
+    table: Callable[[Any], Table] | None = None  # makes its codebook
+    table_of: str | None = None  # the type whose values those are, if not its own
     has_pair_decode: bool = False
+    beyond_f16: bool = False  # its weights can be far larger or smaller than any f16
     decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for lab/kernels/cost.py
 
     @functools.cached_property
@@ -51,42 +56,72 @@ class WeightType:
         return np.asarray(gguf.dequantize(np.ascontiguousarray(blocks), self.ggml_type), np.float32)
 
     def codebook(self) -> bytes:
-        """The grid of an IQ type, one signed byte a value; empty for the other types."""
-        return self._grid.tobytes()
+        """Empty for a type that has none."""
+        return self._table.tobytes()
 
     @property
     def codebook_entry_bytes(self) -> int:
-        return int(self._grid.shape[-1])
+        return int(self._table.shape[-1])
 
     @functools.cached_property
-    def _grid(self) -> NDArray[np.int8]:
-        if not self.has_codebook:
-            return np.zeros(0, np.int8)
-        quant: Any = getattr(gguf.quants, self.name.upper())
-        quant.init_grid()
-        return np.asarray(quant.grid, np.int8)
+    def _table(self) -> Table:
+        if not self.table:
+            return np.zeros(0, np.uint8)
+        return self.table(getattr(gguf.quants, (self.table_of or self.name).upper()))
 
 
-_LEADING_SCALE = ((0, 1.0),)
+_LEADING_SCALE = (Scale(0),)
 
 TYPES = {
     row.name: row
     for row in (
-        WeightType("f32", decode_cost=3.0),
+        WeightType("f32", beyond_f16=True, decode_cost=3.0),
         WeightType("f16", decode_cost=1.4),
+        WeightType("bf16", beyond_f16=True, decode_cost=1.7),
         WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2),
+        WeightType("q4_1", (Scale(0), Scale(2, -7.5)), decode_cost=1.2),
+        WeightType("q5_0", _LEADING_SCALE),
+        WeightType("q5_1", (Scale(0), Scale(2, -15.5))),
         WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9),
-        WeightType("q4_K", ((0, 1.0), (2, 7.5)), decode_cost=1),
-        WeightType("q5_K", ((0, 1.0), (2, 15.5)), decode_cost=1.9),
-        WeightType("q6_K", ((208, 1.0),), decode_cost=2.9),
-        WeightType("iq2_xxs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=1.9),
-        WeightType("iq2_xs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.1),
-        WeightType("iq2_s", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.3),
-        WeightType("iq3_xxs", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.5),
-        WeightType("iq3_s", _LEADING_SCALE, has_codebook=True, has_pair_decode=True, decode_cost=2.7),
+        WeightType("q2_K", (Scale(80), Scale(82, 1.5)), decode_cost=1.3),
+        WeightType("q3_K", (Scale(108),), decode_cost=2.6),
+        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1),
+        WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9),
+        WeightType("q6_K", (Scale(208),), decode_cost=2.9),
+        WeightType("iq1_s", _LEADING_SCALE, grid_of_bit_pairs),
+        WeightType("iq1_m", (Scale(48, write=as_f16_in_nibbles),), grid_of_bit_pairs),
+        WeightType("iq2_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=1.9),
+        WeightType("iq2_xs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.1),
+        WeightType("iq2_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.3),
+        WeightType("iq3_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.5),
+        WeightType("iq3_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.7),
+        WeightType("iq4_nl", _LEADING_SCALE, levels, decode_cost=2.6),
+        WeightType("iq4_xs", _LEADING_SCALE, levels, table_of="iq4_nl", decode_cost=2.4),
+        WeightType("mxfp4", (Scale(0, write=as_e8m0),), levels, beyond_f16=True, decode_cost=2.6),
+        WeightType("nvfp4", tuple(Scale(group, write=as_e4m3) for group in range(4)), levels, decode_cost=2.6),
+        WeightType("tq2_0", (Scale(64),), decode_cost=1.1),
     )
 }
 
+_BY_LOWER_CASE = {name.lower(): row for name, row in TYPES.items()}
+# What llama.cpp's quantiser calls a whole file, and the type of most of that file's weights.
+_MIXES = {r"(?:ud-)?(q[2-68])_k_(?:s|m|l|xl)": r"\1_k", "iq2_m": "iq2_s", "iq3_xs|iq3_m": "iq3_s", "mxfp4_moe": "mxfp4"}
+
+
+def known_type(name: str) -> WeightType | None:
+    """In any letter case."""
+    return _BY_LOWER_CASE.get(name.strip().lower())
+
 
 def weight_type(name: str) -> WeightType:
+    if isinstance(name, str):
+        if row := known_type(name):
+            return row
+        for pattern, main in _MIXES.items():
+            if mix := re.fullmatch(pattern, name.strip().lower()):
+                usual = known_type(mix.expand(main)) or TYPES["q8_0"]
+                raise InputError(
+                    f"{name.strip()} names a mix of types for a whole model, and one matrix has one type; "
+                    f"use {usual.name}, which the mix is built around, or give the GGUF file to `matmul-lab model`"
+                )
     return TYPES[one_of("type", name, TYPES)]

@@ -75,12 +75,12 @@ class Weights:
 
 
 def _random_blocks(kind: WeightType, count: int, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Any bits are valid quants; only the f16 scales need care."""
+    """Any bits are valid quants; only the scales need care."""
 
     def with_scales(scales: NDArray[np.float64]) -> NDArray[np.uint8]:
         blocks = rng.integers(0, 256, (len(scales), kind.block_bytes), np.uint8)
-        for offset, relative_size in kind.scales:
-            blocks[:, offset : offset + 2] = (scales * relative_size).astype(np.float16)[:, None].view(np.uint8)
+        for offset, size, write in kind.scales:
+            write(blocks[:, offset:], scales * size)
         return blocks
 
     size_at_scale_one = np.sqrt(np.mean(kind.decode(with_scales(np.ones(64))) ** 2))

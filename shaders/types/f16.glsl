@@ -1,3 +1,4 @@
 #define ELEMENT float16_t
-#define STORED_AS_HALVES  // coopmat2 loads these with no callback, and matvec eight at a time
+#define TWO_VALUES(word) unpackHalf2x16(word)
+#define STORED_AS_HALVES  // these need no conversion, so coopmat2 loads them with no callback
 #include "unquantised.glsl"

@@ -17,7 +17,7 @@ from lab.kernels.variant import Variant
 from lab.quants.types import TYPES
 
 ORIGINAL, EDITED = "original", "edited"
-_USUAL_TYPE, _UNQUANTISED_TYPE = "q4_K", "f16"
+_TYPES_TO_TRY = ("q4_K", "f16", "iq4_nl", "iq1_s")  # the usual one, then one for each file that only some types include
 _FEW_TOKENS, _AROUND_A_CLIFF = "1,2", "128,129"
 _SMALL = {"m": 256, "k": 512}
 
@@ -40,7 +40,7 @@ def original_source(file: str) -> str:
 def editable_files(facts: DeviceFacts) -> list[str]:
     """Those that some matmul on this device is built from."""
     used = {f"types/{type}.glsl" for type in TYPES}
-    for type, path in itertools.product((_USUAL_TYPE, _UNQUANTISED_TYPE), available_paths(facts)):
+    for type, path in itertools.product(_TYPES_TO_TRY, available_paths(facts)):
         for variant in _ways(path, facts):
             used |= _files_of(Problem(type, n=1, **_SMALL), variant, facts)
     return [file for file in shader_files() if file in used]
@@ -49,7 +49,7 @@ def editable_files(facts: DeviceFacts) -> list[str]:
 def usual_settings(file: str, facts: DeviceFacts) -> dict[str, Any]:
     """The first type and path that are built from the file, and values of n that suit the path."""
     own_type = file.removeprefix("types/").removesuffix(".glsl")
-    types = [own_type] if own_type in TYPES else [_USUAL_TYPE, _UNQUANTISED_TYPE]
+    types = [own_type] if own_type in TYPES else _TYPES_TO_TRY
     for type, path in itertools.product(types, available_paths(facts)):
         if any(file in _files_of(Problem(type, n=1, **_SMALL), way, facts) for way in _ways(path, facts)):
             return {"type": type, "path": path, "n": usual_n(path)}
