@@ -3,12 +3,13 @@
 The names below are the public interface. Every submodule is internal, and may change.
 """
 
+from lab.api.comparing import Comparison, compare
 from lab.api.explaining import Explanation, explain
-from lab.api.measuring import Device, ceilings, devices, matmul, paths, sweep, tune
+from lab.api.measuring import Device, ceilings, devices, matmul, paths, replay, sweep, tune
 from lab.api.models import ModelResults, model
 from lab.api.panel import Panel
 from lab.api.reports import report
-from lab.api.results import Results, compare, read, recorded
+from lab.api.results import Results, read, recorded
 from lab.api.workbench import Trial, Workbench
 from lab.bench.ceilings import Ceilings
 from lab.errors import (
@@ -27,6 +28,7 @@ from lab.version import __version__
 
 __all__ = [
     "Ceilings",
+    "Comparison",
     "CompileError",
     "Device",
     "DeviceError",
@@ -54,6 +56,7 @@ __all__ = [
     "paths",
     "read",
     "recorded",
+    "replay",
     "report",
     "sweep",
     "tune",

@@ -11,7 +11,7 @@ from lab.api.showing import Shown
 from lab.bench.request import make_request
 from lab.errors import InputError, one_of
 from lab.results.explanation import passes_frame
-from lab.results.measurement import Measurement, told_apart
+from lab.results.measurement import Measurement, any_imported, told_apart
 from lab.results.published import PUBLISHED
 
 if TYPE_CHECKING:
@@ -72,6 +72,8 @@ def _of_points(points: Sequence[Measurement], among: Sequence[Measurement], live
     from lab.views.exhibits.exhibit import Exhibit
     from lab.views.exhibits.point import point_exhibit, point_text
 
+    if any_imported(points):
+        raise InputError("a log's row has no plan to explain; replay its case, and explain that")
     _require_few(len(points))
     text = "\n\n".join(point_text(m, among) for m in points)
     return Explanation(text, sum((point_exhibit(m, among, live) for m in points), Exhibit()))

@@ -18,6 +18,7 @@ from lab.bench.ceilings import Ceilings, measure_ceilings
 from lab.bench.multiply import multiply
 from lab.bench.progress import Progress, ProgressBar, sole_use_of_device
 from lab.bench.refine import run_refined_sweep
+from lab.bench.replay import replay_request
 from lab.bench.request import Request, make_request, make_variant
 from lab.bench.sweep import run_sweep
 from lab.bench.timing import require_timestamps
@@ -105,6 +106,25 @@ def sweep(
         weights=weights,
     )
     return measure(request, out, resume, overwrite, run_refined_sweep if refine else run_sweep)
+
+
+def replay(
+    log: Results,
+    *,
+    path: Names = "auto",
+    ggml: FileName | Iterable[FileName] | Mapping[str, FileName] | None = None,
+    cache: Names = "warm",
+    out: FileName | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Results:
+    """Checks and times a log's plain matmuls on this device. The other arguments are those of `sweep`."""
+    if not isinstance(log, Results):
+        raise InputError("replay takes results; open a log with lab.read first")
+    request, left_out = replay_request(log._measurements, path=path, ggml=ggml, cache=cache)
+    if left_out:
+        warnings.warn(left_out, LabWarning, stacklevel=2)
+    return measure(request, out, resume, overwrite)
 
 
 def measure(

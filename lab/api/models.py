@@ -15,6 +15,7 @@ from lab.bench.prompts import CACHE, VARIANTS, make_prompts, request_for
 from lab.bench.request import Request
 from lab.errors import InputError, LabWarning, one_of
 from lab.files import FileName
+from lab.results.measurement import any_imported
 from lab.results.prompts import MICRO_BATCH, PromptTimes
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ def model(
         results = measure(request, out, resume, overwrite)
     elif not isinstance(results, Results) or out is not None:
         raise InputError("results must come from lab.read, and nothing is then measured or written; leave out `out`")
+    elif any_imported(results._measurements):
+        raise InputError("results must be the lab's own measurements, and these come from a log")
     elif n is None:
         prompts = prompts.covered_by(results._measurements)
     return ModelResults(PromptTimes(prompts, results._measurements), results)

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lab.api.measuring import sweep
-from lab.api.results import Results
+from lab.api.results import Results, read
 from lab.api.showing import Shown
 from lab.bench.defaults import short_sweep
 from lab.bench.progress import ProgressBar
 from lab.errors import InputError
 from lab.files import FileName, as_path
-from lab.results.measurement import Measurement
-from lab.results.store import read_measurements
 
 
 def report(*sources: FileName | Results | Shown, out: FileName = "report.html") -> Path:
@@ -30,26 +28,29 @@ def report(*sources: FileName | Results | Shown, out: FileName = "report.html") 
     notebooks = [source for source in others if isinstance(source, Path) and source.suffix.lower() == ".ipynb"]
     named = _named([source for source in others if source not in notebooks])
     if not sources:
-        named["A short cliff sweep"] = sweep(**short_sweep())._measurements
+        named["A short cliff sweep"] = sweep(**short_sweep())
     exhibit, title = Exhibit(), None
     if notebooks:
         from lab.views.reports.notebook import read_notebook, run_notebook, title_of
 
         if kernel.reporting():
             raise InputError("a notebook that is run for a report cannot report on a notebook; remove that call")
-        read = {path: read_notebook(path) for path in notebooks}  # a bad file is refused before any is run
-        title = title_of(read[notebooks[0]])
+        opened = {path: read_notebook(path) for path in notebooks}  # a bad file is refused before any is run
+        title = title_of(opened[notebooks[0]])
         with contextlib.closing(ProgressBar()) as progress:
-            exhibit = sum((run_notebook(notebook, path, progress) for path, notebook in read.items()), exhibit)
-    write_page(as_path(out), sum((one._exhibit() for one in shown), exhibit) + sections(named), title)
+            exhibit = sum((run_notebook(notebook, path, progress) for path, notebook in opened.items()), exhibit)
+    notes = {name: results.notes for name, results in named.items()}
+    files = sections({name: results._require_some() for name, results in named.items()}, notes)
+    write_page(as_path(out), sum((one._exhibit() for one in shown), exhibit) + files, title)
     return as_path(out)
 
 
-def _named(sources: Sequence[Path | Results]) -> dict[str, Sequence[Measurement]]:
+def _named(sources: Sequence[Path | Results]) -> dict[str, Results]:
     """A name alone keeps the user's folders out of a page that may be shared."""
     names = [source.name if isinstance(source, Path) else "Results" for source in sources]
+    names = ["Standard input" if name == "-" else name for name in names]
     unique = len(set(names)) == len(names)
     return {
-        name + f" ({number})" * (not unique): read_measurements(one) if isinstance(one, Path) else one._require_some()
+        name + f" ({number})" * (not unique): read(one) if isinstance(one, Path) else one
         for number, (name, one) in enumerate(zip(names, sources, strict=True), 1)
     }

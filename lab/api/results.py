@@ -1,5 +1,8 @@
 """Measurements as users hold them: to select from, plot, save, read and compare."""
 
+import html
+import itertools
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +14,11 @@ from lab.bench.request import parse_tiles
 from lab.errors import InputError, one_of
 from lab.files import FileName, as_path
 from lab.results.cliffs import cliffs_frame, find_cliffs
-from lab.results.compare import Comparison, compare_labels, compare_sides
-from lab.results.measurement import COLUMNS, Measurement, tile_text, to_frame
-from lab.results.store import REFERENCE, read_measurements, reference_recording, save_measurements
+from lab.results.frames import to_frame
+from lab.results.measurement import Measurement, any_imported, tile_text
+from lab.results.sources import Text, read_sources
+from lab.results.store import REFERENCE, reference_recording, save_measurements
+from lab.views.tables import readable_columns
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -24,8 +29,13 @@ _PRINTED_COLUMNS = ["label", "type", "m", "n", "k", "path", "time_us", "tflops"]
 class Results:
     """Measurements from `sweep` or `read`."""
 
-    def __init__(self, measurements: Iterable[Measurement], *, _live: bool = False) -> None:
-        self._measurements, self._live = list(measurements), _live
+    def __init__(self, measurements: Iterable[Measurement], *, _live: bool = False, _notes: Iterable[str] = ()) -> None:
+        self._measurements, self._live, self._notes = list(measurements), _live, tuple(_notes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What each log gave, what was passed over, and what was a guess."""
+        return self._notes
 
     def to_frame(self) -> pd.DataFrame:
         return to_frame(self._measurements)
@@ -41,7 +51,7 @@ class Results:
 
     def cliffs(self) -> pd.DataFrame:
         """The steps along n that are beyond the trend and the noise, each with its cause."""
-        return cliffs_frame(find_cliffs(self._measurements))
+        return cliffs_frame(find_cliffs(self._measurements), self._measurements)
 
     def save(self, file: FileName, *, overwrite: bool = False) -> None:
         save_measurements(as_path(file), self._require_some(), overwrite)
@@ -51,26 +61,35 @@ class Results:
         frame = self.to_frame()
         keep = np.ones(len(frame), bool)
         for name, wanted in columns.items():
-            column = frame[one_of("column", name, COLUMNS)]
+            column = frame[one_of("column", name, frame.columns.tolist())]
             if column.name == "tile":
                 matches = column.isin([tile_text(tile) for tile in parse_tiles(wanted) if tile])
             else:
                 several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
                 matches = column.isin(list(wanted) if several else [wanted])
-            if not (keep & matches).any():
+            if not (keep & (found := matches.to_numpy(bool))).any():
                 present = ", ".join(map(str, column[keep].drop_duplicates().head(12)))
                 raise InputError(f"no row has {name}={wanted!r}; there is {present or 'nothing'}")
-            keep &= matches.to_numpy()
-        return Results((m for m, kept in zip(self._measurements, keep, strict=True) if kept), _live=self._live)
+            keep &= found
+        kept = itertools.compress(self._measurements, keep)
+        return Results(kept, _live=self._live, _notes=self._notes)
 
     def __len__(self) -> int:
         return len(self._measurements)
 
     def __repr__(self) -> str:
+        if any_imported(self._measurements):
+            return "\n".join([self._readable().to_string(index=False, max_rows=20), *self._notes])
         return self.to_frame()[_PRINTED_COLUMNS].to_string(index=False, max_rows=20)
 
     def _repr_html_(self) -> str:
+        if any_imported(self._measurements):
+            notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
+            return self._readable().to_html(index=False, max_rows=20) + notes
         return self.to_frame().dropna(axis="columns", how="all").to_html(index=False, max_rows=20, na_rep="")
+
+    def _readable(self) -> pd.DataFrame:
+        return pd.DataFrame(readable_columns(self.to_frame()))
 
     def _require_some(self) -> list[Measurement]:
         if not self._measurements:
@@ -78,19 +97,17 @@ class Results:
         return self._measurements
 
 
-def read(file: FileName) -> Results:
-    return Results(read_measurements(as_path(file)))
+def read(file: FileName | None = None, *more: FileName, text: str | bytes | None = None) -> Results:
+    """Results files, or logs of llama.cpp's tools, told apart by their content. "-" is standard input."""
+    if (file is None) == (text is None) or not isinstance(text, str | bytes | None):
+        raise InputError("read takes one or more files, or else text= with what was pasted")
+    if isinstance(file, str) and "\n" in file.strip() and not os.path.lexists(file):
+        raise InputError("that is several lines, not a file's name; give it as read(text=...)")
+    reading = read_sources([as_path(one) for one in (file, *more)] if text is None else [Text(text)])
+    reading.warn()
+    return Results(reading.measurements, _notes=reading.notes + reading.cautions)
 
 
 def recorded(name: str) -> Results:
     """One of the recordings from an H100 that come with the lab, such as "cliffs"."""
     return Results(reference_recording(one_of("recording", name, sorted(f.stem for f in REFERENCE.glob("*.jsonl")))))
-
-
-def compare(before: Results, after: Results | None = None) -> Comparison:
-    """Two sets of results, or the two labels of one."""
-    if not isinstance(before, Results) or not isinstance(after, Results | None):
-        raise InputError("compare takes results; open a file with lab.read first")
-    if after is None:
-        return compare_labels(before._measurements)
-    return compare_sides(before._measurements, after._measurements)

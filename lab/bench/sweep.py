@@ -36,7 +36,7 @@ from lab.kernels.planner import GGML
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant
 from lab.quants.weights import Weights
-from lab.results.measurement import Measurement
+from lab.results.measurement import IMPORTED, Measurement
 from lab.results.store import ResultsLog
 
 if TYPE_CHECKING:
@@ -66,7 +66,8 @@ def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: Re
         (problem, cache, variant): resume_key(variant.label, conditions.describe(problem, variant, cache))
         for cache, problem, variant in itertools.product(request.caches, request.problems, request.variants)
     }
-    found = {resume_key(earlier.label, earlier.as_data()): earlier for earlier in (log.earlier if log else [])}
+    own = [earlier for earlier in (log.earlier if log else []) if earlier.source != IMPORTED]
+    found = {resume_key(earlier.label, earlier.as_data()): earlier for earlier in own}
     _require_same_kernels({case: found[key] for case, key in wanted.items() if key in found}, builds, facts)
     points = []
     for cache, problem in itertools.product(request.caches, request.problems):

@@ -15,6 +15,7 @@ from lab.results.prompts import MICRO_BATCH
 from lab.version import __version__
 from lab.views.tables import FORMATS
 
+_INPUT = "a results file or a log; with none, or with -, standard input"
 _VARIANTS = "with commas: before, after, steps such as before+pad_n, ablation, or none for the fastest code"
 
 
@@ -61,17 +62,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("--gguf", metavar="FILE", help="take A from this file, in place of --type, --m and --k")
     add("--tensor", metavar="NAME", help="the 2-D tensor in it, such as blk.0.ffn_up.weight")
     add("--refine", action="store_true", help="go on to halve the gap around each cliff")
-    add("--path", default="auto", help=f"with commas, from: auto, {', '.join(PATHS)}, ggml (%(default)s)")
+    _add_paths(add)
     add("--variant", help=_VARIANTS)
     add("--accumulate", default="f32", help="with commas, from: f32, f16 (%(default)s)")
-    add("--cache", default="warm", help="with commas, from: warm, cold (%(default)s)")
     add("--tile", help="with commas, such as 128x128x64 (the planner's choice)")
-    add(
-        "--ggml",
-        action="append",
-        metavar="[LABEL=]FOLDER",
-        help=f"a build for path ggml, or {CONDA_FORGE} to fetch one; repeat it to race builds (GGML_LIB_DIR)",
-    )
     add("--no-tuning", dest="tuning", action="store_false", help="ignore the tuning files")
     _add_results_file(add)
 
@@ -88,13 +82,23 @@ def make_parser() -> argparse.ArgumentParser:
     add("--report", metavar="PAGE", help="also write an HTML page")
     _add_results_file(add)
 
-    command("show", reading.show, table=True)("file", metavar="FILE")
+    command("show", reading.show, table=True)("files", metavar="FILE", nargs="*", help=_INPUT)
 
     add = command("compare", reading.compare, table=True)
-    add("before", metavar="BEFORE")
-    add("after", metavar="AFTER", nargs="?")
+    add("first", metavar="BEFORE", nargs="?", help=_INPUT)
+    add("second", metavar="AFTER", nargs="?")
+    for side in ("before", "after"):
+        add(f"--{side}", nargs="+", action="extend", metavar="FILE", help="several logs of one side pool their noise")
+    add("--fail-below", type=float, metavar="SPEEDUP", help="exit with 1 if a case is below this, such as 0.97")
+    add("--report", metavar="PAGE", help="also write an HTML page, with a plot")
 
-    command("cliffs", reading.cliffs, table=True)("file", metavar="FILE")
+    add = command("replay", commands.replay, table=True)
+    add("files", metavar="FILE", nargs="*", help=_INPUT)
+    _add_problems(add, " (all in the log)")
+    _add_paths(add)
+    _add_results_file(add)
+
+    command("cliffs", reading.cliffs, table=True)("files", metavar="FILE", nargs="*", help=_INPUT)
 
     add = command("explain", reading.explain)
     add("file", metavar="FILE")
@@ -113,6 +117,17 @@ def _add_problems(add: Callable[..., Any], default: str = "") -> None:
     add("--m", help=f"rows of A{default}")
     add("--k", help=f"the length of a row; a multiple of the type's block{default}")
     add("--n", help=f"tokens. Like m and k it takes lists and ranges: 1-16,32-256:32,257{default}")
+
+
+def _add_paths(add: Callable[..., Any]) -> None:
+    add("--path", default="auto", help=f"with commas, from: auto, {', '.join(PATHS)}, ggml (%(default)s)")
+    add(
+        "--ggml",
+        action="append",
+        metavar="[LABEL=]FOLDER",
+        help=f"a build for path ggml, or {CONDA_FORGE} to fetch one; repeat it to race builds (GGML_LIB_DIR)",
+    )
+    add("--cache", default="warm", help="with commas, from: warm, cold (%(default)s)")
 
 
 def _add_results_file(add: Callable[..., Any]) -> None:

@@ -13,9 +13,11 @@ from lab.bench import survey
 from lab.bench.conformance import Outcome, plan_cases, run_conformance
 from lab.bench.defaults import default_race
 from lab.bench.progress import ProgressBar
+from lab.bench.request import parse_sizes
 from lab.bench.tuning.store import own_file
 from lab.bench.validated import run_validated
 from lab.cli.output import WRONG_RESULT, say
+from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
 from lab.kernels.planner import GGML, PATHS, available_paths, path_name, why_unavailable
@@ -116,6 +118,19 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(f"run needs {', '.join(missing)}; see matmul-lab run --help")
     weights = None if options.gguf is None else lab.Weights.from_gguf(options.gguf, options.tensor)
     frame = lab.sweep(**arguments, ggml=_builds(options.ggml), weights=weights).to_frame()
+    print(format_frame(frame, options.format))
+    return WRONG_RESULT if frame["error"].notna().any() else 0
+
+
+def replay(options: argparse.Namespace) -> int:
+    """Check and time a log's plain matmuls on this device, with the lab's kernels or ggml's."""
+    wanted: dict[str, Any] = {
+        name: parse_sizes(name, text) for name in "mnk" if (text := getattr(options, name)) is not None
+    }
+    if options.type is not None:
+        wanted["type"] = [weight_type(name).name for name in options.type.split(",")]
+    ways = {name: getattr(options, name) for name in ("path", "cache", "out", "resume", "overwrite")}
+    frame = lab.replay(read_files(options.files).select(**wanted), **ways, ggml=_builds(options.ggml)).to_frame()
     print(format_frame(frame, options.format))
     return WRONG_RESULT if frame["error"].notna().any() else 0
 

@@ -2,7 +2,7 @@
 
 import sys
 
-WRONG_RESULT = 1  # an exit status
+WRONG_RESULT = TOO_SLOW = 1  # exit statuses
 
 
 def say(message: str) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lab.results.measurement import Measurement, tile_text
+from lab.results.measurement import IMPORTED, Measurement, tile_text
 
 UNEXPLAINED = "unexplained"
+_USUAL_WIDTHS = {512: "a micro-batch", 128: "a column of tiles", 32: "a column of small tiles"}
 _FOLLOWS_N = "COLUMNS"  # matvec has a pipeline for each n, and that alone is no change of plan
 
 
@@ -23,6 +24,8 @@ def causes_of_step(left: Measurement, right: Measurement, slower: bool) -> list[
     found = differences(left, right)
     if fitting := [cause for cause in found if cause.slower in (None, slower)]:
         return fitting
+    if left.source == IMPORTED:
+        return [Cause(UNEXPLAINED, "a log has no plan" + (_edge_between(left, right) if slower else ""))]
     if not (has_plan(left) and has_plan(right)):
         return [Cause(UNEXPLAINED, "there is no plan to compare")]
     if found:
@@ -30,6 +33,15 @@ def causes_of_step(left: Measurement, right: Measurement, slower: bool) -> list[
     if left.plan["path"] == "matvec":
         return [Cause(UNEXPLAINED, "the plans differ only in n, for which matvec is compiled anew")]
     return [Cause(UNEXPLAINED, "the plans do not differ")]
+
+
+def _edge_between(left: Measurement, right: Measurement) -> str:
+    """A hint, not a cause."""
+    for width, what in _USUAL_WIDTHS.items():
+        edge = -(-left.problem["n"] // width) * width
+        if edge < right.problem["n"] <= left.problem["n"] + width // 2 and (width < 512 or "test" in left.problem):
+            return f", but n passes {edge}, where {what} often ends"
+    return ""
 
 
 def has_plan(measurement: Measurement) -> bool:

@@ -10,13 +10,23 @@ from typing import NamedTuple
 import pandas as pd
 
 from lab.results.causes import UNEXPLAINED, Cause, causes_of_step, differences, has_plan
-from lab.results.measurement import Measurement, grouped, pooled_time_us, told_apart
+from lab.results.imported import case_text
+from lab.results.measurement import (
+    IMPORTED,
+    Measurement,
+    grouped,
+    pooled_time_us,
+    settings_text,
+    told_apart,
+    varying_within_a_problem,
+)
 
 _LEAST_STEP = 0.05
 # Of the scatter. A long sweep has thousands of chances to be unlucky, but only a few where its plan changes.
 _DEVIATIONS, _DEVIATIONS_WITH_A_CAUSE = 5, 2.5
 _ENOUGH_FOR_SCATTER = 8  # points; with fewer, the spread of the samples has a say too
 _WIDE_GAP = 1.3  # across it the slope is anyone's guess, so time may grow in proportion to n
+_LONG_PROMPT = 512  # beyond it, attention makes a model's time grow faster than n
 _TREND_POINTS = 4  # on each side
 _COLUMNS = ["label", "device", "type", "m", "k", "n", "next_n", "time_us", "next_us", "change", "cause", "detail"]
 
@@ -91,14 +101,19 @@ def step_to(measurement: Measurement, among: Sequence[Measurement]) -> str:
     return ""
 
 
-def cliffs_frame(cliffs: Iterable[Cliff]) -> pd.DataFrame:
-    return pd.DataFrame([cliff.row() for cliff in cliffs], columns=_COLUMNS)
+def cliffs_frame(cliffs: Sequence[Cliff], among: Sequence[Measurement]) -> pd.DataFrame:
+    frame = pd.DataFrame([cliff.row() for cliff in cliffs], columns=_COLUMNS)
+    if logs := [m for m in among if m.source == IMPORTED]:
+        names = [name for name in varying_within_a_problem(logs) if name != "device"]
+        curves = [(case_text(c.left, without_n=True), settings_text(c.left.settings, names)) for c in cliffs]
+        frame.insert(2, "curve", [", ".join(filter(None, parts)) for parts in curves])
+    return frame
 
 
 def _curves(measurements: Sequence[Measurement]) -> Iterator[list[_Point]]:
     def curve_of(m: Measurement) -> tuple[object, ...]:
         shape = sorted(item for item in m.problem.items() if item[0] != "n")
-        return m.label, m.device["driver"], *m.settings.values(), *sorted(m.method.items()), *shape
+        return m.label, m.device["driver"], *m.settings.items(), *sorted(m.method.items()), *shape
 
     for curve in grouped((m for m in told_apart(measurements) if m.samples_us), curve_of).values():
         points = []
@@ -121,10 +136,26 @@ def _steps(points: list[_Point]) -> Iterator[Cliff]:
             # Nothing in the plans backs it up, so it must outlast a lone slow point, and the drift.
             pairs = itertools.product(points[max(index - 1, 0) : index + 1], points[index + 1 : index + 3])
             directions = {_direction(one, other, slopes, margin + drift) for one, other in pairs}
+        elif left.measurement.source == IMPORTED:
+            directions = {_direction(one, other, slopes, margin) for one, other in _log_pairs(points, index)}
         else:
             directions = {_direction(left, right, slopes, margin)}
         if directions in ({1}, {-1}):
             yield Cliff(left.measurement, right.measurement, left.us, right.us)
+
+
+def _log_pairs(points: list[_Point], index: int) -> Iterable[tuple[_Point, _Point]]:
+    """A log has no plan to back a step up either, but its neighbours can speak only where they are near."""
+    left, right = points[index : index + 2]
+    if "test" in left.measurement.problem and left.n >= _LONG_PROMPT and _far_apart(left, right):
+        return []
+    before = [point for point in points[max(index - 1, 0) : index] if not _far_apart(point, left)]
+    after = [point for point in points[index + 2 : index + 3] if not _far_apart(right, point)]
+    return itertools.product([*before, left], [right, *after])
+
+
+def _far_apart(left: _Point, right: _Point) -> bool:
+    return right.n > _WIDE_GAP * left.n + 2
 
 
 def _margin(scatter: float, with_a_cause: bool) -> float:
@@ -138,7 +169,7 @@ def _has_cause(left: _Point, right: _Point) -> bool:
 
 def _direction(left: _Point, right: _Point, slopes: tuple[float, float], margin: float) -> int:
     least, most = (slope * (right.n - left.n) for slope in slopes)
-    if right.n > _WIDE_GAP * left.n + 2:
+    if _far_apart(left, right):
         most = max(most, left.us * (right.n / left.n - 1))
     return (right.low > (left.high + most) * margin) - (right.high * margin < left.low + least)
 

@@ -1,101 +1,77 @@
-"""Matches the cases of two sets of measurements, and judges each difference against its noise."""
+"""Matches the cases of two sets of measurements, or of the labels within one."""
 
+import dataclasses
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from lab.errors import InputError
-from lab.results.measurement import Measurement, pooled_samples, pooled_time_us, told_apart
-from lab.results.statistics import Estimate, paired_speedup, unpaired_speedup, verdict
+from lab.results.cases import Case, identity, judge, time_of
+from lab.results.frames import setting_columns, with_whole_sizes
+from lab.results.imported import Imported, case_text
+from lab.results.measurement import Measurement, any_imported, grouped, told_apart, varying, varying_within_a_problem
+
+_A_CHANGE = re.compile(r"(?:this |my )?(?:pr|patch|patched|branch|new)(?: #?\d+)?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Case:
-    """One problem on both sides. A side holds several measurements when it was run more than once."""
-
-    before: list[Measurement]
-    after: list[Measurement]
-    speedup: Estimate | None
-    verdict: str | None
-    caution: str | None
-
-    @property
-    def note(self) -> str | None:
-        """What the labels do not tell."""
-        first, second = _identity(self.before[0]), _identity(self.after[0])
-        notes = [
-            f"{name} {first[name] or 'auto'} → {second[name] or 'auto'}"
-            for name in first
-            if name != "label" and first[name] != second[name]
-        ]
-        both = self.before + self.after
-        if (
-            any(m.plan["accumulate"] != m.variant["accumulate"] for m in both)
-            and first["accumulate"] != second["accumulate"]
-        ):
-            notes.append("this path always sums in f32")
-        if len({bool(m.plan.get("tuned")) for m in both}) > 1:
-            notes.append(f"only the {'first' if both[0].plan.get('tuned') else 'second'} is tuned")
-        if libraries := list(dict.fromkeys(filter(None, (m.library for m in both)))):
-            notes.append(f"library {' → '.join(libraries)}")
-        if all(_what_ran(m) == _what_ran(both[0]) for m in both):
-            notes.append("one kernel on both sides")
-        if len({m.run for m in both}) > 1:
-            notes.append("separate runs" + ", with drift" * any(m.drifted for m in both))
-        return "; ".join(notes) or None
-
-
-class Comparison:
+class Matching:
     """Speed-up is the time before over the time after."""
 
     def __init__(self, before: Sequence[Measurement], after: Sequence[Measurement]) -> None:
-        sides = (before, after)
+        self.sides, self.of_logs = (before, after), any_imported([*before, *after])
         # A setting that varies within a side tells cases apart. One that differs only between the sides
         # is the thing being compared.
-        self._varying = list(dict.fromkeys(name for side in sides for name in _varying_settings(side)))
-        left, right = (self._by_case(side) for side in sides)
+        within = (
+            varying_within_a_problem(side, identity) if self.of_logs else varying(map(identity, side))
+            for side in self.sides
+        )
+        self.varying = list(dict.fromkeys(name for names in within for name in names))
+        left, right = (grouped(side, self._key) for side in self.sides)
         drift = _drift_by_run([*before, *after])
-        self.cases = [_judge(left[key], right[key], drift) for key in left if key in right]
-        self.unmatched = [
-            m for one, other in ((left, right), (right, left)) for key in one if key not in other for m in one[key]
-        ]
+        self.cases = [judge(left[key], right[key], drift) for key in left if key in right]
+        self.only_before = [runs for key, runs in left.items() if key not in right]
+        self.only_after = [runs for key, runs in right.items() if key not in left]
 
     def to_frame(self) -> pd.DataFrame:
         """One row a case, with speedup, low, high and verdict."""
-        return pd.DataFrame([self._row(case) for case in self.cases])
+        settings = [identity(case.before[0]) for case in self.cases]
+        cases, outcomes = (pd.DataFrame(map(row, self.cases)) for row in (self._problem, self._outcome))
+        if self.of_logs:
+            told_by = setting_columns(self.varying, settings, [*cases, *outcomes])
+        else:
+            told_by = {name: [one[name] for one in settings] for name in self.varying}
+        return pd.concat([with_whole_sizes(cases).assign(**told_by), outcomes], axis="columns")
 
-    def __repr__(self) -> str:
-        return self._shown().to_string(index=False, na_rep="")
+    def _key(self, measurement: Measurement) -> Hashable:
+        return frozenset(measurement.problem.items()), *map(identity(measurement).get, self.varying)
 
-    def _repr_html_(self) -> str:
-        return self._shown().to_html(index=False, na_rep="")
+    def _problem(self, case: Case) -> dict[str, Any]:
+        first = case.before[0]
+        shape = {name: first.problem[name] for name in ("type", "m", "n", "k")}
+        if not self.of_logs:
+            return shape
+        test = first.test if isinstance(first, Imported) else None
+        op = None if test else first.problem.get("op", "MUL_MAT")
+        return shape | {"op": op, "model": first.problem.get("model"), "test": test}
 
-    def _shown(self) -> pd.DataFrame:
-        return self.to_frame().dropna(axis="columns", how="all").round(3).round({"before_us": 1, "after_us": 1})
-
-    def _by_case(self, side: Iterable[Measurement]) -> dict[Hashable, list[Measurement]]:
-        cases: dict[Hashable, list[Measurement]] = defaultdict(list)
-        for measurement in side:
-            settings = _identity(measurement)
-            key = (*sorted(measurement.problem.items()), *(settings[name] for name in self._varying))
-            cases[key].append(measurement)
-        return cases
-
-    def _row(self, case: Case) -> dict[str, Any]:
+    def _outcome(self, case: Case) -> dict[str, Any]:
         first = case.before[0]
         speedup, low, high = case.speedup or (math.nan,) * 3
-        before_us, after_us = (_median_us(side) for side in (case.before, case.after))
+        times = {"before": time_of(case.before), "after": time_of(case.after)}
+        rates = {
+            f"{side}_tokens_per_s": first.tokens_per_s(us) if isinstance(first, Imported) else math.nan
+            for side, us in times.items()
+            if self.of_logs
+        }
         return {
-            **{name: first.problem[name] for name in ("type", "m", "n", "k")},
-            **{name: _identity(first)[name] for name in self._varying},
             "before": first.label,
             "after": case.after[0].label,
-            "before_us": before_us,
-            "after_us": after_us,
+            **{f"{side}_us": us for side, us in times.items()},
+            **rates,
             "speedup": speedup,
             "low": low,
             "high": high,
@@ -105,59 +81,70 @@ class Comparison:
         }
 
 
-def compare_sides(before: Sequence[Measurement], after: Sequence[Measurement]) -> Comparison:
-    comparison = Comparison(before, after)
-    if not comparison.cases:
-        same = ", ".join(["type, m, n, k", *comparison._varying])
-        raise InputError(f"the two sides have no case in common; they must match in {same}")
-    return comparison
+def compare_sides(before: Sequence[Measurement], after: Sequence[Measurement]) -> Matching:
+    matching = Matching(before, after)
+    if not matching.cases:
+        same = ", ".join(["the test or shape" if matching.of_logs else "type, m, n, k", *matching.varying])
+        examples = f": one has {case_text(before[0])}, the other {case_text(after[0])}" if before and after else ""
+        raise InputError(f"the two sides have no case in common; they must match in {same}{examples}")
+    return matching
 
 
-def compare_labels(measurements: Sequence[Measurement]) -> Comparison:
+def compare_labels(measurements: Sequence[Measurement]) -> list[Matching]:
+    """Each later label against the first."""
     measurements = told_apart(measurements)
     labels = labels_in_order(measurements)
-    if len(labels) != 2:
+    if len(labels) < 2:
+        remedy = "or head each part of the log with “before:” or “after:”" if any_imported(measurements) else ""
         raise InputError(
             f"comparing within one set of results needs two labels, and it has {len(labels)} "
-            f"({', '.join(map(repr, labels))}); give a before and an after, or select two labels"
+            f"({', '.join(map(repr, labels))}); give a before and an after, {remedy or 'or select two labels'}"
         )
-    before, after = ([m for m in measurements if m.label == label] for label in labels)
-    return compare_sides(before, after)
+    if len(labels) == 2:
+        return [compare_sides(*([m for m in measurements if m.label == label] for label in labels))]
+    matchings = list(against_first_label(measurements).values())
+    if not any(matching.cases for matching in matchings):
+        raise InputError(f"no label has a case in common with the first, {labels[0]!r}; give a before and an after")
+    return matchings
 
 
-def against_first_label(measurements: Sequence[Measurement]) -> dict[str, Comparison]:
-    """Each later label against the first."""
+def in_two_halves(measurements: Sequence[Measurement]) -> list[Measurement] | None:
+    """Two logs, pasted one after the other with nothing to name them: the first of each case is then before."""
+    if not all(isinstance(m, Imported) and not m.label_stated for m in measurements):
+        return None
+    cases = grouped(measurements, lambda m: (m.label, *m.problem.values(), *m.settings.items()))
+    if len({m.label for m in measurements}) != 1 or {len(runs) for runs in cases.values()} != {2}:
+        return None
+    return [
+        dataclasses.replace(runs[side], label=label)
+        for side, label in enumerate(("before", "after"))
+        for runs in cases.values()
+    ]
+
+
+def against_first_label(measurements: Sequence[Measurement]) -> dict[str, Matching]:
     first, *others = labels_in_order(measurements)
-    baseline = [m for m in measurements if m.label == first]
-    return {label: Comparison(baseline, [m for m in measurements if m.label == label]) for label in others}
+    by_label = grouped(measurements, lambda m: m.label)
+    return {label: Matching(by_label[first], by_label[label]) for label in others}
 
 
 def speedups_frame(measurements: Sequence[Measurement]) -> pd.DataFrame:
     """Each later label against the first, as one table. Empty where nothing can be compared."""
-    frames = [one.to_frame() for one in against_first_label(told_apart(measurements)).values() if one.cases]
+    return joined_frame(against_first_label(told_apart(measurements)).values())
+
+
+def joined_frame(matchings: Iterable[Matching]) -> pd.DataFrame:
+    frames = [matching.to_frame() for matching in matchings if matching.cases]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
-def labels_in_order(measurements: Iterable[Measurement]) -> list[str]:
+def labels_in_order(measurements: Sequence[Measurement]) -> list[str]:
     """As they first appear, except that the baseline leads: `ggml`, `bare` or `before`. Then `after` comes last."""
     labels = list(dict.fromkeys(m.label for m in measurements))
     ranks = {"ggml": -3, "bare": -2, "before": -1, "after": 1} | ({"auto": 2} if "ggml" in labels else {})
+    if any_imported(measurements):
+        ranks |= {label: 1 for label in labels if _A_CHANGE.fullmatch(label)}
     return sorted(labels, key=lambda label: ranks.get(label, 0))
-
-
-def _what_ran(measurement: Measurement) -> tuple[Any, ...]:
-    return measurement.plan["tiling"], measurement.plan["passes"], measurement.pipelines
-
-
-def _identity(measurement: Measurement) -> dict[str, Any]:
-    return {"label": measurement.label, **measurement.settings, "driver": measurement.device["driver"]}
-
-
-def _varying_settings(side: Sequence[Measurement]) -> list[str]:
-    identities = [_identity(measurement) for measurement in side]
-    return [
-        name for first in identities[:1] for name in first if any(other[name] != first[name] for other in identities)
-    ]
 
 
 def _drift_by_run(measurements: Iterable[Measurement]) -> dict[str, float]:
@@ -166,29 +153,3 @@ def _drift_by_run(measurements: Iterable[Measurement]) -> dict[str, float]:
         ratio = 1 + measurement.drift
         drift[measurement.run] = max(drift[measurement.run], ratio - 1, 1 / ratio - 1)
     return drift
-
-
-def _median_us(side: Iterable[Measurement]) -> float:
-    time_us = pooled_time_us(side)
-    return time_us.value if time_us else math.nan
-
-
-def _judge(before: list[Measurement], after: list[Measurement], drift: dict[str, float]) -> Case:
-    if wrong := next((m for m in before + after if not m.samples_us), None):
-        return Case(before, after, None, None, f"{wrong.label} is wrong: {wrong.error}")
-    first, second = before[0].method, after[0].method
-    differences = [
-        f"{name} {first.get(name)} against {second.get(name)}"
-        for name in first | second
-        if first.get(name) != second.get(name)
-    ]
-    before_rounds, after_rounds = ([(m.run, len(m.samples_us)) for m in side] for side in (before, after))
-    if before_rounds == after_rounds and not differences:
-        speedup = paired_speedup(pooled_samples(before), pooled_samples(after))
-    else:
-        speedup = unpaired_speedup(
-            pooled_samples(before), pooled_samples(after), max(drift[m.run] for m in before + after)
-        )
-    if differences:
-        return Case(before, after, speedup, None, f"timed by different methods: {', '.join(differences)}")
-    return Case(before, after, speedup, verdict(speedup), None)

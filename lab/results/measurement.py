@@ -8,26 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import pandas as pd
-
 from lab.results.statistics import Estimate, median_estimate
 
 _Key = TypeVar("_Key", bound=Hashable)
-# The columns of a frame, with their pandas types.
-_COLUMNS = {
-    **dict.fromkeys(("label", "device", "source", "type"), "str"),
-    **dict.fromkeys(("m", "n", "k"), "int64"),
-    "path": "str",
-    **dict.fromkeys(("time_us", "low_us", "high_us", "tflops", "gbps", "tokens_per_s", "nmse"), "float64"),
-    **dict.fromkeys(("accumulate", "cache", "tile"), "str"),
-    "drifted": "bool",
-    "error": "str",
-    "limit": "str",
-    "of_limit": "float64",
-    "library": "str",
-    "tuned": "bool",
-}
-COLUMNS = tuple(_COLUMNS)
+IMPORTED = "imported"  # the source of a log's rows
 SETTING_TEXT = {
     "path": "{}",
     "accumulate": "{} sums",
@@ -65,6 +49,11 @@ class Measurement:
     @property
     def time_us(self) -> Estimate | None:
         return pooled_time_us([self])
+
+    @staticmethod
+    def pool(measurements: Sequence["Measurement"]) -> Estimate | None:
+        samples = pooled_samples(measurements)
+        return median_estimate(samples) if samples else None
 
     @property
     def key(self) -> str:
@@ -163,29 +152,47 @@ def pooled_samples(measurements: Iterable[Measurement]) -> list[float]:
     return [sample for measurement in measurements for sample in measurement.samples_us]
 
 
-def pooled_time_us(measurements: Iterable[Measurement]) -> Estimate | None:
-    samples = pooled_samples(measurements)
-    return median_estimate(samples) if samples else None
+def pooled_time_us(measurements: Sequence[Measurement]) -> Estimate | None:
+    return measurements[0].pool(measurements) if measurements else None
+
+
+def any_imported(measurements: Iterable[Measurement]) -> bool:
+    return any(measurement.source == IMPORTED for measurement in measurements)
+
+
+def varying(settings: Iterable[dict[str, Any]]) -> list[str]:
+    """The names whose values differ, or that only some have."""
+    distinct = [dict(items) for items in dict.fromkeys(tuple(one.items()) for one in settings)]
+    names = dict.fromkeys(name for one in distinct for name in one)
+    return [name for name in names if len({one.get(name) for one in distinct}) > 1]
+
+
+def varying_within_a_problem(
+    measurements: Iterable[Measurement], settings_of: Callable[[Measurement], dict[str, Any]] = lambda m: m.settings
+) -> list[str]:
+    """In a log, a model's size or a tensor's name changes with the problem, and tells no two cases apart."""
+    problems = grouped(measurements, lambda m: frozenset(m.problem.items())).values()
+    return list(dict.fromkeys(name for runs in problems if runs[1:] for name in varying(map(settings_of, runs))))
+
+
+def settings_text(settings: dict[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{name}={settings[name]}" for name in names if settings.get(name) is not None)
 
 
 def told_apart(measurements: Sequence[Measurement]) -> Sequence[Measurement]:
-    """Where one label covers several tiles, paths, sums or cache modes, those become the labels."""
-    settings = [measurement.settings for measurement in measurements]
-    varying = [name for name in SETTING_TEXT if len({one[name] for one in settings}) > 1]
-    if not varying or len({measurement.label for measurement in measurements}) > 1:
+    """Where one label covers several tiles, paths, sums, cache modes or a log's settings, those become the labels."""
+    if len({measurement.label for measurement in measurements}) > 1:
         return measurements
-    return [
-        dataclasses.replace(
-            m, label=", ".join(SETTING_TEXT[name].format(m.settings[name] or "auto") for name in varying)
-        )
-        for m in measurements
-    ]
-
-
-def to_frame(measurements: Iterable[Measurement]) -> pd.DataFrame:
-    frame = pd.DataFrame([measurement.row() for measurement in measurements], columns=list(COLUMNS))
-    # Text is left alone: before pandas 3, converting it would turn a missing value into "None".
-    return frame.astype({name: kind for name, kind in _COLUMNS.items() if kind != "str"})
+    if any_imported(measurements):
+        names = varying_within_a_problem(measurements)
+        labels = [settings_text(m.settings, names) or m.label for m in measurements]
+    else:
+        differing = varying(m.settings for m in measurements)
+        names = [name for name in SETTING_TEXT if name in differing]
+        labels = [", ".join(SETTING_TEXT[n].format(m.settings[n] or "auto") for n in names) for m in measurements]
+    if not names:
+        return measurements
+    return [dataclasses.replace(m, label=label) for m, label in zip(measurements, labels, strict=True)]
 
 
 def drift_notice(measurements: Iterable[Measurement]) -> str | None:

@@ -13,9 +13,10 @@ from lab.errors import FileError, InputError, LabWarning
 from lab.files import DATA, decode_text, file_errors, require_writable, write_atomically
 from lab.results.causes import differences
 from lab.results.explanation import paragraph, tile_regions
-from lab.results.measurement import Measurement
+from lab.results.imported import LARGEST_COUNT, LARGEST_SIZE, Imported, imported, is_a_time
+from lab.results.measurement import IMPORTED, Measurement, any_imported
 
-FORMAT = 1
+FORMAT, FORMAT_OF_IMPORTS = 1, 2
 REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
 _RECORD_START = '{"format":'
 
@@ -31,10 +32,14 @@ def reference_recording(name: str) -> list[Measurement]:
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    measurements = parse_lines(path, _read_text(path))
+    return measurements_in(_read_text(path), path)
+
+
+def measurements_in(text: str, name: Path | str) -> list[Measurement]:
+    measurements = parse_lines(name, text)
     if not measurements:
-        raise FileError(f"{path} holds no measurements; make a results file with `matmul-lab run --out`")
-    return in_order_of_n(measurements)
+        raise FileError(f"{name} holds no measurements; make a results file with `matmul-lab run --out`")
+    return measurements if any_imported(measurements) else in_order_of_n(measurements)
 
 
 def save_measurements(path: Path, measurements: Sequence[Measurement], overwrite: bool) -> None:
@@ -87,7 +92,9 @@ def in_order_of_n(measurements: list[Measurement]) -> list[Measurement]:
 
 
 def as_lines(measurements: Iterable[Measurement]) -> bytes:
-    records = ({"format": FORMAT, **measurement.as_data()} for measurement in measurements)
+    records = (
+        {"format": FORMAT_OF_IMPORTS if isinstance(m, Imported) else FORMAT, **m.as_data()} for m in measurements
+    )
     return "".join(json.dumps(record, separators=(",", ":"), allow_nan=False) + "\n" for record in records).encode()
 
 
@@ -100,7 +107,7 @@ def _read_text(path: Path) -> str:
         raise FileError(f"{path} is not a results file: it is not text") from None
 
 
-def parse_lines(path: Path, text: str) -> list[Measurement]:
+def parse_lines(path: Path | str, text: str) -> list[Measurement]:
     measurements = []
     for number, piece in _pieces(text):
         try:
@@ -126,11 +133,13 @@ def _pieces(text: str) -> Iterator[tuple[int, str]]:
 def _measurement(record: Any, place: str) -> Measurement:
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise FileError(f"{place} is not a result of this lab: it has no format version")
-    if (version := record.pop("format")) != FORMAT:
-        raise FileError(f"{place} has format {version}, and this lab reads format {FORMAT}; upgrade the lab")
+    if (version := record.pop("format")) not in (FORMAT, FORMAT_OF_IMPORTS):
+        raise FileError(f"{place} has format {version}, and this lab reads up to {FORMAT_OF_IMPORTS}; upgrade the lab")
     with contextlib.suppress(TypeError, KeyError, AttributeError, ValueError, IndexError, ArithmeticError):
-        measurement = Measurement(**record)
-        if _is_sound(measurement):
+        if version == FORMAT_OF_IMPORTS:
+            if _is_sound_import(row := imported(**record)):
+                return row
+        elif _is_sound(measurement := Measurement(**record)):
             return measurement
     raise FileError(f"{place} is damaged: a field is missing or of the wrong kind; remove that line")
 
@@ -148,7 +157,25 @@ def _is_sound(measurement: Measurement) -> bool:
     return (
         all(isinstance(text, str) for text in [*texts, *measurement.explanation(), paragraph(measurement)])
         and all(type(row[name]) is int and 0 < row[name] < 2**63 for name in "mnk")
+        and measurement.source != IMPORTED
         and -1 < measurement.drift < math.inf
         and (measurement.nmse is None or measurement.nmse >= 0)
         and isinstance(measurement.samples_us, list)
+    )
+
+
+def _is_sound_import(row: Imported) -> bool:
+    problem = row.problem
+    texts = [row.label, row.date, row.run, row.method["tool"], row.device["name"], *row.stated.values()]
+    texts += [problem[name] for name in ("op", "model", "test") if name in problem]
+    sizes = [problem[name] for name in ("n" if row.tokens else "mnk")]
+    hash(tuple(problem.values()))
+    return (
+        all(isinstance(text, str) for text in texts)
+        and (problem["type"] is None or isinstance(problem["type"], str))
+        and all(type(size) is int and 0 < size < LARGEST_SIZE for size in sizes)
+        and all(type(count) is int and 0 <= count < LARGEST_COUNT for count in (row.flops, row.bytes_moved, row.tokens))
+        and bool(row.tokens) == ("test" in problem) == (problem["m"] is None is problem["k"]) != bool(row.flops)
+        and all(map(is_a_time, [row.mean_us, *row.samples_us]))
+        and (row.deviation is None or 0 < row.deviation < 100)
     )

@@ -5,27 +5,34 @@ from typing import Any
 
 import pandas as pd
 
+from lab.results.measurement import IMPORTED
+
 FORMATS = ("table", "csv", "markdown")
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
 _NUMBER_FORMATS = {"nmse": "{:.1e}", "change": "{:+.0%}", "of_limit": "{:.0%}", "share": "{:.0%}"}
 _NUMBER_FORMATS |= dict.fromkeys(("speedup", "low", "high"), "{:.3f}")
+_AS_IN_A_LOG = ("tokens_per_s", "_us", " t/s", " µs")
 
 
 def format_frame(frame: pd.DataFrame, format: str) -> str:
     """CSV keeps every column and digit. The other two are for reading, and drop what is empty."""
     if format == "csv":
-        return frame.map(_not_a_formula).to_csv(index=False, lineterminator="\n").rstrip("\n")
+        text = {name: frame[name].map(_not_a_formula) for name in frame if frame[name].dtype.kind == "O"}
+        safe = pd.DataFrame({_not_a_formula(name): text.get(name, frame[name]) for name in frame})
+        return safe.to_csv(index=False, lineterminator="\n").rstrip("\n")
     columns, heading = readable_columns(frame), list[str]()
     if format == "table" and len(set(columns.get("device", ()))) == len(set(columns.get("source", ()))) == 1:
         heading = [f"{columns.pop('source')[0]} on {columns.pop('device')[0]}"]  # too wide to repeat in every row
-    if format == "markdown":
-        columns = {name: [_MARKDOWN_SYNTAX.sub(r"\\\g<0>", cell) for cell in cells] for name, cells in columns.items()}
+    elif format == "table" and set(columns.get("source", ())) == {IMPORTED}:
+        del columns["source"]
     padded, rules = [], []
     for name, cells in columns.items():
-        width, numeric = max(3, *map(len, [name, *cells])), is_numeric(frame, name)
-        padded.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in (name, *cells)])
+        texts = [printable(name), *cells]
+        texts = list(map(as_markdown, texts)) if format == "markdown" else texts
+        width, numeric = max(3, *map(len, texts)), is_numeric(frame, name)
+        padded.append([text.rjust(width) if numeric else text.ljust(width) for text in texts])
         rules.append("-" * (width - 1) + "-:"[numeric])
     header, *rows = zip(*padded, strict=True)
     if format == "markdown":
@@ -34,8 +41,20 @@ def format_frame(frame: pd.DataFrame, format: str) -> str:
 
 
 def readable_columns(frame: pd.DataFrame) -> dict[str, list[str]]:
-    columns = {str(name): [_cell(str(name), value) for value in frame[name].tolist()] for name in frame}
+    formats = _NUMBER_FORMATS
+    if "test" in frame:  # of logs, whose figures are shown as the tools print them
+        formats = formats | {name: "{:.2f}" for name in map(str, frame) if name.endswith(_AS_IN_A_LOG)}
+        frame = frame.drop(columns=_implied(frame))
+    columns = {str(name): [_cell(formats.get(str(name)), value) for value in frame[name].tolist()] for name in frame}
     return {name: cells for name, cells in columns.items() if any(cells)}
+
+
+def as_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)
 
 
 def with_yes_or_no(frame: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -47,14 +66,22 @@ def is_numeric(frame: pd.DataFrame, name: str) -> bool:
     return frame[name].dtype.kind in "if"
 
 
-def _cell(column: str, value: Any) -> str:
+def _implied(frame: pd.DataFrame) -> list[str]:
+    """The columns of a log's frame that tell a reader nothing more."""
+    names = ["n", "time_us", "low_us", "high_us"] * bool(frame["test"].notna().all())
+    names += ["tool"] * ("tool" in frame and frame["tool"].nunique(dropna=False) == 1)
+    names += ["op"] * ("op" in frame and set(frame["op"].dropna()) == {"MUL_MAT"})
+    return [name for name in names if name in frame]
+
+
+def _cell(number_format: str | None, value: Any) -> str:
     if pd.isna(value) or value is False:
         return ""
     if value is True:
         return "yes"
     if isinstance(value, float):
-        return _NUMBER_FORMATS.get(column, "{:.0f}" if value >= 1000 else "{:.4g}").format(value)
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+        return (number_format or ("{:.0f}" if value >= 1000 else "{:.4g}")).format(value)
+    return printable(str(value))
 
 
 def _not_a_formula(value: Any) -> Any:

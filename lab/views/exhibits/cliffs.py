@@ -14,7 +14,7 @@ _LEAST_N = 3  # for "no cliff" to be worth saying
 
 
 def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unfolded: bool = True) -> Markup:
-    frame = cliffs_frame(find_cliffs(measurements))
+    frame = cliffs_frame(find_cliffs(measurements), measurements)
     least = least_step_seen(measurements)
     rough = f" Its roughest curve would hide a step of under {least:.0%}." * (least > _ROUGH)
     if frame.empty:
@@ -25,13 +25,16 @@ def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unf
         "device": [m.device_name for m in measurements],
         **{name: [m.problem[name] for m in measurements] for name in ("type", "m", "k")},
     }
+    names, of_logs = [name for name in about if name == "label" or len(set(about[name])) > 1], "curve" in frame
+    if of_logs:
+        names = [name for name in names if name in ("label", "device")] + ["curve"]
     shown = pd.DataFrame(
-        {name: frame[name] for name, values in about.items() if name == "label" or len(set(values)) > 1}
+        {name: frame[name] for name in names}
         | {
             "n": [f"{n} → {next_n}" for n, next_n in zip(frame["n"], frame["next_n"], strict=True)],
             "time": frame["change"].map("{:+.0%}".format),
             "cause": frame["cause"],
-            "from the two plans": frame["detail"],
+            "detail" if of_logs else "from the two plans": frame["detail"],
         }
     )
     return folded(f"{title} ({len(shown)})", table(shown) + prose(rough, "quiet"), unfolded)

@@ -8,8 +8,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from lab.results.measurement import Measurement, drift_notice, wrong_notice
+from lab.results.sources import READ
 from lab.views.plots.style import Figure
-from lab.views.tables import is_numeric, readable_columns
+from lab.views.tables import is_numeric, printable, readable_columns
 
 Block = Markup | Figure
 
@@ -51,7 +52,9 @@ def table(frame: pd.DataFrame) -> Markup:
         made = (Markup('<{0} class="lab-{1}">{2}</{0}>').format(tag, *cell) for cell in zip(kinds, cells, strict=True))
         return Markup("<tr>{}</tr>").format(Markup().join(made))
 
-    rows = Markup().join([row("th", columns), *(row("td", cells) for cells in zip(*columns.values(), strict=True))])
+    rows = Markup().join(
+        [row("th", map(printable, columns)), *(row("td", cells) for cells in zip(*columns.values(), strict=True))]
+    )
     return Markup('<div class="lab-scroll"><table>{}</table></div>').format(rows)
 
 
@@ -64,6 +67,11 @@ def code(caption: str, lines: Iterable[tuple[int | None, str, str]]) -> Markup:
     template = Markup('<span class="lab-line lab-line-{2}"><span class="lab-gutter">{0}</span>{1}\n</span>')
     body = Markup().join(template.format(number or "", text, mark or "plain") for number, text, mark in lines)
     return Markup('<div class="lab-code"><div class="lab-quiet">{}</div><pre>{}</pre></div>').format(caption, body)
+
+
+def remarks(notes: Iterable[str]) -> list[Markup]:
+    """What a reader of logs had to say."""
+    return [prose(f"{note}.", "quiet" if note.startswith(READ) else "caution") for note in notes]
 
 
 def notices(measurements: Sequence[Measurement]) -> list[Markup]:

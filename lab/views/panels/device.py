@@ -10,7 +10,8 @@ from lab.bench.progress import sole_use_of_device
 from lab.bench.timing import require_timestamps
 from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import PATHS, why_unavailable
-from lab.results.measurement import Measurement, to_frame
+from lab.results.frames import to_frame
+from lab.results.measurement import Measurement
 from lab.results.store import reference_recording
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import Controls

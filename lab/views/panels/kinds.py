@@ -9,9 +9,10 @@ from lab.views.panels.experiments import ChangePanel, ViewPanel
 from lab.views.panels.live import LivePanel
 from lab.views.panels.model import ModelPanel, Phi3Panel
 from lab.views.panels.race import RacePanel
+from lab.views.panels.review import ReviewPanel
 from lab.views.panels.workbench import WorkbenchPanel
 
-PANELS: dict[str, Callable[[str], LivePanel]] = {
+PANELS: dict[str, Callable[[str], LivePanel | ReviewPanel]] = {
     "device": DevicePanel,
     "cliffs": CliffPanel,
     **dict.fromkeys(("heatmap", "types", "ablation"), ViewPanel),
@@ -20,4 +21,5 @@ PANELS: dict[str, Callable[[str], LivePanel]] = {
     "model": ModelPanel,
     "phi-3": Phi3Panel,
     "race": RacePanel,
+    "review": ReviewPanel,
 }

@@ -11,14 +11,13 @@ from lab import gpu
 from lab.bench import survey
 from lab.bench.progress import Progress
 from lab.errors import LabError
-from lab.files import write_under_a_free_name
 from lab.gpu.facts import DeviceFacts
 from lab.gpu.hardware import unusable_gpu_notice
 from lab.results.measurement import Measurement
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.widget import ExhibitWidget
 from lab.views.panels.controls import Controls
-from lab.views.panels.parts import CAUTION, ERROR, button, note, row
+from lab.views.panels.parts import CAUTION, ERROR, button, hand_over, note, row
 from lab.views.reports.page import render_page
 
 _REDRAW_S = 0.7  # faster than this stalls the page
@@ -105,14 +104,7 @@ class LivePanel(widgets.VBox):
             self.export_button.disabled = not exhibit.measurements and not any(exhibit.blocks)
 
     def export(self) -> None:
-        """Saved as well as sent, since a download can be blocked, and a folder can be read-only or far away."""
-        page, name = render_page(self.exhibit()), f"{self.name}.html"
-        try:
-            name = write_under_a_free_name(name, page).name
-            self.outcome.value = note(f"Saved {name} beside the notebook, and sent it to your downloads.")
-        except LabError as error:
-            self.outcome.value = note(f"Sent {name} to your downloads only: {error}.", CAUTION)
-        self.display.offer_download(name, page)
+        self.outcome.value = hand_over(self.display, f"{self.name}.html", render_page(self.exhibit()))
 
     def _on_settings(self, refusal: str | None) -> None:
         self.refusal, self.problem.value = refusal, note(refusal or "", ERROR)

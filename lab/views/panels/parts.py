@@ -6,7 +6,10 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from lab.errors import LabError
+from lab.files import write_under_a_free_name
 from lab.quants.types import TYPES
+from lab.views.exhibits.widget import ExhibitWidget
 
 QUIET = "color: var(--jp-ui-font-color2, #666)"
 ERROR = "color: var(--jp-error-color1, #c00); font-weight: 600"
@@ -15,6 +18,17 @@ CAUTION = "color: var(--jp-warn-color0, #a50)"
 
 def note(text: str, style: str = QUIET) -> str:
     return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
+
+
+def hand_over(display: ExhibitWidget, name: str, content: bytes) -> str:
+    """Saved as well as sent, since a download can be blocked, and a folder can be read-only or far away."""
+    try:
+        name = write_under_a_free_name(name, content).name
+        outcome = note(f"Saved {name} beside the notebook, and sent it to your downloads.")
+    except LabError as error:
+        outcome = note(f"Sent {name} to your downloads only: {error}.", CAUTION)
+    display.offer_download(name, content)
+    return outcome
 
 
 def row(children: Sequence[widgets.Widget]) -> widgets.HBox:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from lab.errors import InputError
-from lab.results.measurement import Measurement
+from lab.results.measurement import Measurement, any_imported
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import Facet, ablation_facets, measured_facets
 from lab.views.plots.heat_map import draw_heat_maps
+from lab.views.plots.logs import draw_logs
 from lab.views.plots.roofline import draw_rooflines
 from lab.views.plots.style import Figure
 
@@ -21,6 +22,10 @@ def draw_view(
     y: str = "tflops",
     planned_n: Sequence[int] = (),
 ) -> Figure:
+    if any_imported(measurements):
+        if view != "curves":
+            raise InputError(f"the {view} view is for the lab's own measurements; a log has the default view only")
+        return draw_logs(measurements, y)
     if view == "heatmap":
         return draw_heat_maps(measurements, live, y)
     if view == "roofline":

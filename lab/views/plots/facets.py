@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lab.kernels.problem import Problem
+from lab.results.cases import Case
 from lab.results.cliffs import Cliff, find_cliffs
-from lab.results.compare import Case, Comparison, against_first_label, labels_in_order
+from lab.results.compare import Matching, against_first_label, labels_in_order
 from lab.results.measurement import SETTING_TEXT, Measurement, grouped, pooled_time_us, told_apart
 from lab.results.published import PUBLISHED
 
@@ -86,7 +87,9 @@ def ablation_facets(measurements: Sequence[Measurement], live: bool, y: str) -> 
         }
         speedups = {
             label: [
-                point for case in Comparison(runs[last], runs[label]).cases for point in _speedup(case, names[label])
+                point
+                for case in Matching(runs[last], runs[label]).cases
+                for point in speedup_points(case, names[label])
             ]
             for last, label in steps
         }
@@ -172,6 +175,15 @@ def point_of(x: int | str, runs: Sequence[Measurement], measure: Measure, *remar
     return Point(x, value, min(ends), max(ends), details, first.key)
 
 
+def speedup_points(case: Case, x: int | str) -> list[Point]:
+    """One, or none if a side is wrong."""
+    if not case.speedup:
+        return []
+    value, low, high = (case.speedup.value if math.isnan(end) else end for end in case.speedup)
+    details = tuple(filter(None, (f"over {case.before[0].label}", case.verdict, case.caution, case.note)))
+    return [Point(x, value, low, high, details, f"{case.before[0].key} {case.after[0].key}")]
+
+
 def scattered(ns: Sequence[int]) -> bool:
     """A few values with a wide gap read better side by side. A line across the gap would invent a slope."""
     widest_gap = max((b - a for a, b in itertools.pairwise(ns)), default=math.inf)
@@ -199,7 +211,7 @@ def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[
         for label in labels_in_order(group)
     }
     speedups = {
-        label: [point for case in comparison.cases for point in _speedup(case, x_of(case.before[0]))]
+        label: [point for case in comparison.cases for point in speedup_points(case, x_of(case.before[0]))]
         for label, comparison in against_first_label(group).items()
     }
     return Facet(
@@ -217,8 +229,3 @@ def _marked(cliff: Cliff, curves: dict[str, list[Point]]) -> tuple[str, Point, P
 
 def _timed(measurements: Sequence[Measurement]) -> list[Measurement]:
     return [m for m in measurements if m.samples_us]
-
-
-def _speedup(case: Case, x: int | str) -> list[Point]:
-    details = tuple(filter(None, (f"over {case.before[0].label}", case.verdict, case.caution, case.note)))
-    return [Point(x, *case.speedup, details, f"{case.before[0].key} {case.after[0].key}")] if case.speedup else []

@@ -3,18 +3,35 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from lab.results.compare import speedups_frame
-from lab.results.measurement import Measurement, to_frame, told_apart
+from lab.results.compare import against_first_label, speedups_frame
+from lab.results.frames import to_frame
+from lab.results.measurement import Measurement, any_imported, told_apart
 from lab.views.exhibits.cliffs import cliffs_block
-from lab.views.exhibits.exhibit import Block, Exhibit, folded, heading, notices, table
+from lab.views.exhibits.exhibit import Block, Exhibit, folded, heading, notices, remarks, table
+from lab.views.exhibits.review import logs_exhibit
 from lab.views.plots.choice import draw_view
 
 _Named = Mapping[str, Sequence[Measurement]]
 
 
-def sections(named: _Named) -> Exhibit:
-    blocks = [block for name, measurements in _together(named).items() for block in _section(name, measurements)]
+def sections(named: _Named, notes: Mapping[str, Sequence[str]]) -> Exhibit:
+    logs = {name: found for name, found in named.items() if any_imported(found)}
+    own = _together({name: found for name, found in named.items() if name not in logs})
+    blocks = [block for name, measurements in own.items() for block in _section(name, measurements)]
+    for names, exhibit in _log_sections(logs):
+        blocks += [heading(", ".join(names), 2), *remarks(note for name in names for note in notes[name])]
+        blocks += exhibit.blocks
     return Exhibit(blocks, [m for measurements in named.values() for m in measurements])
+
+
+def _log_sections(logs: _Named) -> list[tuple[list[str], Exhibit]]:
+    """Logs of one series each are compared with the first, if each has a case in common with it."""
+    if len(logs) > 1 and all(len({m.label for m in found}) == 1 for found in logs.values()):
+        clash = len({found[0].label for found in logs.values()}) < len(logs)
+        joined = [dataclasses.replace(m, label=name) if clash else m for name, found in logs.items() for m in found]
+        if all(matching.cases for matching in against_first_label(joined).values()):
+            return [(list(logs), logs_exhibit(joined))]
+    return [([name], logs_exhibit(found)) for name, found in logs.items()]
 
 
 def _together(named: _Named) -> _Named:

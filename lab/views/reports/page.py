@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 from lab.errors import FileError
 from lab.files import file_errors, require_writable, write_atomically
-from lab.results.measurement import Measurement, grouped, to_frame
+from lab.results.frames import to_frame
+from lab.results.measurement import IMPORTED, Measurement, grouped
 from lab.results.store import as_lines
 from lab.version import __version__
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
@@ -19,13 +20,19 @@ from lab.views.tables import format_frame
 
 TITLE = "Vulkan matmul lab report"
 _DOCTYPE = b"<!doctype html"
-_INTRODUCTION = "D = B·Aᵀ, where A is m × k weights and B holds n tokens. Hover over a point for more; drag to zoom."
+_INTRODUCTION = "D = B·Aᵀ, where A is m × k weights and B holds n tokens."
+_HINT = "Hover over a point for more; drag to zoom."
 _METHOD = (
     "Each kernel's output was checked against a float64 product before it was timed. A time is the whole operation: "
     "converting B, the matmul and any reduction. The variants of one run took turns. Points are medians, and bands "
     "are 99% intervals. Within one run, a speed-up is the median of each round's ratio, which on a noisy device can "
     "differ from the ratio of the medians. One whose interval includes 1, or that is under 2%, is called “same”. "
     "A thick stroke on a curve is a cliff: a rise in time of over 5% beyond both the trend and the noise."
+)
+_METHOD_OF_LOGS = (
+    "Imported figures are a log's own: the lab neither ran nor checked those kernels. Their intervals are at 95%, from "
+    "the deviation that a log prints, or from the spread between several logs of one side. A speed-up whose interval "
+    "includes 1, or that is under 2%, is called “same”. With one mean on either side there is “no noise estimate”."
 )
 _CLOCKS = {"gpu": "the device's clock", "host": "the host's clock"}
 
@@ -48,8 +55,11 @@ def write_page(path: Path, exhibit: Exhibit, own_title: str | None = None) -> No
 
 def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
     """An exhibit with its own title opens with it, and with its own introduction."""
-    opening = [] if own_title else [heading(TITLE, 1), prose(_INTRODUCTION, "quiet")]
-    closing = [heading("Method", 2), prose(_METHOD), prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet")]
+    sources = {m.source == IMPORTED for m in exhibit.measurements}
+    introduction = _HINT if sources == {True} else f"{_INTRODUCTION} {_HINT}"
+    opening = [] if own_title else [heading(TITLE, 1), prose(introduction, "quiet")]
+    methods = [prose(_METHOD_OF_LOGS if imported else _METHOD) for imported in sorted(sources or {False})]
+    closing = [heading("Method", 2), *methods, prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet")]
     whole = Exhibit([*opening, *exhibit.blocks, *_devices_and_data(exhibit.measurements), *closing])
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("page.html").render(
@@ -66,23 +76,29 @@ def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
 def _devices_and_data(measurements: Sequence[Measurement]) -> list[Block]:
     distinct = {(m.key, m.label): m for m in measurements}.values()
     blocks: list[Block] = [heading("Devices and data", 2)] * bool(distinct)
-    for number, found in enumerate(grouped(distinct, lambda m: (m.device_name, m.device["driver"])).values(), 1):
-        days = sorted({m.date[:10] for m in found})
-        methods = dict.fromkeys(
-            f"{_CLOCKS.get(str(m.method.get('clock')), 'an unknown clock')} with a {m.method['cache']} cache"
-            for m in found
-        )
-        about = (
-            f"{found[0].device_name}, driver {found[0].device['driver']}: {len(found):,} measurements of "
-            f"{' to '.join(dict.fromkeys((days[0], days[-1])))}, by {' and by '.join(methods)}."
-        )
+    devices = grouped(distinct, lambda m: (m.source, m.device_name, m.device["driver"]))
+    for number, found in enumerate(devices.values(), 1):
         csv = format_frame(to_frame(found), "csv").encode(errors="backslashreplace") + b"\n"
         links = (
             _download(f"results-{number}.jsonl", "a results file", as_lines(found)),
             _download(f"results-{number}.csv", "CSV", csv),
         )
-        blocks.append(Markup("<p>{} Download them as {} or {}.</p>").format(about, *links))
+        blocks.append(Markup("<p>{} Download them as {} or {}.</p>").format(_about(found), *links))
     return blocks
+
+
+def _about(found: Sequence[Measurement]) -> str:
+    if found[0].source == IMPORTED:
+        tools = " and ".join(dict.fromkeys(m.method["tool"] for m in found))
+        return f"On {found[0].device_name}: {len(found):,} row{'s' * (len(found) > 1)} imported from {tools}."
+    days = sorted({m.date[:10] for m in found})
+    methods = dict.fromkeys(
+        f"{_CLOCKS.get(str(m.method.get('clock')), 'an unknown clock')} with a {m.method['cache']} cache" for m in found
+    )
+    return (
+        f"{found[0].device_name}, driver {found[0].device['driver']}: {len(found):,} measurements of "
+        f"{' to '.join(dict.fromkeys((days[0], days[-1])))}, by {' and by '.join(methods)}."
+    )
 
 
 def _download(name: str, text: str, content: bytes) -> Markup:

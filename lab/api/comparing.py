@@ -1,0 +1,89 @@
+"""Two sets of results, or the labels of one, case by case."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lab.api.results import Results
+from lab.api.showing import Shown, as_plotly
+from lab.errors import InputError, LabWarning
+from lab.results.compare import joined_frame
+from lab.results.measurement import Measurement
+from lab.results.review import Review, geometric_mean, review_of
+from lab.views.review import review_text
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+    from lab.views.exhibits.exhibit import Exhibit
+
+Side = Results | Sequence[Results]
+
+
+class Comparison(Shown):
+    """From `compare`. Speed-up is the time before over the time after."""
+
+    def __init__(self, _review: Review, _notes: Sequence[str] = ()) -> None:
+        self._review, self._notes = _review, list(dict.fromkeys(_notes))
+
+    @property
+    def geometric_mean(self) -> float:
+        """Of the speed-ups."""
+        if len(self._review.matchings) > 1:
+            raise InputError("each label has a geometric mean of its own; select two labels, and compare those")
+        return geometric_mean(self._review.matchings[0])
+
+    @property
+    def unmatched(self) -> Results:
+        """The rows that have no counterpart on the other side."""
+        return Results(self._review.unmatched)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a case, with speedup, low, high and verdict."""
+        return joined_frame(self._review.matchings)
+
+    def to_markdown(self) -> str:
+        """For a pull request: the table, the geometric mean and the unmatched cases."""
+        return review_text(self._review, "markdown")
+
+    def plot(self) -> "go.Figure":
+        """Each case's speed-up, with its interval."""
+        from lab.views.exhibits.exhibit import Exhibit
+        from lab.views.plots.dots import draw_speedups
+
+        return as_plotly(Exhibit([draw_speedups(self._review.matchings)], self._review.measurements))
+
+    def __repr__(self) -> str:
+        return review_text(self._review, "table")
+
+    def _exhibit(self) -> "Exhibit":
+        from lab.views.exhibits.exhibit import Exhibit, remarks
+        from lab.views.exhibits.review import review_exhibit
+
+        return Exhibit(remarks(self._notes)) + review_exhibit(self._review)
+
+
+def compare(before: Side, after: Side | None = None) -> Comparison:
+    """Two sides, or each label of one with its baseline. A side may be a list, whose repeated cases pool."""
+    sides = [_results_of(side) for side in ([before] if after is None else [before, after])]
+    review = review_of(_joined(sides[0]), _joined(sides[1]) if sides[1:] else None)
+    if review.guess:
+        warnings.warn(review.guess, LabWarning, stacklevel=2)
+    return Comparison(review, [note for side in sides for results in side for note in results.notes])
+
+
+def _results_of(side: object) -> list[Results]:
+    several: list[Any] = list(side) if isinstance(side, list | tuple) else [side]
+    if not several or not all(isinstance(one, Results) for one in several):
+        raise InputError("compare takes results; open a file with lab.read first")
+    return several
+
+
+def _joined(side: list[Results]) -> list[Measurement]:
+    """Results that are there twice count once, or they would pass for proof of low noise."""
+    if len(side) == 1:
+        return side[0]._measurements
+    distinct = {tuple(m.key for m in results._measurements): results for results in side}
+    return [m for results in distinct.values() for m in results._measurements]

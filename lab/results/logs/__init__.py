@@ -1,0 +1,1 @@
+"""Readers of what llama.cpp's tools print. docs/logs.md has the formats."""

@@ -1,0 +1,74 @@
+"""Undoes what shells, editors, mail and forges do to a log on its way to a reviewer."""
+
+import codecs
+import re
+
+from lab.errors import FileError
+
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV, or paste its cells",
+    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV, or paste its cells",
+    b"SQLite format 3": "an SQLite database; give the text of `sqlite3 FILE .dump`",
+    b"\x1f\x8b": "compressed; unpack it first",
+    b"GGUF\x03\x00": "a model, not a log; `matmul-lab model` takes those",
+}
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CONTROLS = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_MOST_CONTROLS = 0.05  # as a share of the characters; random bytes have a tenth
+# A paste often drops the escape byte, or shows it as a sign.
+_COLOUR = re.compile(r"\[(?:[\d;]{1,16}m|(?<=\x1b\[)[\d;?]{0,16}[A-Za-z])")
+_ESCAPES = ("\x1b", "␛", "←", "^[")
+_RESPELLED = {"\ufeff": "", "\0": "", "\xa0": " ", "\u202f": " ", "+/-": "±", "&plusmn;": "±"}
+_RESPELLED |= {
+    "±".encode().decode(page): "±" for page in ("cp1252", "cp437", "cp1251", "gbk")
+}  # as Windows misreads it
+_PREFIX = re.compile(r"(?: {0,3}> ?|\d{4}-\d\d-\d\dT[\d:]{8}\.\d+Z )+")  # quoting, and a CI log's clock
+_FENCE = re.compile(r" *(?:```+|~~~+)(?:[\w-]{0,12}\s*$)?")
+
+
+def encoding_of(head: bytes, name: str) -> str:
+    """From a file's first bytes, so that what is not text is refused before the rest is read."""
+    for magic, what in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise FileError(f"{name} is {what}")
+    encoding = next((found for mark, found in _MARKS.items() if head.startswith(mark)), "utf-8")
+    if encoding == "utf-8":
+        even, odd = head[::2].count(0), head[1::2].count(0)
+        if abs(even - odd) > len(head) / 4:
+            encoding = "utf-16-be" if even > odd else "utf-16-le"
+    sample = head.decode(encoding, errors="replace")
+    if len(_CONTROLS.findall(sample)) > _MOST_CONTROLS * len(sample):
+        raise FileError(f"{name} is not a results file or a log: it is not text")
+    return encoding
+
+
+def decode(content: bytes, encoding: str) -> str:
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError:
+        # Windows saves "±" as one byte. A file that spells it in UTF-8 is only cut short or damaged.
+        legacy = encoding == "utf-8" and "±".encode() not in content
+        return content.decode("cp1252" if legacy else encoding, errors="replace")
+
+
+def clean_lines(text: str) -> list[str]:
+    """As many as the text has, so that a message can name one. Leading tabs stay: they are a table's empty cells."""
+    for spelling, meant in _RESPELLED.items():
+        if spelling in text:
+            text = text.replace(spelling, meant)
+    text, colours = _COLOUR.subn("", text)
+    for escape in _ESCAPES if colours else ():
+        text = text.replace(escape, "")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.split("\n")
+    if ">" in text or "Z " in text:
+        lines = [line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line for line in lines]
+    if "```" in text or "~~~" in text:
+        lines = [(line[fence.end() :] if (fence := _FENCE.match(line)) else line).rstrip("` ") for line in lines]
+    return lines

@@ -1,0 +1,135 @@
+"""Opens a file, standard input or pasted text, and tells a results file from a log by what it holds."""
+
+import contextlib
+import dataclasses
+import gc
+import re
+import stat
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from lab.errors import FileError, InputError, LabWarning
+from lab.files import file_errors
+from lab.results.logs.reading import read_log
+from lab.results.logs.text import decode, encoding_of
+from lab.results.measurement import Measurement
+from lab.results.store import measurements_in
+
+LOG_LIMIT = 2**30  # bytes
+STANDARD_INPUT = Path("-")
+READ = "Read"  # starts each note that is no caution
+_HEAD = 2**16
+_OWN_RECORD = re.compile(r'^[\s\ufeff]{0,8}\{(?:\s*"format"\s*:|.*"lab_version"\s*:|"?f?o?r?m?a?t?"?\Z)', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Pasted or uploaded."""
+
+    content: str | bytes
+    name: str = "the text"
+    label: str = "pasted"
+
+
+@dataclass(frozen=True)
+class Reading:
+    measurements: list[Measurement]
+    notes: list[str]  # what each log gave, and what was passed over
+    cautions: list[str]  # guesses, and damage
+
+    def warn(self) -> None:
+        for caution in self.cautions:
+            warnings.warn(caution, LabWarning, stacklevel=3)
+
+
+def read_sources(sources: Sequence[Path | Text]) -> Reading:
+    """Several are read as one. A log that is there twice counts once, or it would pass for proof of low noise."""
+    if sources.count(STANDARD_INPUT) > 1:
+        raise InputError("standard input can be read only once; name a file for the others")
+    whole, labels = Reading([], [], []), Counter[str]()
+    seen: dict[tuple[str, int], list[Measurement]] = {}
+    for source in sources:
+        name, label = _names(source)
+        labels[label] += 1
+        with _without_collection():
+            one = _read(source, name, label + f" ({labels[label]})" * (labels[label] > 1))
+        first = one.measurements[0]
+        earlier = seen.setdefault((first.run, len(one.measurements)), one.measurements)
+        if one.notes and earlier is not one.measurements and _same_rows(earlier, one.measurements):
+            whole.cautions.append(f"The log {label} has the same figures as an earlier one, and counts once")
+            continue
+        for field in dataclasses.fields(Reading):
+            getattr(whole, field.name).extend(getattr(one, field.name))
+    return whole
+
+
+def _same_rows(earlier: list[Measurement], later: list[Measurement]) -> bool:
+    return all((a.problem, a.settings) == (b.problem, b.settings) for a, b in zip(earlier, later, strict=True))
+
+
+def _names(source: Path | Text) -> tuple[str, str]:
+    if isinstance(source, Text):
+        return source.name, source.label
+    return ("standard input", "input") if source == STANDARD_INPUT else (str(source), source.stem)
+
+
+def _read(source: Path | Text, name: str, label: str) -> Reading:
+    text = _text_of(source, name)
+    if _OWN_RECORD.search(text[:_HEAD]):
+        return Reading(measurements_in(text, name), [], [])
+    _require_short(len(text), name)
+    rows, summary, cautions = read_log(text, name, label)
+    # A note may be shared in a report, which is no place for the user's folders.
+    short = source.name if isinstance(source, Path) and source != STANDARD_INPUT else name
+    return Reading(list(rows), [f"{READ} {short}: {summary}"], [f"In {short}, {caution}" for caution in cautions])
+
+
+def _text_of(source: Path | Text, name: str) -> str:
+    if isinstance(source, Text):
+        content = source.content
+        return content if isinstance(content, str) else decode(content, encoding_of(content[:_HEAD], name))
+    with file_errors("read", source):
+        if source != STANDARD_INPUT:
+            with source.open("rb") as file:
+                status = source.stat()
+                return _read_stream(file, name, status.st_size * stat.S_ISREG(status.st_mode))
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("there is nothing on standard input; name a file, or pipe a log in")
+        return _read_stream(sys.stdin.buffer, name, 0) if hasattr(sys.stdin, "buffer") else sys.stdin.read()
+
+
+def _read_stream(file: BinaryIO, name: str, size: int) -> str:
+    pieces = [file.read(_HEAD)]
+    # The lab's own files open at any size.
+    own = bool(_OWN_RECORD.search(pieces[0].replace(b"\0", b"").lstrip(b"\xff\xfe").decode(errors="replace")))
+    _require_short(0 if own else size, name)
+    encoding, length = encoding_of(pieces[0], name), len(pieces[0])
+    while piece := file.read(2**24):
+        pieces.append(piece)
+        length += len(piece)
+        _require_short(0 if own else length, name)
+    return decode(b"".join(pieces), encoding)
+
+
+def _require_short(size: int, name: str) -> None:
+    if size > LOG_LIMIT:
+        raise FileError(
+            f"{name} is too large: the limit for a log is {LOG_LIMIT / 2**30:g} GiB; cut out the part to read"
+        )
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some as they pile up takes a third of a long log's time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

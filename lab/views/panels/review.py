@@ -1,0 +1,136 @@
+"""The review panel: paste or upload logs, and get the table and the plot. It needs no device."""
+
+from collections.abc import Callable
+
+import ipywidgets as widgets
+
+from lab.errors import InputError, LabError
+from lab.results.compare import joined_frame
+from lab.results.frames import to_frame
+from lab.results.measurement import Measurement
+from lab.results.published import PUBLISHED
+from lab.results.review import Review, review_of
+from lab.results.sources import Reading, Text, read_sources
+from lab.views.exhibits.exhibit import Exhibit, prose, remarks
+from lab.views.exhibits.review import logs_exhibit, review_exhibit
+from lab.views.exhibits.widget import ExhibitWidget
+from lab.views.panels.parts import ERROR, button, hand_over, note, row
+from lab.views.reports.page import render_page
+from lab.views.review import review_text
+from lab.views.tables import format_frame
+
+_EXAMPLE = PUBLISHED["narrow_tiles"]
+_HINTS = {
+    "before": "Paste the output of test-backend-ops perf, llama-bench or GGML_VK_PERF_LOGGER, or a table.\n"
+    "One paste may hold both sides.",
+    "after": "Paste the other side, if it is apart.",
+}
+_CODE = "lab-log-box"
+# Logs are laid out in columns, which wrapping would break.
+_STYLE = f"<style>.{_CODE} textarea {{font: 12px ui-monospace, monospace; white-space: pre; overflow: auto}}</style>"
+
+
+class _Side(widgets.VBox):
+    def __init__(self, name: str, uploaded: Callable[[], None]) -> None:
+        self.name = name
+        self.box = widgets.Textarea(placeholder=_HINTS[name], rows=8, layout={"width": "auto"}).add_class(_CODE)
+        self.upload = widgets.FileUpload(multiple=True, description="Upload", tooltip="One or more, up to 10 MB in all")
+        self.upload.observe(lambda _: uploaded(), "value")
+        self.names = widgets.HTML()
+        title = widgets.HTML(note(name.capitalize(), "font-weight: 600"))
+        super().__init__([title, self.box, row([self.upload, self.names])], layout={"flex": "1 1 320px"})
+
+    def texts(self) -> list[Text]:
+        files = [Text(bytes(file.content), file.name, self.name) for file in self.upload.value]
+        self.names.value = note(", ".join(file.name for file in files))
+        return [Text(self.box.value, f"the {self.name} box", self.name)] * bool(self.box.value.strip()) + files
+
+    def clear(self) -> None:
+        self.box.value, self.upload.value = "", ()
+
+
+class ReviewPanel(widgets.VBox):
+    """It has what `lab.Panel` asks of a live panel, though its work is done at once."""
+
+    controls = refusal = None
+    has_run = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.measurements: list[Measurement] = []
+        self.failure: str | None = None
+        self._shown, self._csv = Exhibit(), ""
+        self.sides = [_Side(side, self.start) for side in _HINTS]
+        self.outcome, self.display = widgets.HTML(), ExhibitWidget()
+        self.markdown = widgets.Textarea(rows=5, layout={"width": "auto"}).add_class(_CODE)
+        self._for_copying = widgets.VBox([widgets.HTML(note("Markdown, for the pull request")), self.markdown])
+        self._exports = [
+            button("Export", self._export_page, tooltip="Save what is on show as one HTML page"),
+            button("CSV", self._export_csv, tooltip="Save the table with every digit"),
+        ]
+        buttons = [button("Compare", self.start, button_style="primary"), button("Clear", self._clear), *self._exports]
+        for one in buttons:
+            one.disabled = False
+        boxes = widgets.HBox(self.sides, layout={"flex_flow": "row wrap", "grid_gap": "0 10px"})
+        super().__init__([boxes, row([*buttons, widgets.HTML(_STYLE)]), self.outcome, self._for_copying, self.display])
+        self.start()
+
+    def start(self) -> None:
+        """A button has no cell to print in, so whatever happens must end up in a widget."""
+        self.failure = None
+        try:
+            texts = [found for side in self.sides if (found := side.texts())]
+            self._show([read_sources(found) for found in texts or [[_example()]]], is_example=not texts)
+        except Exception as error:
+            self.failure = str(error) if isinstance(error, LabError) else f"a fault in the lab: {error!r}"
+            # An earlier table would pass for that of these logs.
+            self.measurements, self._shown, self.markdown.value = [], Exhibit(), ""
+        self.outcome.value = note(self.failure or "", ERROR)
+        self._for_copying.layout.display = "none" if self.failure else None
+        for export in self._exports:
+            export.disabled = bool(self.failure)
+        self.display.show(self._shown)
+
+    def wait(self) -> None:
+        pass
+
+    def exhibit(self) -> Exhibit:
+        return self._shown
+
+    def _show(self, readings: list[Reading], is_example: bool) -> None:
+        review = _review(readings)
+        self.measurements = [m for reading in readings for m in reading.measurements]
+        opening = remarks(note for reading in readings for note in reading.notes + reading.cautions)
+        if is_example:
+            opening = [prose(f"An example, until you paste your own: {_EXAMPLE.work}, {_EXAMPLE.origin}.", "caution")]
+        self._shown = Exhibit(opening) + (review_exhibit(review) if review else logs_exhibit(self.measurements))
+        frame = joined_frame(review.matchings) if review else to_frame(self.measurements)
+        self.markdown.value = review_text(review, "markdown") if review else format_frame(frame, "markdown")
+        self._csv = format_frame(frame, "csv") + "\n"
+
+    def _clear(self) -> None:
+        for side in self.sides:
+            side.clear()
+        self.start()
+
+    def _export_page(self) -> None:
+        self.outcome.value = hand_over(self.display, f"{self.name}.html", render_page(self._shown))
+
+    def _export_csv(self) -> None:
+        self.outcome.value = hand_over(self.display, f"{self.name}.csv", self._csv.encode(errors="backslashreplace"))
+
+
+def _review(readings: list[Reading]) -> Review | None:
+    """None where one side is given, and it holds nothing to compare."""
+    if readings[1:]:
+        return review_of(readings[0].measurements, readings[1].measurements)
+    try:
+        return review_of(readings[0].measurements, None)
+    except InputError:
+        return None
+
+
+def _example() -> Text:
+    rows = _EXAMPLE.frame()[["n", *(f"{side}_tokens_per_s" for side in _EXAMPLE.columns)]]
+    lines = [f"pp{n}\t{before}\t{after}" for n, before, after in rows.itertuples(index=False)]
+    return Text("\n".join(["test\tbefore\tafter", *lines]))

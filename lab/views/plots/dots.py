@@ -1,0 +1,117 @@
+"""A row for each case and a dot for each figure, for cases that lie along no axis."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lab.errors import InputError
+from lab.results.cases import NO_NOISE_ESTIMATE
+from lab.results.compare import Matching
+from lab.results.measurement import Measurement
+from lab.results.review import case_name, geometric_mean, side_names
+from lab.views.plots.facets import Point
+from lab.views.plots.style import BLUE, GREY, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
+
+MOST_ROWS = 120
+_NAME_CHARACTERS = 52
+_LINE, _BETWEEN_ROWS = 14, 10  # pixels
+_NO_VERDICT = "no verdict"
+# The shape tells as much as the colour does.
+_MARKS: dict[str, dict[str, Any]] = {
+    "faster": {"color": BLUE, "symbol": "triangle-right", "size": 11},
+    "slower": {"color": VERMILION, "symbol": "triangle-left", "size": 11},
+    "same": {"color": GREY},
+    NO_NOISE_ESTIMATE: {"color": INK, "symbol": "circle-open"},
+    _NO_VERDICT: {"color": INK, "symbol": "diamond-open"},
+}
+
+
+class Dots(NamedTuple):
+    """A point's x names its row."""
+
+    title: str
+    origin: str
+    quantity: str
+    series: dict[str, list[Point]]
+    scale: dict[str, Any]
+    parity: bool = False
+
+
+def draw_dots(plots: Sequence[Dots], marks: dict[str, dict[str, Any]], rows: Sequence[Sequence[str]]) -> Figure:
+    """`rows` has each plot's names, from the top."""
+    wrapped = [[textwrap.wrap(name, _NAME_CHARACTERS, max_lines=3) for name in names] for names in rows]
+    pitch = _LINE * max(len(lines) for names in wrapped for lines in names) + _BETWEEN_ROWS
+    grid = Grid([(plot.title, plot.origin) for plot in plots], pitch * (max(map(len, rows)) + 1), columns=1)
+    in_legend: set[str] = set()
+    for index, plot in enumerate(plots):
+        places = {name: place for place, name in enumerate(rows[index])}
+        ticks = {"tickvals": list(places.values()), "ticktext": ["<br>".join(map(plain, n)) for n in wrapped[index]]}
+        down = axis("", **ticks, range=[len(places), -1], ticks="", fixedrange=True)
+        axes = grid.add_axes(index, axis(plot.quantity, **plot.scale), down)
+        if plot.parity:
+            grid.line(axes["xaxis"], (1, 1), f"{axes['yaxis']} domain", (0, 1), layer="above", opacity=0.6)
+        for name, every in plot.series.items():
+            points = [point for point in every if point.x in places]
+            if points:
+                legend = {"name": plain(name), "legendgroup": plain(name), "showlegend": name not in in_legend}
+                grid.traces.append(axes | legend | _trace(name, points, places, plot.quantity, marks[name]))
+                in_legend.add(name)
+    figure = grid.figure()
+    for heading in figure["layout"]["annotations"]:  # the names take much of the width, so it starts above them
+        heading["xshift"] = -min(5 * max(len(line) for names in wrapped for lines in names for line in lines), 240)
+    return figure
+
+
+def draw_speedups(matchings: Sequence[Matching]) -> Figure:
+    plots, rows = [], []
+    for matching in matchings:
+        series: dict[str, list[Point]] = {verdict: [] for verdict in _MARKS}
+        points = []
+        for case in matching.cases:
+            if case.speedup:
+                details = tuple(filter(None, (case.caution, case.note)))
+                points.append(Point(case_name(matching, case.before[0]), *case.speedup, details))
+                series[case.verdict or _NO_VERDICT].append(points[-1])
+        if not points:
+            continue
+        largest = {point.x for point in sorted(points, key=lambda point: -abs(math.log(point.y)))[:MOST_ROWS]}
+        rows.append(list(dict.fromkeys(str(point.x) for point in points if point.x in largest)))
+        before, after = side_names(matching)
+        title = f"{after} over {before}: {geometric_mean(matching):.3f}× by geometric mean"
+        cut = f"; the {MOST_ROWS} largest changes of {len(points):,}" * (len(points) > MOST_ROWS)
+        origin = origin_of_logs([m for side in matching.sides for m in side]) + cut
+        plots.append(Dots(title, origin, "speed-up", series, _ratio_scale(points), parity=True))
+    if not plots:
+        raise InputError("no case has a time on both sides, so there is nothing to plot")
+    return draw_dots(plots, _MARKS, rows)
+
+
+def origin_of_logs(measurements: Sequence[Measurement]) -> str:
+    tools = dict.fromkeys(m.method.get("tool", "this lab") for m in measurements)
+    devices = list(dict.fromkeys(m.device_name for m in measurements))
+    return f"from {' and '.join(tools)}, on {' and '.join(devices) if len(devices) < 3 else f'{len(devices)} devices'}"
+
+
+def _trace(name: str, points: list[Point], places: dict[str, int], quantity: str, mark: dict[str, Any]) -> Figure:
+    above = [point.high - point.y if math.isfinite(point.high) else 0 for point in points]
+    below = [point.y - point.low if math.isfinite(point.low) else 0 for point in points]
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": [point.y for point in points],
+        "y": [places[str(point.x)] for point in points],
+        "marker": {"size": 9} | mark,
+        "error_x": {"array": above, "arrayminus": below, "color": mark["color"], "thickness": 1.5, "width": 0},
+        "hoverinfo": "text",
+        "hovertext": [hover(str(p.x), f"{name}: {rounded(p.y)} {quantity}", *p.details) for p in points],
+    }
+
+
+def _ratio_scale(points: list[Point]) -> dict[str, Any]:
+    """A wide interval may run off the plot, so that it does not squeeze the dots together."""
+    values = [0.97, 1.03, *(point.y for point in points)]
+    reach = max(values) - min(values)
+    ends = values + [end for point in points for end in (point.low, point.high) if math.isfinite(end)]
+    low, high = max(min(ends), min(values) - reach / 2), min(max(ends), max(values) + reach / 2)
+    return {"range": [max(low - reach / 15, 0), high + reach / 15], "ticksuffix": "×"}

@@ -1,0 +1,74 @@
+"""A comparison in words and a table, for a terminal or a pull request."""
+
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+
+from lab.results.cases import NO_NOISE_ESTIMATE
+from lab.results.compare import Matching, joined_frame
+from lab.results.review import Review, side_names, summary, unmatched_names
+from lab.views.tables import as_markdown, format_frame, printable
+
+_UNITS = {"us": "µs", "tokens_per_s": "t/s"}
+_SAID_ONCE = ("caution", "note")
+_HOW_TO_JUDGE = "One log of means cannot tell a change from noise; give two or more logs of each side."
+
+
+def review_text(review: Review, format: str) -> str:
+    """`format` is table or markdown."""
+    if review.of_logs:
+        parts = [
+            part
+            for matching in review.matchings
+            for part in (_table(matching, format), closing_words([matching], format))
+        ]
+    else:
+        parts = [format_frame(joined_frame(review.matchings), format), closing_words(review.matchings, format)]
+    return "\n\n".join(filter(None, parts))
+
+
+def closing_words(matchings: Sequence[Matching], format: str) -> str:
+    sentences = [printable(sentence) for matching in matchings for sentence in sentences_on(matching)]
+    lone = [printable(name) for matching in matchings for name in unmatched_names(matching)]
+    if format != "markdown":
+        return "\n".join(sentences + lone)
+    listed = "\n".join(f"- {as_markdown(name)}" for name in lone)
+    return "\n\n".join([as_markdown(" ".join(sentences)), *["Unmatched cases:", listed] * bool(lone)])
+
+
+def sentences_on(matching: Matching) -> list[str]:
+    sentences = [summary(matching)]
+    if matching.of_logs:
+        devices = {m.device["name"] for case in matching.cases for m in (case.before[0], case.after[0])}
+        sentences += [f"On {device}." for device in devices if device and len(devices) == 1]
+        sentences += [f"In every case: {text}." for column in _SAID_ONCE if (text := _shared(matching, column))]
+        sentences += [_HOW_TO_JUDGE] * any(case.verdict == NO_NOISE_ESTIMATE for case in matching.cases)
+    return sentences
+
+
+def short_frame(matching: Matching) -> pd.DataFrame:
+    """Each side's figure is in the unit of its log, and what every row would repeat is left to `sentences_on`."""
+    frame = matching.to_frame()
+    if not matching.of_logs:
+        return frame
+    names = dict(zip(("before", "after"), side_names(matching), strict=True))
+    figures = {f"{side}_{unit}": f"{name} {text}" for unit, text in _UNITS.items() for side, name in names.items()}
+    frame.loc[frame["test"].notna(), ["before_us", "after_us"]] = math.nan
+    ends = zip(frame["low"], frame["high"], strict=True)
+    frame["low"] = ["" if math.isnan(low) else f"{low:.3f} to {high:.3f}" for low, high in ends]
+    shared = [column for column in _SAID_ONCE if _shared(matching, column)]
+    frame = frame.drop(columns=["before", "after", "high", *shared])
+    cases = [name for name in ("model", "test") if name in frame]
+    frame = frame[cases + [name for name in frame if name not in cases]]
+    renamed = {old: new for old, new in (figures | {"low": "95% interval"}).items() if new not in frame}
+    return frame.rename(columns=renamed)
+
+
+def _table(matching: Matching, format: str) -> str:
+    return format_frame(short_frame(matching), format) if matching.cases else ""
+
+
+def _shared(matching: Matching, column: str) -> str | None:
+    texts = {getattr(case, column) for case in matching.cases}
+    return texts.pop() if len(texts) == 1 else None
