@@ -99,6 +99,8 @@ def _judge_logs(before: list[Measurement], after: list[Measurement]) -> Case:
 def _log_notes(before: Measurement, after: Measurement) -> list[str]:
     first, second = before.settings, after.settings
     names = [name for name in first | second if name != "tool" and first.get(name) != second.get(name)]
+    told = before.label.split(", ")
+    names = [name for name in names if first.get(name) not in told and f"{name}={first.get(name)}" not in told]
     one_sided = [name for name in names if not (first.get(name) and second.get(name))]
     if len(one_sided) > _MOST_ONE_SIDED or before.method != after.method:
         names = [name for name in names if name not in one_sided]

@@ -25,7 +25,7 @@ def causes_of_step(left: Measurement, right: Measurement, slower: bool) -> list[
     if fitting := [cause for cause in found if cause.slower in (None, slower)]:
         return fitting
     if left.source == IMPORTED:
-        return [Cause(UNEXPLAINED, "a log has no plan" + (_edge_between(left, right) if slower else ""))]
+        return [Cause(UNEXPLAINED, "a log has no plan" + (usual_edge(left, right) if slower else ""))]
     if not (has_plan(left) and has_plan(right)):
         return [Cause(UNEXPLAINED, "there is no plan to compare")]
     if found:
@@ -35,8 +35,8 @@ def causes_of_step(left: Measurement, right: Measurement, slower: bool) -> list[
     return [Cause(UNEXPLAINED, "the plans do not differ")]
 
 
-def _edge_between(left: Measurement, right: Measurement) -> str:
-    """A hint, not a cause."""
+def usual_edge(left: Measurement, right: Measurement) -> str:
+    """For a log: a hint, not a cause. Empty if no such edge lies between the two."""
     for width, what in _USUAL_WIDTHS.items():
         edge = -(-left.problem["n"] // width) * width
         if edge < right.problem["n"] <= left.problem["n"] + width // 2 and (width < 512 or "test" in left.problem):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from lab.results.causes import UNEXPLAINED, Cause, causes_of_step, differences, has_plan
+from lab.results.causes import UNEXPLAINED, Cause, causes_of_step, differences, has_plan, usual_edge
 from lab.results.imported import case_text
 from lab.results.measurement import (
     IMPORTED,
@@ -164,6 +164,8 @@ def _margin(scatter: float, with_a_cause: bool) -> float:
 
 
 def _has_cause(left: _Point, right: _Point) -> bool:
+    if left.measurement.source == IMPORTED:
+        return right.us > left.us and bool(usual_edge(left.measurement, right.measurement))
     return causes_of_step(left.measurement, right.measurement, right.us > left.us)[0].name != UNEXPLAINED
 
 

@@ -59,8 +59,6 @@ def short_frame(matching: Matching) -> pd.DataFrame:
     frame["low"] = ["" if math.isnan(low) else f"{low:.3f} to {high:.3f}" for low, high in ends]
     shared = [column for column in _SAID_ONCE if _shared(matching, column)]
     frame = frame.drop(columns=["before", "after", "high", *shared])
-    cases = [name for name in ("model", "test") if name in frame]
-    frame = frame[cases + [name for name in frame if name not in cases]]
     renamed = {old: new for old, new in (figures | {"low": "95% interval"}).items() if new not in frame}
     return frame.rename(columns=renamed)
 

@@ -13,6 +13,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
 _NUMBER_FORMATS = {"nmse": "{:.1e}", "change": "{:+.0%}", "of_limit": "{:.0%}", "share": "{:.0%}"}
 _NUMBER_FORMATS |= dict.fromkeys(("speedup", "low", "high"), "{:.3f}")
+_HUNDREDTHS = "{:.2f}"
 _AS_IN_A_LOG = ("tokens_per_s", "_us", " t/s", " µs")
 
 
@@ -43,8 +44,9 @@ def format_frame(frame: pd.DataFrame, format: str) -> str:
 def readable_columns(frame: pd.DataFrame) -> dict[str, list[str]]:
     formats = _NUMBER_FORMATS
     if "test" in frame:  # of logs, whose figures are shown as the tools print them
-        formats = formats | {name: "{:.2f}" for name in map(str, frame) if name.endswith(_AS_IN_A_LOG)}
-        frame = frame.drop(columns=_implied(frame))
+        formats = formats | {name: _HUNDREDTHS for name in map(str, frame) if name.endswith(_AS_IN_A_LOG)}
+        first = [name for name in ("label", "device", "source", "model", "test") if name in frame]
+        frame = frame[first + [name for name in frame if name not in first]].drop(columns=_implied(frame))
     columns = {str(name): [_cell(formats.get(str(name)), value) for value in frame[name].tolist()] for name in frame}
     return {name: cells for name, cells in columns.items() if any(cells)}
 
@@ -80,6 +82,8 @@ def _cell(number_format: str | None, value: Any) -> str:
     if value is True:
         return "yes"
     if isinstance(value, float):
+        if number_format == _HUNDREDTHS and value < 1:
+            number_format = "{:.3g}"
         return (number_format or ("{:.0f}" if value >= 1000 else "{:.4g}")).format(value)
     return printable(str(value))
 

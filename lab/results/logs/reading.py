@@ -95,7 +95,7 @@ def _scan(lines: list[str]) -> Findings:
 def _summary(found: Findings) -> str:
     tools = Counter(one.tool for one in found.timings)
     read = " and ".join(f"{counted(count, 'row')} of {tool}" for tool, count in tools.items())
-    others = len({number for number, _ in found.others} - {one.line for one in found.timings})
+    others = len({number for number, _ in found.others} - found.understood - {one.line for one in found.timings})
     kinds = ", ".join(f"{found.untimed[kind]:,} {words}" for kind, words in _PASSED_OVER.items() if found.untimed[kind])
     return read + f"; passed over {counted(others, 'other line')}" * bool(others) + f" ({kinds})" * bool(kinds)
 

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,12 +19,30 @@ FIGURES = ("avg_ts", "stddev_ts", "avg_ns", "stddev_ns", "time_us", "flops")
 _NOT_SETTINGS = {*FIGURES, "samples_ns", "samples_ts", "test_time", "n_prompt", "n_gen", "n_depth", "build_number"}
 _NOT_SETTINGS |= {"op_name", "op_params", "test_mode", "supported", "passed", "error_message", "bandwidth_gb_s"}
 _NOT_SETTINGS |= {"memory_kb", "n_runs", "backend_reg_name", ""}
+_ENDING, _OF_THE_BUILD = ("test_time", "avg_ns", "stddev_ns", "avg_ts", "stddev_ts"), 2
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 # A mean of rates is above the rate of the mean time, by as much as the repetitions differ.
 _RATE_OVER_TIMES = (0.95, 9)
 
 
 def is_record(fields: Record | list[str]) -> bool:
     return "avg_ts" in fields or "avg_ns" in fields or "op_params" in fields
+
+
+def named_values(found: Findings, columns: list[str], values: list[str]) -> dict[str, Any] | None:
+    """None unless they fit.
+
+    llama-bench's own manual has rows with a value more than their header. The figures come last and check one
+    another, so they can still be trusted.
+    """
+    if len(values) == len(columns) > 0:
+        return dict(zip(columns, values, strict=True))
+    if len(values) != len(columns) + 1 or tuple(columns[-len(_ENDING) :]) != _ENDING:
+        return None
+    if not _DAY.match(values[-len(_ENDING)]):
+        return None
+    found.caution("rows have one value more than the header has names, so their settings may be misnamed")
+    return dict(zip([*columns[:_OF_THE_BUILD], "unnamed", *columns[_OF_THE_BUILD:]], values, strict=True))
 
 
 def add_record(found: Findings, line: int, record: Record) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lab.results.logs.numbers import Numbers
-from lab.results.logs.records import FIGURES, add_record, is_record
+from lab.results.logs.records import FIGURES, add_record, is_record, named_values
 from lab.results.logs.timing import Findings
 
 _DECODER = json.JSONDecoder()
@@ -110,8 +110,8 @@ class SqlReader:
             if columns and not is_record(columns):
                 return
             for values in _rows(statement[insert.end() :], len(columns)):
-                if len(values) == len(columns) > 0:
-                    add_record(self._found, self._start, dict(zip(columns, values, strict=True)))
+                if record := named_values(self._found, columns, values):
+                    add_record(self._found, self._start, record)
                 else:
                     self._found.damaged.append(self._start)
         elif create := _CREATE.match(statement):
@@ -148,7 +148,7 @@ class CsvReader:
         self._found = found
         self._columns: list[str] = []
         self._delimiter = ""
-        self._rows: list[tuple[int, list[str]]] = []
+        self._rows: list[tuple[int, dict[str, Any]]] = []
 
     def take(self, number: int, line: str) -> bool:
         if ("avg_" in line or "op_params" in line) and (header := _CSV_HEADER.search(line)):
@@ -158,22 +158,23 @@ class CsvReader:
         if not self._columns or line.count(self._delimiter) < len(self._columns) // 3 or not line.strip(",;\t|-: "):
             return False
         cells = split_csv(line, self._delimiter)
-        if len(cells) == len(self._columns):
-            self._rows.append((number, cells))
-        elif sum(map(bool, cells)) != 1:  # else a title
+        if len(cells) - cells.count("") == 1:  # a title
+            return False
+        if record := named_values(self._found, self._columns, cells):
+            self._rows.append((number, record))
+        else:
             self._found.damaged.append(number)
-        return len(cells) == len(self._columns) and sum(map(bool, cells)) > 1
+        return bool(record)
 
     def finish(self) -> None:
-        rows, self._rows = [row for row in self._rows if sum(map(bool, row[1])) > 1], []
-        places = [place for place, name in enumerate(self._columns) if name in FIGURES]
-        figures = [cells[place].strip() for _, cells in rows for place in places]
+        rows, self._rows = self._rows, []
+        names = [name for name in self._columns if name in FIGURES]
+        figures = [record[name].strip() for _, record in rows for name in names]
         by_the_tool = self._delimiter == "," and "," not in "".join(figures)
         numbers = None if by_the_tool else Numbers(figures, self._delimiter)
-        for number, cells in rows:
-            record: dict[str, Any] = dict(zip(self._columns, cells, strict=True))
+        for number, record in rows:
             if numbers:
-                record |= {self._columns[place]: numbers.read(cells[place].strip(), number) for place in places}
+                record |= {name: numbers.read(record[name].strip(), number) for name in names}
             add_record(self._found, number, record)
 
 

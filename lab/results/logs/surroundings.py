@@ -52,7 +52,8 @@ def places_of(found: Findings) -> list[Place]:
     for index in range(len(found.timings) + 1):
         timing = found.timings[index] if index < len(found.timings) else None
         while others and (timing is None or others[-1][0] <= timing.line):
-            line = others.pop()[1].strip()
+            number, line = others.pop()
+            line, side = line.strip(), surroundings.place.side
             if build := _BUILD.match(line):
                 for earlier, place in zip(found.timings[unbuilt:index], places[unbuilt:], strict=True):
                     if earlier.work.tokens and place[:4] == places[-1][:4]:
@@ -60,6 +61,8 @@ def places_of(found: Findings) -> list[Place]:
                 unbuilt = index
             elif line:
                 surroundings.read(line)
+                if surroundings.place.side != side:
+                    found.understood.add(number)
         if timing:
             places.append(surroundings.place)
             surroundings.headed = False

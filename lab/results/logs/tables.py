@@ -14,6 +14,7 @@ _ESCAPED = re.compile(r"\\(?=[^\w\s])")
 _GAP = re.compile(r" {2,}")
 _PLUS_MINUS = re.compile(r" *± *")
 _FIRST_CELL = re.compile(r'[ |"]*(\d{1,9})"? *([|\t;, ])')
+_RULE = "|-:\t;, "
 _HEADER_WITHIN = 40  # lines; messages come between a header and its first row
 _LONGEST_ROW = 4000
 
@@ -85,12 +86,14 @@ class TableReader:
         others, candidates = self.found.others, self._candidates()
         # A comma or a space proves little, so such a header must stand right above its table.
         for back, (number, line) in enumerate(reversed(candidates[-1:] if delimiter in ", " else candidates), 1):
-            if len(line) > _LONGEST_ROW or not line.strip("|-:\t;, ") or line.lstrip().startswith("ggml_"):
+            if len(line) > _LONGEST_ROW or not line.strip(_RULE) or line.lstrip().startswith("ggml_"):
                 continue
             spellings = [_split(line, delimiter)] + [_GAP.split(line.strip())] * (delimiter == " ")
             for names in reversed(spellings):
                 if aligned := _aligned(names, cells, key):
                     others[-back] = (number, "")
+                    rules = [below for below, text in others[-back:] if not text.strip(_RULE)]
+                    self.found.understood.update(rules)
                     return aligned
         return []
 

@@ -36,6 +36,7 @@ class Timing:
 class Findings:
     timings: list[Timing] = field(default_factory=list)
     others: list[tuple[int, str]] = field(default_factory=list)  # the lines that no reader took, with their numbers
+    understood: set[int] = field(default_factory=set)  # those of them that proved to be headers or sides
     untimed: Counter[str] = field(default_factory=Counter)  # cases that give no row, by the reason
     damaged: list[int] = field(default_factory=list)
     cautions: dict[str, None] = field(default_factory=dict)  # an ordered set
