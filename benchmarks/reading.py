@@ -29,7 +29,9 @@ def main() -> int:
             times: dict[str, float] = {}
             for lines in lengths:
                 # No case comes twice, so that no cache helps.
-                file.write_text(write([(n + 1, chance.uniform(10, 9000)) for n in range(lines // lines_a_row)]), "utf-8")
+                file.write_text(
+                    write([(n + 1, chance.uniform(10, 9000)) for n in range(lines // lines_a_row)]), "utf-8"
+                )
                 started = time.perf_counter()
                 lab.read(file)
                 times[f"s for {lines:,}"] = time.perf_counter() - started

@@ -19,6 +19,7 @@ from lab.kernels.variant import Variant, parse_optimizations
 
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT.parent / "shared" / "vectors" / "quants.gguf"
+SAMPLES, LOGS = ROOT.parent / "shared" / "samples", ROOT / "tests" / "logs"
 
 _SUMS = ("f16", "f32")
 SQUARE = MatrixShape(16, 16, 16, "f32")
@@ -78,6 +79,10 @@ def require_path(path):
 def edited(results, **fields):
     """The first measurement of real results, with some fields replaced."""
     return dataclasses.replace(results._measurements[0], **fields)
+
+
+def read_text(text):
+    return lab.read(text=text)
 
 
 def run_command(*arguments, cwd=None, **environment):

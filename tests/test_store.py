@@ -31,10 +31,10 @@ def test_saving_never_loses_other_data(results, results_file):
     ("content", "cause"),
     [
         (b"", "no measurements"),
-        (b"n,time\n1,2\n", "line 1 is not a JSON record"),
+        (b"n,time\n1,2\n", "it is not a results file"),
         (b"\x89PNG\xff", "not text"),
-        (b'{"a": 1}', "no format version"),
-        (b'{"format":2}', "upgrade the lab"),
+        (b'{"lab_version": 1}', "no format version"),
+        (b'{"format":3}', "upgrade the lab"),
         (b'{"format":1}', "damaged"),
     ],
 )

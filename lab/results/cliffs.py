@@ -194,9 +194,7 @@ def _scatter(points: list[_Point]) -> float:
     for a, b, c in zip(points, points[1:], points[2:], strict=False):
         share = (b.n - a.n) / (c.n - a.n)
         # Unevenly spaced points were put around a cliff.
-        if 1 / 4 < share < 3 / 4 and not (
-            differences(a.measurement, b.measurement) or differences(b.measurement, c.measurement)
-        ):
+        if 1 / 4 < share < 3 / 4 and not (_may_step(a, b) or _may_step(b, c)):
             strays.append(abs(math.log(b.us / (a.us + share * (c.us - a.us)))))
     # For normal noise the median stray is 0.6745 deviations, and the neighbours' own noise adds √1.5.
     scatter = statistics.median(strays) / 0.6745 / math.sqrt(1.5) if strays[2:] else 0
@@ -204,6 +202,11 @@ def _scatter(points: list[_Point]) -> float:
         return scatter
     spread = statistics.median(abs(math.log(us / point.us)) for point in points for us in point.measurement.samples_us)
     return max(scatter, spread / 0.6745)
+
+
+def _may_step(left: _Point, right: _Point) -> bool:
+    tell = usual_edge if left.measurement.source == IMPORTED else differences
+    return bool(tell(left.measurement, right.measurement))
 
 
 def _same_plan(left: _Point, right: _Point) -> bool:

@@ -16,8 +16,8 @@ from lab.results.logs.timing import Findings, Timing, Work, per, relative
 
 # Whatever stands between a mean and its deviation is "±", as some code page spelled it.
 VALUE = re.compile(rf"({NUMBER})(?: *(?:[^\x00-\x7f]{{1,2}}|\?\??|\+-) *({NUMBER}))? *([%x×])?")
-KEY_NAMES = re.compile(r"\b(?:test|pp|n|n_prompt|prompt|length|tokens|parameters)\b", re.IGNORECASE)
 LENGTH_NAMES = re.compile(r"pp(?:[ _-]?(?:length|size))?|n_prompt|prompt(?:[ _](?:length|size|tokens))?", re.IGNORECASE)
+KEY_NAMES = re.compile(rf"test(?: name)?|op parameters|n|length|tokens|{LENGTH_NAMES.pattern}", re.IGNORECASE)
 _RATIO = re.compile(
     r"speed[ -]?up|\bratio\b|\bvs\b|%$|^%|\(%\)|Δ|^(?:change|delta|diff|difference|gain|improvement)$", re.IGNORECASE
 )
@@ -53,40 +53,37 @@ def add_table(found: Findings, table: Table) -> None:
     width = max(len(table.names), *(len(cells) for _, cells in table.rows))
     for _, cells in table.rows:
         cells += [""] * (width - len(cells))
-    names = _names(table, width)
-    figures = {
-        place: [VALUE.fullmatch(cells[place]) for _, cells in table.rows] for place in range(table.key + 1, width)
-    }
+    names, columns = _names(table, width), list(zip(*(cells for _, cells in table.rows), strict=True))
+    right = {place: columns[place] for place in range(table.key + 1, width) if columns[place] != columns[table.key]}
+    figures = {place: list(map(VALUE.fullmatch, cells)) for place, cells in right.items()}
     figures = {place: column for place, column in figures.items() if any(column)}
+    if any(TEST.fullmatch(cell) for place in right if place not in figures for cell in set(right[place])):
+        raise FileError(
+            f"line {table.rows[0][0]} is ambiguous: its table has two lists of tests; put one under the other"
+        )
     series = _series(table, names, figures)
     _label(found, table, series)
-    ignored = {one.place for one in series} | {table.key}
-    ignored |= {place for place in range(table.key, width) if names[place].lower() not in SETTINGS}
-    described = [place for place in range(width) if place not in ignored]
-    # Text to the right of the tests can tell rows apart as well, but a ratio cannot.
-    described += [
+    # What stands to the right of the tests can tell rows apart as well, but a ratio cannot.
+    described = [*range(table.key)] + [
         place
-        for place in range(table.key + 1, width)
-        if place in ignored and place not in figures and not _RATIO.search(names[place])
+        for place in right
+        if names[place].lower() in SETTINGS or not (place in figures or _RATIO.search(names[place]))
     ]
     headings = tuple(names[place] or f"column {place + 1}" for place in described)
     for index, (line, cells) in enumerate(table.rows):
-        key = cells[table.key]
-        if any(cell != key and TEST.fullmatch(cell) for cell in cells[table.key + 1 :]):
-            raise FileError(f"line {line} is ambiguous: it has two different tests; put one table under the other")
-        work, device, settings = _case(key, headings, tuple("" if cells[p] == key else cells[p] for p in described))
+        work, device, settings = _case(cells[table.key], headings, tuple([cells[place] for place in described]))
         if isinstance(work, str):
             found.untimed[work] += 1
             found.others.append((line, ""))
             continue
         for one in series:
             value = one.values[index]
-            if not work or (math.isnan(value) and cells[one.place].strip("-–— ")):
-                found.damaged.append(line)
-            elif not math.isnan(value):
+            if work and not math.isnan(value):
                 tool, deviation = LLAMA_BENCH if work.tokens else BACKEND_OPS, relative(one.deviations[index], value)
                 time_us = _time_us(work, value, one.unit, line)
                 found.add(Timing(line, tool, work, time_us, settings, deviation, (), device, "", one.label))
+            elif cells[one.place].strip("-–— "):
+                found.damaged.append(line)
 
 
 def _names(table: Table, width: int) -> list[str]:
@@ -166,18 +163,23 @@ def _label(found: Findings, table: Table, series: list[_Series]) -> None:
         one.label = label.lower() if label.lower() in ("before", "after") else label
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def _case(key: str, names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[Work | str | None, str, dict[str, str]]:
     """In place of the work stands the reason for passing it over, or None if it is damaged."""
-    settings = settings_of(zip(names, cells, strict=True))
-    device = settings.pop(DEVICE, "")
+    model, op, device, settings = _described(names, cells)
     if test := TEST.fullmatch(key):
-        return named_work(settings.pop(MODEL, ""), test), device, settings
-    column = next((name for name, value in settings.items() if value in MATMULS), None)
-    if column is None:
+        return named_work(model, test), device, settings
+    if not op:
         return timing.OTHER_OPERATION, device, settings
-    operation = tested_operation(settings.pop(column), key)
-    return operation and operation.work, device, settings | (operation.settings if operation else {})
+    work, own = tested_operation(op, key) or (None, {})
+    return work, device, settings | own if own else settings
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _described(names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[str, str, str, dict[str, str]]:
+    """The model, the matmul's name, the device, and the other settings."""
+    settings = settings_of(zip(names, cells, strict=True))
+    op = next((settings.pop(name) for name, value in list(settings.items()) if value in MATMULS), "")
+    return settings.pop(MODEL, ""), op, settings.pop(DEVICE, ""), settings
 
 
 def _time_us(work: Work, value: float, unit: str, line: int) -> float:

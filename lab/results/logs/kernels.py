@@ -64,15 +64,12 @@ class ConsoleReader:
         if case and case[0] not in MATMULS:
             self._found.untimed[timing.OTHER_OPERATION] += 1
             return False
-        operation = tested_operation(*case[:2]) if case and number - case[2] <= _LINES_APART else None
-        if not operation:
-            self._found.damaged.append(number)
-            return False
-        work = operation.work
-        if not operation.understood and stated_flops >= 1 and abs(stated_flops / work.flops - 1) > 0.05:
-            work = work._replace(flops=round(stated_flops))
-        self._found.add(Timing(number, BACKEND_OPS, work, time_us, operation.settings))
-        return True
+        near = case and number - case[2] <= _LINES_APART
+        if case and near and (operation := tested_operation(*case[:2], stated_flops)):
+            self._found.add(Timing(number, BACKEND_OPS, operation[0], time_us, operation[1]))
+            return True
+        self._found.damaged.append(number)
+        return False
 
 
 class LoggerReader:

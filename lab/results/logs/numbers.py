@@ -8,6 +8,7 @@ from lab.errors import FileError
 
 NUMBER = r"[-+]?\d(?:[\d.,'\u2019]|(?<=\d) (?=\d{3}(?!\d))){0,30}(?:[eE][-+]?\d{1,3})?"
 _GROUPING = str.maketrans("", "", " '\u2019")
+_SHAPE = _GROUPING | str.maketrans("23456789", "1" * 8)
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN = {
     mark: re.compile(rf"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?")
@@ -19,7 +20,8 @@ class Numbers:
     """Reads the numbers of one table. "1,234" could be either of two, so the table's other numbers decide."""
 
     def __init__(self, cells: Iterable[str], delimiter: str) -> None:
-        marks = {mark for cell in cells if (mark := _decimal_mark(cell.translate(_GROUPING)))}
+        shapes = {cell.translate(_SHAPE) for cell in cells}  # far fewer than the cells
+        marks = {mark for shape in shapes if (mark := _decimal_mark(shape))}
         if not marks and delimiter != ";":
             self._marks = {"."}
             self._doubtful = ","
@@ -29,6 +31,8 @@ class Numbers:
 
     def read(self, cell: str, line: int) -> float:
         """NaN for what is not a number."""
+        if cell[-3:-2] == "." and cell.replace(".", "", 1).isdecimal():  # as the tools print it
+            return float(cell)
         cell = cell.translate(_GROUPING)
         if not _EITHER_WAY.fullmatch(cell):
             mark = _decimal_mark(cell) or "."

@@ -5,57 +5,84 @@ import math
 import re
 from typing import NamedTuple
 
-from lab.quants.types import TYPES
+from lab.quants.types import TYPES, WeightType
 from lab.results.imported import LARGEST_COUNT
 from lab.results.logs.timing import Work, problem_of
 
 MATMULS = ("MUL_MAT", "MUL_MAT_ID")
 _TYPES = {name.lower(): kind for name, kind in TYPES.items()}
+_SIZE = re.compile(r"\b([mnk])=(\d{1,12})(?:,|$)")
 _PARAMETER = re.compile(r"(\w+)=(\[[^\]]*\]|[^,]*)")
 _TENSOR = re.compile(r"(\w+)\[([\d,]+)\](?:nb(\[[\d,]+\]))?")
 # Each generation adds parameters. A case that leaves them alone is the same case in all.
 _USUAL = {"type_b": "f32", "bs": "[1,1]", "nr": "[1,1]", "per": "[0,1,2,3]", "o": "1", "op_params": "[]"}
 _OFF = ("0", "false", "")
 _UNDERSTOOD = {*_USUAL, "v", "k_v", "src_overlap", "n_mats", "n_used", "b", "id", "nb", "ne", "a"}
+_ROUNDING = 0.05  # of a printed FLOP count
+_NO_SETTINGS: dict[str, str] = {}
 
 
-class Operation(NamedTuple):
-    work: Work
-    settings: dict[str, str]
+class _Form(NamedTuple):
+    """All of an operation but m, n and k. A long log has few, so each is worked out once."""
+
+    type: str | None
+    op: str  # empty for a plain matmul
+    matrices: int
+    products: int
+    operands: tuple[WeightType, WeightType] | None  # None where the bytes that were moved cannot be told
     understood: bool  # no parameter that might change the FLOP count is new to the lab
 
+    def work(self, m: int, n: int, k: int, stated_flops: float = 0) -> Work:
+        flops, moved = 2 * m * n * k * self.products, 0
+        if self.operands:
+            a, b = self.operands
+            moved = self.matrices * a.bytes_of(m * k) + self.products * (b.bytes_of(n * k) + 4 * n * m)
+        if not self.understood and 1 <= stated_flops < LARGEST_COUNT and abs(flops / stated_flops - 1) > _ROUNDING:
+            flops = round(stated_flops)
+        if not (0 < flops < LARGEST_COUNT and moved < LARGEST_COUNT):
+            raise ValueError("a size is out of range")
+        return Work(problem_of(self.type, m, n, k, op=self.op), flops, moved)
 
-@functools.lru_cache(maxsize=1 << 14)
-def tested_operation(name: str, parameters: str) -> Operation | None:
-    """As test-backend-ops writes it. None if the parameters are damaged."""
-    given = dict(_PARAMETER.findall(parameters.replace(" ", "")))
+
+def tested_operation(name: str, parameters: str, stated_flops: float = 0) -> tuple[Work, dict[str, str]] | None:
+    """As test-backend-ops writes it, with its settings. None if the parameters are damaged."""
     try:
-        if "sources" in given:
-            return _from_test_file(name, given, parameters.partition("sources=")[2])
-        type, m, n, k = given.pop("type_a"), int(given.pop("m")), int(given.pop("n")), int(given.pop("k"))
-        matrices, repeats = (math.prod(_sizes(given.get(key, "1"))) for key in ("bs", "nr"))
-        products = matrices * repeats * int(given.get("n_used", 1))
-        return _operation(name, type, (m, n, k), given, matrices, products)
+        if "sources=" in parameters:
+            return _from_test_file(name, parameters)
+        parts = _SIZE.split(parameters.replace(" ", ""))
+        sizes = dict(zip(parts[1::3], parts[2::3], strict=True))
+        form = _tested_form(name, "".join(parts[::3]))
+        return form.work(int(sizes["m"]), int(sizes["n"]), int(sizes["k"]), stated_flops), _NO_SETTINGS
     except (KeyError, ValueError):
         return None
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def logged_operation(name: str, fusion: str, type: str, shape: tuple[int, int, int], more: str) -> Work | None:
     """As the performance logger writes it. For experts, its n is the experts used and its batch is the tokens."""
-    given = dict(re.findall(r"(\w+)=(\d+)", more))
-    if given.get("batch") == "1":
-        del given["batch"]
     try:
-        # It does not say how many of a batch share their A.
-        matrices = 0 if "batch" in given else 1
-        given |= {"fused": fusion}
-        return _operation(name, type, shape, given, matrices, int(given.get("batch", 1))).work
+        return _logged_form(name, fusion, type, more).work(*shape)
     except ValueError:
         return None
 
 
-def _from_test_file(name: str, given: dict[str, str], sources: str) -> Operation:
+@functools.lru_cache(maxsize=1 << 12)
+def _tested_form(name: str, parameters: str) -> _Form:
+    given = dict(_PARAMETER.findall(parameters))
+    matrices, repeats = (math.prod(_sizes(given.get(key, "1"))) for key in ("bs", "nr"))
+    return _form(name, given.pop("type_a"), given, matrices, matrices * repeats * int(given.get("n_used", 1)))
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _logged_form(name: str, fusion: str, type: str, more: str) -> _Form:
+    given = dict(re.findall(r"(\w+)=(\d+)", more)) | {"fused": fusion}
+    batch = int(given.pop("batch", 1))
+    # It does not say how many of a batch share their A.
+    return _form(name, type, given | {"batch": str(batch) * (batch != 1)}, int(batch == 1), batch)
+
+
+def _from_test_file(name: str, parameters: str) -> tuple[Work, dict[str, str]]:
+    head, _, sources = parameters.partition("sources=")
+    given = dict(_PARAMETER.findall(head))
     (type, a_sizes, a_strides), (type_b, _, b_strides), *_ = _TENSOR.findall(sources)
     (k, _, *stack), (m, n, *batch) = _sizes(a_sizes), _sizes(given["ne"])
     matrices, products = math.prod(stack), math.prod(batch)
@@ -65,24 +92,18 @@ def _from_test_file(name: str, given: dict[str, str], sources: str) -> Operation
         more |= {"n_mats": str(matrices), "n_used": str(products)}
     elif products > 1:
         more |= {"a": f"[{a_sizes}]", "ne": given["ne"]}
-    found = _operation(name, type, (m, n, k), more, matrices, products)
-    return found._replace(settings={"name": given["name"]} if given.get("name") else {})
+    settings = {"name": given["name"]} if given.get("name") else _NO_SETTINGS
+    return _form(name, type, more, matrices, products).work(m, n, k), settings
 
 
-def _operation(
-    name: str, type: str, shape: tuple[int, int, int], more: dict[str, str], matrices: int, products: int
-) -> Operation:
-    (m, n, k), kind = shape, _TYPES.get(type.lower())
+def _form(name: str, type: str, more: dict[str, str], matrices: int, products: int) -> _Form:
+    a, b = (_TYPES.get(one.lower()) for one in (type, more.get("type_b", "f32")))
     unusual = {key: value for key, value in sorted(more.items()) if value != _USUAL.get(key) and value not in _OFF}
     op = " ".join([name, *(f"{key}={value}" for key, value in unusual.items())])
-    problem = problem_of(kind.name if kind else type or None, m, n, k, op="" if op == "MUL_MAT" else op)
-    flops, moved = 2 * m * n * k * products, 0
     # Which experts were read is a matter of chance.
-    if kind and matrices > 0 and name == "MUL_MAT" and (kind_b := _TYPES.get(more.get("type_b", "f32").lower())):
-        moved = matrices * kind.bytes_of(m * k) + products * (kind_b.bytes_of(n * k) + 4 * n * m)
-    if not (0 < flops < LARGEST_COUNT and moved < LARGEST_COUNT):
-        raise ValueError("a size is out of range")
-    return Operation(Work(problem, flops, moved), {}, unusual.keys() <= _UNDERSTOOD)
+    operands = (a, b) if a and b and matrices > 0 and name == "MUL_MAT" else None
+    understood = unusual.keys() <= _UNDERSTOOD
+    return _Form(a.name if a else type or None, op * (op != "MUL_MAT"), matrices, products, operands, understood)
 
 
 def _sizes(text: str) -> list[int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from array import array
 from collections import Counter
 from typing import NamedTuple
 
@@ -59,8 +60,8 @@ def read_log(text: str, name: str, label: str) -> Log:
         raise FileError(f"{name}: {error}") from None
     if not found.timings:
         raise FileError(f"{name} has no timings: {_why_empty(found)}")
-    figures = ascii([(one.mean_us, one.deviation, one.work.flops, one.work.tokens) for one in found.timings])
-    rows = sort_into_series(found, label, run=hashlib.sha256(figures.encode()).hexdigest()[:12])
+    figures = array("d", [figure for one in found.timings for figure in (one.mean_us, one.deviation or 0)])
+    rows = sort_into_series(found, label, run=hashlib.sha256(figures).hexdigest()[:12])
     cautions = [*found.cautions, *([f"{_damage(found)}, and left out"] if found.damaged else [])]
     return Log(rows, _summary(found), cautions)
 

@@ -62,7 +62,7 @@ def _test(line: int, record: Record) -> Timing:
         raise ValueError("no tokens")
     by_time = per(work.tokens * 1e9, float(record.get("avg_ns") or 0))
     rate = float(record.get("avg_ts", by_time))
-    if rate / by_time < _RATE_OVER_TIMES[0] or rate / by_time > _RATE_OVER_TIMES[1]:
+    if rate < by_time * _RATE_OVER_TIMES[0] or rate > by_time * _RATE_OVER_TIMES[1]:
         raise FileError(
             f"line {line} is ambiguous: avg_ts is {rate:g} tokens/s, but avg_ns makes it {by_time:g}; "
             "a spreadsheet may have taken the decimal point for a thousands separator, so give the original file"
@@ -86,17 +86,14 @@ def _operation(found: Findings, line: int, record: Record) -> Timing | None:
         found.untimed[reason] += 1
         found.others.append((line, ""))
         return None
-    operation = tested_operation(record["op_name"], str(record["op_params"]))
+    time_us = float(record["time_us"])
+    stated_flops = float(record.get("flops") or 0) * time_us / 1e6
+    operation = tested_operation(record["op_name"], str(record["op_params"]), stated_flops)
     if not operation:
         raise ValueError("no shape")
-    work, time_us = operation.work, float(record["time_us"])
-    stated_flops = float(record.get("flops") or 0) * time_us / 1e6
-    if not operation.understood and 1 <= stated_flops < 1e24 and abs(stated_flops / work.flops - 1) > 0.05:
-        work = work._replace(flops=round(stated_flops))
-    _, device, settings = _settings(record)
-    if operation.settings:
-        settings = settings | operation.settings
-    return Timing(line, BACKEND_OPS, work, time_us, settings, device=device, date=str(record.get("test_time") or ""))
+    (work, own), (_, device, shared) = operation, _settings(record)
+    settings, date = shared | own if own else shared, str(record.get("test_time") or "")
+    return Timing(line, BACKEND_OPS, work, time_us, settings, device=device, date=date)
 
 
 def _why_untimed(record: Record) -> str | None:

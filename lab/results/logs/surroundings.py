@@ -17,7 +17,7 @@ _LONGEST_HEADING, _MOST_WORDS = 100, 8
 # What the tools say besides their rows.
 _MESSAGE = re.compile(
     r"[\w.-]+ *: +\S|Device |Backend |Testing \d|Skipping|\d+/\d+ \w+ passed|OK$|FAIL|\||Total time|Vulkan Timings"
-    r"|.*: +\d+ x |.*\):|.*s/run|BEGIN|COMMIT|PRAGMA|sep=.$|\W*$"
+    r"|.*: +\d+ x |.*[A-Z]\(.*\):|.*s/run|BEGIN|COMMIT|PRAGMA|sep=.$|\W*$"
 )
 _DEVICE = re.compile(r"ggml_vulkan: (\d+) = ([^|]+)\||Vulkan(\d+): ([^|]+)\| uma|Device (\d+): ([^,]+),")
 _DRIVER = re.compile(r" *\([^()]*\) *$")

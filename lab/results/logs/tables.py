@@ -32,17 +32,20 @@ class TableReader:
         table = self._tables[-1] if self._tables else None
         if table and (table.delimiter, table.key) != (delimiter, key):
             table = None
-        if table and table.closed and not line.rstrip().endswith("|"):
+        interrupted = len(self.found.others) > self._seen
+        closed = delimiter == "|" and line.lstrip().startswith("|") and self._rows_are_closed(table, line)
+        short = table and closed and not interrupted and len(cells) < len(table.rows[0][1])
+        if short or (closed and not line.rstrip().endswith("|")):
             self.found.damaged.append(number)
             return False
-        if not any(VALUE.fullmatch(cell) for cell in cells[key + 1 :]):
-            if table and table.closed:
+        if not any(map(VALUE.fullmatch, cells[key + 1 :])):
+            if table and closed:
                 self.found.damaged.append(number)
             return False
-        names = self._header(delimiter, cells, key)
+        names = self._header(delimiter, cells, key) if interrupted else []
         # A spreadsheet drops a row's last cells if they are empty. In Markdown, other cells make another table.
-        if names or not table or (table.closed and len(cells) != len(table.rows[0][1])):
-            table = Table(delimiter, key, names, closed=delimiter == "|" and line.rstrip().endswith("|"))
+        if names or not table or (closed and len(cells) != len(table.rows[0][1])):
+            table = Table(delimiter, key, names, closed)
             self._tables.append(table)
         table.rows.append((number, cells))
         self._seen = len(self.found.others)
@@ -51,6 +54,12 @@ class TableReader:
     def finish(self) -> None:
         for table in self._tables:
             add_table(self.found, table)
+
+    def _rows_are_closed(self, table: Table | None, line: str) -> bool:
+        """Markdown allows a table whose lines all lack their last bar. Elsewhere such a line was cut short."""
+        if table or line.rstrip().endswith("|"):
+            return table.closed if table else True
+        return not any(text.startswith("|") and not text.rstrip().endswith("|") for _, text in self._candidates())
 
     def _row(self, line: str) -> tuple[str, list[str], int] | None:
         """Its delimiter, its cells, and which of them names the case."""
@@ -112,15 +121,15 @@ def _split(line: str, delimiter: str) -> list[str]:
 def _aligned(names: list[str], cells: list[str], key: int) -> list[str]:
     """Pasted cells often have their header a place to one side, and no name over the tests."""
     given = [name for name in names if name]
-    if len(given) < 2 and not (len(names) > 1 and not names[0]):
+    if len(given) < 2 and not (given and names[1:] and not names[0]):
         return []
     filled = [place for place, cell in enumerate(cells) if cell and place != key and cell != cells[key]]
-    shifted = [names, names[1:], ["", *names]]
-    padded = [one + [""] * (len(cells) - len(one)) for one in shifted]
-    fitting = [one for one in padded if all(one[place] for place in filled)]
-    if usual := [one for one in fitting if not one[key] or KEY_NAMES.search(one[key])]:
-        return usual[0] if len(given) <= len(cells) + 2 or len(names) == len(cells) else []
-    if len(names) == len(cells) and all(names[place] for place in filled if place < key) and names[key + 1]:
+    shifted = [one + [""] * (len(cells) - len(one)) for one in (names, names[1:], ["", *names])]
+    fitting = [one for one in shifted if all(one[place] for place in filled) and len(given) <= len(cells) + 2]
+    for one in [*fitting, shifted[0]]:
+        if KEY_NAMES.fullmatch(one[key]) or (one in fitting and not one[key]):
+            return one
+    if len(names) == len(cells) and all(names[place] for place in filled if place <= key + 1):
         return names  # a column of ratios often has no name
     if len(given) - len(filled) in (0, 1):
         by_place = dict(zip(reversed(filled), reversed(given), strict=False))

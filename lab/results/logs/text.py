@@ -9,6 +9,7 @@ _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV, or paste its cells",
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV, or paste its cells",
     b"SQLite format 3": "an SQLite database; give the text of `sqlite3 FILE .dump`",
+    **dict.fromkeys((b"\x89PNG", b"\xff\xd8\xff"), "an image, not text; copy the log itself"),
     b"\x1f\x8b": "compressed; unpack it first",
     b"GGUF\x03\x00": "a model, not a log; `matmul-lab model` takes those",
 }

@@ -57,11 +57,13 @@ TIMED_TOGETHER = "timed together"
 
 def problem_of(type: str | None, m: int | None, n: int, k: int | None, **more: str) -> dict[str, Any]:
     """A plain matmul's is that of the lab's own measurements, so that the two match."""
-    if not all(size is None or 0 < size < LARGEST_SIZE for size in (m, n, k)):
+    if not (0 < n < LARGEST_SIZE and (m is None or k is None or (0 < m < LARGEST_SIZE and 0 < k < LARGEST_SIZE))):
         raise ValueError("a size is out of range")
-    return {"type": type, "m": m, "n": n, "k": k, "a_offset": 0, "a_stride": None} | {
-        name: text for name, text in more.items() if text
-    }
+    problem = {"type": type, "m": m, "n": n, "k": k, "a_offset": 0, "a_stride": k}
+    for name, text in more.items():
+        if text:
+            problem[name] = text
+    return problem
 
 
 def per(amount: float, rate: float) -> float:

@@ -1,0 +1,271 @@
+"""Logs compared: their series, verdicts, tables, gate, plots and replay."""
+
+import csv
+import io
+import random
+import subprocess
+import sys
+
+import pytest
+from support import LOGS, read_text, run_command
+
+import lab
+from benchmarks import made_up_logs as made
+from lab.cli import main
+
+pytestmark = pytest.mark.filterwarnings("error::lab.LabWarning", "ignore:the reference point")
+SLOW, FAST = made.console([(1, 100), (2, 200)]), made.console([(1, 50), (2, 25)])
+HOSTILE = ["</script><b>", "a|b", "=1+1"]
+
+
+def saved(folder, **texts):
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return [str(folder / name) for name in texts]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"before:\n{SLOW}\nafter\n{FAST}",
+        f"**After**\n{FAST}### Before\n{SLOW}",
+        f"Numbers before this change:\n{SLOW}And after (commit abc):\n{FAST}",
+        f"PR:\n{FAST}master:\n{SLOW}",
+        f"<details><summary>before</summary>\n{SLOW}</details>\n<details><summary>after</summary>\n{FAST}",
+        "".join(f"before: {a}\nafter:  {b}\n" for a, b in zip(SLOW.splitlines(), FAST.splitlines(), strict=True)),
+        made.operations_sql([(1, 100), (2, 200)]) + made.operations_sql([(1, 50), (2, 25)]).replace("abc", "def"),
+    ],
+)
+def test_one_paste_that_names_its_sides_is_two_series(text):
+    comparison = lab.compare(read_text(text))
+    assert list(comparison.to_frame().speedup) == [2, 8] and comparison.geometric_mean == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        made.console([(1, 100), (1, 50), (2, 200), (2, 25)]),
+        SLOW + FAST,
+        f"{SLOW}after:\n{FAST}",
+        f"coopmat1:\n{SLOW}coopmat2:\n{FAST}",
+    ],
+)
+def test_a_guess_at_the_sides_is_called_one(text):
+    with pytest.warns(lab.LabWarning, match="a guess"):
+        assert list(lab.compare(read_text(text)).to_frame().speedup) == [2, 8]
+
+
+@pytest.mark.parametrize("heading", ["{card}\n{side}:\n", "{card} {side}\n"])
+def test_two_cards_in_one_paste_are_not_pooled(heading):
+    parts = [("RTX 4070", "before", SLOW), ("RTX 4070", "after", FAST), ("B60", "before", FAST), ("B60", "after", FAST)]
+    text = "".join(heading.format(card=card, side=side) + log for card, side, log in parts)
+    assert list(lab.compare(read_text(text)).to_frame().speedup) == [2, 8, 1, 1]
+
+
+@pytest.mark.parametrize("field", ["n_ubatch", "poll", "gpu_info", "model_filename", "a_setting_of_the_future"])
+def test_rows_that_differ_in_any_setting_are_never_merged(field):
+    def log(rates):
+        lines = [made.json_lines([(512, rate)]) for rate in rates]
+        return read_text("".join(line.replace("}", f', "{field}": "{n}/x"}}') for n, line in enumerate(lines)))
+
+    assert list(lab.compare(log([100, 200]), log([110, 100])).to_frame().speedup) == pytest.approx([1.1, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("after", "deviation", "verdict"),
+    [
+        (103, 0.002, "faster"),
+        (103, 0.02, "same"),
+        (101, 0.001, "same"),
+        (90, 0.01, "slower"),
+        (200, 0, "no noise estimate"),
+    ],
+)
+def test_a_verdict_weighs_the_change_against_the_deviation(after, deviation, verdict):
+    sides = (read_text(made.markdown([(512, rate)], deviation)) for rate in (100, after))
+    row = lab.compare(*sides).to_frame().iloc[0]
+    assert (row.speedup, row.verdict) == (pytest.approx(after / 100), verdict)
+    assert (row.low < row.speedup < row.high) == bool(deviation)
+
+
+def test_several_logs_of_a_side_pool_into_welchs_interval():
+    before, after = ([read_text(made.console([(1, us)])) for us in side] for side in ([99, 100, 101], [49.5, 50, 50.5]))
+    row = lab.compare(before, after).to_frame().iloc[0]
+    # Each side's error is 1% / √3, and t is 2.776 at 4 degrees of freedom.
+    assert [row.low, row.speedup, row.high, row.verdict] == [
+        *map(lambda x: pytest.approx(x, abs=1e-3), (1.955, 2, 2.046)),
+        "faster",
+    ]
+    assert lab.compare(before, after[0]).to_frame().verdict[0] == "no noise estimate"
+
+
+def test_pooled_noise_is_seldom_taken_for_a_change():
+    chance = random.Random(0)
+    before, after = (
+        [read_text(made.console([(n, chance.gauss(100, 4)) for n in range(1, 601)])) for _ in range(3)]
+        for _ in range(2)
+    )
+    assert 0.94 < (lab.compare(before, after).to_frame().verdict == "same").mean() < 1
+
+
+def test_one_log_twice_is_no_proof_of_low_noise(tmp_path):
+    files = saved(tmp_path, one=SLOW, copy=SLOW)
+    with pytest.warns(lab.LabWarning, match="counts once"):
+        together = lab.read(*files)
+    for side in (together, [lab.read(file) for file in files]):
+        assert set(lab.compare(side, side).to_frame().verdict) == {"no noise estimate"}
+
+
+def test_a_loggers_warm_up_block_does_not_move_its_time():
+    before, after = (
+        "".join(made.logger([(9, us)]) for us in side) for side in ([9000, 100, 101, 99, 100], [50, 51, 50])
+    )
+    row = lab.compare(read_text(before), read_text(after)).to_frame().iloc[0]
+    assert (row.speedup, row.verdict) == (2, "faster")
+
+
+def test_two_tools_get_a_ratio_and_a_caution():
+    row = lab.compare(read_text(SLOW), read_text(made.logger([(1, 50)]))).to_frame().iloc[0]
+    assert (row.speedup, row.verdict) == (2, None) and "different methods" in row.caution
+
+
+def test_the_markdown_is_ready_for_a_pull_request():
+    before, after = made.markdown([(128, 100), (129, 50), (7, 1)]), made.markdown([(128, 100), (129, 72)])
+    comparison = lab.compare(read_text(f"master:\n{before}PR:\n{after}"))
+    assert list(comparison.unmatched.to_frame().test) == ["pp7"]
+    assert comparison.to_markdown().splitlines() == [
+        "| model         | test  | master t/s | PR t/s | speedup | 95% interval   | verdict |",
+        "| ------------- | ----- | ---------: | -----: | ------: | -------------- | ------- |",
+        "| llama 8B Q4_0 | pp128 |     100.00 | 100.00 |   1.000 | 0.968 to 1.033 | same    |",
+        "| llama 8B Q4_0 | pp129 |      50.00 |  72.00 |   1.440 | 1.394 to 1.488 | faster  |",
+        "",
+        "Geometric mean of PR over master: 1.200× in 2 cases (1 faster, 1 same).",
+        "",
+        "Unmatched cases:",
+        "",
+        "- Only in master: llama 8B Q4_0, pp7",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("after", "deviation", "least", "status"),
+    [
+        (90, 0.01, 0.97, 1),
+        (98, 0.001, 0.97, 0),
+        (95, 0.05, 0.97, 0),
+        (95, 0, 0.97, 1),
+        (104, 0.05, 1.1, 1),
+        (90, 0, -1, 2),
+    ],
+)
+def test_the_gate_fails_on_a_loss_beyond_the_noise(tmp_path, after, deviation, least, status):
+    files = saved(tmp_path, a=made.markdown([(8, 100)], deviation), b=made.markdown([(8, after)], deviation))
+    assert main(["compare", *files, f"--fail-below={least}"]) == status
+
+
+def test_the_command_pools_several_files_of_a_side(tmp_path, capsys):
+    files = saved(tmp_path, **{f"log{us}": made.console([(1, us)]) for us in (100, 101, 50, 51)})
+    assert main(["compare", "--before", *files[:2], "--after", *files[2:], "--format=csv"]) == 0
+    (row,) = csv.DictReader(io.StringIO((printed := capsys.readouterr()).out))
+    assert (row["verdict"], row["before_us"]) == ("faster", "100.5") and "Geometric mean" in printed.err
+
+
+def test_reading_needs_no_vulkan_and_fetches_nothing(tmp_path):
+    (file,) = saved(tmp_path, both=f"before:\n{SLOW}after:\n{FAST}")
+    script = f"""
+import sys, lab.cli
+sys.modules.update(vulkan=None, rattler=None)
+sys.addaudithook(lambda event, what: event.startswith(("socket.connect", "socket.getaddr", "subprocess")) and sys.exit(event))
+commands = [["show"], ["compare", {file!r}], ["cliffs", {file!r}], ["report", {file!r}]]
+sys.exit(max(map(lab.cli.main, commands)) or "libvulkan" in open("/proc/self/maps").read())
+"""
+    ran = subprocess.run(
+        [sys.executable, "-c", script],
+        input=SLOW.encode("utf-16"),
+        cwd=tmp_path,
+        env={"LAB_CACHE_DIR": str(tmp_path / "cache"), "PYTHONUTF8": "1"},
+        capture_output=True,
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert b"200.00" in ran.stdout and b"4.000" in ran.stdout
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["both", "report.html"]
+
+
+def test_labels_stay_text_in_tables_and_the_page(tmp_path, tab, capsys):
+    table = "\t".join(["=model", "test", *HOSTILE]) + "\n<i>x</i>\tpp8\t1.5\t3\t6\n=2+2\tpp8\t1.5\t3\t6"
+    (file,) = saved(tmp_path, log=table)
+    main(["compare", file, "--format=markdown", f"--report={tmp_path / 'page.html'}"])
+    markdown = capsys.readouterr().out
+    assert r"a\|b t/s" in markdown and "<" not in markdown.replace(r"\<", "")
+    for command in ("show", "compare"):
+        main([command, file, "--format=csv"])
+        cells = {cell for row in csv.reader(io.StringIO(capsys.readouterr().out)) for cell in row}
+        assert {"'=1+1", "'=2+2", "'=model", "a|b"} <= cells
+    tab.page.goto((tmp_path / "page.html").as_uri())
+    tab.page.locator(".point").first.wait_for(state="attached")
+    figure = tab.page.locator(".lab-figure").text_content()
+    assert all(text in figure for text in [*HOSTILE, "<i>x</i>"]) and tab.page.locator("b, i").count() == 0
+    assert (tab.outside_requests, tab.errors) == ([], [])
+
+
+@pytest.mark.parametrize("file", sorted(LOGS.glob("*[!E].*")), ids=lambda file: file.name)
+def test_every_row_of_a_real_log_is_plotted(file):
+    results = lab.read(file)
+    cases = len(
+        results.to_frame().drop_duplicates(["op", "type", "m", "n", "k", "test", *["fa"] * (len(results) == 12)])
+    )
+    assert sum(len(trace.x) for trace in results.plot().data) == cases
+
+
+def sweep_of(write, time_us):
+    ns = [*range(96, 161, 8), 127, 129]
+    return read_text(write([(n, time_us(n) if write in made.OF_KERNELS else n * 1e6 / time_us(n)) for n in ns]))
+
+
+@pytest.mark.parametrize("write", [made.console, made.markdown])
+def test_a_logs_cliff_is_found_and_a_lone_slow_point_is_none(write):
+    cliffs = sweep_of(write, lambda n: 1000 + n + 400 * (n > 128)).cliffs()
+    assert cliffs[["n", "next_n"]].values.tolist() == [[128, 129]] and "n passes 128" in cliffs.detail[0]
+    assert sweep_of(write, lambda n: 1000 + n + 400 * (n == 129)).cliffs().empty
+
+
+def test_attentions_growth_is_no_cliff():
+    assert read_text(made.markdown([(2**p, 4000 / (1 + 2**p / 4000)) for p in range(9, 15)])).cliffs().empty
+
+
+def test_replay_runs_the_plain_matmuls_and_names_the_rest(tmp_path):
+    shapes = ["q4_K m=64 n=9 k=256", "iq4_xs m=32 n=1 k=256", "f16 m=8 n=1 k=64 batch=4", "q1_9 m=8 n=1 k=64"]
+    log = read_text("".join(f"MUL_MAT {shape}: 1 x 50 us\n" for shape in shapes) + made.markdown([(8, 100)]))
+    with pytest.warns(lab.LabWarning, match="1 batched.*1 of type q1_9; 1 of a whole model"):
+        replayed = lab.replay(log)
+    frame = replayed.to_frame()
+    assert frame[["source", "type", "n"]].values.tolist() == [["measured", "q4_K", 9], ["measured", "iq4_xs", 1]]
+    assert (frame.nmse < 1e-5).all()
+    comparison = lab.compare(log, replayed).to_frame()
+    assert list(comparison.speedup) == pytest.approx(list(50 / frame.time_us)) and comparison.verdict.isna().all()
+    with pytest.raises(lab.InputError, match="no plain matmul"):
+        lab.replay(log.select(test="pp8"))
+
+
+def test_the_command_replays_with_ggml_beside_the_lab(ggml_folder):
+    flags = ["--type=Q8_0", "--n=16", "--m=128", "--path=ggml,auto", f"--ggml={ggml_folder}", "--format=csv"]
+    ran = run_command("replay", LOGS / "experts.txt", *flags)
+    rows = [(row["label"], row["m"], float(row["time_us"]) > 0) for row in csv.DictReader(io.StringIO(ran.stdout))]
+    assert rows == [("ggml", "128", True), ("auto", "128", True)], ran.stderr
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda log: lab.explain(log, n=1),
+        lambda log: log.plot("roofline"),
+        lambda log: lab.model("phi-3-mini", results=log),
+        lambda log: lab.compare(log, []),
+        lambda log: lab.replay("log.txt"),
+        lambda log: lab.read(SLOW),
+        lambda log: lab.read(),
+    ],
+)
+def test_what_a_log_cannot_do_is_refused(use):
+    with pytest.raises(lab.InputError):
+        use(read_text(SLOW))
