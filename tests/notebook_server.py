@@ -55,11 +55,11 @@ def open_notebook(page, address, name):
     page.get_by_text("| Idle").wait_for()
 
 
-def show_panel(page, address, name):
+def show_panel(page, address, name, its_text="Live on"):
     open_notebook(page, address, name)
     page.locator(".jp-CodeCell .cm-content").first.click()
     page.keyboard.press("Control+Enter")
-    page.get_by_text("Live on").wait_for()
+    page.get_by_text(its_text).wait_for()
 
 
 def set_field(page, name, value):

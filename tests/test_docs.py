@@ -33,6 +33,12 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert (names["d"].shape, len(names["results"])) == ((20, 256), 6)
 
 
+def test_the_example_of_logs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", text("docs/logs.md"), re.DOTALL)[1], names)
+    assert list(names["comparison"].to_frame().verdict) == ["faster"]
+
+
 def test_the_workbench_example():
     names = {}
     exec(re.search(r"```python\n(.*?)```", text("docs/workbench.md"), re.DOTALL)[1], names)

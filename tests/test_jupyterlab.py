@@ -1,5 +1,6 @@
 """The panels in a real JupyterLab and a real browser."""
 
+import re
 import urllib.error
 import urllib.request
 
@@ -7,6 +8,7 @@ import pytest
 from notebook_server import WAIT_MS, button, serving, set_field, show_panel
 
 import lab
+from benchmarks.made_up_logs import console
 
 LIVE_N = """() => (document.querySelector('.js-plotly-plot')?.data ?? [])
     .filter(trace => trace.yaxis == 'y' && !trace.meta).map(trace => [trace.name, trace.x])"""
@@ -125,4 +127,30 @@ def test_a_person_tunes_and_then_races_ggml(tab, tmp_path, ggml_folder, tuning_f
         expect(page.get_by_text("Done: 2 points")).to_be_visible()
         expect(run).to_be_enabled()
         assert [name for name, _ in page.evaluate(LIVE_N)] == ["ggml", "before", "after", "auto"]
+    assert tab.outside_requests == []
+
+
+def test_a_reviewer_pastes_uploads_and_takes_the_table(tab, tmp_path, expect):
+    page = tab.page
+    with serving(tmp_path) as address:
+        show_panel(page, address, "11-review", "An example, until you paste")
+        before, after, markdown = page.locator(".lab-log-box textarea").all()
+        before.fill("<b>no log</b>")
+        button(page, "Compare").click()
+        expect(page.get_by_text("the before box has no timings")).to_be_visible()
+        expect(before).to_have_value("<b>no log</b>")
+
+        before.fill(console([(1, 100)]) + console([(2, 9)]) + console([(1, 101)]))
+        with page.expect_file_chooser() as chooser:
+            button(page, "Upload").last.click()
+        logs = {f"{us}.txt": console([(1, us)]).encode("utf-16") for us in (50, 51)}
+        chooser.value.set_files([{"name": n, "mimeType": "text/plain", "buffer": log} for n, log in logs.items()])
+        expect(markdown).to_have_value(re.compile(r"1\.990 .* faster .*Only in before: q4_K m=4096 n=2", re.DOTALL))
+        expect(page.locator(".js-plotly-plot .subplot .point")).to_have_count(1)
+        assert "Geometric mean of after over before: 1.990" in export(page, tmp_path).read_text(encoding="utf-8")
+
+        after.fill("to be cleared")
+        button(page, "Clear").click()
+        expect(page.get_by_text("An example, until you paste")).to_be_visible()
+        expect(after).to_have_value("")
     assert tab.outside_requests == []

@@ -92,10 +92,7 @@ def test_several_logs_of_a_side_pool_into_welchs_interval():
     before, after = ([read_text(made.console([(1, us)])) for us in side] for side in ([99, 100, 101], [49.5, 50, 50.5]))
     row = lab.compare(before, after).to_frame().iloc[0]
     # Each side's error is 1% / √3, and t is 2.776 at 4 degrees of freedom.
-    assert [row.low, row.speedup, row.high, row.verdict] == [
-        *map(lambda x: pytest.approx(x, abs=1e-3), (1.955, 2, 2.046)),
-        "faster",
-    ]
+    assert [row.low, row.speedup, row.high] == pytest.approx([1.955, 2, 2.046], abs=1e-3) and row.verdict == "faster"
     assert lab.compare(before, after[0]).to_frame().verdict[0] == "no noise estimate"
 
 
@@ -175,7 +172,8 @@ def test_reading_needs_no_vulkan_and_fetches_nothing(tmp_path):
     script = f"""
 import sys, lab.cli
 sys.modules.update(vulkan=None, rattler=None)
-sys.addaudithook(lambda event, what: event.startswith(("socket.connect", "socket.getaddr", "subprocess")) and sys.exit(event))
+forbidden = ("socket.connect", "socket.getaddr", "subprocess")
+sys.addaudithook(lambda event, what: event.startswith(forbidden) and sys.exit(event))
 commands = [["show"], ["compare", {file!r}], ["cliffs", {file!r}], ["report", {file!r}]]
 sys.exit(max(map(lab.cli.main, commands)) or "libvulkan" in open("/proc/self/maps").read())
 """

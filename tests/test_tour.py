@@ -40,7 +40,7 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
 
 
 def test_committed_notebooks_hold_no_outputs():
-    assert len(TOUR) == 10
+    assert len(TOUR) == 11
     assert not any(cell["outputs"] or cell["execution_count"] for file in TOUR for cell in cells(file, "code"))
 
 

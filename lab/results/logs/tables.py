@@ -126,7 +126,7 @@ def _aligned(names: list[str], cells: list[str], key: int) -> list[str]:
     filled = [place for place, cell in enumerate(cells) if cell and place != key and cell != cells[key]]
     shifted = [one + [""] * (len(cells) - len(one)) for one in (names, names[1:], ["", *names])]
     fitting = [one for one in shifted if all(one[place] for place in filled) and len(given) <= len(cells) + 2]
-    for one in [*fitting, shifted[0]]:
+    for one in shifted:
         if KEY_NAMES.fullmatch(one[key]) or (one in fitting and not one[key]):
             return one
     if len(names) == len(cells) and all(names[place] for place in filled if place <= key + 1):
