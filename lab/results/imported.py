@@ -123,7 +123,7 @@ def mean_of(measurements: Sequence[Measurement]) -> Mean:
 def case_text(measurement: Measurement, without_n: bool = False) -> str:
     problem = measurement.problem
     if "test" in problem:
-        test = problem["test"].replace(LENGTH, "" if without_n else str(problem["n"]))
+        test = problem["test"].replace(LENGTH, "N" if without_n else str(problem["n"]))
         return ", ".join(filter(None, (problem.get("model"), test)))
     sizes = [f"{name}={problem[name]}" for name in ("mk" if without_n else "mnk")]
     return " ".join(filter(None, (problem["type"], *sizes, problem.get("op"))))

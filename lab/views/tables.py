@@ -82,8 +82,8 @@ def _cell(number_format: str | None, value: Any) -> str:
     if value is True:
         return "yes"
     if isinstance(value, float):
-        if number_format == _HUNDREDTHS and value < 1:
-            number_format = "{:.3g}"
+        if number_format == _HUNDREDTHS and 0 < value < 0.1:
+            number_format = "{:.2g}"
         return (number_format or ("{:.0f}" if value >= 1000 else "{:.4g}")).format(value)
     return printable(str(value))
 

@@ -13,13 +13,13 @@ from lab.results.logs.timing import Findings
 _DECODER = json.JSONDecoder()
 _OPENS = re.compile(r'\[?\s*\{\s*(?:"|$)')
 _OF_A_RECORD = re.compile(r'"(?:build_commit|model_type|n_prompt|avg_ts|op_params)"|\{"b')
-_NAME = r'["`]?([\w.]+)["`]?'
+_NAME = r'["`]?([\w.]++)["`]?'
 _STATEMENT = re.compile(r"(?:INSERT\s+INTO|CREATE\s+TABLE)\s", re.IGNORECASE)
-_INSERT = re.compile(rf"INSERT\s+INTO\s+{_NAME}\s*(?:\(([^()]*)\))?\s*VALUES\s*(?=\()", re.IGNORECASE)
+_INSERT = re.compile(rf"INSERT\s+INTO\s+{_NAME}\s*+(?:\(([^()]*)\))?\s*+VALUES\s*(?=\()", re.IGNORECASE)
 _CREATE = re.compile(rf"CREATE\s+TABLE\s+(?:IF NOT EXISTS\s+)?{_NAME}\s*\((.*)\)", re.IGNORECASE)
 _GOES_ON = re.compile(r"[(')]|(?i:VALUES)\b|\w+(?:,|\)| (?:TEXT|INTEGER|REAL)\b)")
 _VALUE = re.compile(r"\s*(?:'((?:[^']|'')*+)'|([^\s,()']+))\s*([,)])")
-_NEXT_ROW = re.compile(r"\s*,?\s*\(")
+_NEXT_ROW = re.compile(r"\s*+,?\s*+\(")
 _CSV_HEADER = re.compile(r'([,;\t|])[ "]*(?:avg_ts|avg_ns|op_params)[ "]*(?:\1|$)')
 
 

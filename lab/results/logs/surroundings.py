@@ -13,7 +13,7 @@ _INLINE = re.compile(r"\s*(before|after|master|pr)\s*:\s*(?=\S)", re.IGNORECASE)
 _DECORATED = re.compile(r"(?:#+ |\*\*|__|={2,}|-{2,} |<(?:details|summary|b|h\d)>)")
 _TAGS = re.compile(r"</?(?:details|summary|b|h\d)>")
 _REPEAT = re.compile(r"\W*(?:run|try|round|pass|repeat) *#?\d+\W*", re.IGNORECASE)
-_LONGEST_HEADING, _MOST_WORDS = 100, 8
+_LONGEST_LINE, _LONGEST_HEADING, _MOST_WORDS = 1000, 100, 8
 # What the tools say besides their rows.
 _MESSAGE = re.compile(
     r"[\w.-]+ *: +\S|Device |Backend |Testing \d|Skipping|\d+/\d+ \w+ passed|OK$|FAIL|\||Total time|Vulkan Timings"
@@ -53,7 +53,7 @@ def places_of(found: Findings) -> list[Place]:
         timing = found.timings[index] if index < len(found.timings) else None
         while others and (timing is None or others[-1][0] <= timing.line):
             number, line = others.pop()
-            line, side = line.strip(), surroundings.place.side
+            line, side = line.strip()[:_LONGEST_LINE], surroundings.place.side
             if build := _BUILD.match(line):
                 for earlier, place in zip(found.timings[unbuilt:index], places[unbuilt:], strict=True):
                     if earlier.work.tokens and place[:4] == places[-1][:4]:

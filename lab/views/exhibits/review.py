@@ -18,7 +18,6 @@ from lab.views.plots.logs import has_a_sweep
 from lab.views.review import sentences_on, short_frame
 
 _MOST_ROWS = 2000  # more would stall the page
-_UNFOLDED_ROWS = 40
 _MOST_LABELS = 12
 
 
@@ -70,5 +69,5 @@ def _rows(measurements: Sequence[Measurement], unfolded: bool) -> Block:
 def _folded_table(title: str, frame: pd.DataFrame, unfolded: bool) -> Block:
     cut = f", of which the first {_MOST_ROWS:,} are shown" * (len(frame) > _MOST_ROWS)
     return folded(
-        f"{title} ({len(frame):,}{cut})", table(frame.head(_MOST_ROWS)), unfolded and len(frame) <= _UNFOLDED_ROWS
+        f"{title} ({len(frame):,}{cut})", table(frame.head(_MOST_ROWS)), unfolded
     )

@@ -21,8 +21,7 @@ from lab.views.tables import format_frame
 
 _EXAMPLE = PUBLISHED["narrow_tiles"]
 _HINTS = {
-    "before": "Paste the output of test-backend-ops perf, llama-bench or GGML_VK_PERF_LOGGER, or a table.\n"
-    "One paste may hold both sides.",
+    "before": "Paste a log or a table.\nOne paste may hold both sides.",
     "after": "Paste the other side, if it is apart.",
 }
 _CODE = "lab-log-box"
@@ -132,5 +131,5 @@ def _review(readings: list[Reading]) -> Review | None:
 
 def _example() -> Text:
     rows = _EXAMPLE.frame()[["n", *(f"{side}_tokens_per_s" for side in _EXAMPLE.columns)]]
-    lines = [f"pp{n}\t{before}\t{after}" for n, before, after in rows.itertuples(index=False)]
-    return Text("\n".join(["test\tbefore\tafter", *lines]))
+    lines = [f"{_EXAMPLE.device}\t{_EXAMPLE.work}\tpp{n}\t{before}\t{after}" for n, before, after in rows.itertuples(index=False)]
+    return Text("\n".join(["GPU\tmodel\ttest\tbefore\tafter", *lines]))

@@ -11,11 +11,11 @@ from lab.results.compare import Matching
 from lab.results.measurement import Measurement
 from lab.results.review import case_name, geometric_mean, side_names
 from lab.views.plots.facets import Point
-from lab.views.plots.style import BLUE, GREY, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
+from lab.views.plots.style import BLUE, GREY, GRID, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
 
 MOST_ROWS = 120
 _NAME_CHARACTERS = 52
-_LINE, _BETWEEN_ROWS = 14, 10  # pixels
+_LINE, _BETWEEN_ROWS, _MIN_WIDTH = 14, 10, 840  # pixels
 _NO_VERDICT = "no verdict"
 # The shape tells as much as the colour does.
 _MARKS: dict[str, dict[str, Any]] = {
@@ -47,7 +47,7 @@ def draw_dots(plots: Sequence[Dots], marks: dict[str, dict[str, Any]], rows: Seq
     for index, plot in enumerate(plots):
         places = {name: place for place, name in enumerate(rows[index])}
         ticks = {"tickvals": list(places.values()), "ticktext": ["<br>".join(map(plain, n)) for n in wrapped[index]]}
-        down = axis("", **ticks, range=[len(places), -1], ticks="", fixedrange=True)
+        down = axis("", **ticks, range=[len(places), -1], tickcolor=GRID, fixedrange=True)
         axes = grid.add_axes(index, axis(plot.quantity, **plot.scale), down)
         if plot.parity:
             grid.line(axes["xaxis"], (1, 1), f"{axes['yaxis']} domain", (0, 1), layer="above", opacity=0.6)
@@ -57,10 +57,7 @@ def draw_dots(plots: Sequence[Dots], marks: dict[str, dict[str, Any]], rows: Seq
                 legend = {"name": plain(name), "legendgroup": plain(name), "showlegend": name not in in_legend}
                 grid.traces.append(axes | legend | _trace(name, points, places, plot.quantity, marks[name]))
                 in_legend.add(name)
-    figure = grid.figure()
-    for heading in figure["layout"]["annotations"]:  # the names take much of the width, so it starts above them
-        heading["xshift"] = -min(5 * max(len(line) for names in wrapped for lines in names for line in lines), 240)
-    return figure
+    return grid.figure(meta={"min_width": _MIN_WIDTH, "small": False})
 
 
 def draw_speedups(matchings: Sequence[Matching]) -> Figure:
@@ -81,10 +78,11 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
         title = f"{after} over {before}: {geometric_mean(matching):.3f}× by geometric mean"
         cut = f"; the {MOST_ROWS} largest changes of {len(points):,}" * (len(points) > MOST_ROWS)
         origin = origin_of_logs([m for side in matching.sides for m in side]) + cut
-        plots.append(Dots(title, origin, "speed-up", series, _ratio_scale(points), parity=True))
+        plots.append(Dots(title, origin, "speed-up", series, {}, parity=True))
     if not plots:
         raise InputError("no case has a time on both sides, so there is nothing to plot")
-    return draw_dots(plots, _MARKS, rows)
+    scale = _ratio_scale([point for plot in plots for points in plot.series.values() for point in points])
+    return draw_dots([plot._replace(scale=scale) for plot in plots], _MARKS, rows)
 
 
 def origin_of_logs(measurements: Sequence[Measurement]) -> str:

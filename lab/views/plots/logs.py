@@ -124,6 +124,6 @@ def _dots(group: list[Measurement], names: list[str], y: str) -> tuple[Dots, lis
         for label, runs in grouped(cases[name], lambda m: m.label).items():
             series[label].append(_point(name, runs, y))
     values = [point.y for points in series.values() for point in points]
-    scale = {"type": "log", "dtick": "D2"} if max(values) > 30 * min(values) else {"rangemode": "tozero"}
+    scale = {"type": "log", "minorloglabels": "complete"} if max(values) > 30 * min(values) else {"rangemode": "tozero"}
     title = f"The first {MOST_ROWS} of {len(cases):,} cases" if len(cases) > MOST_ROWS else "Every case"
     return Dots(title, origin_of_logs(group), _quantity(group[0], y), series, scale), rows
