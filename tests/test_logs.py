@@ -134,7 +134,7 @@ def test_a_value_too_many_is_read_from_the_end_and_said():
     [
         ("| Test | t/s master | t/s a/b | Speedup |\n|-|-|-|-|\n| pp5 | 400.5 | 801 | 2.00 |", ["master", "a/b"]),
         ("| Test | t/s b1 | t/s speedup-x | Speedup |\n| pp5 | 400.5 | 801 | 2.00 |", ["b1", "speedup-x"]),
-        ("test | old | new\n--- | --- | ---\npp 5 | **400.5** | **801**", ["old", "new"]),
+        ("test | old | new\n--- | --- | ---\npp 5 | **400.5** | **801** ± 1 (+100%)", ["old", "new"]),
         ("\t\told\t\tnew\t\tspeedup\n\t\t\n  pp5\t400.5\t\t801\t\t100%", ["old", "new"]),
         ("old\tnew\npp5\t400.5\t801", ["old", "new"]),
         ("test\told\tnew\t\npp5\t400.5\t801\t2", ["old", "new"]),

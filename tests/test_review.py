@@ -5,6 +5,7 @@ import io
 import random
 import subprocess
 import sys
+import warnings
 
 import pytest
 from support import LOGS, read_text, run_command
@@ -31,6 +32,7 @@ def saved(folder, **texts):
         f"**After**\n{FAST}### Before\n{SLOW}",
         f"Numbers before this change:\n{SLOW}And after (commit abc):\n{FAST}",
         f"PR:\n{FAST}master:\n{SLOW}",
+        "before:\ntest\tmean\npp1\t1.5\npp2\t1.5\nafter:\ntest\tmean\npp1\t3\npp2\t12",
         f"<details><summary>before</summary>\n{SLOW}</details>\n<details><summary>after</summary>\n{FAST}",
         "".join(f"before: {a}\nafter:  {b}\n" for a, b in zip(SLOW.splitlines(), FAST.splitlines(), strict=True)),
         made.operations_sql([(1, 100), (2, 200)]) + made.operations_sql([(1, 50), (2, 25)]).replace("abc", "def"),
@@ -60,6 +62,53 @@ def test_two_cards_in_one_paste_are_not_pooled(heading):
     parts = [("RTX 4070", "before", SLOW), ("RTX 4070", "after", FAST), ("B60", "before", FAST), ("B60", "after", FAST)]
     text = "".join(heading.format(card=card, side=side) + log for card, side, log in parts)
     assert list(lab.compare(read_text(text)).to_frame().speedup) == [2, 8, 1, 1]
+
+
+def bench(*rates):
+    return "".join(f"| llama 8B | 4.34 GiB | 8.03 B | Vulkan | 99 | pp512 | {rate}.00 ± 1.00 |\n" for rate in rates)
+
+
+def speedups(text):
+    with warnings.catch_warnings(action="ignore"):
+        return list(lab.compare(read_text(text)).to_frame().speedup.round(2))
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [
+        "## 4070\n### coopmat\nbefore:\n{0}after:\n{1}## A770\n### coopmat\nbefore:\n{2}after:\n{3}",
+        "before:\n4070:\n{0}A770:\n{2}after:\n4070:\n{1}A770:\n{3}",
+        "4070\nmaster:\n{0}Optimized:\n{1}A770\nmaster:\n{2}Optimized:\n{3}",
+        "GPU: 4070\nbefore (master):\n{0}after (PR):\n{1}GPU: A770\nbefore (master):\n{2}after (PR):\n{3}",
+        "master:\n{0}PR:\n{1}Edit: with the latest commit I now get these numbers.\nmaster:\n{2}PR:\n{3}",
+        "test\tmaster fa=0\tPR fa=0\tmaster fa=1\tPR fa=1\npp512\t1000\t1200\t500\t400",
+        "test\tslots\tmaster\tPR\npp512\t1\t1000\t1200\npp512\t2\t500\t400",
+    ],
+)
+def test_nested_headings_and_columns_keep_cases_apart(outline):
+    assert speedups(outline.format(*map(bench, (1000, 1200, 500, 400)))) == [1.2, 0.8]
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [("This PR (rebased on master)", "Master"), ("Faster", "Baseline"), ("with PR", "without PR"), ("post", "pre")],
+)
+def test_the_baseline_is_known_where_it_comes_second(new, old):
+    assert speedups(f"{new}:\n{bench(800)}{old}:\n{bench(1000)}") == [0.8]
+    assert speedups(f"test\t{new}\t{old}\npp8\t800\t1000") == [0.8]
+
+
+def test_the_comparing_scripts_own_baseline_is_kept():
+    assert speedups("| Test | t/s b4000 | t/s master | Speedup |\n| pp8 | 1000.00 | 800.00 | 0.80 |") == [0.8]
+
+
+def test_a_side_may_follow_its_row():
+    assert speedups(f"{bench(800)[:-1]} <- PR\n{bench(1000)[:-1]} (master)") == [0.8]
+
+
+def test_repeats_far_apart_in_one_text_get_a_caution_and_no_verdict():
+    row = lab.compare(read_text(f"before:\n{bench(1000, 700)}after:\n{bench(900, 630)}")).to_frame().iloc[0]
+    assert row.verdict is None and "43% apart" in row.caution and row.note == "2 and 2 rows pooled"
 
 
 @pytest.mark.parametrize("field", ["n_ubatch", "poll", "gpu_info", "model_filename", "a_setting_of_the_future"])

@@ -101,6 +101,8 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(write, way):
         "test;old;new\npp5;1.234;1.240",
         "test,old,new\npp5,463,51,461,03",
         "pp5,463,51",
+        "test  old  new\npp5        12\npp6   8    9",
+        "time in ms\ntest\told\tnew\npp5\t100\t50",
         "n_prompt;n_gen;avg_ns;avg_ts\n512;0;212155977;2.413.341.687",
     ],
 )

@@ -8,7 +8,7 @@ from lab.cli.output import TOO_SLOW, WRONG_RESULT, say
 from lab.errors import InputError
 from lab.files import as_path
 from lab.results.measurement import drift_notice
-from lab.results.review import Review, below, case_name, fails_gate, require_a_gate
+from lab.results.review import Review, below, fails_gate, require_a_gate
 from lab.results.sources import READ
 from lab.views.review import closing_words, review_text
 from lab.views.tables import format_frame, printable
@@ -72,7 +72,7 @@ def _passes_gate(review: Review, least: float) -> bool:
             assert case.speedup
             failed |= fails_gate(case, least)
             outcome = "fails" if fails_gate(case, least) else "passes, since that is within its noise"
-            name = printable(case_name(matching, case.before[0]))
+            name = printable(matching.name_of(case.before[0]))
             say(f"Below {least:g}: {name} is at {case.speedup.value:.3f}, and {outcome}")
     return not failed
 

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from lab.results.imported import Imported, mean_of
+from lab.results.imported import PERF_LOGGER, Imported, mean_of
 from lab.results.means import speedup_of_means
-from lab.results.measurement import Measurement, any_imported, pooled_samples, pooled_time_us
+from lab.results.measurement import Measurement, any_imported, grouped, pooled_samples, pooled_time_us
 from lab.results.statistics import Estimate, paired_speedup, unpaired_speedup, verdict
 
 NO_NOISE_ESTIMATE = "no noise estimate"
+_MOST_APART, _MOST_DEVIATIONS = 0.2, 6
 _MOST_ONE_SIDED = 3  # settings. Beyond that, the sides are in formats that list different ones
 
 
@@ -27,7 +28,9 @@ class Case:
     def note(self) -> str | None:
         """What the labels do not tell."""
         if any_imported((self.before[0], self.after[0])):
-            return "; ".join(_log_notes(self.before[0], self.after[0])) or None
+            counts = len(self.before), len(self.after)
+            pooled = ["{} and {} rows pooled".format(*counts)] * (counts != (1, 1))
+            return "; ".join(_log_notes(self.before[0], self.after[0]) + pooled) or None
         first, second = identity(self.before[0]), identity(self.after[0])
         notes = [
             f"{name} {first[name] or 'auto'} → {second[name] or 'auto'}"
@@ -93,7 +96,20 @@ def _judge_logs(before: list[Measurement], after: list[Measurement]) -> Case:
         ratio = Estimate(time_of(before) / time_of(after), math.nan, math.nan)
         return Case(before, after, ratio, None, f"timed by different methods: {first} against {second}")
     speedup = speedup_of_means(mean_of(before), mean_of(after))
+    if apart := max(map(_too_far_apart, (before, after))):
+        caution = f"a side's log has this case more than once, {apart:.0%} apart; if they are no repeats, head each"
+        return Case(before, after, Estimate(speedup.value, math.nan, math.nan), None, caution)
     return Case(before, after, speedup, NO_NOISE_ESTIMATE if math.isnan(speedup.low) else verdict(speedup), None)
+
+
+def _too_far_apart(side: list[Measurement]) -> float:
+    """Within one text, such rows more likely differ in something that it does not say. Pooled, they would be "same"."""
+    rows = [m for m in side if isinstance(m, Imported) and m.tool != PERF_LOGGER] if side[1:] else []
+    for runs in grouped(rows, lambda m: m.run).values():
+        apart = max(m.mean_us for m in runs) / min(m.mean_us for m in runs) - 1
+        if apart > max(_MOST_APART, *(_MOST_DEVIATIONS * (m.deviation or 0) for m in runs)):
+            return apart
+    return 0
 
 
 def _log_notes(before: Measurement, after: Measurement) -> list[str]:

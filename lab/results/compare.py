@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -13,9 +12,16 @@ from lab.errors import InputError
 from lab.results.cases import Case, identity, judge, time_of
 from lab.results.frames import setting_columns, with_whole_sizes
 from lab.results.imported import Imported, case_text
-from lab.results.measurement import Measurement, any_imported, grouped, told_apart, varying, varying_within_a_problem
-
-_A_CHANGE = re.compile(r"(?:this |my )?(?:pr|patch|patched|branch|new)(?: #?\d+)?", re.IGNORECASE)
+from lab.results.measurement import (
+    Measurement,
+    any_imported,
+    grouped,
+    settings_text,
+    told_apart,
+    varying,
+    varying_within_a_problem,
+)
+from lab.results.sides import rank
 
 
 class Matching:
@@ -45,6 +51,10 @@ class Matching:
         else:
             told_by = {name: [one[name] for one in settings] for name in self.varying}
         return pd.concat([with_whole_sizes(cases).assign(**told_by), outcomes], axis="columns")
+
+    def name_of(self, measurement: Measurement) -> str:
+        """Of its case."""
+        return ", ".join(filter(None, (case_text(measurement), settings_text(identity(measurement), self.varying))))
 
     def _key(self, measurement: Measurement) -> Hashable:
         return frozenset(measurement.problem.items()), *map(identity(measurement).get, self.varying)
@@ -85,7 +95,8 @@ def compare_sides(before: Sequence[Measurement], after: Sequence[Measurement]) -
     matching = Matching(before, after)
     if not matching.cases:
         same = ", ".join(["the test or shape" if matching.of_logs else "type, m, n, k", *matching.varying])
-        examples = f": one has {case_text(before[0])}, the other {case_text(after[0])}" if before and after else ""
+        names = [matching.name_of(side[0]) for side in (before, after) if side]
+        examples = f": one has “{names[0]}”, the other “{names[1]}”" if names[1:] else ""
         raise InputError(f"the two sides have no case in common; they must match in {same}{examples}")
     return matching
 
@@ -141,9 +152,10 @@ def joined_frame(matchings: Iterable[Matching]) -> pd.DataFrame:
 def labels_in_order(measurements: Sequence[Measurement]) -> list[str]:
     """As they first appear, except that the baseline leads: `ggml`, `bare` or `before`. Then `after` comes last."""
     labels = list(dict.fromkeys(m.label for m in measurements))
-    ranks = {"ggml": -3, "bare": -2, "before": -1, "after": 1} | ({"auto": 2} if "ggml" in labels else {})
-    if any_imported(measurements):
-        ranks |= {label: 1 for label in labels if _A_CHANGE.fullmatch(label)}
+    ranks: dict[str, float] = {"ggml": -3, "bare": -2, "before": -1, "after": 1}
+    ranks |= {"auto": 2} if "ggml" in labels else {}
+    if any(isinstance(m, Imported) and not m.order_stated for m in measurements):
+        ranks = {label: rank(label) / 2 for label in labels} | ranks
     return sorted(labels, key=lambda label: ranks.get(label, 0))
 
 

@@ -27,6 +27,7 @@ class Imported(Measurement):
     """Made by `imported`, whose arguments docs/results.md describes."""
 
     label_stated: bool
+    order_stated: bool
     tokens: int
     stated: dict[str, str]
     mean_us: float
@@ -87,7 +88,7 @@ class Imported(Measurement):
 
     def as_data(self) -> dict[str, Any]:
         names = ("label", "label_stated", "tool", "problem", "flops", "bytes_moved", "tokens", "stated", "date", "run")
-        data = {name: getattr(self, name) for name in (*names, "mean_us", "deviation", "samples_us")}
+        data = {name: getattr(self, name) for name in (*names, "order_stated", "mean_us", "deviation", "samples_us")}
         return data | {"device": self.device["name"]}
 
 

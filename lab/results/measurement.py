@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from lab.results.statistics import Estimate, median_estimate
 
+_Row = TypeVar("_Row", bound="Measurement")
 _Key = TypeVar("_Key", bound=Hashable)
 IMPORTED = "imported"  # the source of a log's rows
 SETTING_TEXT = {
@@ -141,7 +142,7 @@ class Measurement:
         return {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
 
 
-def grouped(measurements: Iterable[Measurement], key: Callable[[Measurement], _Key]) -> dict[_Key, list[Measurement]]:
+def grouped(measurements: Iterable[_Row], key: Callable[[_Row], _Key]) -> dict[_Key, list[_Row]]:
     groups = defaultdict(list)
     for measurement in measurements:
         groups[key(measurement)].append(measurement)

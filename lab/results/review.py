@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lab.errors import InputError
-from lab.results.cases import NO_NOISE_ESTIMATE, Case, identity
+from lab.results.cases import NO_NOISE_ESTIMATE, Case
 from lab.results.compare import Matching, compare_labels, compare_sides, in_two_halves
-from lab.results.imported import case_text
-from lab.results.measurement import Measurement, settings_text, told_apart
+from lab.results.measurement import Measurement, told_apart
 
 _VERDICTS = {name: name for name in ("faster", "slower", "same")}
 _VERDICTS |= {NO_NOISE_ESTIMATE: "with no noise estimate", "": "with no verdict"}
@@ -65,13 +64,9 @@ def summary(matching: Matching) -> str:
     return f"Geometric mean of {after} over {before}: {geometric_mean(matching):.3f}× in {cases} ({counts})."
 
 
-def case_name(matching: Matching, measurement: Measurement) -> str:
-    return ", ".join(filter(None, (case_text(measurement), settings_text(identity(measurement), matching.varying))))
-
-
 def unmatched_names(matching: Matching) -> list[str]:
     sides = zip(side_names(matching), (matching.only_before, matching.only_after), strict=True)
-    return [f"Only in {name}: {case_name(matching, runs[0])}" for name, cases in sides for runs in cases]
+    return [f"Only in {name}: {matching.name_of(runs[0])}" for name, cases in sides for runs in cases]
 
 
 def below(matching: Matching, least: float) -> list[Case]:

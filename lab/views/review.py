@@ -41,7 +41,8 @@ def sentences_on(matching: Matching) -> list[str]:
     sentences = [summary(matching)]
     if matching.of_logs:
         devices = {m.device["name"] for case in matching.cases for m in (case.before[0], case.after[0])}
-        sentences += [f"On {device}." for device in devices if device and len(devices) == 1]
+        if len(devices) == 1 and "section" not in matching.varying:  # whose headings may name other devices
+            sentences += [f"On {device}." for device in devices if device]
         sentences += [f"In every case: {text}." for column in _SAID_ONCE if (text := _shared(matching, column))]
         sentences += [_HOW_TO_JUDGE] * any(case.verdict == NO_NOISE_ESTIMATE for case in matching.cases)
     return sentences

@@ -21,8 +21,8 @@ _NAMES = {
     "backend": ("backends", "backend_name"),
     "ngl": ("n_gpu_layers", "gpu layers"),
     "threads": ("n_threads",),
-    "n_batch": ("batch size",),
-    "n_ubatch": ("microbatch size",),
+    "n_batch": ("batch size", "batch"),
+    "n_ubatch": ("microbatch size", "ubatch", "ub"),
     "type_k": ("k type",),
     "type_v": ("v type",),
     "main_gpu": ("main gpu",),
@@ -38,7 +38,7 @@ _NAMES = {
     "nopo": ("no_op_offload",),
     "noh": ("no_host",),
     "mmq": ("mul_mat_q",),
-    **dict.fromkeys(("n_cpu_moe", "cpu_mask", "cpu_strict", "poll"), ()),
+    **dict.fromkeys(("n_cpu_moe", "cpu_mask", "cpu_strict", "poll", "depth", "n_depth", "ctx", "n_ctx", "vram"), ()),
 }
 SETTINGS = {spelling: name for name, others in _NAMES.items() for spelling in (name, *others)}
 _SWITCHES = {"true": "1", "yes": "1", "false": "0", "no": "0"}

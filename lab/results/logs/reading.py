@@ -9,10 +9,10 @@ from typing import NamedTuple
 from lab.errors import FileError
 from lab.results.imported import Imported
 from lab.results.logs import timing
+from lab.results.logs.headings import inline_side
 from lab.results.logs.kernels import ConsoleReader, LoggerReader
 from lab.results.logs.series import sort_into_series
 from lab.results.logs.structured import CsvReader, JsonReader, SqlReader
-from lab.results.logs.surroundings import inline_side
 from lab.results.logs.tables import TableReader
 from lab.results.logs.text import clean_lines
 from lab.results.logs.timing import Findings

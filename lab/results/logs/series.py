@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from lab.results.imported import PERF_LOGGER, Imported, imported
 from lab.results.logs.bench import BUILD, FILE
+from lab.results.logs.headings import LEVELS
 from lab.results.logs.surroundings import Place, places_of
 from lab.results.logs.timing import Findings, Timing
 
@@ -15,24 +16,23 @@ def sort_into_series(found: Findings, name: str, run: str) -> list[Imported]:
     places, timings = places_of(found), found.timings
     _complete_settings(timings, places)
     cases = _case_numbers(timings)
-    labels = [timing.label or place.side for timing, place in zip(timings, places, strict=True)]
-    sections, remarks = [place.section for place in places], [place.remark for place in places]
+    sides, columns = [place.headings.side for place in places], [timing.label for timing in timings]
+    # A name that every column has, such as "mean", tells less than the sides do.
+    pairs = zip(sides, columns, strict=True) if len(set(columns)) == 1 else zip(columns, sides, strict=True)
+    labels = [first or second for first, second in pairs]
+    above, below = (_levels([getattr(place.headings, name) for place in places]) for name in ("above", "below"))
+    remarks = [place.headings.remark for place in places]
     if set(labels) == {"", "after"}:
         found.caution("the rows above “after” are read as before, which is a guess")
         labels = [label or "before" for label in labels]
-    if len(set(labels)) == 1:
-        labels = _labels_from_the_rows(found, cases, places, labels)
-    # A heading is a setting only where it tells repeated cases apart.
-    told: Sequence[Hashable] = list(zip(cases, labels, strict=True))
-    for setting, headings in (("section", sections), ("heading", remarks)):
-        if _tells_apart(headings, told):
-            told = list(zip(told, headings, strict=True))
-            for timing, heading in zip(timings, headings, strict=True):
-                timing.settings = timing.settings | {setting: heading or "none"}
+    if len(set(labels)) == 1 or "" in labels:
+        labels = _labels_from_the_rows(found, cases, places, labels, below)
+    _add_sections(timings, list(zip(cases, labels, strict=True)), [*above, *below, sides, remarks])
     return [
         imported(
             label=label or name,
             label_stated=bool(label),
+            order_stated=timing.order_stated,
             tool=timing.tool,
             problem=timing.work.problem,
             flops=timing.work.flops,
@@ -83,14 +83,40 @@ def _case_numbers(timings: list[Timing]) -> list[int]:
     ]
 
 
-def _labels_from_the_rows(found: Findings, cases: list[int], places: list[Place], labels: list[str]) -> list[str]:
-    sections = [place.section for place in places]
-    builds = [timing.settings.get(BUILD, "") for timing in found.timings]
-    if _tells_apart(sections, cases):
-        labels = [section or label for section, label in zip(sections, labels, strict=True)]
-        shown = ", ".join(f"“{label}”" for label in list(dict.fromkeys(filter(None, labels)))[:4])
-        found.caution(f"cases come again under other headings, so as a guess those are read as series: {shown}")
+def _levels(outlines: list[tuple[str, ...]]) -> list[list[str]]:
+    """Each row's innermost heading, then each row's next, and so on."""
+    depth = min(max(map(len, outlines)), LEVELS)
+    return [[outline[-level] if len(outline) >= level else "" for outline in outlines] for level in range(1, depth + 1)]
+
+
+def _add_sections(timings: list[Timing], cases: Sequence[Hashable], levels: list[list[str]]) -> None:
+    """A heading is a setting only where it tells repeated cases apart."""
+    telling = []
+    for headings in levels:
+        if _tells_apart(headings, cases):
+            cases = list(zip(cases, headings, strict=True))
+            telling.append(headings)
+    for timing, *headings in zip(timings, *telling, strict=True) if telling else ():
+        parts = filter(None, [*headings, timing.settings.get("section")])  # a table's columns may give one too
+        timing.settings = timing.settings | {"section": ", ".join(parts) or "none"}
+
+
+def _labels_from_the_rows(
+    found: Findings, cases: list[int], places: list[Place], labels: list[str], below: list[list[str]]
+) -> list[str]:
+    """Where the log names one side or none, or leaves some rows out of its sides."""
+    several = len(set(labels) - {""}) > 1
+    for headings in below:
+        guessed = [
+            label if several and label else heading or label for heading, label in zip(headings, labels, strict=True)
+        ]
+        if guessed != labels and _tells_apart(guessed, cases):
+            shown = ", ".join(f"“{label}”" for label in list(dict.fromkeys(filter(None, guessed)))[:4])
+            found.caution(f"cases come again under other headings, so as a guess those are read as series: {shown}")
+            return guessed
+    if len(set(labels)) > 1:
         return labels
+    builds = [timing.settings.get(BUILD, "") for timing in found.timings]
     if _tells_apart(builds, cases):
         return builds
     if not labels[0] and _in_pairs(found.timings, cases, places):

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from lab.results.logs.bench import TEST
-from lab.results.logs.columns import KEY_NAMES, LENGTH_NAMES, VALUE, Table, add_table
+from lab.results.logs.columns import KEY_NAMES, LENGTH_NAMES, VALUE, Table
 from lab.results.logs.structured import split_csv
+from lab.results.logs.table_rows import add_table
 from lab.results.logs.timing import Findings
 
 _PARAMETERS = re.compile(r"\b(?:type_a|name)=[^|\t;\"]{0,600}?\b(?:k=\d|sources=)[^|\t;\" ]*")
@@ -45,7 +46,8 @@ class TableReader:
         names = self._header(delimiter, cells, key) if interrupted else []
         # A spreadsheet drops a row's last cells if they are empty. In Markdown, other cells make another table.
         if names or not table or (closed and len(cells) != len(table.rows[0][1])):
-            table = Table(delimiter, key, names, closed)
+            title = next((text for _, text in reversed(self._candidates()) if text.strip(_RULE)), "")
+            table = Table(delimiter, key, names, closed, title[:_LONGEST_ROW])
             self._tables.append(table)
         table.rows.append((number, cells))
         self._seen = len(self.found.others)
@@ -99,7 +101,7 @@ class TableReader:
                 continue
             spellings = [_split(line, delimiter)] + [_GAP.split(line.strip())] * (delimiter == " ")
             for names in reversed(spellings):
-                if aligned := _aligned(names, cells, key):
+                if not any(map(TEST.fullmatch, names)) and (aligned := _aligned(names, cells, key)):
                     others[-back] = (number, "")
                     rules = [below for below, text in others[-back:] if not text.strip(_RULE)]
                     self.found.understood.update(rules)

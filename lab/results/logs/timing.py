@@ -30,6 +30,7 @@ class Timing:
     device: str = ""
     date: str = ""
     label: str = ""  # where the row's own column is named
+    order_stated: bool = False  # the table's first series is its baseline, whatever it is called
 
 
 @dataclass

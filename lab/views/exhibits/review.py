@@ -68,6 +68,4 @@ def _rows(measurements: Sequence[Measurement], unfolded: bool) -> Block:
 
 def _folded_table(title: str, frame: pd.DataFrame, unfolded: bool) -> Block:
     cut = f", of which the first {_MOST_ROWS:,} are shown" * (len(frame) > _MOST_ROWS)
-    return folded(
-        f"{title} ({len(frame):,}{cut})", table(frame.head(_MOST_ROWS)), unfolded
-    )
+    return folded(f"{title} ({len(frame):,}{cut})", table(frame.head(_MOST_ROWS)), unfolded)

@@ -131,5 +131,8 @@ def _review(readings: list[Reading]) -> Review | None:
 
 def _example() -> Text:
     rows = _EXAMPLE.frame()[["n", *(f"{side}_tokens_per_s" for side in _EXAMPLE.columns)]]
-    lines = [f"{_EXAMPLE.device}\t{_EXAMPLE.work}\tpp{n}\t{before}\t{after}" for n, before, after in rows.itertuples(index=False)]
+    lines = [
+        f"{_EXAMPLE.device}\t{_EXAMPLE.work}\tpp{n}\t{before}\t{after}"
+        for n, before, after in rows.itertuples(index=False)
+    ]
     return Text("\n".join(["GPU\tmodel\ttest\tbefore\tafter", *lines]))

@@ -9,7 +9,7 @@ from lab.errors import InputError
 from lab.results.cases import NO_NOISE_ESTIMATE
 from lab.results.compare import Matching
 from lab.results.measurement import Measurement
-from lab.results.review import case_name, geometric_mean, side_names
+from lab.results.review import geometric_mean, side_names
 from lab.views.plots.facets import Point
 from lab.views.plots.style import BLUE, GREY, GRID, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
 
@@ -68,7 +68,7 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
         for case in matching.cases:
             if case.speedup:
                 details = tuple(filter(None, (case.caution, case.note)))
-                points.append(Point(case_name(matching, case.before[0]), *case.speedup, details))
+                points.append(Point(matching.name_of(case.before[0]), *case.speedup, details))
                 series[case.verdict or _NO_VERDICT].append(points[-1])
         if not points:
             continue
