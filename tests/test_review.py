@@ -94,7 +94,7 @@ def test_nested_headings_and_columns_keep_cases_apart(outline):
     [("This PR (rebased on master)", "Master"), ("Faster", "Baseline"), ("with PR", "without PR"), ("post", "pre")],
 )
 def test_the_baseline_is_known_where_it_comes_second(new, old):
-    assert speedups(f"{new}:\n{bench(800)}{old}:\n{bench(1000)}") == [0.8]
+    assert speedups(f"{new}:\n{made.markdown([(8, 800)])}{old}:\n{made.markdown([(8, 1000)])}") == [0.8]
     assert speedups(f"test\t{new}\t{old}\npp8\t800\t1000") == [0.8]
 
 

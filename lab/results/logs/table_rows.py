@@ -35,7 +35,8 @@ def add_table(found: Findings, table: Table) -> None:
     series = series_of(table, names, figures)
     numeric_settings = settings_among(series, table)
     label_series(found, series)
-    order_stated = all(UNIT.match(names[one.place]) for one in series)  # as compare-llama-bench.py heads them
+    # That is how compare-llama-bench.py heads its two.
+    order_stated = len(series) > 1 and all(UNIT.match(names[one.place]) for one in series)
     # What stands to the right of the tests can tell rows apart as well, but a ratio cannot.
     described = [*range(table.key)] + [
         place
