@@ -49,7 +49,9 @@ def one_case_for_each_decoder(type, path):
         tuple(k.shader for k in c.plan.kernels if "BLOCK_SIZE" in dict(k.shader.defines))[-1]: c for c in cases[::-1]
     }
     assert len(first) == 1 + (
-        (path == "matvec" and TYPES[type].quantised) or (path in TILED_PATHS and TYPES[type].has_pair_decode)
+        (path == "matvec" and TYPES[type].quantised)
+        or (path in TILED_PATHS and TYPES[type].has_pair_decode)
+        or (path, type) == ("fragment", "f32")  # read as it is, or rounded to f16 first
     )
     return list(first.values())
 

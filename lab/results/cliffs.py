@@ -16,7 +16,6 @@ from lab.results.measurement import (
     Measurement,
     grouped,
     pooled_time_us,
-    settings_text,
     told_apart,
     varying_within_a_problem,
 )
@@ -105,8 +104,7 @@ def cliffs_frame(cliffs: Sequence[Cliff], among: Sequence[Measurement]) -> pd.Da
     frame = pd.DataFrame([cliff.row() for cliff in cliffs], columns=_COLUMNS)
     if logs := [m for m in among if m.source == IMPORTED]:
         names = [name for name in varying_within_a_problem(logs) if name != "device"]
-        curves = [(case_text(c.left, without_n=True), settings_text(c.left.settings, names)) for c in cliffs]
-        frame.insert(2, "curve", [", ".join(filter(None, parts)) for parts in curves])
+        frame.insert(2, "curve", [case_text(cliff.left, names, without_n=True) for cliff in cliffs])
     return frame
 
 

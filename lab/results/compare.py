@@ -16,7 +16,6 @@ from lab.results.measurement import (
     Measurement,
     any_imported,
     grouped,
-    settings_text,
     told_apart,
     varying,
     varying_within_a_problem,
@@ -54,7 +53,7 @@ class Matching:
 
     def name_of(self, measurement: Measurement) -> str:
         """Of its case."""
-        return ", ".join(filter(None, (case_text(measurement), settings_text(identity(measurement), self.varying))))
+        return case_text(measurement, self.varying)
 
     def _key(self, measurement: Measurement) -> Hashable:
         return frozenset(measurement.problem.items()), *map(identity(measurement).get, self.varying)

@@ -3,12 +3,12 @@
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lab.results.means import Mean, mean_of_blocks, mean_of_runs
-from lab.results.measurement import IMPORTED, Measurement, grouped
+from lab.results.measurement import IMPORTED, Measurement, grouped, settings_text
 from lab.results.statistics import Estimate
 
 BACKEND_OPS, LLAMA_BENCH, PERF_LOGGER = "test-backend-ops", "llama-bench", "GGML_VK_PERF_LOGGER"
@@ -121,13 +121,15 @@ def mean_of(measurements: Sequence[Measurement]) -> Mean:
     return mean_of_runs([Mean(m.mean_us, m.deviation, (len(m.samples_us) - 1) or _USUAL_REPETITIONS - 1) for m in rows])
 
 
-def case_text(measurement: Measurement, without_n: bool = False) -> str:
-    problem = measurement.problem
+def case_text(measurement: Measurement, settings: Iterable[str] = (), without_n: bool = False) -> str:
+    """With the values of the settings that are named."""
+    problem, values = measurement.problem, {"label": measurement.label} | measurement.settings
     if "test" in problem:
-        test = problem["test"].replace(LENGTH, "N" if without_n else str(problem["n"]))
-        return ", ".join(filter(None, (problem.get("model"), test)))
-    sizes = [f"{name}={problem[name]}" for name in ("mk" if without_n else "mnk")]
-    return " ".join(filter(None, (problem["type"], *sizes, problem.get("op"))))
+        parts = [problem.get("model"), problem["test"].replace(LENGTH, "N" if without_n else str(problem["n"]))]
+    else:
+        sizes = [f"{name}={problem[name]}" for name in ("mk" if without_n else "mnk")]
+        parts = [" ".join(filter(None, (problem["type"], *sizes, problem.get("op"))))]
+    return ", ".join(filter(None, (*parts, settings_text(values, settings))))
 
 
 @functools.lru_cache(maxsize=256)

@@ -39,6 +39,8 @@ def logs_exhibit(measurements: Sequence[Measurement]) -> Exhibit:
 def review_exhibit(review: Review) -> Exhibit:
     matchings, measurements = review.matchings[:_MOST_LABELS], review.measurements
     blocks: list[Block] = [prose(review.guess and f"Caution: {review.guess}.", "caution"), *notices(measurements)]
+    if more := len(review.matchings) - len(matchings):
+        blocks.append(prose(f"{more:,} more labels are compared in the CSV and the Markdown only.", "caution"))
     for matching in matchings:
         blocks.append(prose(" ".join(sentences_on(matching))))
         if matching.cases:

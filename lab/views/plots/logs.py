@@ -11,7 +11,6 @@ from lab.results.measurement import (
     Measurement,
     grouped,
     pooled_time_us,
-    settings_text,
     told_apart,
     varying_within_a_problem,
 )
@@ -21,7 +20,6 @@ from lab.views.plots.facets import LENGTH_TITLE, MEASURES, N_TITLE, Facet, Point
 from lab.views.plots.style import Figure, colours_of
 
 _MOST_CURVES, _LEAST_POINTS = 12, 3
-_MOST_LABELS = 24
 _LOG_AXIS = 4  # times; a sweep whose middle point is this far short of its middle is spread by ratios
 _SYMBOLS = ("circle-open", "circle", "diamond", "square", "x")
 
@@ -30,8 +28,7 @@ def draw_logs(measurements: Sequence[Measurement], y: str) -> Figure:
     timed = [m for m in told_apart(measurements) if m.samples_us and _has(m, y)]
     if not timed:
         raise InputError("these logs do not tell the bytes that were moved; plot tflops or time")
-    labels = labels_in_order(timed)[:_MOST_LABELS]
-    timed = [m for m in timed if m.label in labels]
+    labels = labels_in_order(timed)
     names = _settings_beside_the_label(timed)
     curves = _curves(timed, names)
     if _is_a_sweep(curves):
@@ -55,12 +52,8 @@ def _settings_beside_the_label(measurements: Sequence[Measurement]) -> list[str]
     return list(dict.fromkeys(name for group in labelled for name in varying_within_a_problem(group)))
 
 
-def _name(measurement: Measurement, names: list[str], without_n: bool = False) -> str:
-    return ", ".join(filter(None, (case_text(measurement, without_n), settings_text(measurement.settings, names))))
-
-
 def _curves(measurements: Sequence[Measurement], names: list[str]) -> dict[str, list[Measurement]]:
-    return grouped(sorted(measurements, key=lambda m: m.problem["n"]), lambda m: _name(m, names, without_n=True))
+    return grouped(sorted(measurements, key=lambda m: m.problem["n"]), lambda m: case_text(m, names, without_n=True))
 
 
 def _is_a_sweep(curves: dict[str, list[Measurement]]) -> bool:
@@ -117,7 +110,7 @@ def _facet(title: str, group: list[Measurement], y: str) -> Facet:
 
 
 def _dots(group: list[Measurement], names: list[str], y: str) -> tuple[Dots, list[str]]:
-    cases = grouped(group, lambda m: _name(m, names))
+    cases = grouped(group, lambda m: case_text(m, names))
     rows = list(cases)[:MOST_ROWS]
     series: dict[str, list[Point]] = {label: [] for label in labels_in_order(group)}
     for name in rows:
