@@ -21,6 +21,7 @@ from lab.views.plots.style import Figure, colours_of
 
 _MOST_CURVES, _LEAST_POINTS = 12, 3
 _LOG_AXIS = 4  # times; a sweep whose middle point is this far short of its middle is spread by ratios
+_LOG_TICKS = [float(f"{digit}e{power}") for power in range(-6, 9) for digit in (1, 3)]
 _SYMBOLS = ("circle-open", "circle", "diamond", "square", "x")
 
 
@@ -117,6 +118,6 @@ def _dots(group: list[Measurement], names: list[str], y: str) -> tuple[Dots, lis
         for label, runs in grouped(cases[name], lambda m: m.label).items():
             series[label].append(_point(name, runs, y))
     values = [point.y for points in series.values() for point in points]
-    scale = {"type": "log", "minorloglabels": "complete"} if max(values) > 30 * min(values) else {"rangemode": "tozero"}
+    scale = {"type": "log", "tickvals": _LOG_TICKS} if max(values) > 30 * min(values) else {"rangemode": "tozero"}
     title = f"The first {MOST_ROWS} of {len(cases):,} cases" if len(cases) > MOST_ROWS else "Every case"
     return Dots(title, origin_of_logs(group), _quantity(group[0], y), series, scale), rows
