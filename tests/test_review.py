@@ -102,6 +102,13 @@ def test_the_comparing_scripts_own_baseline_is_kept():
     assert speedups("| Test | t/s b4000 | t/s master | Speedup |\n| pp8 | 1000.00 | 800.00 | 0.80 |") == [0.8]
 
 
+def test_a_device_is_not_claimed_for_a_section_that_may_be_from_another():
+    first = f"Device description: RX 7900\nbefore:\n{bench(1000)}after:\n{bench(1200)}"
+    second = f"On an A770:\nbefore:\n{bench(500)}after:\n{bench(400)}"
+    assert "On RX 7900." in lab.compare(read_text(first)).to_markdown()
+    assert "RX 7900" not in lab.compare(read_text(first + second)).to_markdown()
+
+
 def test_a_side_may_follow_its_row():
     assert speedups(f"{bench(800)[:-1]} <- PR\n{bench(1000)[:-1]} (master)") == [0.8]
 

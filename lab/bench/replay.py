@@ -31,7 +31,8 @@ def replay_request(measurements: Sequence[Measurement], **ways: Any) -> tuple[Re
         except LabError as error:
             refusals[problem] = error
     runnable = tuple(problem for problem in problems if problem not in refusals)
-    for first in list(refusals.values())[:1]:
+    if refusals:
+        first = next(iter(refusals.values()))
         if not runnable:
             raise first
         left_out[f"that cannot run here (the first: {first})"] = len(refusals)

@@ -117,9 +117,7 @@ def run(options: argparse.Namespace) -> int:
     if missing := [f"--{name}" for name in needed if arguments[name] is None]:
         raise InputError(f"run needs {', '.join(missing)}; see matmul-lab run --help")
     weights = None if options.gguf is None else lab.Weights.from_gguf(options.gguf, options.tensor)
-    frame = lab.sweep(**arguments, ggml=_builds(options.ggml), weights=weights).to_frame()
-    print(format_frame(frame, options.format))
-    return WRONG_RESULT if frame["error"].notna().any() else 0
+    return _print_measured(lab.sweep(**arguments, ggml=_builds(options.ggml), weights=weights), options.format)
 
 
 def replay(options: argparse.Namespace) -> int:
@@ -130,8 +128,14 @@ def replay(options: argparse.Namespace) -> int:
     if options.type is not None:
         wanted["type"] = [weight_type(name).name for name in options.type.split(",")]
     ways = {name: getattr(options, name) for name in ("path", "cache", "out", "resume", "overwrite")}
-    frame = lab.replay(read_files(options.files).select(**wanted), **ways, ggml=_builds(options.ggml)).to_frame()
-    print(format_frame(frame, options.format))
+    log = read_files(options.files).select(**wanted)
+    return _print_measured(lab.replay(log, **ways, ggml=_builds(options.ggml)), options.format)
+
+
+def _print_measured(results: lab.Results, format: str) -> int:
+    """Returns the exit status."""
+    frame = results.to_frame()
+    print(format_frame(frame, format))
     return WRONG_RESULT if frame["error"].notna().any() else 0
 
 

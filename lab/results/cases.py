@@ -1,5 +1,6 @@
 """One case on both sides of a comparison, judged against its noise."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +25,7 @@ class Case:
     verdict: str | None
     caution: str | None
 
-    @property
+    @functools.cached_property
     def note(self) -> str | None:
         """What the labels do not tell."""
         if any_imported((self.before[0], self.after[0])):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lab.results.causes import last_column_is_clamped
 from lab.results.measurement import Measurement, tile_text
+from lab.results.words import counted
 
 _PASS_TEXT = {"convert": "converting B", "convert A": "converting A", "reduce": "adding the parts of K"}
 # Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
@@ -115,7 +116,7 @@ def _sentences(measurement: Measurement) -> Iterator[str]:
     if waves := waves_of(measurement):
         in_last = "busy" if waves.count == 1 else "busy in the last"
         yield (
-            f"{_counted(waves.workgroups, 'workgroup')} on {waves.cores} cores make {_counted(waves.count, 'wave')}, "
+            f"{counted(waves.workgroups, 'workgroup')} on {waves.cores} cores make {counted(waves.count, 'wave')}, "
             f"with {waves.busy_in_last} of the cores {in_last}."
         )
     total_us = sum(measurement.pass_us.values())
@@ -135,23 +136,19 @@ def _about_tiles(measurement: Measurement) -> Iterator[str]:
     tiling, n = measurement.plan["tiling"], measurement.problem["n"]
     split = f", with K split {tiling['splits']} ways" * (tiling["splits"] > 1)
     wasted, width = tiling["wasted_columns"], tiling["last_width"]
-    yield f"It runs {_counted(tiling['columns'], 'column')} of {tile_text(tiling['tile'])} tiles{split}."
+    yield f"It runs {counted(tiling['columns'], 'column')} of {tile_text(tiling['tile'])} tiles{split}."
     narrow = f" runs narrow, {width} wide, and" * bool(tiling["narrow"])
     if wasted:
         yield (
-            f"The last column{narrow} holds {_counted(width - wasted, 'token')} in {width} places, "
+            f"The last column{narrow} holds {counted(width - wasted, 'token')} in {width} places, "
             f"so {wasted / (n + wasted):.0%} of all the arithmetic is padding."
         )
     else:
         yield f"The last column{narrow} is full, so no token is padding."
     if tiling["clamped"]:
         edge = "B" if last_column_is_clamped(tiling) else "A"
-        yield f"{_counted(tiling['clamped'], 'tile')} over the edge of {edge} must check bounds."
+        yield f"{counted(tiling['clamped'], 'tile')} over the edge of {edge} must check bounds."
 
 
 def _workgroups(measurement: Measurement) -> int:
     return sum(math.prod(step["groups"]) for step in measurement.plan["passes"] if step["name"] == "matmul")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -10,6 +10,7 @@ from lab.errors import InputError
 from lab.results.cases import NO_NOISE_ESTIMATE, Case
 from lab.results.compare import Matching, compare_labels, compare_sides, in_two_halves
 from lab.results.measurement import Measurement, told_apart
+from lab.results.words import counted
 
 _VERDICTS = {name: name for name in ("faster", "slower", "same")}
 _VERDICTS |= {NO_NOISE_ESTIMATE: "with no noise estimate", "": "with no verdict"}
@@ -60,7 +61,7 @@ def summary(matching: Matching) -> str:
     if not verdicts:
         return f"No case has a time for both {before} and {after}."
     counts = ", ".join(f"{verdicts[name]:,} {words}" for name, words in _VERDICTS.items() if verdicts[name])
-    cases = f"{verdicts.total():,} case{'s' * (verdicts.total() > 1)}"
+    cases = counted(verdicts.total(), "case")
     return f"Geometric mean of {after} over {before}: {geometric_mean(matching):.3f}× in {cases} ({counts})."
 
 

@@ -5,12 +5,11 @@ import math
 import re
 from typing import NamedTuple
 
-from lab.quants.types import TYPES, WeightType
+from lab.quants.types import WeightType, known_type
 from lab.results.imported import LARGEST_COUNT
 from lab.results.logs.timing import Work, problem_of
 
 MATMULS = ("MUL_MAT", "MUL_MAT_ID")
-_TYPES = {name.lower(): kind for name, kind in TYPES.items()}
 _SIZE = re.compile(r"\b([mnk])=(\d{1,12})(?:,|$)")
 _PARAMETER = re.compile(r"(\w+)=(\[[^\]]*\]|[^,]*)")
 _TENSOR = re.compile(r"(\w+)\[([\d,]+)\](?:nb(\[[\d,]+\]))?")
@@ -97,7 +96,7 @@ def _from_test_file(name: str, parameters: str) -> tuple[Work, dict[str, str]]:
 
 
 def _form(name: str, type: str, more: dict[str, str], matrices: int, products: int) -> _Form:
-    a, b = (_TYPES.get(one.lower()) for one in (type, more.get("type_b", "f32")))
+    a, b = known_type(type), known_type(more.get("type_b", "f32"))
     unusual = {key: value for key, value in sorted(more.items()) if value != _USUAL.get(key) and value not in _OFF}
     op = " ".join([name, *(f"{key}={value}" for key, value in unusual.items())])
     # Which experts were read is a matter of chance.

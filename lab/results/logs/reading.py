@@ -16,6 +16,7 @@ from lab.results.logs.structured import CsvReader, JsonReader, SqlReader
 from lab.results.logs.tables import TableReader
 from lab.results.logs.text import clean_lines
 from lab.results.logs.timing import Findings
+from lab.results.words import counted
 
 _PASSED_OVER = {
     timing.OTHER_OPERATION: "timing other operations",
@@ -118,7 +119,3 @@ def _why_empty(found: Findings) -> str:
     if not lines:
         return "it is empty, and holds no measurements"
     return next((reason for sign, reason in _SIGNS.items() if any(map(sign.search, lines))), _UNKNOWN)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

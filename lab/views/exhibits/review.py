@@ -28,6 +28,10 @@ def logs_exhibit(measurements: Sequence[Measurement]) -> Exhibit:
             return review_exhibit(review_of(measurements, None))
     except InputError:
         pass
+    return rows_exhibit(measurements)
+
+
+def rows_exhibit(measurements: Sequence[Measurement]) -> Exhibit:
     blocks: list[Block] = [
         draw_view(measurements, live=False),
         cliffs_block(measurements),

@@ -17,7 +17,7 @@ from lab.results.measurement import Measurement
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.widget import ExhibitWidget
 from lab.views.panels.controls import Controls
-from lab.views.panels.parts import CAUTION, ERROR, button, hand_over, note, row
+from lab.views.panels.parts import CAUTION, ERROR, button, failure_text, hand_over, note, row
 from lab.views.reports.page import render_page
 
 _REDRAW_S = 0.7  # faster than this stalls the page
@@ -130,7 +130,7 @@ class LivePanel(widgets.VBox):
                 self.redraw()
         except Exception as error:
             last_words = "Stopped"
-            self.failure = str(error) if isinstance(error, LabError) else f"a fault in the lab: {error!r}"
+            self.failure = failure_text(error)
             self.outcome.value = note(self.failure, ERROR)
         self.status.value = note(last_words)
         try:

@@ -20,6 +20,10 @@ def note(text: str, style: str = QUIET) -> str:
     return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
 
 
+def failure_text(error: Exception) -> str:
+    return str(error) if isinstance(error, LabError) else f"a fault in the lab: {error!r}"
+
+
 def hand_over(display: ExhibitWidget, name: str, content: bytes) -> str:
     """Saved as well as sent, since a download can be blocked, and a folder can be read-only or far away."""
     try:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import ipywidgets as widgets
 
-from lab.errors import InputError, LabError
+from lab.errors import InputError
 from lab.results.compare import joined_frame
 from lab.results.frames import to_frame
 from lab.results.measurement import Measurement
@@ -12,9 +12,9 @@ from lab.results.published import PUBLISHED
 from lab.results.review import Review, review_of
 from lab.results.sources import Reading, Text, read_sources
 from lab.views.exhibits.exhibit import Exhibit, prose, remarks
-from lab.views.exhibits.review import logs_exhibit, review_exhibit
+from lab.views.exhibits.review import review_exhibit, rows_exhibit
 from lab.views.exhibits.widget import ExhibitWidget
-from lab.views.panels.parts import ERROR, button, hand_over, note, row
+from lab.views.panels.parts import ERROR, button, failure_text, hand_over, note, row
 from lab.views.reports.page import render_page
 from lab.views.review import review_text
 from lab.views.tables import format_frame
@@ -81,7 +81,7 @@ class ReviewPanel(widgets.VBox):
             texts = [found for side in self.sides if (found := side.texts())]
             self._show([read_sources(found) for found in texts or [[_example()]]], is_example=not texts)
         except Exception as error:
-            self.failure = str(error) if isinstance(error, LabError) else f"a fault in the lab: {error!r}"
+            self.failure = failure_text(error)
             # An earlier table would pass for that of these logs.
             self.measurements, self._shown, self.markdown.value = [], Exhibit(), ""
         self.outcome.value = note(self.failure or "", ERROR)
@@ -102,7 +102,7 @@ class ReviewPanel(widgets.VBox):
         opening = remarks(note for reading in readings for note in reading.notes + reading.cautions)
         if is_example:
             opening = [prose(f"An example, until you paste your own: {_EXAMPLE.work}, {_EXAMPLE.origin}.", "caution")]
-        self._shown = Exhibit(opening) + (review_exhibit(review) if review else logs_exhibit(self.measurements))
+        self._shown = Exhibit(opening) + (review_exhibit(review) if review else rows_exhibit(self.measurements))
         frame = joined_frame(review.matchings) if review else to_frame(self.measurements)
         self.markdown.value = review_text(review, "markdown") if review else format_frame(frame, "markdown")
         self._csv = format_frame(frame, "csv") + "\n"

@@ -7,6 +7,7 @@ from lab.errors import InputError
 from lab.results.prompts import PromptTimes
 from lab.results.published import PHI_3_STEPS, Published
 from lab.results.statistics import Estimate
+from lab.results.words import counted
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import LENGTH_TITLE, Facet, Point, origin_of, scattered
 from lab.views.plots.style import Figure
@@ -40,7 +41,7 @@ def draw_tensors(times: PromptTimes, live: bool, length: int) -> Figure:
         ]
         for label in times.labels
     }
-    title = f"{times.title}: a prompt of {length:,} token{'s' * (length != 1)}"
+    title = f"{times.title}: a prompt of {counted(length, 'token')}"
     return draw([Facet(title, origin_of(times.measurements, live), "tensor, in all layers", "time (ms)", curves)])
 
 

@@ -13,6 +13,7 @@ from lab.files import file_errors, require_writable, write_atomically
 from lab.results.frames import to_frame
 from lab.results.measurement import IMPORTED, Measurement, grouped
 from lab.results.store import as_lines
+from lab.results.words import counted
 from lab.version import __version__
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
 from lab.views.exhibits.scripts import OPTIONS, SCRIPT, STYLE
@@ -90,7 +91,7 @@ def _devices_and_data(measurements: Sequence[Measurement]) -> list[Block]:
 def _about(found: Sequence[Measurement]) -> str:
     if found[0].source == IMPORTED:
         tools = " and ".join(dict.fromkeys(m.method["tool"] for m in found))
-        return f"On {found[0].device_name}: {len(found):,} row{'s' * (len(found) > 1)} imported from {tools}."
+        return f"On {found[0].device_name}: {counted(len(found), 'row')} imported from {tools}."
     days = sorted({m.date[:10] for m in found})
     methods = dict.fromkeys(
         f"{_CLOCKS.get(str(m.method.get('clock')), 'an unknown clock')} with a {m.method['cache']} cache" for m in found
