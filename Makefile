@@ -9,7 +9,7 @@ lab: $(INSTALLED)
 	$(BIN)/matmul-lab open --dir workspace $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

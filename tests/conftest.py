@@ -3,7 +3,7 @@ import os
 
 import hypothesis
 import pytest
-from browser import CHROMIUM, open_tab
+from browser import CHROMIUM, open_browser, open_tab
 
 import lab
 from lab.bench.ggml.builds import CONDA_FORGE, find_build
@@ -55,11 +55,17 @@ def results_file(results, tmp_path):
     return tmp_path / "run.jsonl"
 
 
-@pytest.fixture
-def tab():
+@pytest.fixture(scope="module")
+def chromium():
     if CHROMIUM is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
-    with open_tab() as opened:
+    with open_browser() as opened:
+        yield opened
+
+
+@pytest.fixture
+def tab(chromium):
+    with open_tab(chromium) as opened:
         yield opened
 
 

@@ -30,9 +30,12 @@ def wrong(outcomes):
 
 
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("type", ["f32", "f16", "q4_0", "q4_K", "iq2_xxs"])
+@pytest.mark.parametrize("type", ["f32", "f16", "q4_0", "q4_K"])
 def test_random_weights_at_the_edges_of_tiles(type, path):
-    """Tiling is the same for all types with blocks of one size. `matmul-lab check` runs this for every type."""
+    """Tiling is the same for all types with blocks of one size. `matmul-lab check` runs this for every type.
+
+    A type that decodes in pairs gets the same cases in the test of validation.
+    """
     require_path(path)
     outcomes = run_conformance(plan_cases([type], [path], survey.default_facts()), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
@@ -56,18 +59,15 @@ def one_case_for_each_decoder(type, path):
     return list(first.values())
 
 
+# The blocks vary fastest, so that one test process takes both kinds and builds their pipelines once.
+@pytest.mark.parametrize("blocks", ["random", "ggml"])
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("type", TYPES)
-def test_every_decoder_on_random_blocks(type, path):
-    assert wrong(run_conformance(one_case_for_each_decoder(type, path), Progress())) == []
-
-
-@pytest.mark.skipif(not VECTORS.exists(), reason="the weights quantised by ggml itself are not beside this checkout")
-@pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("type", TYPES)
-def test_real_weights_match_ggmls_own_decoding(type, path):
-    cases = one_case_for_each_decoder(type, path)
-    assert wrong(run_conformance(cases, Progress(), read_vectors(VECTORS, [type]))) == []
+def test_every_decoder(type, path, blocks):
+    if blocks == "ggml" and not VECTORS.exists():
+        pytest.skip("the weights quantised by ggml itself are not beside this checkout")
+    vectors = read_vectors(VECTORS, [type]) if blocks == "ggml" else None
+    assert wrong(run_conformance(one_case_for_each_decoder(type, path), Progress(), vectors)) == []
 
 
 @pytest.mark.parametrize("path", PATHS)
