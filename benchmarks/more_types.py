@@ -66,7 +66,7 @@ def speedups(folder: Path) -> pd.DataFrame:
 def _ggml_runs(type: str, pool: PeerPool) -> bool:
     peer = pool.peer(make_request(type=type, m=1, k=256, n=1, path="ggml").variants[0], type)
     try:
-        peer.rehearse(Problem(type, 32, 1, 256))
+        peer.load_nothing(Problem(type, 32, 1, 256))
     except lab.UnsupportedError as refusal:
         print(f"{type}: {refusal}", file=sys.stderr)
         return False

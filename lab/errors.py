@@ -30,6 +30,10 @@ class DeviceError(LabError):
     """The driver failed: out of memory, a lost device, or another fault."""
 
 
+class OutOfMemoryError(DeviceError):
+    """Says nothing about the driver: the same work may succeed later."""
+
+
 class WrongResultError(LabError):
     """A kernel's output is not the product."""
 

@@ -4,13 +4,16 @@ import codecs
 import contextlib
 import itertools
 import os
+import stat
+import tempfile
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
-from lab.errors import FileError, InputError
+from lab.errors import FileError, InputError, SetupError
 
 FileName = str | os.PathLike[str]
 
@@ -27,6 +30,26 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LAB_CACHE_DIR") or platformdirs.user_cache_dir("vulkan-matmul-lab")).absolute()
 
 
+def writable_cache_folder() -> Path:
+    """Where the home folder is read-only, a private one among the temporary files."""
+    usual = cache_folder()
+    nearest = next(folder for folder in (usual, *usual.parents) if os.path.lexists(folder))
+    if os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK):  # noqa: PTH112 - Path's own can raise
+        return usual
+    user = os.getuid() if hasattr(os, "getuid") else None  # Windows gives each user a temporary folder
+    with contextlib.suppress(OSError):
+        spare = Path(tempfile.gettempdir(), f"vulkan-matmul-lab-{user or 0}")
+        spare.mkdir(0o700, exist_ok=True)
+        # Programs are run from it, so nobody else may have made it.
+        if user is None or ((found := spare.lstat()).st_uid, found.st_mode) == (user, stat.S_IFDIR | 0o700):
+            return spare
+    raise SetupError(f"cannot write to {usual}, nor to a private temporary folder; set LAB_CACHE_DIR to one of yours")
+
+
+def switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
+
+
 def as_path(name: object) -> Path:
     if not isinstance(name, str | os.PathLike) or "\0" in str(name):
         raise InputError(f"a file's name must be text or a path, not {name!r}")
@@ -39,6 +62,28 @@ def file_errors(verb: str, path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(f"cannot {verb} {path}: {(error.strerror or str(error)).lower()}") from error
+
+
+@dataclass(frozen=True)
+class SizeLimit:
+    most: int  # bytes
+    what: str
+    remedy: str
+
+    def require(self, size: int, name: object) -> None:
+        if size > self.most:
+            stated = f"{self.most / 2**30:g} GiB" if self.most >= 2**30 else f"{self.most / 2**20:g} MiB"
+            raise FileError(f"{name} is too large: the limit for {self.what} is {stated}; {self.remedy}")
+
+    def read(self, path: Path) -> bytes:
+        """A file that is too large is refused unread. A pipe has no size, and is read up to the limit."""
+        with file_errors("read", path), path.open("rb") as file:
+            self.require(os.fstat(file.fileno()).st_size, path)
+            content = bytearray()
+            while piece := file.read(2**20):
+                content += piece
+                self.require(len(content), path)
+        return bytes(content)
 
 
 def decode_text(content: bytes) -> str:

@@ -15,9 +15,10 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def away_from_the_users_tuning(tmp_path_factory):
+def own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LAB_TUNING_DIR", str(tmp_path_factory.mktemp("tuning")))
+        patch.setenv("LAB_SHARE_DEVICE", "1")  # the test processes would otherwise take turns
         yield
 
 

@@ -9,10 +9,12 @@ from support import VECTORS, require_path, run_command, variant
 
 import lab
 from lab import gpu
-from lab.bench import survey, validated
-from lab.bench.conformance import Case, judge_plan, plan_cases, run_conformance
+from lab.bench import survey
+from lab.bench.checking import validated
+from lab.bench.checking.edges import edge_cases
+from lab.bench.checking.judging import Case, judge_plan, run_cases
+from lab.bench.checking.validated import run_validated
 from lab.bench.progress import Progress
-from lab.bench.validated import run_validated
 from lab.kernels.planner import PATHS, make_plan
 from lab.kernels.problem import Problem
 from lab.kernels.variant import TILED_PATHS, Tile
@@ -37,7 +39,7 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
     A type that decodes in pairs gets the same cases in the test of validation.
     """
     require_path(path)
-    outcomes = run_conformance(plan_cases([type], [path], survey.default_facts()), Progress())
+    outcomes = run_cases(edge_cases([type], [path], survey.default_facts()), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
     for label in ("planned",) if path == "fragment" else ("before", "after"):
         assert edges <= {o.plan.problem.n for o in outcomes if o.variant.label == label}
@@ -47,7 +49,7 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
 def one_case_for_each_decoder(type, path):
     """Each has a ragged m, and a tail of K."""
     require_path(path)
-    cases = [c for c in plan_cases([type], [path], survey.default_facts()) if c.plan.problem.k > 768]
+    cases = [c for c in edge_cases([type], [path], survey.default_facts()) if c.plan.problem.k > 768]
     first = {
         tuple(k.shader for k in c.plan.kernels if "BLOCK_SIZE" in dict(k.shader.defines))[-1]: c for c in cases[::-1]
     }
@@ -67,7 +69,7 @@ def test_every_decoder(type, path, blocks):
     if blocks == "ggml" and not VECTORS.exists():
         pytest.skip("the weights quantised by ggml itself are not beside this checkout")
     vectors = read_vectors(VECTORS, [type]) if blocks == "ggml" else None
-    assert wrong(run_conformance(one_case_for_each_decoder(type, path), Progress(), vectors)) == []
+    assert wrong(run_cases(one_case_for_each_decoder(type, path), Progress(), vectors)) == []
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -129,7 +131,7 @@ def test_validation_reports_a_kernel_that_reads_past_its_scratch():
 
 
 def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
-    cases = plan_cases(["f32"], ["matvec"], survey.default_facts())
+    cases = edge_cases(["f32"], ["matvec"], survey.default_facts())
     monkeypatch.setattr(validated, "_share_out", lambda cases: {("f32", "matvec", False): cases})
     done = run_validated(cases, Progress())
     assert (done.caught, done.messages, wrong(done.outcomes)) == (["VUID-vkCmdCopyBuffer-pRegions-00117"], [], [])

@@ -8,8 +8,10 @@ from support import HOPPER, NVIDIA_LANES, SQUARE, require_path
 
 import lab
 from lab import gpu
-from lab.bench import survey, validated
-from lab.bench.conformance import judge_plan, plan_cases
+from lab.bench import survey
+from lab.bench.checking import validated
+from lab.bench.checking.edges import edge_cases
+from lab.bench.checking.judging import judge_plan
 from lab.gpu.compiler import compile_shader
 from lab.gpu.facts import MatrixShape
 from lab.kernels import matvec
@@ -73,7 +75,7 @@ def test_a_layout_that_is_not_the_devices_fails_the_self_check_and_is_not_offere
 @pytest.mark.parametrize("type", ["f32", "q4_K", "q6_K", "iq2_s"])  # one for each way of loading
 def test_the_shaders_that_a_gpu_gets_compile(type):
     """A software device gets loops where a GPU gets each step written out."""
-    cases = plan_cases([type], ["fragment", "matvec"], HOPPER)
+    cases = edge_cases([type], ["fragment", "matvec"], HOPPER)
     assert all(map(compile_shader, {kernel.shader for case in cases for kernel in case.plan.kernels}))
 
 
@@ -130,7 +132,7 @@ def test_a_tile_that_cannot_run_is_refused_with_the_rule(tile, cause):
 
 def test_wide_tiles_are_validated_twice_and_narrow_ones_once(monkeypatch):
     monkeypatch.setattr(survey, "default_facts", lambda: HOPPER)
-    shares = validated._share_out(plan_cases(["q4_K"], ["fragment"], HOPPER))
+    shares = validated._share_out(edge_cases(["q4_K"], ["fragment"], HOPPER))
     widths = {checked: {case.plan.setup.width for case in cases} for (*_, checked), cases in shares.items()}
     assert widths == {False: {136}, True: {8, 24}}
 

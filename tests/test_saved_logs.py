@@ -180,7 +180,7 @@ def test_a_damaged_field_of_a_saved_log_is_refused_or_harmless(junk, tmp_path):
 
 def test_a_log_over_the_limit_is_refused_unread(tmp_path, monkeypatch):
     with (tmp_path / "huge.txt").open("wb") as file:
-        file.truncate(sources.LOG_LIMIT + 1)
+        file.truncate(sources.LOG_LIMIT.most + 1)
     monkeypatch.setattr(sources, "encoding_of", None)  # the first step of reading
     with pytest.raises(lab.FileError, match="the limit for a log is 1 GiB"):
         lab.read(tmp_path / "huge.txt")

@@ -56,7 +56,7 @@ def timer(card):
 
 @pytest.fixture
 def kernel(card):
-    return OwnKernel(Launcher(Inputs(card, [0], 0, 0), {"d": SimpleNamespace(address=0)}), PLAN)
+    return OwnKernel(Launcher(Inputs(card, [0], 0, 0, None), {"d": SimpleNamespace(address=0)}), PLAN)
 
 
 def test_an_idle_card_is_woken_before_any_sample(card, timer, kernel):

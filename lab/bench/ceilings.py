@@ -43,6 +43,7 @@ class Ceilings:
 class _OneDispatch:
     device: "Device"
     dispatch: Dispatch
+    submissions: int = 1
 
     def sample_us(self, repeats: int) -> float:
         return self.device.run([self.dispatch, Timestamp(), *[self.dispatch] * repeats, Timestamp()])[0] / repeats

@@ -1,11 +1,11 @@
 """How long work reports on itself, and how it is stopped."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from lab import gpu
+from lab.gpu.turns import turn
 from lab.results.measurement import Measurement
 
 if TYPE_CHECKING:
@@ -54,12 +54,9 @@ class ProgressBar(Progress):
             self._bar.close()
 
 
-@contextlib.contextmanager
-def sole_use_of_device(progress: Progress) -> Iterator["Device"]:
-    while not gpu.exclusive.acquire(timeout=0.1):
+def sole_use_of_device(progress: Progress) -> AbstractContextManager["Device"]:
+    def waiting() -> None:
         progress.stage("Waiting for another run to finish", 0, 1)
         progress.checkpoint()
-    try:
-        yield gpu.default_device()
-    finally:
-        gpu.exclusive.release()
+
+    return turn(waiting)

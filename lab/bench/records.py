@@ -67,6 +67,8 @@ class Conditions:
         as_run = dataclasses.replace(variant, path=plan.path, tile=variant.tile if plan.tiling else None)
         acting = acting_optimizations(problem, as_run, self.facts) if plan.path in (*TILED_PATHS, "matvec") else []
         device = dataclasses.asdict(self.facts) | {"ceilings": dataclasses.asdict(ceilings)}
+        timed = dataclasses.asdict(timing) if timing else {}
+        cut = {"submissions": count} if (count := timed.pop("submissions", 1)) > 1 else {}
         return Measurement(
             label=variant.label,
             source="measured",
@@ -74,7 +76,7 @@ class Conditions:
             variant=described["variant"] | {"acting": acting},
             device=json.loads(json.dumps(device)),  # tuples become lists, as when read back
             method=described["method"],
-            plan=plan.as_data(),
+            plan=plan.as_data() | cut,
             pipelines=pipelines,
             flops=problem.flops,
             bytes_moved=problem.bytes_moved,
@@ -83,7 +85,7 @@ class Conditions:
             run=self.run,
             nmse=judgement.nmse and float(f"{judgement.nmse:.3g}"),
             error=judgement.error,
-            **(dataclasses.asdict(timing) if timing else {}),
+            **timed,
             drift=watch.drift if watch else 0.0,
             drifted=bool(watch and watch.drifted),
         )

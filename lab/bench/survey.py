@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lab import gpu
-from lab.bench.conformance import judge_plan
-from lab.errors import DeviceError, UnsupportedError
+from lab.bench.checking.judging import judge_plan
+from lab.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from lab.gpu import cache
 from lab.gpu.compiler import Shader
 from lab.gpu.facts import DeviceFacts, MatrixShape
+from lab.gpu.turns import turn
 from lab.gpu.work import Dispatch, Kernel
 from lab.kernels.lanes import STEP, lane_layout
 from lab.kernels.planner import make_plan, why_unavailable
@@ -43,16 +44,25 @@ def surveyed(facts: DeviceFacts) -> DeviceFacts:
         name = f"lanes/{hashlib.sha256(repr((facts, sources)).encode()).hexdigest()}"
         if remembered := cache.load(name):
             return dataclasses.replace(facts, lanes=lane_layout(shape, json.loads(remembered)), lanes_fault="")
-        with gpu.exclusive:
-            device = gpu.open_device(facts.index)
-            indices = probe_lanes(device, shape)
-            found = dataclasses.replace(facts, lanes=lane_layout(shape, indices), lanes_fault="")
-            if error := judge_plan(device, make_plan(_SELF_CHECK, Variant("", "fragment"), found)).error:
-                raise UnsupportedError(f"its self-check failed ({error})")
+        try:
+            indices, found = _probe_and_check(facts, shape)
+        except DeviceError:  # once may be another program's doing, and should not cost the fastest path
+            indices, found = _probe_and_check(facts, shape)
+    except OutOfMemoryError:
+        raise
     except (UnsupportedError, DeviceError) as fault:
         return dataclasses.replace(facts, lanes_fault=str(fault))
     cache.store(name, json.dumps(indices).encode())
     return found
+
+
+def _probe_and_check(facts: DeviceFacts, shape: MatrixShape) -> tuple[list[list[int]], DeviceFacts]:
+    with turn(lambda: None, facts.index) as device:
+        indices = probe_lanes(device, shape)
+        found = dataclasses.replace(facts, lanes=lane_layout(shape, indices), lanes_fault="")
+        if error := judge_plan(device, make_plan(_SELF_CHECK, Variant("", "fragment"), found)).error:
+            raise UnsupportedError(f"its self-check failed ({error})")
+    return indices, found
 
 
 def probe_lanes(device: "Device", shape: MatrixShape) -> list[list[int]]:

@@ -32,7 +32,7 @@ from lab.gpu.building import build_pipelines
 from lab.gpu.facts import DeviceFacts
 from lab.kernels.launcher import Inputs, launcher_for, upload_inputs
 from lab.kernels.plan import Plan, divide_up
-from lab.kernels.planner import GGML
+from lab.kernels.planner import GGML, require_memory
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant
 from lab.quants.weights import Weights
@@ -59,6 +59,8 @@ def run_sweep(request: Request, progress: Progress, log: ResultsLog | None = Non
 def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: ResultsLog | None) -> list[Measurement]:
     facts = survey.default_facts()
     require_timestamps(facts)
+    for problem in request.problems:  # planning a long sweep takes a while
+        require_memory(problem, facts)
     builds = {variant: pool.build(variant) for variant in request.variants if variant.path == GGML}
     # ggml can only be timed from the host, and so in a race everything is.
     conditions = Conditions(facts, "host" if builds else "gpu", uuid.uuid4().hex[:12], _fingerprint(request.weights))

@@ -48,6 +48,7 @@ class Timing:
     samples_us: list[float]
     repeats: int  # operations in one sample
     pass_us: dict[str, float]
+    submissions: int = 1  # of one operation
 
 
 class Timer:
@@ -70,7 +71,10 @@ class Timer:
     def _take_turns(self, contenders: Sequence[Timed], expected_us: Sequence[float]) -> list[Timing]:
         profiles = [{name: _rounded(us) for name, us in one.pass_us().items()} for one in contenders]
         repeats = self._repeats_of(expected_us)
-        timings = [Timing([], count, pass_us) for count, pass_us in zip(repeats, profiles, strict=True)]
+        timings = [
+            Timing([], count, pass_us, one.submissions)
+            for one, count, pass_us in zip(contenders, repeats, profiles, strict=True)
+        ]
         turns = list(zip(contenders, timings, strict=True))
         budget_s = _SOFTWARE_BUDGET_S if self._device.facts.software else _BUDGET_S
         deadline = time.monotonic() + budget_s * len(contenders)
@@ -82,6 +86,11 @@ class Timer:
             if rounds >= MIN_SAMPLES and (tight or time.monotonic() > deadline):
                 break
         self._device.awake_at = time.monotonic()
+        if not all(us > 0 for timing in timings for us in timing.samples_us):
+            raise UnsupportedError(
+                f"the timestamps of {self._device.facts.name} stood still during a sample, so nothing can be timed; "
+                "try a larger shape or a newer driver"
+            )
         return timings
 
     def screen(self, contenders: Sequence[Timed]) -> list[float]:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from lab.bench.defaults import PROMPTS
 from lab.bench.ggml.builds import CONDA_FORGE
-from lab.cli import commands, reading
+from lab.cli import checking, commands, reading
 from lab.errors import InputError
 from lab.kernels.planner import PATHS
 from lab.quants.models import presets
@@ -44,9 +44,13 @@ def make_parser() -> argparse.ArgumentParser:
 
     command("devices", commands.devices)
 
-    add = command("check", commands.check, table=True)
+    add = command("check", checking.check, table=True)
     add("--type", default=",".join(TYPES), help="types, with commas (all)")
     add("--path", help="paths, with commas (all that the device has)")
+    add("--random", type=int, default=10, metavar="COUNT", help="random cases for each type and path (%(default)s)")
+    add("--seed", type=int, default=0, help="of the random cases (%(default)s)")
+    add("--no-edges", dest="edges", action="store_false", help="run only the random cases")
+    add("--out", metavar="FILE", help="also write a report in Markdown, to paste into a bug report")
     add("--validate", action="store_true", help="run under the Vulkan validation layer, and prove that it is active")
     add("--vectors", metavar="GGUF", help="take weights and their expected values from this file")
 

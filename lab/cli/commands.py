@@ -1,28 +1,19 @@
 """The commands that use the device. A docstring here is that command's help."""
 
 import argparse
-import contextlib
-from collections.abc import Sequence
 from typing import Any
-
-import pandas as pd
 
 import lab
 from lab import gpu
 from lab.bench import survey
-from lab.bench.conformance import Outcome, plan_cases, run_conformance
 from lab.bench.defaults import default_race
-from lab.bench.progress import ProgressBar
 from lab.bench.request import parse_sizes
 from lab.bench.tuning.store import own_file
-from lab.bench.validated import run_validated
-from lab.cli.output import WRONG_RESULT, say
+from lab.cli.output import WRONG_RESULT, device_lines, say
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
-from lab.kernels.planner import GGML, PATHS, available_paths, path_name, why_unavailable
 from lab.quants.types import weight_type
-from lab.quants.vectors import read_vectors
 from lab.views.tables import format_frame, with_yes_or_no
 
 
@@ -39,50 +30,7 @@ def devices(options: argparse.Namespace) -> None:
     """List the Vulkan devices and the paths that each can run."""
     default = survey.default_facts()
     for facts in map(survey.surveyed, gpu.all_facts()):
-        cores = f"{facts.cores} cores, " if facts.cores else ""
-        print(f"{facts.index}: {facts.name} ({facts.kind}{', default' * (facts == default)})")
-        print(f"   driver {facts.driver}, Vulkan {facts.api_version}")
-        print(f"   {cores}{facts.memory_bytes / 2**30:.1f} GiB, subgroups of {facts.subgroup_size}")
-        print(f"   paths: {', '.join(available_paths(facts)) or 'none'}")
-        for path in PATHS:
-            if reason := why_unavailable(path, facts):
-                print(f"   no {path}: {reason}")
-
-
-def check(options: argparse.Namespace) -> int:
-    """Check every path and type against a float64 reference."""
-    types = list(dict.fromkeys(weight_type(name).name for name in options.type.split(",")))
-    paths = list(dict.fromkeys(map(path_name, options.path.split(",")))) if options.path is not None else lab.paths()
-    if GGML in paths:
-        raise InputError("check is for the lab's own paths; `run --path ggml` checks ggml wherever it times it")
-    vectors = read_vectors(as_path(options.vectors), types) if options.vectors else None
-    facts, messages = survey.default_facts(), list[str]()
-    cases = plan_cases(types, paths or ["auto"], facts)
-    with contextlib.closing(ProgressBar()) as progress:
-        if options.validate:
-            validated = run_validated(cases, progress, vectors)
-            outcomes, messages = validated.outcomes, validated.messages
-            say(f"The validation layer is active: it caught each planted fault ({', '.join(validated.caught)})")
-        else:
-            outcomes = run_conformance(cases, progress, vectors)
-    print(format_frame(_summary(outcomes), options.format))
-    wrong = [
-        f"{o.plan.path} {o.plan.problem} {o.variant.label}: {o.judgement.error}" for o in outcomes if o.judgement.error
-    ]
-    for line in wrong + messages:
-        say(line)
-    heard = f", {len(messages)} validation messages" * options.validate
-    say(f"{len(outcomes)} cases on {facts.name} ({facts.driver}): {len(wrong)} wrong{heard}")
-    return WRONG_RESULT if wrong or messages else 0
-
-
-def _summary(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    frame = pd.DataFrame(
-        (o.plan.path, o.plan.problem.type, o.plan.accumulate, bool(o.judgement.error), o.judgement.nmse)
-        for o in outcomes
-    ).set_axis(["path", "type", "accumulate", "wrong", "nmse"], axis="columns")
-    groups = frame.astype({"nmse": float}).groupby(["path", "type", "accumulate"], sort=False, as_index=False)
-    return groups.agg(cases=("wrong", "size"), wrong=("wrong", "sum"), nmse=("nmse", "max"))
+        print("\n".join(device_lines(facts, default=facts == default)))
 
 
 def ceilings(options: argparse.Namespace) -> None:

@@ -49,11 +49,11 @@ def default_device() -> "Device":
 
 
 def open_device(index: int) -> "Device":
-    """A device stays open. One that was lost is opened afresh."""
+    """A device stays open. One that has failed is opened afresh."""
     from lab.gpu.device import Device
 
     with _opening:
-        if index in _open_devices and _open_devices[index].lost:
+        if index in _open_devices and _open_devices[index].failed:
             _open_devices.pop(index).close()
         if index not in _open_devices:
             _open_devices[index] = Device(current_instance(), current_instance().adapters[index])

@@ -35,6 +35,7 @@ _WANTED_EXTENSIONS = (_KHR_MATRIX, _NV_MATRIX, _STATISTICS, "VK_KHR_portability_
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 _FLOAT_TYPES = {0: "f16", 1: "f32"}  # by VkComponentTypeKHR
 _WORKGROUP_SCOPE, _SUBGROUP_SCOPE = 2, 3
+_SMALLEST_SUBGROUP = 4  # assumed before Vulkan 1.3, where a device reports only its usual size
 
 
 class Adapter:
@@ -49,9 +50,10 @@ class Adapter:
         self.extensions = [name for name in _WANTED_EXTENSIONS if name in self._offered]
         self.cache_id = bytes(self._properties.pipelineCacheUUID).hex()
         self.queue_family, timestamp_bits = self._compute_queue()
-        subgroups = self._query("VkPhysicalDeviceVulkan13Properties", _VULKAN_1_3)
-        self.can_fix_subgroup_size = bool(subgroups.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
-        self.facts = self._facts(index, timestamp_bits, subgroups.minSubgroupSize)
+        self.uuid = bytes(self._query("VkPhysicalDeviceVulkan11Properties", _VULKAN_1_2).deviceUUID).hex()
+        newest = self._query("VkPhysicalDeviceVulkan13Properties", _VULKAN_1_3)
+        self.can_fix_subgroup_size = bool(newest.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
+        self.facts = self._facts(index, timestamp_bits, newest)
 
     def enabled_features(self) -> list[Any]:
         """The linked structures for vkCreateDevice. Keep the list alive during that call."""
@@ -128,7 +130,7 @@ class Adapter:
             for s in found
         )
 
-    def _facts(self, index: int, timestamp_bits: int, min_subgroup_size: int) -> DeviceFacts:
+    def _facts(self, index: int, timestamp_bits: int, newest: Any) -> DeviceFacts:
         limits, version = self._properties.limits, self._properties.apiVersion
         basics = self._query("VkPhysicalDeviceVulkan11Properties", _VULKAN_1_2)
         driver = self._query("VkPhysicalDeviceVulkan12Properties", _VULKAN_1_2)
@@ -136,6 +138,9 @@ class Adapter:
         features = self._present_features()
         if basics.subgroupSupportedOperations & vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT:
             features.append("subgroupArithmetic")
+        if not self.can_fix_subgroup_size and newest.minSubgroupSize != newest.maxSubgroupSize:
+            # SPIR-V 1.6 lets the driver choose among the sizes, and the shaders that use this feature need one.
+            features = [feature for feature in features if feature != "subgroupSizeControl"]
         heaps = self.memory.memoryHeaps[0 : self.memory.memoryHeapCount]
         return DeviceFacts(
             index=index,
@@ -145,12 +150,12 @@ class Adapter:
             api_version=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
             features=tuple(features),
             subgroup_size=basics.subgroupSize,
-            min_subgroup_size=min_subgroup_size or basics.subgroupSize,
+            min_subgroup_size=newest.minSubgroupSize or min(basics.subgroupSize, _SMALLEST_SUBGROUP),
             max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
             max_groups=min(limits.maxComputeWorkGroupCount),
             shared_bytes=limits.maxComputeSharedMemorySize,
             memory_bytes=max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
-            max_buffer_bytes=basics.maxMemoryAllocationSize,
+            max_buffer_bytes=min(basics.maxMemoryAllocationSize, newest.maxBufferSize or 2**64),
             timestamp_bits=timestamp_bits,
             timestamp_period_ns=limits.timestampPeriod,
             cores=self._cores(),
@@ -158,6 +163,7 @@ class Adapter:
             workgroup_matrices=self._workgroup_matrices() if "cooperativeMatrixWorkgroupScope" in features else (),
             max_matrix_dimension=matrix2.maxDimension,
             reserved_shared_bytes=matrix2.reservedSharedMemory,
+            max_subgroups=newest.maxComputeWorkgroupSubgroups or None,
         )
 
 

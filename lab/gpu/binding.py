@@ -16,7 +16,7 @@ from typing import Any
 
 import cffi
 
-from lab.errors import DeviceError, SetupError
+from lab.errors import DeviceError, OutOfMemoryError, SetupError
 from lab.gpu.fetch import LOADER, fetch
 
 _LOADER_FILE = {"win32": "bin/vulkan-1.dll", "darwin": "lib/libvulkan.dylib"}.get(sys.platform, "lib/libvulkan.so.1")
@@ -42,6 +42,7 @@ ffi = vk.ffi
 BUFFER_USAGE_SHADER_DEVICE_ADDRESS = 0x20000
 MEMORY_ALLOCATE_DEVICE_ADDRESS = 0x2
 STAGE_REQUIRE_FULL_SUBGROUPS = 0x2
+PIPELINE_DISPATCH_BASE = 0x10
 
 extra_ffi = cffi.FFI()
 extra_ffi.cdef("""
@@ -111,7 +112,7 @@ def driver_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory) as error:
-        raise DeviceError(f"out of memory while {doing}; use a smaller shape or close other GPU programs") from error
+        raise OutOfMemoryError(f"out of memory while {doing}; use a smaller shape or close other programs") from error
     except vk.VkErrorDeviceLost as error:
         raise DeviceError(f"the device was lost while {doing}; try again, with a smaller shape if it recurs") from error
     except (vk.VkError, vk.VkException) as error:

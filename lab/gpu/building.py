@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from lab import gpu
 from lab.gpu.compiler import compile_shader
+from lab.gpu.turns import SHARING
 from lab.gpu.work import Kernel
 
 if TYPE_CHECKING:
@@ -34,11 +35,16 @@ def children_at_once() -> int:
     return min(os.cpu_count() or 1, _MAX_CHILDREN)
 
 
-def start_child(module: str, folder: Path, **streams: Any) -> "subprocess.Popen[bytes]":
-    """Runs that module's `serve`, from the same copy of the lab as this one, with no thread pool for numpy."""
+def start_child(
+    module: str, folder: Path, settings: dict[str, str] | None = None, **streams: Any
+) -> "subprocess.Popen[bytes]":
+    """Runs that module's `serve`, from the same copy of the lab as this one, with no thread pool for numpy.
+
+    The child works during its parent's turn on the device. `settings` are added to its environment.
+    """
     command = [sys.executable, "-c", f"from {module} import serve; serve()", str(folder)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-    return subprocess.Popen(command, env=environment, **streams)
+    return subprocess.Popen(command, env=environment | SHARING | (settings or {}), **streams)
 
 
 def build_pipelines(device: "Device", kernels: Iterable[Kernel], progress: Progress) -> None:

@@ -76,8 +76,7 @@ def diagnostics_of(error: CompileError) -> list[Diagnostic]:
 
 def compile_shader(shader: Shader) -> bytes:
     sources = shader.sources()
-    with _choosing:
-        glslc = _compiler_for(frozenset(_EXTENSION.findall("\n".join(sources.values()))))
+    glslc = _compiler_of(sources)
     flags = [f"--target-env=vulkan{shader.vulkan}", *(f"-D{name}={value}" for name, value in shader.defines)]
     flags += ["-O"] * shader.optimize
     key = hashlib.sha256(repr((_version(glslc), flags, shader.file, sorted(sources.items()))).encode()).hexdigest()
@@ -124,6 +123,16 @@ def _compiler_for(extensions: frozenset[str]) -> str:
     if fetched is None:
         raise SetupError(f"the fetched glslc is damaged; delete {COMPILER.prefix} and it will be fetched again")
     return fetched
+
+
+def compiler_version(shader: Shader) -> str:
+    """Of the glslc that this shader gets."""
+    return _version(_compiler_of(shader.sources())).partition("\n")[0]
+
+
+def _compiler_of(sources: dict[str, str]) -> str:
+    with _choosing:
+        return _compiler_for(frozenset(_EXTENSION.findall("\n".join(sources.values()))))
 
 
 @functools.cache

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lab.errors import UnsupportedError
 from lab.gpu.adapter import Adapter
 from lab.gpu.binding import driver_errors, ffi, structures, vk
 from lab.gpu.instance import Instance
-from lab.gpu.memory import Buffer
+from lab.gpu.memory import Buffer, Region
 from lab.gpu.pipelines import Pipelines
 from lab.gpu.work import Dispatch, Step, Timestamp
 
-MAX_TIMESTAMPS = 256  # in one submission
+_MAX_TIMESTAMPS = 256  # in one submission
 _STAGING_BYTES = 16 * 2**20
 _SHADER_ACCESS = vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT
 _COMPUTE, _EVERYTHING = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
@@ -25,8 +26,13 @@ _COMPUTE, _EVERYTHING = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_
 
 class Device:
     def __init__(self, instance: Instance, adapter: Adapter) -> None:
-        self.facts = adapter.facts
-        self.lost = False
+        self.facts, self.uuid = adapter.facts, adapter.uuid
+        if "bufferDeviceAddress" not in self.facts.features:
+            raise UnsupportedError(
+                f"{self.facts.name} lacks Vulkan 1.2's bufferDeviceAddress, which every kernel needs; "
+                "try a newer driver, or choose another device with LAB_DEVICE"
+            )
+        self.failed = False  # whoever meets a DeviceError sets this, and the next user gets a device opened afresh
         self._adapter = adapter
         # When the device was last known to be at full clock. Whoever times it keeps this up to date.
         self.awake_at = -math.inf
@@ -53,7 +59,7 @@ class Device:
         undo.callback(vk.vkDestroyCommandPool, handle, pool, None)
         commands_info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         self._commands = vk.vkAllocateCommandBuffers(handle, commands_info)[0]
-        query_info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=MAX_TIMESTAMPS)
+        query_info = vk.VkQueryPoolCreateInfo(queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=_MAX_TIMESTAMPS)
         self._queries = vk.vkCreateQueryPool(handle, query_info, None)
         undo.callback(vk.vkDestroyQueryPool, handle, self._queries, None)
         self._fence = vk.vkCreateFence(handle, vk.VkFenceCreateInfo(), None)
@@ -68,14 +74,14 @@ class Device:
     def allocate(self, size: int) -> Buffer:
         return Buffer(self._adapter, self._handle, size)
 
-    def upload(self, buffer: Buffer, data: NDArray[Any]) -> None:
+    def upload(self, buffer: Region, data: NDArray[Any]) -> None:
         content = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
         for start in range(0, len(content), _STAGING_BYTES):
             part = content[start : start + _STAGING_BYTES]
             self._staging.mapped[: len(part)] = part.data
             self.copy(self._staging, 0, buffer, start, len(part))
 
-    def download(self, buffer: Buffer, size: int) -> NDArray[np.uint8]:
+    def download(self, buffer: Region, size: int) -> NDArray[np.uint8]:
         content = np.empty(size, np.uint8)
         for start in range(0, size, _STAGING_BYTES):
             part = content[start : start + _STAGING_BYTES]
@@ -83,15 +89,15 @@ class Device:
             part.data[:] = self._staging.mapped[: len(part)]
         return content
 
-    def copy(self, source: Buffer, source_offset: int, target: Buffer, target_offset: int, size: int) -> None:
-        region = ffi.new("VkBufferCopy *", (source_offset, target_offset, size))
+    def copy(self, source: Region, source_offset: int, target: Region, target_offset: int, size: int) -> None:
+        region = ffi.new("VkBufferCopy *", (source.offset + source_offset, target.offset + target_offset, size))
         with self._submission("copying") as commands:
             vk.lib.vkCmdCopyBuffer(commands, source.handle, target.handle, 1, region)
 
-    def fill(self, buffers: Sequence[Buffer], word: int) -> None:
+    def fill(self, buffers: Sequence[Region], word: int) -> None:
         with self._submission("filling a buffer") as commands:
             for buffer in buffers:
-                vk.lib.vkCmdFillBuffer(commands, buffer.handle, 0, buffer.size, word)
+                vk.lib.vkCmdFillBuffer(commands, buffer.handle, buffer.offset, buffer.size, word)
 
     def run_by_host_clock(self, steps: Sequence[Step]) -> float:
         """The microseconds from submitting the steps to their end. Recording them is not counted."""
@@ -120,7 +126,10 @@ class Device:
         vk.lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, self.pipelines[step.kernel].handle)
         size, data = len(step.push_constants), ffi.from_buffer(step.push_constants)
         vk.lib.vkCmdPushConstants(commands, self.pipelines.layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, size, data)
-        vk.lib.vkCmdDispatch(commands, *step.groups, 1)
+        if step.first_row:
+            vk.lib.vkCmdDispatchBase(commands, 0, step.first_row, 0, *step.groups, 1)
+        else:
+            vk.lib.vkCmdDispatch(commands, *step.groups, 1)
 
     def _intervals(self, stamps: int) -> list[float]:
         ticks = ffi.new("uint64_t[]", stamps)
@@ -140,17 +149,13 @@ class Device:
         submit[0].commandBufferCount, submit[0].pCommandBuffers = 1, submitted
         barrier = _barrier(vk.VK_ACCESS_MEMORY_WRITE_BIT, vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT)
         with driver_errors(doing):
-            try:
-                vk.vkResetCommandBuffer(commands, 0)
-                vk.vkBeginCommandBuffer(commands, begin)
-                yield commands
-                readers = _EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
-                vk.lib.vkCmdPipelineBarrier(commands, _EVERYTHING, readers, 0, 1, barrier, 0, null, 0, null)
-                vk.vkEndCommandBuffer(commands)
-                self._submit(submit, poll)
-            except vk.VkErrorDeviceLost:
-                self.lost = True
-                raise
+            vk.vkResetCommandBuffer(commands, 0)
+            vk.vkBeginCommandBuffer(commands, begin)
+            yield commands
+            readers = _EVERYTHING | vk.VK_PIPELINE_STAGE_HOST_BIT
+            vk.lib.vkCmdPipelineBarrier(commands, _EVERYTHING, readers, 0, 1, barrier, 0, null, 0, null)
+            vk.vkEndCommandBuffer(commands)
+            self._submit(submit, poll)
 
     def _submit(self, submit: Any, poll: bool) -> None:
         if poll:

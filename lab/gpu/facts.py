@@ -56,6 +56,7 @@ class DeviceFacts:
     workgroup_matrices: tuple[MatrixShape, ...] = ()
     max_matrix_dimension: int = 0
     reserved_shared_bytes: int = 0  # taken by workgroup matrices
+    max_subgroups: int | None = None  # in a workgroup that fixes their size
     # No query gives these: lab/bench/survey.py finds them by running shaders.
     lanes: LaneLayout | None = None
     lanes_fault: str = "its lane layout has not been probed"
@@ -63,6 +64,11 @@ class DeviceFacts:
     @property
     def software(self) -> bool:
         return self.kind == "software"
+
+    @property
+    def max_threads_in_subgroups(self) -> int:
+        """For a kernel that asks for full subgroups of `subgroup_size`."""
+        return min(self.max_threads, (self.max_subgroups or self.max_threads) * self.subgroup_size)
 
     @property
     def builds_pipelines_in_turn(self) -> bool:

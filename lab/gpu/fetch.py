@@ -1,7 +1,7 @@
 """Installs a missing tool from conda-forge into the user's cache."""
 
 import asyncio
-import os
+import json
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from lab.errors import SetupError
-from lab.files import cache_folder
+from lab.files import cache_folder, switched_on, writable_cache_folder, write_atomically
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class Tool:
 
     @property
     def prefix(self) -> Path:
-        return cache_folder() / "tools" / self.folder
+        usual = cache_folder() / "tools" / self.folder
+        return usual if _is_whole(usual) else writable_cache_folder() / "tools" / self.folder
 
     @property
     def root(self) -> Path:
@@ -35,15 +36,26 @@ class Tool:
 
     @property
     def installed(self) -> bool:
-        return (self.prefix / _COMPLETE).exists()
+        return _is_whole(self.prefix)
 
 
-_COMPLETE = ".complete"
+_COMPLETE = ".complete"  # written last. It lists the sizes of the files that matter, or is empty
+_FILES_THAT_MATTER = ("bin/*", "lib/*", "Library/bin/*", "share/vulkan/*/*")
 _SDK = "install the Vulkan SDK"
 
-COMPILER = Tool("glslc", "a recent glslc", ("shaderc>=2026.3", "spirv-tools>=2026.4"), f"{_SDK} (1.4 or later)")
-LOADER = Tool("loader", "the Vulkan loader", ("libvulkan-loader",), f"{_SDK} or your system's libvulkan1")
-LAVAPIPE = Tool("lavapipe", "a Vulkan driver", ("mesa-lavapipe",), "install your GPU's driver or Mesa's lavapipe")
+COMPILER = Tool(
+    "glslc",
+    "a recent glslc",
+    ("shaderc>=2026.3", "spirv-tools>=2026.4"),
+    f"{_SDK} (1.4 or later) or conda-forge's shaderc, and put its glslc on PATH",
+)
+LOADER = Tool("loader", "the Vulkan loader", ("libvulkan-loader",), f"{_SDK}, or libvulkan1 on Debian and Ubuntu")
+LAVAPIPE = Tool(
+    "lavapipe",
+    "a Vulkan driver",
+    ("mesa-lavapipe",),
+    "install your GPU's Vulkan driver, or mesa-vulkan-drivers on Debian and Ubuntu",
+)
 VALIDATION_LAYER = Tool("validation", "the Vulkan validation layer", ("vulkan-validation-layers",), _SDK)
 GGML = Tool(
     "ggml",
@@ -56,30 +68,56 @@ GGML = Tool(
 
 
 def fetch(tool: Tool) -> Path:
-    """The tool's root, installed first if it is not there yet."""
+    """The tool's root, installed first if it is missing or damaged."""
     if tool.installed:
         return tool.root
-    if os.environ.get("LAB_NO_DOWNLOAD", "") not in ("", "0"):
-        raise SetupError(f"{tool.description} was not found and LAB_NO_DOWNLOAD forbids fetching it; {tool.remedy}")
+    if switched_on("LAB_NO_DOWNLOAD"):
+        raise _missing(tool, "LAB_NO_DOWNLOAD forbids fetching it")
     try:
         tool.prefix.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{tool.prefix}.lock"):
             if not tool.installed:
+                if (tool.prefix / _COMPLETE).exists():  # its files are links into the downloads, which share the damage
+                    shutil.rmtree(_downloads(), ignore_errors=True)
                 shutil.rmtree(tool.prefix, ignore_errors=True)
                 # A notebook's thread already runs an event loop, and cannot start another.
                 with ThreadPoolExecutor(1) as thread:
                     thread.submit(asyncio.run, _install(tool)).result()
-                (tool.prefix / _COMPLETE).touch()
+                _mark_whole(tool.prefix)
     except Exception as error:  # rattler's errors share no base class
-        cause = " ".join(str(error).split())[:200]
-        raise SetupError(f"{tool.description} was not found and fetching it failed ({cause}); {tool.remedy}") from error
+        raise _missing(tool, f"fetching it failed ({' '.join(str(error).split())[:200]})") from error
     return tool.root
+
+
+def _missing(tool: Tool, why_not_fetched: str) -> SetupError:
+    """The compiler is needed last, so a person with no network hears of it along with whatever is missed first."""
+    next_need = tool in (LOADER, LAVAPIPE) and not (shutil.which("glslc") or COMPILER.installed)
+    also = f". glslc is missing too; {COMPILER.remedy}" * next_need
+    return SetupError(f"{tool.description} was not found and {why_not_fetched}; {tool.remedy}{also}")
+
+
+def _mark_whole(prefix: Path) -> None:
+    files = (file for pattern in _FILES_THAT_MATTER for file in prefix.glob(pattern) if file.is_file())
+    sizes = {str(file.relative_to(prefix)): file.stat().st_size for file in files}
+    write_atomically(prefix / _COMPLETE, json.dumps(sizes).encode())
+
+
+def _is_whole(prefix: Path) -> bool:
+    try:
+        sizes = json.loads((prefix / _COMPLETE).read_bytes() or "{}")
+        return all((prefix / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError, AttributeError):
+        return False
+
+
+def _downloads() -> Path:
+    return writable_cache_folder() / "downloads"
 
 
 async def _install(tool: Tool) -> None:
     import rattler
 
-    downloads = cache_folder() / "downloads"
+    downloads = _downloads()
     print(
         f"Missing {tool.description}: looking up {tool.packages[0].partition('[')[0]} on conda-forge", file=sys.stderr
     )

@@ -1,7 +1,9 @@
 """Buffers, each with its own allocation."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
+from lab.errors import OutOfMemoryError
 from lab.gpu.adapter import Adapter
 from lab.gpu.binding import BUFFER_USAGE_SHADER_DEVICE_ADDRESS, MEMORY_ALLOCATE_DEVICE_ADDRESS, driver_errors, ffi, vk
 
@@ -12,13 +14,25 @@ _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_
 _HOST_MEMORY_BEST_FIRST = (_MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _MAPPABLE)
 
 
-class Buffer:
+@dataclass
+class Region:
+    """A stretch of a buffer."""
+
+    handle: Any
+    offset: int
+    size: int
+    address: int
+
+    def part(self, offset: int, size: int) -> "Region":
+        return Region(self.handle, self.offset + offset, size, self.address + offset)
+
+
+class Buffer(Region):
     """Device-local memory that shaders reach by `address`, or, `on_host`, memory that is `mapped`."""
 
     def __init__(self, adapter: Adapter, device: Any, size: int, on_host: bool = False) -> None:
+        super().__init__(None, 0, size + -size % 4, 0)  # filling works in whole words
         self._device = device
-        self.size = size + -size % 4  # filling works in whole words
-        self.handle: Any = None
         self._memory: Any = None
         try:
             with driver_errors(f"allocating {size / 2**20:.0f} MiB"):
@@ -32,12 +46,7 @@ class Buffer:
         self.handle = vk.vkCreateBuffer(self._device, info, None)
         needs = ffi.new("VkMemoryRequirements *")
         vk.lib.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
-        memory_type = next(
-            index
-            for wanted in (_HOST_MEMORY_BEST_FIRST if on_host else (vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,))
-            for index in range(adapter.memory.memoryTypeCount)
-            if needs.memoryTypeBits >> index & 1 and adapter.memory.memoryTypes[index].propertyFlags & wanted == wanted
-        )
+        memory_type = _memory_type(adapter.memory, needs, on_host)
         flags = vk.VkMemoryAllocateFlagsInfo(flags=0 if on_host else MEMORY_ALLOCATE_DEVICE_ADDRESS)
         allocation = vk.VkMemoryAllocateInfo(pNext=flags, allocationSize=needs.size, memoryTypeIndex=memory_type)
         self._memory = vk.vkAllocateMemory(self._device, allocation, None)
@@ -46,7 +55,7 @@ class Buffer:
             self.mapped = memoryview(vk.vkMapMemory(self._device, self._memory, 0, self.size, 0))
         else:
             address_info = vk.VkBufferDeviceAddressInfo(buffer=self.handle)
-            self.address: int = vk.lib.vkGetBufferDeviceAddress(self._device, ffi.addressof(address_info))
+            self.address = vk.lib.vkGetBufferDeviceAddress(self._device, ffi.addressof(address_info))
 
     def close(self) -> None:
         if self.handle is not None:
@@ -60,3 +69,13 @@ class Buffer:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _memory_type(memory: Any, needs: Any, on_host: bool) -> int:
+    """The driver lists its fastest types first. Asking a heap for more than its size is not allowed."""
+    for wanted in _HOST_MEMORY_BEST_FIRST if on_host else (vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,):
+        for index, kind in enumerate(memory.memoryTypes[0 : memory.memoryTypeCount]):
+            fits = needs.memoryTypeBits >> index & 1 and needs.size <= memory.memoryHeaps[kind.heapIndex].size
+            if fits and kind.propertyFlags & wanted == wanted:
+                return index
+    raise OutOfMemoryError(f"out of memory: no heap of the device holds {needs.size / 2**20:.0f} MiB; reduce m, n or k")

@@ -9,6 +9,7 @@ from typing import Any
 from lab.gpu import cache
 from lab.gpu.adapter import Adapter
 from lab.gpu.binding import (
+    PIPELINE_DISPATCH_BASE,
     STAGE_REQUIRE_FULL_SUBGROUPS,
     driver_errors,
     enumerate_structures,
@@ -23,6 +24,7 @@ from lab.gpu.instance import Instance
 from lab.gpu.work import PUSH_CONSTANT_BYTES, Kernel
 
 _MAX_CACHE_BYTES = 2**27  # a tuning run leaves thousands of pipelines that nobody asks for again
+_KEPT = 256  # pipelines, between runs
 _STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStatisticFormatKHR
 
 
@@ -43,7 +45,11 @@ class Pipelines:
         push_range = vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=PUSH_CONSTANT_BYTES)
         layout_info = vk.VkPipelineLayoutCreateInfo(pPushConstantRanges=[push_range])
         self.layout = vk.vkCreatePipelineLayout(device, layout_info, None)
-        self._cache = self._new_cache(cache.load(self._cache_name) or b"")
+        try:
+            self._cache = self._new_cache(cache.load(self._cache_name) or b"")
+        except BaseException:
+            vk.vkDestroyPipelineLayout(device, self.layout, None)
+            raise
         self._unsaved = False
 
     def __getitem__(self, kernel: Kernel) -> Pipeline:
@@ -52,7 +58,15 @@ class Pipelines:
         return self._built[kernel]
 
     def missing(self, kernels: Iterable[Kernel]) -> list[Kernel]:
-        return [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._built]
+        """The others count as used just now."""
+        wanted = dict.fromkeys(kernels)
+        self._built |= {kernel: self._built.pop(kernel) for kernel in wanted if kernel in self._built}
+        return [kernel for kernel in wanted if kernel not in self._built]
+
+    def trim(self, kept: int | None = None) -> None:
+        """Destroys those that were used longest ago."""
+        while len(self._built) > (_KEPT if kept is None else kept):
+            vk.vkDestroyPipeline(self._device, self._built.pop(next(iter(self._built))).handle, None)
 
     def build(self, kernels: Iterable[Kernel], progress: Callable[[int, int], None] | None = None) -> None:
         """`progress` hears how many are done, of how many, and may raise to stop the rest."""
@@ -73,8 +87,7 @@ class Pipelines:
             self._save_cache()
 
     def close(self) -> None:
-        while self._built:
-            vk.vkDestroyPipeline(self._device, self._built.popitem()[1].handle, None)
+        self.trim(0)
         vk.vkDestroyPipelineCache(self._device, self._cache, None)
         vk.vkDestroyPipelineLayout(self._device, self.layout, None)
 
@@ -92,8 +105,8 @@ class Pipelines:
         vk.vkDestroyPipelineCache(self._device, other, None)
 
     def forget_cache(self) -> None:
-        vk.vkDestroyPipelineCache(self._device, self._cache, None)
-        self._cache = self._new_cache(b"")
+        old, self._cache = self._cache, self._new_cache(b"")
+        vk.vkDestroyPipelineCache(self._device, old, None)
 
     def create(self, kernel: Kernel) -> None:
         """One pipeline, in this thread. The next `build` saves it to disk."""
@@ -106,7 +119,11 @@ class Pipelines:
                 handle = self._link(module, kernel)
             finally:
                 vk.vkDestroyShaderModule(self._device, module, None)
-            self._built[kernel] = Pipeline(handle, kernel.digest(spirv), self._statistics(handle))
+            try:
+                self._built[kernel] = Pipeline(handle, kernel.digest(spirv), self._statistics(handle))
+            except BaseException:
+                vk.vkDestroyPipeline(self._device, handle, None)
+                raise
 
     def _link(self, module: Any, kernel: Kernel) -> Any:
         values = ffi.new("uint32_t[]", [value for _, value in kernel.constants])
@@ -116,8 +133,9 @@ class Pipelines:
         fixed_size = structures("VkPipelineShaderStageRequiredSubgroupSizeCreateInfo")
         info = structures("VkComputePipelineCreateInfo")
         info[0].layout = self.layout
+        info[0].flags = PIPELINE_DISPATCH_BASE * kernel.in_pieces
         if self._has_statistics:
-            info[0].flags = vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
+            info[0].flags |= vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
         stage = info[0].stage
         stage.sType, stage.stage = (
             vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -147,10 +165,14 @@ class Pipelines:
     def _new_cache(self, data: bytes) -> Any:
         pointer, info = ffi.from_buffer(data), structures("VkPipelineCacheCreateInfo")
         info[0].initialDataSize, info[0].pInitialData = len(data), pointer
-        return vk.vkCreatePipelineCache(self._device, info, None)
+        with driver_errors("making a pipeline cache"):
+            return vk.vkCreatePipelineCache(self._device, info, None)
 
     def _save_cache(self) -> None:
         if self._unsaved:
             data = self.cache_data()
-            cache.store(self._cache_name, data if len(data) <= _MAX_CACHE_BYTES else b"")
+            if len(data) > _MAX_CACHE_BYTES:
+                self.forget_cache()
+                data = b""
+            cache.store(self._cache_name, data)
             self._unsaved = False

@@ -27,10 +27,11 @@ def requested() -> bool:
     return _REQUEST in os.environ
 
 
-def child_environment(checked_loads: bool) -> dict[str, str]:
+def child_settings(checked_loads: bool) -> dict[str, str]:
+    """What to add to the child's environment."""
     manifest = _find_manifest(_installed_folders()) or _find_manifest(_folders_in(fetch(VALIDATION_LAYER)))
     # Without GPU-assisted validation, the layer misses reads out of bounds.
-    environment = {**os.environ, _REQUEST: "1", "VK_LAYER_GPUAV_ENABLE": str(int(checked_loads))}
+    environment = {_REQUEST: "1", "VK_LAYER_VALIDATE_SYNC": "1", "VK_LAYER_GPUAV_ENABLE": str(int(checked_loads))}
     if manifest is None:
         return environment  # the loader may know of one; if not, the child says so
     environment["VK_ADD_LAYER_PATH"] = str(manifest.parent)

@@ -15,6 +15,7 @@ class Kernel:
     shader: Shader
     constants: tuple[tuple[str, int], ...] = ()  # specialization constants, in the order of their ids
     subgroup_size: int | None = None  # asks for full subgroups of exactly this size
+    in_pieces: bool = False  # its dispatches may have a `first_row`
 
     def digest(self, spirv: bytes) -> str:
         """Of the compiled shader and its specialization."""
@@ -29,6 +30,7 @@ class Dispatch:
     kernel: Kernel
     push_constants: bytes
     groups: tuple[int, int]
+    first_row: int = 0  # of workgroups
 
 
 @dataclass(frozen=True)

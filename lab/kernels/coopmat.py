@@ -73,7 +73,7 @@ def _lay_out(tile: Tile, shape: MatrixShape, facts: DeviceFacts) -> Layout:
         (along_m, along_n)
         for along_m, along_n in (_SOFTWARE_GRID,) * facts.software + _SUBGROUP_GRIDS
         if tile.m % (along_m * shape.m) == tile.n % (along_n * shape.n) == 0
-        and along_m * along_n * facts.subgroup_size <= facts.max_threads
+        and along_m * along_n * facts.subgroup_size <= facts.max_threads_in_subgroups
     )
     threads = along_m * along_n * facts.subgroup_size
     shared_bytes = 2 * (tile.m + tile.n) * (tile.k + 8) + 4 * along_m * along_n * shape.m * shape.n

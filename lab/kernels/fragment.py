@@ -69,8 +69,8 @@ def why_invalid(problem: Problem, setup: Setup, facts: DeviceFacts) -> str | Non
         or setup.width % setup.matrix_n
     ):
         return f"its n must be a multiple of {matrix_widths(facts)[-1]}"
-    if not 0 < threads <= facts.max_threads or threads % (setup.depth // 8):
-        return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads}"
+    if not 0 < threads <= facts.max_threads_in_subgroups or threads % (setup.depth // 8):
+        return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads_in_subgroups}"
     if not 0 < setup.tile(facts.lanes).m * setup.width <= MAX_SUMS * threads:
         return f"each of {threads} threads would hold over {MAX_SUMS} sums; make it smaller"
     if needed > facts.shared_bytes:

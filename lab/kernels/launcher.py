@@ -2,24 +2,27 @@
 
 import contextlib
 import struct
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lab.gpu.work import Dispatch
+from lab.kernels import pacing
 from lab.kernels.plan import Plan, round_up
 from lab.kernels.problem import Problem
 
 if TYPE_CHECKING:
     from lab.gpu.device import Device
-    from lab.gpu.memory import Buffer
+    from lab.gpu.memory import Region
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
 _COPY_ALIGNMENT = 256
 _WIDEST_LOAD = 16  # windows.glsl reads the whole aligned word around A's last byte
+
+Allocate = Callable[[str, int], contextlib.AbstractContextManager["Region"]]  # a buffer's name and size
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,24 @@ class Inputs:
     a_copies: Sequence[int]  # the address of the first row of each
     b: int
     codebook: int
+    allocate: Allocate
 
 
 @contextlib.contextmanager
 def upload_inputs(
-    device: "Device", problem: Problem, blocks: NDArray[np.uint8], b: NDArray[np.float32], copies: int = 1
+    device: "Device",
+    problem: Problem,
+    blocks: NDArray[np.uint8],
+    b: NDArray[np.float32],
+    copies: int = 1,
+    allocate: Allocate | None = None,
 ) -> Iterator[Inputs]:
+    allocate = allocate or (lambda name, size: device.allocate(size))
     kind = problem.weight_type
     pitch = round_up(problem.a_bytes, _COPY_ALIGNMENT)
     a_bytes = round_up((copies - 1) * pitch + problem.a_bytes, _WIDEST_LOAD)
     codebook = np.frombuffer(kind.codebook() or bytes(4), np.uint8)
-    with device.allocate(a_bytes) as a, device.allocate(b.nbytes) as b_buffer, device.allocate(len(codebook)) as table:
+    with allocate("a", a_bytes) as a, allocate("b", b.nbytes) as b_buffer, allocate("codebook", len(codebook)) as table:
         device.upload(a, _strided(problem, blocks))
         device.upload(b_buffer, b)
         device.upload(table, codebook)
@@ -49,7 +59,8 @@ def upload_inputs(
             device.copy(a, 0, a, filled, min(filled, a_bytes - filled))
             filled *= 2
         first_row = a.address + kind.bytes_of(problem.a_offset)
-        yield Inputs(device, range(first_row, first_row + copies * pitch, pitch), b_buffer.address, table.address)
+        a_copies = range(first_row, first_row + copies * pitch, pitch)
+        yield Inputs(device, a_copies, b_buffer.address, table.address, allocate)
 
 
 def _strided(problem: Problem, blocks: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -67,7 +78,8 @@ class Launcher:
     """Plans for one problem. They share D and their scratch, so that none gains from where its memory lies."""
 
     inputs: Inputs
-    buffers: dict[str, "Buffer"]
+    buffers: dict[str, "Region"]
+    _piece_sizes: dict[Plan, list[int | None]] = field(default_factory=dict)
 
     def dispatches(self, plan: Plan, copy: int = 0) -> list[Dispatch]:
         """One whole operation, on one of the copies of A."""
@@ -87,11 +99,24 @@ class Launcher:
             for step in plan.passes
         ]
 
+    def pieces(self, plan: Plan, copy: int = 0) -> list[list[Dispatch]] | None:
+        """For each pass, what to submit one at a time. None for an operation that is short enough to stay whole."""
+        if not pacing.may_be_long(plan.problem):
+            return None
+        device, dispatches = self.inputs.device, self.dispatches(plan, copy)
+        if plan not in self._piece_sizes:
+            self._piece_sizes[plan] = [pacing.piece_size(device, dispatch) for dispatch in dispatches]
+        if not any(sizes := self._piece_sizes[plan]):
+            return None
+        return [pacing.pieces(dispatch, size, device.facts) for dispatch, size in zip(dispatches, sizes, strict=True)]
+
     def product(self, plan: Plan) -> NDArray[np.float32]:
         """Runs once on outputs full of NaN, so that nothing unwritten or left over can pass for a result."""
         device, problem = self.inputs.device, plan.problem
+        pieces = self.pieces(plan, copy=-1)
         device.fill(list(self.buffers.values()), _NAN)
-        device.run(self.dispatches(plan, copy=-1))
+        for submission in [[one] for of_pass in pieces for one in of_pass] if pieces else [self.dispatches(plan, -1)]:
+            device.run(submission)
         return device.download(self.buffers["d"], problem.d_bytes).view(np.float32).reshape(problem.n, problem.m)
 
 
@@ -102,6 +127,4 @@ def launcher_for(inputs: Inputs, plans: Sequence[Plan]) -> Iterator[Launcher]:
         for name, size in plan.scratch:
             sizes[name] = max(size, sizes.get(name, 0))
     with contextlib.ExitStack() as stack:
-        yield Launcher(
-            inputs, {name: stack.enter_context(inputs.device.allocate(size)) for name, size in sizes.items()}
-        )
+        yield Launcher(inputs, {name: stack.enter_context(inputs.allocate(name, size)) for name, size in sizes.items()})

@@ -44,7 +44,8 @@ def shared_bytes(problem: Problem, setup: Setup, facts: DeviceFacts) -> int:
 def why_invalid(problem: Problem, setup: Setup, facts: DeviceFacts) -> str | None:
     if problem.n > MAX_N:
         return f"matvec takes n up to {MAX_N}, not n={problem.n}; use path auto"
-    sound = 0 < setup.threads <= facts.max_threads and 1 <= setup.rows <= 8 and 0 <= setup.ahead < 8
+    most = facts.max_threads_in_subgroups if setup.spans and _slices_are_subgroups(facts) else facts.max_threads
+    sound = 0 < setup.threads <= most and 1 <= setup.rows <= 8 and 0 <= setup.ahead < 8
     if setup.spans:
         sound = (
             sound and problem.weight_type.quantised and setup.threads % slice_threads(facts) == 0 and setup.ahead < 2

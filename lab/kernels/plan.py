@@ -53,9 +53,8 @@ class Plan:
     shared_bytes: int = 0  # that the matmul's workgroup asks for
 
     @property
-    def device_bytes(self) -> int:
-        problem = self.problem
-        return problem.a_bytes + problem.b_bytes + problem.d_bytes + sum(size for _, size in self.scratch)
+    def matmul(self) -> Pass:
+        return next(step for step in self.passes if step.name == "matmul")
 
     @property
     def kernels(self) -> list[Kernel]:

@@ -1,7 +1,7 @@
 """The table of paths, and the one way from a Problem and a Variant to a Plan."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lab.errors import UnsupportedError, one_of
@@ -49,14 +49,14 @@ def available_paths(facts: DeviceFacts) -> list[str]:
 
 
 def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+    require_memory(problem, facts)
     if variant.path == AUTO:
         plan = _plan_auto(problem, variant, facts)
     elif variant.path == GGML:
         plan = Plan(problem, GGML, GGML_SUMS, passes=())
     else:
         require_path(variant.path, facts)
-        plan = PATHS[variant.path].plan(problem, variant, facts)
-    _require_memory(plan, facts)
+        plan = _plan_on(variant.path, problem, variant, facts)
     return plan.with_edit(*variant.edit) if variant.edit else plan
 
 
@@ -83,6 +83,12 @@ def acting_optimizations(problem: Problem, variant: Variant, facts: DeviceFacts)
     return acting
 
 
+def _plan_on(path: str, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+    plan = PATHS[path].plan(problem, variant, facts)
+    require_memory(problem, facts, [size for _, size in plan.scratch])
+    return plan
+
+
 def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     best_first = ["matvec"] * (problem.n <= matvec.MAX_N) + list(TILED_PATHS)
     if variant.open_to_choice and _fragment_is_fastest(problem, facts):
@@ -91,7 +97,7 @@ def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     for path in best_first:
         if why_unavailable(path, facts) is None:
             try:
-                return PATHS[path].plan(problem, variant, facts)
+                return _plan_on(path, problem, variant, facts)
             except UnsupportedError as refusal:
                 refusals.append(refusal)
     require_path("scalar", facts)
@@ -117,10 +123,10 @@ def _fragment_is_fastest(problem: Problem, facts: DeviceFacts) -> bool:
     return fragment_cycles(problem, fragment_setup, facts) < matvec_cycles(problem, matvec_setup, facts)
 
 
-def _require_memory(plan: Plan, facts: DeviceFacts) -> None:
-    problem = plan.problem
+def require_memory(problem: Problem, facts: DeviceFacts, scratch: Sequence[int] = ()) -> None:
     sizes = {"A": problem.a_bytes, "B": problem.b_bytes, "D": problem.d_bytes}
-    sizes["scratch"] = max((size for _, size in plan.scratch), default=0)
+    total = sum(sizes.values()) + sum(scratch)
+    sizes["scratch"] = max(scratch, default=0)
     limit = min(facts.max_buffer_bytes, MAX_MATRIX_BYTES)
     for name, size in sizes.items():
         if size > limit:
@@ -128,9 +134,9 @@ def _require_memory(plan: Plan, facts: DeviceFacts) -> None:
                 f"{problem} is too large for memory: {name} needs {_gib(size)}, and one buffer on {facts.name} "
                 f"holds {_gib(limit)}; reduce m, n or k"
             )
-    if plan.device_bytes > _USABLE_MEMORY * facts.memory_bytes:
+    if total > _USABLE_MEMORY * facts.memory_bytes:
         raise UnsupportedError(
-            f"{problem} is too large for memory: it needs {_gib(plan.device_bytes)}, and {facts.name} "
+            f"{problem} is too large for memory: it needs {_gib(total)}, and {facts.name} "
             f"has {_gib(facts.memory_bytes)}; reduce m, n or k"
         )
 

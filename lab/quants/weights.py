@@ -12,6 +12,7 @@ from lab.quants.gguf_file import read_gguf
 from lab.quants.types import TYPES, WeightType, weight_type
 
 MAX_MATRIX_BYTES = 2**32 - 1  # shaders compute byte offsets in 32 bits
+_WEIGHTS_AT_ONCE = 2**22  # so that making a matrix takes little more memory than holding it
 _TYPICAL_WEIGHT = 0.05  # root mean square, about that of a trained layer
 
 
@@ -44,9 +45,12 @@ class Weights:
         rng = np.random.default_rng(whole_number("seed", seed, least=0))
         if kind.quantised:
             return cls(type, _random_blocks(kind, m * k // kind.block_size, rng).reshape(m, -1))
-        values = rng.standard_normal((m, k), np.float32)
-        values *= _TYPICAL_WEIGHT
-        return cls(type, gguf.quantize(values, kind.ggml_type).view(np.uint8))
+        blocks, rows_at_once = np.empty((m, kind.bytes_of(k)), np.uint8), max(_WEIGHTS_AT_ONCE // k, 1)
+        for first in range(0, m, rows_at_once):
+            values = rng.standard_normal((min(rows_at_once, m - first), k), np.float32)
+            values *= _TYPICAL_WEIGHT
+            blocks[first : first + rows_at_once] = gguf.quantize(values, kind.ggml_type).view(np.uint8)
+        return cls(type, blocks)
 
     @classmethod
     def from_gguf(cls, file: FileName, tensor: str) -> "Weights":

@@ -53,7 +53,10 @@ def differences(left: Measurement, right: Measurement) -> list[Cause]:
     if old["path"] != new["path"]:
         return [Cause("change of path", f"{old['path']} gives way to {new['path']}")]
     found = list(_in_tiling(old["tiling"], new["tiling"])) if old["tiling"] and new["tiling"] else []
-    return found or list(_in_constants(old, new))
+    found = found or list(_in_constants(old, new))
+    if (before := old.get("submissions", 1)) != (after := new.get("submissions", 1)):
+        found.append(Cause("change of cut", f"its submissions go from {before} to {after}", after > before))
+    return found
 
 
 def last_column_is_clamped(tiling: dict[str, Any]) -> bool:

@@ -134,6 +134,8 @@ class Measurement:
             counts = ", ".join(f"{tiling[kind]} {kind}" for kind in ("full", "narrow", "clamped") if tiling[kind])
             lines.insert(0, f"{tile_text(tiling['tile'])} tiles: {counts}; {tiling['wasted_columns']} columns wasted")
             lines[1:1] = [f"K split {tiling['splits']} ways"] * (tiling["splits"] > 1)
+        if submissions := self.plan.get("submissions"):
+            lines.append(f"cut into {submissions} submissions")
         if self.floor and self.time_us:
             lines.append(f"{self.floor[1] / self.time_us.value:.0%} of the {self.floor[0]} limit")
         return lines

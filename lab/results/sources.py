@@ -13,14 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from lab.errors import FileError, InputError, LabWarning
-from lab.files import file_errors
+from lab.errors import InputError, LabWarning
+from lab.files import SizeLimit, file_errors
 from lab.results.logs.reading import read_log
 from lab.results.logs.text import decode, encoding_of
 from lab.results.measurement import Measurement
-from lab.results.store import measurements_in
+from lab.results.store import RESULTS_LIMIT, measurements_in
 
-LOG_LIMIT = 2**30  # bytes
+LOG_LIMIT = SizeLimit(2**30, "a log", "cut out the part to read")
 STANDARD_INPUT = Path("-")
 READ = "Read"  # starts each note that is no caution
 _HEAD = 2**16
@@ -82,7 +82,7 @@ def _read(source: Path | Text, name: str, label: str) -> Reading:
     text = _text_of(source, name)
     if _OWN_RECORD.search(text[:_HEAD]):
         return Reading(measurements_in(text, name), [], [])
-    _require_short(len(text), name)
+    LOG_LIMIT.require(len(text), name)
     rows, summary, cautions = read_log(text, name, label)
     # A note may be shared in a report, which is no place for the user's folders.
     short = source.name if isinstance(source, Path) and source != STANDARD_INPUT else name
@@ -105,22 +105,15 @@ def _text_of(source: Path | Text, name: str) -> str:
 
 def _read_stream(file: BinaryIO, name: str, size: int) -> str:
     pieces = [file.read(_HEAD)]
-    # The lab's own files open at any size.
     own = bool(_OWN_RECORD.search(pieces[0].replace(b"\0", b"").lstrip(b"\xff\xfe").decode(errors="replace")))
-    _require_short(0 if own else size, name)
+    limit = RESULTS_LIMIT if own else LOG_LIMIT
+    limit.require(size, name)
     encoding, length = encoding_of(pieces[0], name), len(pieces[0])
     while piece := file.read(2**24):
         pieces.append(piece)
         length += len(piece)
-        _require_short(0 if own else length, name)
+        limit.require(length, name)
     return decode(b"".join(pieces), encoding)
-
-
-def _require_short(size: int, name: str) -> None:
-    if size > LOG_LIMIT:
-        raise FileError(
-            f"{name} is too large: the limit for a log is {LOG_LIMIT / 2**30:g} GiB; cut out the part to read"
-        )
 
 
 @contextlib.contextmanager

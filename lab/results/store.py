@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lab.errors import FileError, InputError, LabWarning
-from lab.files import DATA, decode_text, file_errors, require_writable, write_atomically
+from lab.files import DATA, SizeLimit, decode_text, file_errors, require_writable, write_atomically
 from lab.results.causes import differences
 from lab.results.explanation import paragraph, tile_regions
 from lab.results.imported import LARGEST_COUNT, LARGEST_SIZE, Imported, imported, is_a_time
@@ -18,6 +18,7 @@ from lab.results.measurement import IMPORTED, Measurement, any_imported
 
 FORMAT, FORMAT_OF_IMPORTS = 1, 2
 REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
+RESULTS_LIMIT = SizeLimit(16 * 2**30, "a results file", "cut it into several, at the ends of lines")
 _RECORD_START = '{"format":'
 
 
@@ -99,8 +100,7 @@ def as_lines(measurements: Iterable[Measurement]) -> bytes:
 
 
 def _read_text(path: Path) -> str:
-    with file_errors("read", path):
-        content = path.read_bytes()
+    content = RESULTS_LIMIT.read(path)
     try:
         return decode_text(content)
     except UnicodeDecodeError:

@@ -34,6 +34,8 @@ _ERRORS = {
 class Peer:
     """Holds one A and one B at a time."""
 
+    submissions = 1  # ggml cuts its own work
+
     def __init__(self, build: Build, child: "subprocess.Popen[str]", folder: Path) -> None:
         self._name = f"the ggml in {build.vulkan.parent}"
         self._child, self._exchange, self._log = child, folder / "exchange", folder / "log"
@@ -53,11 +55,15 @@ class Peer:
 
     def rehearse(self, problem: Problem) -> None:
         """Runs on whatever the memory holds, only so that ggml builds its pipelines."""
+        self.load_nothing(problem)
+        self.sample_us(1)
+        self.unload()
+
+    def load_nothing(self, problem: Problem) -> None:
+        """Refuses a case that ggml lacks, without the wait for its pipelines."""
         self._send(np.zeros(0))
         self._load_weights(problem.type, problem.m, problem.k, copies=1)
         self._ask("load_activations", n=problem.n)
-        self.sample_us(1)
-        self.unload()
 
     def unload(self) -> None:
         self._ask("unload")

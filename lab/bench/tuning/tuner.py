@@ -22,6 +22,7 @@ from lab.gpu.building import build_pipelines, children_at_once
 from lab.gpu.work import Kernel
 from lab.kernels.launcher import launcher_for, upload_inputs
 from lab.kernels.plan import Plan
+from lab.kernels.planner import require_memory
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Variant
 from lab.quants.weights import Weights
@@ -43,6 +44,8 @@ def run_tuning(problems: Sequence[Problem], budget_s: Any, progress: Progress, a
         raise InputError(f"the budget must be a number of seconds above 0, not {budget_s!r}")
     facts = survey.default_facts()
     require_timestamps(facts)
+    for problem in problems:
+        require_memory(problem, facts)
     prepare_file(file := own_file(facts))
     with sole_use_of_device(progress) as device:
         started = time.monotonic()

@@ -15,11 +15,12 @@ from markupsafe import Markup
 
 from lab.bench.progress import Progress
 from lab.errors import FileError, InputError
-from lab.files import decode_text, file_errors
+from lab.files import SizeLimit, decode_text
 from lab.views.exhibits.exhibit import Block, Exhibit, prose
 from lab.views.reports import kernel
 from lab.views.reports.markdown import render_markdown
 
+_LIMIT = SizeLimit(2**30, "a notebook", "clear its outputs")
 _PLOTLY = "application/vnd.plotly.v1+json"
 _ENVIRONMENT = {kernel.VARIABLE: "1", "PLOTLY_RENDERER": "plotly_mimetype", "TQDM_DISABLE": "1"}
 _TERMINAL_CODES = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -28,8 +29,7 @@ _WARNING = re.compile(r"^\S.*?:\d+: (\w*Warning: .*)(?:\n  .*)?", re.MULTILINE)
 
 
 def read_notebook(path: Path) -> Any:
-    with file_errors("read", path):
-        content = path.read_bytes()
+    content = _LIMIT.read(path)
     try:
         with warnings.catch_warnings(action="ignore"):
             notebook = nbformat.reads(decode_text(content).removeprefix("\ufeff"), as_version=4)

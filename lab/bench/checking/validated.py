@@ -4,6 +4,7 @@ To catch reads out of bounds, the layer wraps each load of a shader in a check. 
 and NVIDIA's driver builds one at a time in a process, so the cases are shared out among several children.
 """
 
+import contextlib
 import dataclasses
 import pickle
 import struct
@@ -11,20 +12,19 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from lab import gpu
 from lab.bench import survey
-from lab.bench.conformance import Case, Outcome, run_conformance
+from lab.bench.checking.judging import Case, Outcome, run_cases
 from lab.bench.progress import Progress, sole_use_of_device
-from lab.errors import DeviceError, LabError, SetupError
+from lab.bench.reference import Judgement
+from lab.errors import LabError, SetupError
 from lab.gpu import validation
-from lab.gpu.building import children_at_once
+from lab.gpu.building import children_at_once, start_child
 from lab.gpu.compiler import Shader
 from lab.gpu.work import Dispatch, Kernel
 from lab.kernels import fragment
@@ -36,6 +36,7 @@ from lab.quants.vectors import Vector
 # layer's other checks, and each such case runs again on a small tile with all.
 _SMALL_COOPMAT2_TILE = Tile(32, 128, 64)
 _SMALL_FRAGMENT_MATRICES = 3  # along n
+_EXCHANGE = "exchange"  # a file, since a driver may print into a pipe
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,15 @@ class _Share:
 
 def run_validated(cases: Sequence[Case], progress: Progress, vectors: dict[str, Vector] | None = None) -> Validated:
     shares = [_Share(shared, checked, vectors) for (*_, checked), shared in _share_out(cases).items()]
-    environments = {checked: validation.child_environment(checked) for checked in (False, True)}
+    settings = {checked: validation.child_settings(checked) for checked in (False, True)}
     threads = ThreadPoolExecutor(children_at_once())
-    try:
+    with sole_use_of_device(progress), contextlib.ExitStack() as leaving:
+        leaving.callback(threads.shutdown, cancel_futures=True)
         progress.stage("Checking under validation", 0, len(shares))
-        futures = [threads.submit(_in_a_child, share, environments[share.checked_loads]) for share in shares]
+        futures = [threads.submit(_in_a_child, share, settings[share.checked_loads]) for share in shares]
         for done, future in enumerate(as_completed(futures), 1):
             future.result()
             progress.stage("Checking under validation", done, len(shares))
-    finally:
-        threads.shutdown(cancel_futures=True)
     parts = [future.result() for future in futures]
     return Validated(
         [outcome for part in parts for outcome in part.outcomes],
@@ -87,25 +87,24 @@ def _share_out(cases: Sequence[Case]) -> dict[tuple[str, str, bool], list[Case]]
 def _on_a_small_tile(case: Case) -> Variant | None:
     setup = case.plan.setup
     if case.plan.path == "coopmat2":
-        return dataclasses.replace(case.variant, tile=_SMALL_COOPMAT2_TILE)
-    if isinstance(setup, fragment.Setup) and setup.width > 2 * _SMALL_FRAGMENT_MATRICES * setup.matrix_n:
-        narrow = dataclasses.replace(setup, width=_SMALL_FRAGMENT_MATRICES * setup.matrix_n)
+        return dataclasses.replace(case.variant, path="coopmat2", tile=_SMALL_COOPMAT2_TILE)
+    if isinstance(setup, fragment.Setup) and setup.width > (_SMALL_FRAGMENT_MATRICES + 1) * setup.matrix_n:
+        width, b_ahead = _SMALL_FRAGMENT_MATRICES * setup.matrix_n, min(setup.b_ahead, _SMALL_FRAGMENT_MATRICES - 1)
+        narrow = dataclasses.replace(setup, width=width, b_ahead=b_ahead)
         return dataclasses.replace(case.variant, path="fragment", setup=narrow)
     return None
 
 
-def _in_a_child(share: _Share, environment: dict[str, str]) -> Validated:
+def _in_a_child(share: _Share, settings: dict[str, str]) -> Validated:
     with tempfile.TemporaryDirectory() as folder:
-        exchange = Path(folder, "exchange")  # not a pipe, which a driver may print into
+        exchange = Path(folder, _EXCHANGE)
         exchange.write_bytes(pickle.dumps(share))
-        command = [sys.executable, "-c", f"from {__name__} import serve; serve()", str(exchange)]
-        child = subprocess.run(command, env=environment, capture_output=True)
+        child = start_child(__name__, Path(folder), settings, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        last_words = child.communicate()[1].decode(errors="replace").strip().splitlines()[-1:]
         if child.returncode:
-            plan, last_words = share.cases[0].plan, child.stderr.decode(errors="replace").strip().splitlines()[-1:]
-            raise DeviceError(
-                f"checking {plan.problem.type} on {plan.path} crashed under the validation layer "
-                f"({', '.join([f'status {child.returncode}', *last_words])}); try it without validation"
-            )
+            how = ", ".join([f"status {child.returncode}", *last_words])
+            crash = Judgement(None, f"this type and path crashed under the validation layer ({how})")
+            return Validated([Outcome(plan, variant, crash) for variant, plan in share.cases], [], [])
         answer: Validated | LabError = pickle.loads(exchange.read_bytes())
     if isinstance(answer, LabError):
         raise answer
@@ -114,32 +113,43 @@ def _in_a_child(share: _Share, environment: dict[str, str]) -> Validated:
 
 def serve() -> None:
     """A child's whole life."""
-    exchange = Path(sys.argv[1])
+    exchange = Path(sys.argv[1], _EXCHANGE)
     share: _Share = pickle.loads(exchange.read_bytes())
     answer: Validated | LabError
     try:
         messages = gpu.current_instance().validation_messages
-        caught = _plant_fault(messages, share.checked_loads)
-        answer = Validated(run_conformance(share.cases, Progress(), share.vectors), messages, [caught])
+        caught = _plant_faults(messages, share.checked_loads)
+        # The layer takes guard bytes for part of their buffer, and would let a load from them pass.
+        outcomes = run_cases(share.cases, Progress(), share.vectors, guarded=not share.checked_loads)
+        answer = Validated(outcomes, messages, caught)
         gpu.release()  # so that the layer also reports what was never destroyed
     except LabError as error:
         answer = error
     exchange.write_bytes(pickle.dumps(answer))
 
 
-def _plant_fault(messages: list[str], checked_loads: bool) -> str:
-    """Breaks a rule, and takes the layer's message off the list. Silence means nothing without this."""
+def _plant_faults(messages: list[str], checked_loads: bool) -> list[str]:
+    """Breaks a rule of each kind, and takes the layer's messages off the list. Silence means nothing without this."""
     kernel = Kernel(Shader("planted_fault.comp"), (("THREADS", 1),))
     with sole_use_of_device(Progress()) as device, device.allocate(16) as buffer:
-        device.upload(buffer, np.zeros(4, np.uint32))
-        device.run([Dispatch(kernel, struct.pack("<QI", buffer.address, 3), (1, 1))])
-        earlier = len(messages)
-        if checked_loads:
-            device.run([Dispatch(kernel, struct.pack("<QI", buffer.address, 4), (1, 1))])  # reads past the end
-        else:
-            device.copy(buffer, 0, buffer, 4, 8)  # overlaps itself
-    planted = messages[earlier:]
-    if not planted:
-        raise SetupError("the validation layer missed a planted fault; install a newer Vulkan SDK")
-    del messages[earlier:]
-    return planted[0].partition(":")[0]
+
+        def read(word: int) -> None:
+            device.run([Dispatch(kernel, struct.pack("<QI", buffer.address, word), (1, 1))])
+
+        faults: dict[str, Callable[[], None]] = {
+            "a read out of bounds": lambda: read(4),
+            "a copy onto itself": lambda: device.copy(buffer, 0, buffer, 4, 8),
+            "two writes with no barrier": lambda: device.fill([buffer, buffer], 0),
+        }
+        del faults["a copy onto itself" if checked_loads else "a read out of bounds"]
+        device.fill([buffer], 0)
+        read(3)
+        caught = []
+        for name, commit in faults.items():
+            earlier = len(messages)
+            commit()
+            if len(messages) == earlier:
+                raise SetupError(f"the validation layer missed a planted fault, {name}; install a newer Vulkan SDK")
+            caught.append(messages[earlier].partition(":")[0])
+            del messages[earlier:]
+    return caught

@@ -1,29 +1,18 @@
-"""Runs every path and type, before and after, at the shapes where a tiled kernel can go wrong."""
+"""Cases for every path, type and switch, at the shapes where a tiled kernel can go wrong."""
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 
-from lab.bench.progress import Progress, sole_use_of_device
-from lab.bench.reference import Judgement, Reference, random_activations
+from lab.bench.checking.judging import Case
 from lab.errors import UnsupportedError
-from lab.gpu.building import build_pipelines
 from lab.gpu.facts import DeviceFacts
 from lab.kernels import choices, fragment, matvec
-from lab.kernels.launcher import launcher_for, upload_inputs
-from lab.kernels.plan import Plan
 from lab.kernels.planner import make_plan, require_path
 from lab.kernels.problem import Problem
-from lab.kernels.variant import PRESETS, Variant
+from lab.kernels.variant import OPTIMIZATIONS, PRESETS, Variant, parse_optimizations
 from lab.quants.types import weight_type
-from lab.quants.vectors import Vector
-from lab.quants.weights import Weights
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
 
 _K = 768
 # Each has a whole tile and a ragged one. Rows of D are aligned in the first and not in the second.
@@ -32,19 +21,7 @@ _EDGES_OF_N = (1, 8, 9, 127, 128, 129, 255, 256, 257)
 _OTHER_N = (40, 160, 190, 330, 400)  # half and quarter tiles, filled and not, and the widest tile
 
 
-class Case(NamedTuple):
-    variant: Variant
-    plan: Plan
-
-
-@dataclass(frozen=True)
-class Outcome:
-    plan: Plan
-    variant: Variant
-    judgement: Judgement
-
-
-def plan_cases(types: Sequence[str], paths: Sequence[str], facts: DeviceFacts) -> list[Case]:
+def edge_cases(types: Sequence[str], paths: Sequence[str], facts: DeviceFacts) -> list[Case]:
     return [case for path, type in itertools.product(paths, types) for case in _cases(type, path, facts)]
 
 
@@ -63,6 +40,9 @@ def _cases(type: str, path: str, facts: DeviceFacts) -> Iterator[Case]:
         if tiled:
             split = dataclasses.replace(variant, label=f"{label}, K split", split_k=2)
             yield from (Case(split, make_plan(problem, split, facts)) for problem in problems[-2:])
+    for label in _one_switch_at_a_time(path):
+        variant = Variant(label, path, parse_optimizations(label))
+        yield from (Case(variant, make_plan(problem, variant, facts)) for problem in problems[-2:])
     if not tiled:
         yield from _other_matvec_cases(type, facts)
     else:
@@ -71,6 +51,14 @@ def _cases(type: str, path: str, facts: DeviceFacts) -> Iterator[Case]:
             yield Case(halves, make_plan(Problem(type, _M_ALIGNED, edges[-1], _K), halves, facts))
         except UnsupportedError:
             return  # f16 sums are an extra that a device may lack
+
+
+def _one_switch_at_a_time(path: str) -> Iterator[str]:
+    """Each differs from `before` in one switch of this path, and whatever that needs."""
+    for switch in OPTIMIZATIONS.values():
+        if path in switch.paths:
+            sign = "-" if switch.name in PRESETS["before"] else "+"
+            yield "before" + f"+{switch.needs}" * bool(switch.needs) + sign + switch.name
 
 
 def _ks_with_tails(type: str) -> list[int]:
@@ -110,29 +98,3 @@ def _other_matvec_cases(type: str, facts: DeviceFacts) -> Iterator[Case]:
         if not matvec.why_invalid(problem, setup, facts):
             variant = Variant("in spans", "matvec", setup=setup)
             yield Case(variant, make_plan(problem, variant, facts))
-
-
-def run_conformance(
-    cases: Sequence[Case], progress: Progress, vectors: dict[str, Vector] | None = None
-) -> list[Outcome]:
-    """With `vectors`, their blocks are the weights and their expected values the reference."""
-    outcomes = []
-    with sole_use_of_device(progress) as device:
-        kernels = (kernel for _, plan in cases for kernel in plan.kernels)
-        build_pipelines(device, kernels, lambda done, total: progress.stage("Building pipelines", done, total))
-        for done, (variant, plan) in enumerate(cases):
-            progress.stage("Checking", done, len(cases))
-            outcomes.append(Outcome(plan, variant, judge_plan(device, plan, (vectors or {}).get(plan.problem.type))))
-    return outcomes
-
-
-def judge_plan(device: "Device", plan: Plan, vector: Vector | None = None) -> Judgement:
-    """Every buffer has exactly the size that the plan needs, so the validation layer sees any overrun."""
-    problem = plan.problem
-    if vector:
-        weights, decoded = vector.shuffled_to(problem.m, problem.k)
-    else:
-        weights, decoded = Weights.random(problem.type, problem.m, problem.k), None
-    b = random_activations(problem.n, problem.k)
-    with upload_inputs(device, problem, weights.blocks, b) as inputs, launcher_for(inputs, [plan]) as launcher:
-        return Reference([plan], weights, b, decoded).judge(plan, launcher.product(plan))

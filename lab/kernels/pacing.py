@@ -1,0 +1,61 @@
+"""Cuts a long dispatch into pieces of about 100 ms, because a desktop resets a GPU that is busy for a second or two."""
+
+import dataclasses
+import math
+import os
+from typing import TYPE_CHECKING
+
+from lab.gpu.facts import DeviceFacts
+from lab.gpu.work import Dispatch, Timestamp
+from lab.kernels.plan import divide_up, fold, round_up
+from lab.kernels.problem import Problem
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+
+_WHOLE_UP_TO_US = 250_000  # each cut idles some cores for a while, so a dispatch that is safe stays whole
+_SHORTEST_PIECE_US = 70_000
+_SURELY_SHORT = 2**27  # multiply-adds, padding included
+_CARD_IS_FULL = 1.5  # twice the workgroups then take this much longer, at least
+
+
+def may_be_long(problem: Problem) -> bool:
+    return round_up(problem.m, 64) * round_up(problem.n, 32) * round_up(problem.k, 256) > _SURELY_SHORT
+
+
+def piece_size(device: "Device", dispatch: Dispatch) -> int | None:
+    """The workgroups in a piece, or None if it can stay whole. Runs more and more of its first workgroups to see."""
+    facts, total = device.facts, math.prod(dispatch.groups)
+    # A multiple of the cores, so that a piece is whole waves.
+    size = facts.cores or (os.cpu_count() if facts.software else None) or 1
+    size *= divide_up(total, size * facts.max_groups)
+    half_us = math.inf
+    while size < total:
+        first_ones = dataclasses.replace(dispatch, groups=fold(size, facts))
+        took_us = _time_us(device, first_ones)
+        if took_us > _SHORTEST_PIECE_US:  # which may have been another program's doing, or a late compilation
+            took_us = min(took_us, _time_us(device, first_ones))
+        if took_us * total / size < _WHOLE_UP_TO_US:
+            return None
+        if took_us > max(_SHORTEST_PIECE_US, _CARD_IS_FULL * half_us):
+            return size
+        size, half_us = 2 * size, took_us
+    return None
+
+
+def pieces(dispatch: Dispatch, size: int | None, facts: DeviceFacts) -> list[Dispatch]:
+    """Each is some rows of a narrower fold of the line of workgroups. Like any fold, the last can overshoot."""
+    if size is None:
+        return [dispatch]
+    kernel, (across, down) = dataclasses.replace(dispatch.kernel, in_pieces=True), fold(size, facts)
+    rows = divide_up(math.prod(dispatch.groups), across)
+    return [
+        Dispatch(kernel, dispatch.push_constants, (across, min(down, rows - first)), first)
+        for first in range(0, rows, down)
+    ]
+
+
+def _time_us(device: "Device", dispatch: Dispatch) -> float:
+    if device.facts.timestamp_bits:
+        return device.run([Timestamp(), dispatch, Timestamp()])[0]
+    return device.run_by_host_clock([dispatch])
