@@ -3,6 +3,14 @@
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
 
+// With 16 lanes, lavapipe 26.2 crashes as it compiles an address that is joined from halves. It gets WHOLE_ADDRESSES.
+#ifdef WHOLE_ADDRESSES
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#define ROUNDED_DOWN(address, mask) unpack32(pack64(address) - (address.x & mask))
+#else
+#define ROUNDED_DOWN(address, mask) uvec2(address.x & ~mask, address.y)
+#endif
+
 layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint THREADS = 64;
 
@@ -11,7 +19,7 @@ uint workgroup_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkG
 
 // Two 32-bit halves, because not every device has 64-bit integers. With them it takes a third of the instructions.
 uvec2 advance(uvec2 address, uint bytes) {
-#ifdef HAS_INT64
+#if defined(HAS_INT64) || defined(WHOLE_ADDRESSES)
     return unpack32(pack64(address) + bytes);
 #else
     uint carry;

@@ -11,7 +11,7 @@ struct Window {
 // 10 bytes from an even offset.
 Window load_short_window(uint offset) {
     const uvec2 address = advance(a_address, offset);
-    Bytes8 pairs = Bytes8(uvec2(address.x & ~7u, address.y));
+    Bytes8 pairs = Bytes8(ROUNDED_DOWN(address, 7u));
     const uvec4 loaded = uvec4(pairs.values[0], pairs.values[1]);
     return Window(uint[](loaded.x, loaded.y, loaded.z, loaded.w, 0, 0, 0, 0, 0, 0, 0, 0), address.x & 6);
 }
@@ -19,7 +19,7 @@ Window load_short_window(uint offset) {
 // 18 or 34 bytes from an even offset.
 Window load_window(uint offset, uint bytes) {
     const uvec2 address = advance(a_address, offset);
-    Bytes16 quads = Bytes16(uvec2(address.x & ~15u, address.y));
+    Bytes16 quads = Bytes16(ROUNDED_DOWN(address, 15u));
     const uvec4 first = quads.values[0], second = quads.values[1];
     uvec4 third = uvec4(0);
     if (bytes > 18) third = quads.values[2];

@@ -14,6 +14,15 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="the hazards at full size and under validation")
+
+
+@pytest.fixture
+def thorough(request):
+    return request.config.getoption("thorough")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

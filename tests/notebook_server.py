@@ -27,16 +27,16 @@ def quick_kernels(folder):
 
 
 @contextlib.contextmanager
-def serving(folder):
+def serving(folder, program=(sys.executable, "-m", "lab")):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     private = {f"JUPYTER_{name}_DIR": str(folder / name) for name in ("CONFIG", "DATA", "RUNTIME")}
     log = folder / "log"
-    command = [sys.executable, "-m", "lab", "open", "--no-browser", f"--port={port}", f"--dir={folder / 'notebooks'}"]
+    command = [*program, "open", "--no-browser", f"--port={port}", f"--dir={folder / 'notebooks'}"]
     with log.open("w") as output:
         server = subprocess.Popen(
-            command, env=os.environ | private | quick_kernels(folder), stdout=output, stderr=output
+            command, cwd=folder, env=os.environ | private | quick_kernels(folder), stdout=output, stderr=output
         )
     try:
         deadline = time.monotonic() + WAIT_MS / 1000

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lab
@@ -79,6 +80,10 @@ def require_path(path):
 def edited(results, **fields):
     """The first measurement of real results, with some fields replaced."""
     return dataclasses.replace(results._measurements[0], **fields)
+
+
+def f32_weights(values):
+    return lab.Weights("f32", np.ascontiguousarray(values, np.float32).view(np.uint8))
 
 
 def read_text(text):

@@ -4,16 +4,12 @@ import dataclasses
 import itertools
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import HOPPER, MINIMAL, variant
 
-from lab.kernels import choices
 from lab.kernels.cost import fragment_cycles
 from lab.kernels.planner import make_plan
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Tile, Variant
-from lab.quants.types import TYPES
 
 FASTEST = Variant("auto", fastest=True)
 
@@ -60,28 +56,3 @@ def test_k_is_split_until_the_card_is_full_and_no_further(cores):
 
 def test_f32_is_rounded_first_only_when_many_tiles_read_it():
     assert [plan("f32", 4096, n, 14336).setup.halves_a for n in (129, 4096)] == [False, True]
-
-
-@settings(max_examples=150)
-@given(
-    type=st.sampled_from(list(TYPES)),
-    m=st.integers(1, 40_000),
-    n=st.one_of(st.integers(1, 9), st.integers(1, 3000)),
-    blocks=st.integers(1, 70),
-    cores=st.sampled_from([None, 4, 132]),
-    shared_bytes=st.sampled_from([16384, 32768, 49152]),
-    max_threads=st.sampled_from([128, 1024]),
-)
-def test_every_choice_covers_the_problem_and_fits_the_card(type, m, n, blocks, cores, shared_bytes, max_threads):
-    card = dataclasses.replace(HOPPER, cores=cores, shared_bytes=shared_bytes, max_threads=max_threads)
-    k = blocks * TYPES[type].block_size
-    chosen = plan(type, m, n, k, card, Variant("", "fragment"))
-    tiling, matmul = chosen.tiling, next(step for step in chosen.passes if step.name == "matmul")
-    k_per_split = dict(matmul.arguments)["k_per_split"]
-    assert (tiling.rows - 1) * tiling.tile.m < m <= tiling.rows * tiling.tile.m
-    assert (tiling.columns - 1) * tiling.tile.n < n <= tiling.columns * tiling.tile.n
-    assert (tiling.splits - 1) * k_per_split < k <= tiling.splits * k_per_split
-    assert dict(matmul.kernel.constants)["THREADS"] <= max_threads
-    assert 4 * tiling.tile.n * (tiling.tile.k + 8) + len(TYPES[type].codebook()) <= shared_bytes
-    if n <= 8:
-        assert plan(type, m, n, k, card, Variant("", "matvec")).setup in choices.matvec_setups(chosen.problem, card)

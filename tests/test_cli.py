@@ -69,6 +69,8 @@ def test_devices_names_the_default_and_its_paths(command):
         ([*RUN, "--out", "no/such/folder.jsonl"], "a folder that exists"),
         (["run", "--type", "q4_K"], "--m, --k, --n"),
         (["check", "--type", "q9"], "unknown type"),
+        (["check", "--random", "1000000"], "over 100,000"),
+        (["check", "--seed", "-1"], "the seed must be at least 0"),
         (["check", "--vectors", __file__], "not a GGUF file"),
         (["run", "--gguf", "mine.gguf", "--n", "1"], "--gguf and --tensor go together"),
         (["model", "phi-4"], "or name a GGUF file"),
@@ -108,15 +110,6 @@ def test_a_report_never_replaces_results(command, results_file):
     assert results_file.read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    ("format", "label", "shown"),
-    [("csv", "=1+1", "'=1+1"), ("markdown", "a|b <i>", r"a\|b \<i\>"), ("table", "a\x1b[2J\nb", r"a\x1b[2J\nb")],
-)
-def test_labels_stay_text(command, results, tmp_path, format, label, shown):
-    lab.Results([edited(results, label=label)]).save(tmp_path / "odd.jsonl")
-    assert shown in command("show", tmp_path / "odd.jsonl", "--format", format)[1]
-
-
 def test_no_driver_is_one_line(tmp_path):
     done = run_command("devices", VK_DRIVER_FILES=str(tmp_path / "absent.json"))
     assert (done.returncode, done.stdout) == (2, "")
@@ -130,9 +123,8 @@ def test_reading_results_needs_no_driver_and_fetches_nothing(results_file, tmp_p
     assert not (tmp_path / "cache").exists()
 
 
-@pytest.mark.parametrize("arguments", [RUN, ["check", "--type", "q4_K"]])
-def test_a_wrong_result_has_its_own_exit_status(command, broken_scalar_path, arguments):
-    status, _, err = command(*arguments, "--path", "scalar")
+def test_a_wrong_result_has_its_own_exit_status(command, broken_scalar_path):
+    status, _, err = command(*RUN, "--path", "scalar")
     assert status == 1
     assert "NMSE" in err
 

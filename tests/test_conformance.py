@@ -5,15 +5,13 @@ import dataclasses
 import gguf
 import numpy as np
 import pytest
-from support import VECTORS, require_path, run_command, variant
+from support import VECTORS, require_path, variant
 
 import lab
 from lab import gpu
 from lab.bench import survey
-from lab.bench.checking import validated
 from lab.bench.checking.edges import edge_cases
-from lab.bench.checking.judging import Case, judge_plan, run_cases
-from lab.bench.checking.validated import run_validated
+from lab.bench.checking.judging import judge_plan, run_cases
 from lab.bench.progress import Progress
 from lab.kernels.planner import PATHS, make_plan
 from lab.kernels.problem import Problem
@@ -34,10 +32,7 @@ def wrong(outcomes):
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("type", ["f32", "f16", "q4_0", "q4_K"])
 def test_random_weights_at_the_edges_of_tiles(type, path):
-    """Tiling is the same for all types with blocks of one size. `matmul-lab check` runs this for every type.
-
-    A type that decodes in pairs gets the same cases in the test of validation.
-    """
+    """Tiling is the same for all types with blocks of one size. `matmul-lab check` runs this for every type."""
     require_path(path)
     outcomes = run_cases(edge_cases([type], [path], survey.default_facts()), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
@@ -72,32 +67,6 @@ def test_every_decoder(type, path, blocks):
     assert wrong(run_cases(one_case_for_each_decoder(type, path), Progress(), vectors)) == []
 
 
-@pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize(("type", "m", "k"), [("f32", 1, 1), ("f16", 83, 67), ("f16", 33, 193), ("q4_0", 1, 576)])
-def test_shapes_smaller_than_a_tile_or_a_step(type, m, k, path):
-    assert error_of(Problem(type, m, 2, k), variant("after", path)) is None
-
-
-@pytest.mark.parametrize("path", ["coopmat", "scalar", "matvec", "fragment"])
-@pytest.mark.parametrize(
-    ("type", "offset", "stride"), [("f32", 1, 64), ("f32", 2, 65), ("f16", 3, 70), ("q8_0", 32, 96)]
-)
-def test_offset_and_stride_of_a(type, offset, stride, path):
-    assert error_of(Problem(type, 40, 3, 64, offset, stride), variant("after", path)) is None
-
-
-@pytest.mark.parametrize("path", [*TILED_PATHS, "fragment"])
-@pytest.mark.parametrize("splits", [2, 3, 4, 8])
-def test_uneven_and_empty_splits_of_k(splits, path):
-    assert error_of(Problem("q4_K", 67, 33, 768), variant("after", path, split_k=splits)) is None
-
-
-@pytest.mark.parametrize("path", PATHS)
-def test_more_workgroups_than_an_axis_allows(path):
-    narrow_axis = dataclasses.replace(survey.default_facts(), max_groups=7)
-    assert error_of(Problem("q4_0", 165, 8, 512), variant("after", path, split_k=2), narrow_axis) is None
-
-
 @pytest.mark.parametrize("path", ["coopmat", "scalar"])
 @pytest.mark.parametrize("n", [70, 90])
 def test_the_loops_that_a_gpu_gets_are_right_too(path, n):
@@ -113,25 +82,3 @@ def test_matmul_against_a_product_made_without_the_labs_reference(type):
     d = lab.matmul(weights, b)
     assert (d.shape, d.dtype) == ((21, 50), np.float32)
     assert np.linalg.norm(d - expected) / np.linalg.norm(expected) < 3e-3
-
-
-def test_validation_is_active_and_silent():
-    done = run_command("check", "--validate", "--type", "iq2_s")
-    assert done.returncode == 0, done.stderr
-    assert "caught each planted fault (VUID-" in done.stderr
-    assert done.stderr.endswith("0 wrong, 0 validation messages\n")
-
-
-def test_validation_reports_a_kernel_that_reads_past_its_scratch():
-    way = variant("after", "scalar")
-    plan = make_plan(Problem("f16", 32, 9, 64), way, survey.default_facts())
-    unpadded = dataclasses.replace(plan, scratch=(("b_halves", 2 * 9 * 64),))
-    messages = run_validated([Case(way, unpadded)], Progress()).messages
-    assert any("out of bounds" in message.lower() for message in messages)
-
-
-def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
-    cases = edge_cases(["f32"], ["matvec"], survey.default_facts())
-    monkeypatch.setattr(validated, "_share_out", lambda cases: {("f32", "matvec", False): cases})
-    done = run_validated(cases, Progress())
-    assert (done.caught, done.messages, wrong(done.outcomes)) == (["VUID-vkCmdCopyBuffer-pRegions-00117"], [], [])

@@ -111,8 +111,6 @@ def test_matmul_on_fragment_with_a_tile_of_the_users():
     expected = b @ weights.decode().T
     d = lab.matmul(weights, b, "fragment", tile=(64, 16, 64))
     assert np.linalg.norm(d - expected) / np.linalg.norm(expected) < 3e-3
-    with pytest.raises(lab.UnsupportedError, match="outside the range of f16"):
-        lab.matmul(weights, b * 1e6, "fragment")
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,9 @@
 
 import numpy as np
 import pytest
-from support import require_path
 
 import lab
 from lab.quants.types import TYPES
-
-
-def f32_weights(values):
-    return lab.Weights("f32", np.ascontiguousarray(values, np.float32).view(np.uint8))
 
 
 @pytest.mark.parametrize("type", TYPES)
@@ -31,18 +26,6 @@ def test_the_name_of_a_mix_is_explained(mix, usual):
         lab.Weights.random(mix, 1, 256)
 
 
-@pytest.mark.parametrize(
-    ("type", "block"),
-    [("bf16", b"\x74\x49" * 32), ("mxfp4", bytes([148, *[0x11] * 16])), ("mxfp4", bytes([99, *[0x11] * 16]))],
-)
-def test_weights_outside_f16_are_right_or_refused(type, block):
-    weights = lab.Weights(type, np.tile(np.frombuffer(block, np.uint8), (4, 1)))
-    np.testing.assert_allclose(lab.matmul(weights, np.ones((9, 32)), "scalar"), 32 * weights.decode()[0, 0], rtol=1e-6)
-    require_path("fragment")
-    with pytest.raises(lab.UnsupportedError, match="outside the range of f16"):
-        lab.matmul(weights, np.ones((9, 32)), "fragment")
-
-
 def test_arrays_that_are_not_contiguous():
     weights = lab.Weights("q8_0", lab.Weights.random("q8_0", 40, 64).blocks[::2])
     b = np.random.default_rng(0).normal(size=(64, 5)).T
@@ -54,21 +37,6 @@ def test_a_nan_reaches_only_its_own_row_and_not_the_next_product():
     b[19, 7] = np.nan
     assert np.isnan(lab.matmul(weights, b)).any(axis=1).tolist() == [False] * 19 + [True]
     assert np.isfinite(lab.matmul(weights, b[:10])).all()
-
-
-def test_f16_sums_that_overflow_are_wrong_and_f32_sums_are_right():
-    weights, b = f32_weights(np.full((32, 64), -32)), np.full((9, 64), 40)
-    assert (lab.matmul(weights, b) == -81920).all()
-    with pytest.raises(lab.WrongResultError, match="accumulate in f32"):
-        lab.matmul(weights, b, accumulate="f16")
-
-
-@pytest.mark.parametrize("value", [1e5, 1e-7])
-def test_values_outside_f16_are_refused_where_they_would_be_rounded(value):
-    weights = f32_weights(np.ones((4, 64)))
-    with pytest.raises(lab.UnsupportedError, match="outside the range of f16"):
-        lab.matmul(weights, np.full((9, 64), value))
-    np.testing.assert_allclose(lab.matmul(weights, np.full((8, 64), value)), 64 * value, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

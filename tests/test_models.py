@@ -2,9 +2,9 @@
 
 import tracemalloc
 
-import gguf
 import numpy as np
 import pytest
+from gguf_files import DENSE, TQ1_0, UP, write
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import planned
@@ -13,29 +13,6 @@ import lab
 from lab.quants.models import Matmul, load_model
 from lab.results.prompts import Prompts
 from lab.results.published import PHI_3_STEPS, PHI_3_VARIANTS, phi_3_lengths
-
-Q4_K, TQ1_0 = gguf.GGMLQuantizationType.Q4_K, gguf.GGMLQuantizationType.TQ1_0
-UP = lab.Weights.random("q4_K", 32, 256, seed=3)
-DENSE = {
-    "token_embd.weight": np.ones((48, 256), np.float16),
-    "blk.0.attn_norm.weight": np.ones(256, np.float32),
-    "blk.0.ffn_up.weight": (UP.blocks, Q4_K),
-    "blk.1.ffn_up.weight": (UP.blocks, Q4_K),
-}
-
-
-def write(path, tensors, **options):
-    writer = gguf.GGUFWriter(path, "llama", **options)
-    writer.add_name("<tiny>")
-    writer.add_token_list(["a", "b"])
-    for name, tensor in tensors.items():
-        data, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
-        writer.add_tensor(name, data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 @pytest.fixture
@@ -137,33 +114,6 @@ def test_the_rest_of_the_file_is_never_read(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (weights.m, len(model.matmuls)) == (32, 3) and peak < file.stat().st_size / 100
-
-
-def test_any_shard_stands_for_all(tmp_path, dense):
-    write(tmp_path / "split.gguf", DENSE, split_max_tensors=3)
-    first, second = sorted(tmp_path.glob("split-*"))
-    assert load_model(second) == load_model(dense)
-    assert np.array_equal(lab.Weights.from_gguf(first, "blk.1.ffn_up.weight").blocks, UP.blocks)
-    second.unlink()
-    with pytest.raises(lab.FileError, match=r"00002-of-00002\.gguf is missing"):
-        load_model(first)
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda whole: whole[:-100], "ends before blk.1.ffn_up.weight"),
-        (lambda whole: whole[:60], "header is damaged"),
-        (lambda whole: b"", "not a GGUF file"),
-        (lambda whole: b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
-        (lambda whole: b"GGUF\0\0\0\3" + whole[8:], "big-endian"),
-        (lambda whole: b"GGUF\x09\0\0\0" + whole[8:], "version 9"),
-    ],
-)
-def test_a_damaged_file_is_named(dense, damage, cause):
-    dense.write_bytes(damage(dense.read_bytes()))
-    with pytest.raises(lab.FileError, match=cause):
-        lab.model(dense)
 
 
 @pytest.mark.parametrize(("tensor", "cause"), [("ffn_up", r"try blk\.\d\.ffn_up"), ("blk.0.attn_norm.weight", "2-D")])

@@ -1,6 +1,5 @@
 """Plans for devices that are described, not present."""
 
-import dataclasses
 import struct
 
 import pytest
@@ -114,12 +113,6 @@ def test_narrow_tiles_need_padding():
 def test_an_impossible_tile_is_refused_with_the_rule(tile, reason):
     with pytest.raises(UnsupportedError, match=reason):
         make_plan(Problem("f16", 512, 512, 512), variant("after", "coopmat2", tile=Tile(*tile)), HOPPER)
-
-
-def test_a_missing_feature_is_named():
-    facts = dataclasses.replace(MINIMAL, features=tuple(set(MINIMAL.features) - {"storageBuffer8BitAccess"}))
-    with pytest.raises(UnsupportedError, match="lacks storageBuffer8BitAccess"):
-        make_plan(Problem("q4_0", 32, 9, 32), variant("after", "auto"), facts)
 
 
 def spirv(type, n, name, path, facts=HOPPER):

@@ -3,7 +3,6 @@ import dataclasses
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
-from support import edited
 
 import lab
 from lab.cli import main
@@ -35,15 +34,6 @@ def test_with_no_file_it_measures_a_short_sweep(tab, tmp_path):
     page = open_report(tab, tmp_path)
     assert page.locator(".legendtext").all_text_contents() == ["before", "after"]
     assert {"128", "256"} <= set(page.locator(".annotation").all_text_contents())
-
-
-def test_labels_stay_text(tab, tmp_path, results):
-    label = "</script><img src=x onerror='window.hit=1'><b>$x$"
-    lab.Results([edited(results, label=label)]).save(tmp_path / "<i>odd.jsonl")
-    page = open_report(tab, tmp_path, tmp_path / "<i>odd.jsonl")
-    assert page.locator(".legendtext").text_content() == page.locator("td").first.text_content() == label
-    assert page.locator("h2").first.text_content() == "<i>odd.jsonl"
-    assert page.evaluate("window.hit") is None
 
 
 def test_a_curve_holds_the_frames_figures_within_its_band(results):

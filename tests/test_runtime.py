@@ -4,7 +4,7 @@ from support import HOPPER
 
 import lab
 from lab import gpu
-from lab.gpu import cache, compiler, fetch
+from lab.gpu import compiler, fetch
 from lab.gpu.facts import DeviceFacts, choose_device
 from lab.gpu.hardware import unusable_gpu_notice
 
@@ -55,14 +55,6 @@ def test_the_compiler_is_cached_by_the_content_of_includes(monkeypatch):
 def test_a_compile_error_names_its_file_and_line():
     with pytest.raises(lab.CompileError, match=r"part\.glsl:2"):
         compiler.compile_shader(shader("void main() {\n nonsense; }"))
-
-
-def test_a_damaged_cache_entry_is_ignored(tmp_path, monkeypatch):
-    monkeypatch.setenv("LAB_CACHE_DIR", str(tmp_path))
-    cache.store("entry", b"content")
-    assert cache.load("entry") == b"content"
-    (tmp_path / "entry").write_bytes((tmp_path / "entry").read_bytes()[:-1])
-    assert cache.load("entry") is None
 
 
 def test_downloads_can_be_forbidden(tmp_path, monkeypatch):

@@ -4,57 +4,16 @@ import contextlib
 import json
 import random
 import re
-import warnings
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import LOGS, SAMPLES, read_text
+from saving import AS_TEXT, ENCODINGS, ROWS
+from support import read_text
 
 import lab
 from benchmarks import made_up_logs as made
 from lab.results import sources
-
-ROWS = [(1, 23.78), (129, 1460.96), (512, 12345.67)]
-REAL = [file for file in sorted([*LOGS.iterdir(), *SAMPLES.glob("*_*")]) if file.name != "README.md"]
-
-
-def each_line(template):
-    return lambda text: "".join(template.format(line) + "\n" for line in text.splitlines())
-
-
-AS_TEXT = {
-    "crlf": lambda text: text.replace("\n", "\r\n"),
-    "colours": each_line("\x1b[1;34m{}\x1b[0m"),
-    "colours without their escape": each_line("[32m{}[0m"),
-    "quoted": each_line("> {}"),
-    "quoted twice": each_line(">> {}"),
-    "fenced": lambda text: f"```text\n{text}```\n",
-    "a CI log": each_line("2026-01-02T03:04:05.1234567Z {}"),
-    "spaced out": each_line("{}  \n"),
-    "misread by PowerShell": lambda text: text.replace("±", "┬▒"),
-}
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-
-
-def outcome(content):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", lab.LabWarning)
-        try:
-            results = read_text(content)
-        except lab.FileError as error:
-            return str(error)
-    return results._measurements, results.notes
-
-
-@pytest.mark.parametrize("file", REAL, ids=lambda file: file.name)
-def test_a_real_log_reads_the_same_however_it_was_saved(file):
-    text = file.read_text(encoding="utf-8")
-    clean = outcome(text)
-    for name, save in AS_TEXT.items():
-        assert outcome(save(text)) == clean, name
-    for encoding in ENCODINGS:
-        assert outcome(text.encode(encoding, errors="replace")) == clean, encoding
 
 
 @settings(max_examples=150)
@@ -71,27 +30,6 @@ def test_any_figures_come_back(write, rows, ways, encoding):
     frame = read_text(text.encode(encoding)).to_frame()[:: 1 + (write in made.OF_TWO_SIDES)]
     figures = frame.time_us if write in made.OF_KERNELS else frame.tokens_per_s
     assert dict(zip(frame.n, figures, strict=True)) == rows
-
-
-def by_a_spreadsheet(text, delimiter, mark, group=""):
-    def number(found):
-        whole, part = found[0].split(".")
-        return f"{int(whole):,}".replace(",", group) + mark + part
-
-    rows = [re.split(r"\t|\||,(?![^\[]*\])", line.strip("|")) for line in text.splitlines() if "--" not in line]
-    cells = [[re.sub(r"\d+\.\d+(?![^ ]*gguf)", number, cell.strip(' "')) for cell in row] for row in rows]
-    lines = [delimiter.join(f'"{cell}"' if delimiter in cell else cell for cell in row) for row in cells]
-    return "\n".join(["My results" + delimiter * (len(rows[0]) - 1), *lines])
-
-
-@pytest.mark.parametrize("write", [made.markdown, made.csv, made.compared, made.spreadsheet])
-@pytest.mark.parametrize(
-    "way", [(";", ","), (";", ",", "."), ("\t", ",", " "), (",", ","), (",", ".", ","), (";", ".")]
-)
-def test_a_table_saved_by_a_spreadsheet_reads_the_same(write, way):
-    columns = ["label", "model", "test", "tokens_per_s", "stddev_tokens_per_s"]
-    saved, clean = (read_text(text).to_frame()[columns] for text in (by_a_spreadsheet(write(ROWS), *way), write(ROWS)))
-    assert saved.equals(clean)
 
 
 @pytest.mark.parametrize(

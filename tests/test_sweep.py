@@ -116,6 +116,12 @@ def test_a_refused_sweep_does_not_touch_the_file_it_would_replace(results_file):
     assert len(lab.read(results_file)) == 1
 
 
+def test_a_sweep_with_one_shape_too_large_is_refused_before_any_is_planned(monkeypatch):
+    monkeypatch.setattr(sweep, "choose_plan", lambda *arguments: pytest.fail("it planned first"))
+    with pytest.raises(lab.UnsupportedError, match="too large for memory: B needs"):
+        lab.sweep(**SMALL, n=[*range(1, 1000), 10**7])
+
+
 def test_sizes_as_text():
     assert parse_sizes("n", "1-3, 16-48:16,512") == [1, 2, 3, 16, 32, 48, 512]
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from support import HOPPER, variant
 
+from lab import UnsupportedError
 from lab.bench import drift, timing
 from lab.bench.contender import OwnKernel
 from lab.gpu.work import Timestamp
@@ -65,6 +66,13 @@ def test_an_idle_card_is_woken_before_any_sample(card, timer, kernel):
         card.now += 15
 
 
+def test_a_clock_that_stands_still_gives_no_time(card, timer, kernel):
+    run = card.run
+    card.run = lambda steps: [0.0 for _ in run(steps)]
+    with pytest.raises(UnsupportedError, match="stood still"):
+        timer.time([kernel])
+
+
 def test_a_busy_card_is_not_woken_again(card, timer, kernel):
     timer.time([kernel])
     started = card.now
@@ -118,6 +126,8 @@ def test_variants_of_similar_speed_repeat_equally_often():
 @pytest.mark.parametrize("slow_samples", [1, 4, 6])
 def test_a_slow_start_does_not_leave_equal_contenders_with_unequal_repeats(card, timer, slow_samples):
     class Contender:
+        submissions = 1
+
         def __init__(self, slow_samples):
             self.slow_samples = slow_samples
 

@@ -9,7 +9,6 @@ from notebook_server import quick_kernels
 
 import lab
 from lab.files import NOTEBOOKS
-from lab.views.jupyter import copy_notebooks
 
 TOUR = sorted(NOTEBOOKS.glob("*.ipynb"))
 MARKS = ".point, .hm image, .js-fill, .js-line"
@@ -49,10 +48,3 @@ def test_each_notebook_leads_to_the_next_and_the_first_to_all():
     names = [file.name for file in TOUR]
     assert links[0] == set(names[1:])
     assert all(name in found <= set(names) for name, found in zip(names[1:], links, strict=False))
-
-
-def test_an_edited_notebook_is_never_overwritten(tmp_path):
-    copy_notebooks(tmp_path)
-    (tmp_path / TOUR[0].name).write_text("mine")
-    copy_notebooks(tmp_path)
-    assert (tmp_path / TOUR[0].name).read_text() == "mine"

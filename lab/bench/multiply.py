@@ -137,8 +137,10 @@ def _require_finite(d: NDArray[np.float32], weights: Weights, b: NDArray[np.floa
     suspect[~np.isfinite(b).all(axis=1)] = False
     with np.errstate(all="ignore"):
         for row in np.flatnonzero(suspect.any(axis=0)):
-            if np.isfinite(weight_type(weights.type).decode(weights.blocks[row])).all():
+            if np.isfinite(values := weight_type(weights.type).decode(weights.blocks[row])).all():
                 remedy = "accumulate in f32" if plan.accumulate == "f16" else "scale the inputs down"
+                if plan.rounds_a and np.abs(values).max() > _LARGEST_HALF:
+                    remedy = "that row is outside the range of f16, so use path scalar with f32 sums"
                 raise WrongResultError(
                     f"the result overflowed on {plan.path} with {plan.accumulate} sums, "
                     f"first at row {row} of A; {remedy}"

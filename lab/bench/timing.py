@@ -81,16 +81,16 @@ class Timer:
         for rounds in itertools.count(1):
             for contender, timing in turns:
                 timing.samples_us.append(_rounded(self._sample(contender, timing.repeats)))
+                if not timing.samples_us[-1]:
+                    raise UnsupportedError(
+                        f"the timestamps of {self._device.facts.name} stood still during a sample, so nothing can be "
+                        "timed; try a larger shape or a newer driver"
+                    )
             turns.append(turns.pop(0))  # nobody always goes first
             tight = all(median_estimate(timing.samples_us).relative_width <= _TIGHT_ENOUGH for timing in timings)
             if rounds >= MIN_SAMPLES and (tight or time.monotonic() > deadline):
                 break
         self._device.awake_at = time.monotonic()
-        if not all(us > 0 for timing in timings for us in timing.samples_us):
-            raise UnsupportedError(
-                f"the timestamps of {self._device.facts.name} stood still during a sample, so nothing can be timed; "
-                "try a larger shape or a newer driver"
-            )
         return timings
 
     def screen(self, contenders: Sequence[Timed]) -> list[float]:

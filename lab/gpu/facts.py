@@ -66,6 +66,10 @@ class DeviceFacts:
         return self.kind == "software"
 
     @property
+    def lavapipe(self) -> bool:
+        return self.name.startswith("llvmpipe")
+
+    @property
     def max_threads_in_subgroups(self) -> int:
         """For a kernel that asks for full subgroups of `subgroup_size`."""
         return min(self.max_threads, (self.max_subgroups or self.max_threads) * self.subgroup_size)

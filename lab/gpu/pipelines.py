@@ -57,6 +57,9 @@ class Pipelines:
             self.build([kernel])
         return self._built[kernel]
 
+    def __len__(self) -> int:
+        return len(self._built)
+
     def missing(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         """The others count as used just now."""
         wanted = dict.fromkeys(kernels)

@@ -40,6 +40,7 @@ def turn(waiting: Callable[[], None], index: int | None = None) -> Iterator["Dev
             device.failed = True
             raise
         except MemoryError as error:
+            device.failed = True  # which frees its pipelines
             raise OutOfMemoryError("this computer is out of memory; reduce m, n or k") from error
         finally:
             _in_a_turn = nested

@@ -21,7 +21,7 @@ FEATURES = (
     "subgroupSizeControl",
 )
 
-_TILES = (Tile(128, 128, 32), Tile(64, 128, 32), Tile(64, 64, 32), Tile(32, 32, 32))
+_TILES = (Tile(128, 128, 32), Tile(64, 128, 32), Tile(64, 64, 32), Tile(32, 32, 32), Tile(16, 32, 16))
 _SUBGROUP_GRIDS = ((4, 2), (2, 2), (4, 1), (2, 1), (1, 2), (1, 1))  # along m and n, best first
 # lavapipe's compile time grows with every load and store in the code, so each subgroup does little.
 _SOFTWARE_TILES = (Tile(32, 128, 8), Tile(32, 32, 8))
@@ -31,7 +31,7 @@ _SOFTWARE_GRID = (4, 4)
 def obstacle(facts: DeviceFacts) -> str | None:
     if not _shapes(facts, "f32"):
         return "it reports no f16 matrix shape with f32 sums"
-    if facts.name.startswith("llvmpipe") and facts.subgroup_size != 8:
+    if facts.lavapipe and facts.subgroup_size != 8:
         return "lavapipe's matrices crash unless subgroups have 8 lanes (unset LP_NATIVE_VECTOR_WIDTH)"
     return None
 

@@ -1,7 +1,7 @@
 """A Plan: all that will run for one Problem and Variant on one device, as pure data."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,12 +70,20 @@ class Plan:
 
     def with_edit(self, file: str, source: str) -> "Plan":
         """A pass that does not include the file keeps its pipeline."""
-        passes = []
-        for step in self.passes:
-            shader = step.kernel.shader
-            if file in shader.sources():
-                shader = dataclasses.replace(shader, overlay=(*shader.overlay, (file, source)))
-            passes.append(dataclasses.replace(step, kernel=dataclasses.replace(step.kernel, shader=shader)))
+        return self._with_shaders(
+            lambda one: (
+                dataclasses.replace(one, overlay=(*one.overlay, (file, source))) if file in one.sources() else one
+            )
+        )
+
+    def with_define(self, name: str) -> "Plan":
+        return self._with_shaders(lambda one: dataclasses.replace(one, defines=(*one.defines, (name, 1))))
+
+    def _with_shaders(self, change: Callable[[Shader], Shader]) -> "Plan":
+        passes = (
+            dataclasses.replace(step, kernel=dataclasses.replace(step.kernel, shader=change(step.kernel.shader)))
+            for step in self.passes
+        )
         return dataclasses.replace(self, passes=tuple(passes))
 
     def as_data(self) -> dict[str, Any]:

@@ -1,0 +1,52 @@
+"""What tests run in other processes. They are forked from one that has imported the lab and not opened Vulkan."""
+
+import contextlib
+import multiprocessing
+import os
+import time
+import warnings
+
+import numpy as np
+
+import lab
+from lab.bench import timing
+from lab.bench.progress import Progress, ProgressBar, sole_use_of_device
+
+_FORKING = multiprocessing.get_context("forkserver")
+_FORKING.set_forkserver_preload([__name__, "lab"])
+
+
+@contextlib.contextmanager
+def running(work, *arguments, **environment):
+    """Yields the child, and the pipe that `work` sends into. The child is killed at the end."""
+    listening, sending = _FORKING.Pipe(duplex=False)
+    child = _FORKING.Process(target=_start, args=(os.environ | environment, work, sending.send, *arguments))
+    child.start()
+    sending.close()
+    try:
+        yield child, listening
+    finally:
+        child.kill()
+        child.join()
+
+
+def _start(environment, work, *arguments):
+    os.environ.update(environment)
+    warnings.simplefilter("ignore", lab.LabWarning)
+    work(*arguments)
+
+
+def sweep(send, arguments):
+    timing._SOFTWARE_BUDGET_S = 0
+    ProgressBar.measured = lambda self, measurements: send(measurements[0].problem["n"])
+    lab.sweep(**arguments, resume=True)
+
+
+def hold_the_device(send):
+    with sole_use_of_device(Progress()):
+        send("held")
+        time.sleep(600)
+
+
+def multiply(send):
+    send(lab.matmul(lab.Weights.random("q4_0", 4, 32), np.ones((1, 32))).tolist())

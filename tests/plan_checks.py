@@ -1,0 +1,103 @@
+"""What must hold of any plan, worked out from its constants and arguments by the shaders' own arithmetic."""
+
+import math
+
+import numpy as np
+
+from lab.gpu.work import PUSH_CONSTANT_BYTES
+
+
+def require_sound(plan, card):
+    for step in plan.passes:
+        threads = dict(step.kernel.constants)["THREADS"]
+        assert 0 < threads <= card.max_threads and 0 < min(step.groups) <= max(step.groups) <= card.max_groups
+        assert 8 * len(step.buffers) + 4 * len(step.arguments) <= PUSH_CONSTANT_BYTES
+        assert all(0 <= value < 2**32 for _, value in (*step.arguments, *step.kernel.constants))
+        if size := step.kernel.subgroup_size:
+            assert size == card.subgroup_size and "subgroupSizeControl" in card.features
+            assert threads % size == 0 and threads // size <= (card.max_subgroups or threads)
+        assert step is plan.matmul or threads * math.prod(step.groups) >= _threads_needed(step, plan.problem)
+    assert all(size <= card.max_buffer_bytes for _, size in plan.scratch)
+    shader = plan.matmul.kernel.shader
+    c = dict(shader.defines + plan.matmul.kernel.constants + plan.matmul.arguments)
+    shared_bytes, *cuts = _SHADERS[shader.file](c, np.arange(math.prod(plan.matmul.groups)))
+    assert shared_bytes + 4 * c["CODEBOOK_WORDS"] <= card.shared_bytes - card.reserved_shared_bytes * (
+        plan.path == "coopmat2"
+    )
+    splits = _require_covered_once(cuts, (c["m"], c["n"], c["k"]))
+    assert splits == next((dict(step.arguments)["splits"] for step in plan.passes if step.name == "reduce"), 1)
+    assert splits == 1 or 4 * splits * c["part_stride"] <= dict(plan.scratch)["parts"]
+
+
+def _threads_needed(step, problem):
+    given = dict(step.arguments)
+    if step.name == "reduce":
+        return problem.m * problem.n / 4
+    padded_to = 256 if step.kernel.shader.file == "reorder.comp" else 8
+    return (problem.m if step.name == "convert A" else problem.n) * math.ceil(given["k"] / padded_to) * padded_to // 8
+
+
+def _require_covered_once(cuts, sizes):
+    """`cuts` has each workgroup's start along m, n and k, and their common length. Returns the parts of K."""
+    starts = np.stack([np.broadcast_to(start, cuts[0][0].shape) for start, _ in cuts], axis=1)
+    working = starts[(starts < sizes).all(axis=1)]
+    wanted = [range(0, size, length) for size, (_, length) in zip(sizes, cuts, strict=True)]
+    assert [np.unique(column).tolist() for column in working.T] == [list(along) for along in wanted]
+    assert len(np.unique(working, axis=0)) == len(working) == math.prod(map(len, wanted))
+    return len(wanted[2])
+
+
+def _tiles(c, index):
+    rows, columns = math.ceil(c["m"] / c["BM"]), math.ceil(c["n"] / c["BN"])
+    assert c["k_per_split"] % 256 == 256 % c["BK"] == 0
+    k_begin = index // (rows * columns) * c["k_per_split"]
+    return (index % rows * c["BM"], c["BM"]), (index // rows % columns * c["BN"], c["BN"]), (k_begin, c["k_per_split"])
+
+
+def _require_shared_out(c, along_m, along_n):
+    """Within a tile of any width, each thread or subgroup gets whole units."""
+    assert c["BM"] % along_m == 0 and all(c[width] % along_n == 0 for width in ("BN", "HALF_BN", "QUARTER_BN"))
+
+
+def _scalar(c, index):
+    _require_shared_out(c, c["THREADS_M"], c["THREADS"] / c["THREADS_M"])
+    return (c["BM"] + c["BN"]) * (c["BK"] // 4 + 1) * c["SUM_BITS"] // 2, *_tiles(c, index)
+
+
+def _coopmat(c, index):
+    subgroups = c["THREADS"] / c["SUBGROUP_SIZE"]
+    _require_shared_out(c, c["SUBGROUPS_M"] * c["TM"], subgroups / c["SUBGROUPS_M"] * c["TN"])
+    assert c["BK"] % c["TK"] == 0
+    return 16 * (c["BM"] + c["BN"]) * (c["BK"] // 8 + 1) + 4 * subgroups * c["TM"] * c["TN"], *_tiles(c, index)
+
+
+def _fragment(c, index):
+    tile_m, tile_n = c["THREADS"] // c["SUBGROUP_SIZE"] * c["TILES_M"] * c["TM"], c["TILES_N"] * c["TN"]
+    columns = math.ceil(c["n"] / tile_n)
+    split, tile = np.divmod(index, columns * math.ceil(c["m"] / tile_m))
+    assert c["THREADS"] % (c["BK"] // 8) == 0 and c["b_rows"] >= columns * tile_n and c["B_AHEAD"] < c["TILES_N"]
+    shared_bytes = 2 * 16 * tile_n * (c["BK"] // 8 + 1) + 4 * c["TM"] * c["TN"]
+    along_k = (split * c["k_per_split"], c["k_per_split"])
+    return shared_bytes, (tile // columns * tile_m, tile_m), (tile % columns * tile_n, tile_n), along_k
+
+
+def _matvec(c, index):
+    shared_bytes = 4 * c["MAX_SUBGROUPS"] * c["ROWS"] * c["COLUMNS"]
+    return shared_bytes, (index * c["ROWS"], c["ROWS"]), (0, c["COLUMNS"]), (0, c["k"])
+
+
+def _matvec_spans(c, index):
+    rows = c["ROWS"] * c["SLICE"] // 4
+    assert c["THREADS"] % c["SLICE"] == 64 % c["SLICE"] == c["SLICE"] % 4 == 0
+    shared_bytes = c["COLUMNS"] * (16 * 72 * c["THREADS"] // c["SLICE"] + 4 * c["ROWS"] * c["THREADS"])
+    return shared_bytes, (index * rows, rows), (0, c["COLUMNS"]), (0, c["k"])
+
+
+_SHADERS = {
+    "scalar.comp": _scalar,
+    "coopmat.comp": _coopmat,
+    "coopmat2.comp": lambda c, index: (0, *_tiles(c, index)),
+    "fragment.comp": _fragment,
+    "matvec.comp": _matvec,
+    "matvec_spans.comp": _matvec_spans,
+}

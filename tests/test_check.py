@@ -1,0 +1,102 @@
+"""`matmul-lab check`: what it covers, that each of its checks can fail, and its report."""
+
+import dataclasses
+
+import pytest
+from cards import CARDS
+from support import HOPPER, run_command, variant
+
+import lab
+from lab import gpu
+from lab.bench import survey
+from lab.bench.checking import validated
+from lab.bench.checking.drawn import random_cases
+from lab.bench.checking.edges import edge_cases
+from lab.bench.checking.judging import Case, judge_plan, run_cases
+from lab.bench.checking.validated import run_validated
+from lab.bench.progress import Progress
+from lab.cli import main
+from lab.files import SHADERS
+from lab.kernels.planner import PATHS, available_paths, make_plan
+from lab.kernels.problem import Problem
+from lab.kernels.variant import OPTIMIZATIONS
+
+STORE = "if (row < m) Output(d_address).values[i / ROWS * m + row] = sum;"
+
+
+def matvec_that_also(does):
+    source = (SHADERS / "matvec.comp").read_text()
+    assert STORE in source
+    way = variant("after", "matvec", edit=("matvec.comp", source.replace(STORE, STORE + does)))
+    return Case(way, make_plan(Problem("f32", 5, 1, 64), way, survey.default_facts()))
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_each_switch_is_checked_on_and_off_with_all_else_equal(path):
+    ways = {case.variant.optimizations for case in edge_cases(["iq2_s"], [path], HOPPER)}
+    for switch in OPTIMIZATIONS.values():
+        needed = {switch.name, switch.needs} - {None}
+        assert path not in switch.paths or any(needed <= way and way - {switch.name} in ways for way in ways)
+
+
+@pytest.mark.parametrize("card", [HOPPER, CARDS[-1]], ids=lambda card: card.name)
+def test_random_cases_are_seeded_varied_and_share_their_kernels(card):
+    paths = available_paths(card)
+    cases = random_cases(["f16", "q4_K"], paths, card, 20, seed=1)
+    assert len(cases) == 40 * len(paths) and len({case.plan.problem for case in cases}) > 0.95 * len(cases)
+    assert len({case.plan.matmul.kernel for case in cases}) == 2 * len(paths)
+    assert any(case.plan.problem.a_offset for case in cases) and any(len(case.plan.passes) == 3 for case in cases)
+    assert random_cases(["q4_K"], paths[-1:], card, 20, seed=1) == cases[-20:]
+    assert random_cases(["q4_K"], paths[-1:], card, 20, seed=2) != cases[-20:]
+
+
+@pytest.mark.parametrize(
+    ("stray", "fault"),
+    [
+        ("Output(d_address).values[m] = 0;", "it wrote 4 bytes after d"),
+        ("Output(b_address - uvec2(16, 0)).values[3] = 0;", "it wrote 4 bytes before b"),
+        ("if (row == 0) Output(b_address).values[0] = Singles(b_address).values[0] + 1e-4;", "differ on a repeat"),
+    ],
+)
+def test_a_right_product_is_not_enough(stray, fault):
+    judgement = judge_plan(gpu.default_device(), matvec_that_also(stray).plan)
+    assert judgement.nmse < 1e-5 and fault in judgement.error
+
+
+def test_a_case_that_cannot_be_built_does_not_stop_the_others():
+    broken, sound = run_cases([matvec_that_also("nonsense"), matvec_that_also("")], Progress())
+    assert "does not compile" in broken.judgement.error and sound.judgement.error is None
+
+
+def test_the_report_is_enough_for_a_bug_report(broken_scalar_path, tmp_path, capsys):
+    report, facts = tmp_path / "check.md", gpu.default_facts()
+    arguments = ["check", "--type=q4_K", "--path=scalar", "--no-edges", "--random=3", "--seed=7", f"--out={report}"]
+    assert main(arguments) == 1
+    text = report.read_text(encoding="utf-8")
+    assert all(fact in text for fact in (facts.name, facts.driver, lab.__version__, "glslc: ", "seed 7", "3 wrong"))
+    assert text.count("    scalar q4_K m=") == text.count("NMSE") == 3 and str(tmp_path) not in text
+    report.write_text("my notes")
+    assert main(arguments) == 2 and report.read_text() == "my notes"
+
+
+def test_validation_is_active_and_silent():
+    done = run_command("check", "--validate", "--type", "iq2_s", "--no-edges")
+    assert done.returncode == 0, done.stderr
+    assert "caught each planted fault (SYNC-HAZARD-WRITE-AFTER-WRITE, VUID-" in done.stderr
+    assert done.stderr.endswith("0 wrong, 0 validation messages\n")
+
+
+def test_validation_reports_a_kernel_that_reads_past_its_scratch():
+    way = variant("after", "scalar")
+    plan = make_plan(Problem("f16", 32, 9, 64), way, survey.default_facts())
+    unpadded = dataclasses.replace(plan, scratch=(("b_halves", 2 * 9 * 64),))
+    messages = run_validated([Case(way, unpadded)], Progress()).messages
+    assert any("out of bounds" in message.lower() for message in messages)
+
+
+def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
+    cases = edge_cases(["f32"], ["matvec"], survey.default_facts())[:1]
+    monkeypatch.setattr(validated, "_share_out", lambda cases: {("f32", "matvec", False): cases})
+    done = run_validated(cases, Progress())
+    assert done.caught == ["SYNC-HAZARD-WRITE-AFTER-WRITE", "VUID-vkCmdCopyBuffer-pRegions-00117"]
+    assert (done.messages, done.outcomes[0].judgement.error) == ([], None)

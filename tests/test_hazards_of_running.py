@@ -1,0 +1,266 @@
+"""What goes wrong while a sweep runs: watchdogs, a failing driver, kills, company, leaks and damaged caches."""
+
+import contextlib
+import dataclasses
+import gc
+import itertools
+import math
+import random
+import threading
+import time
+import tracemalloc
+
+import children
+import numpy as np
+import pytest
+from support import require_path
+
+import lab
+from lab import gpu
+from lab.bench import survey
+from lab.bench.progress import Progress, sole_use_of_device
+from lab.cli import main
+from lab.files import cache_folder
+from lab.gpu import fetch
+from lab.gpu.work import Dispatch
+from lab.kernels import pacing
+from lab.kernels.planner import PATHS
+from lab.results.store import REFERENCE
+
+SMALL = {"type": "q4_K", "m": 32, "k": 256}
+
+
+@pytest.fixture
+def vk():
+    from lab.gpu.binding import vk
+
+    return vk
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
+    """The real kernel runs and is checked, while the clock says that each of its workgroups takes 25 ms."""
+    require_path(path)
+    device, submitted = gpu.default_device(), []
+    run = device.run
+
+    def slowly(steps, poll=False):
+        ours = [s for s in steps if isinstance(s, Dispatch) and s.kernel.shader.file.startswith(path)]
+        submitted.append(25_000 * sum(math.prod(step.groups) for step in ours))
+        return [submitted[-1] or took for took in run(steps, poll)]
+
+    monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, cores=1))
+    monkeypatch.setattr("lab.bench.sweep.known_ceilings", lambda *given: lab.Ceilings("", None, 1, 1, ""))
+    monkeypatch.setattr("lab.bench.timing._WAKE_S", 0)
+    monkeypatch.setattr(device, "run", slowly)
+    monkeypatch.setattr(pacing, "_SURELY_SHORT", 0)
+    m = 60 if path == "matvec" and device.facts.software else 1700
+    (measurement,) = lab.sweep(type="q4_K", m=m, k=256, n=8, path=path)._measurements
+    workgroups = math.prod(next(step["groups"] for step in measurement.plan["passes"] if step["name"] == "matmul"))
+    assert measurement.error is None and max(submitted) == 100_000 < 25_000 * workgroups
+    assert measurement.time_us.value == pytest.approx(25_000 * workgroups, rel=0.3)
+    assert f"cut into {measurement.plan['submissions']} submissions" in measurement.explanation()
+
+
+def test_long_submission_is_not_cut_finer_than_fills_the_card(monkeypatch):
+    monkeypatch.setattr(pacing, "_time_us", lambda device, one: 200_000 * math.ceil(math.prod(one.groups) / 64))
+    device = gpu.default_device()
+    monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, cores=4))
+    assert pacing.piece_size(device, Dispatch(None, b"", (10_000, 1))) == 128
+
+
+@pytest.mark.parametrize(
+    ("function", "fault", "cause"),
+    [
+        ("vkQueueSubmit", "VkErrorDeviceLost", "the device was lost"),
+        ("vkQueueWaitIdle", "VkErrorDeviceLost", "the device was lost"),
+        ("vkGetQueryPoolResults", "VkErrorDeviceLost", "the device was lost"),
+        ("vkAllocateMemory", "VkErrorOutOfDeviceMemory", "out of memory"),
+        ("vkEndCommandBuffer", "VkErrorOutOfHostMemory", "out of memory"),
+        ("vkQueueSubmit", MemoryError, "out of memory"),
+    ],
+)
+def test_device_lost_out_of_memory(function, fault, cause, vk, monkeypatch):
+    """After a panel's first point, the call fails for as long as that VkDevice lives."""
+    panel = lab.Panel()
+    widget, doomed, honest = panel._widget, gpu.default_device(), getattr(vk, function)
+    for name, value in {"m": 32, "k": 256, "n": "9-12"}.items():
+        widget.controls.fields[name].value = value
+
+    def failing(*arguments):
+        answer = honest(*arguments) if function == "vkQueueWaitIdle" else None
+        if widget.measurements and gpu._open_devices.get(doomed.facts.index) is doomed:
+            raise getattr(vk, fault)() if isinstance(fault, str) else fault()
+        return answer if function == "vkQueueWaitIdle" else honest(*arguments)
+
+    monkeypatch.setattr(vk, function, failing)
+    assert len(panel.run()) == 2
+    assert cause in widget.outcome.value and not widget.run_button.disabled
+    assert len(panel.run()) == 8 and widget.outcome.value == ""
+
+
+def test_device_lost_out_of_memory_while_probing_costs_no_path(vk, monkeypatch):
+    require_path("fragment")
+    honest, load = survey.probe_lanes, survey.cache.load
+    faults = [lab.errors.OutOfMemoryError("out of memory")] * 2 + [lab.DeviceError("lost")]
+
+    def probe(*arguments):
+        if faults:
+            raise faults.pop(0)
+        return honest(*arguments)
+
+    monkeypatch.setattr(survey, "probe_lanes", probe)
+    monkeypatch.setattr(survey.cache, "load", lambda name: None if name.startswith("lanes/") else load(name))
+    with pytest.raises(lab.DeviceError, match="out of memory"):
+        survey.surveyed.__wrapped__(gpu.default_facts())
+    assert survey.surveyed.__wrapped__(gpu.default_facts()).lanes
+
+
+@pytest.mark.filterwarnings("ignore:.*cut short")
+def test_interrupt_or_kill_during_a_sweep(tmp_path):
+    file, moments, finished = tmp_path / "run.jsonl", random.Random(0), set()
+    arguments = SMALL | {"n": range(65, 165), "path": "scalar", "variant": ["before", "after"], "out": file}
+
+    def kept():
+        return {(one.problem["n"], one.label): one for one in lab.read(file)._measurements}
+
+    earlier = {}
+    for attempt in range(20):
+        with children.running(children.sweep, arguments) as (child, heard):
+            started = time.monotonic()
+            if attempt % 4 != 3:  # the others die while they start, or read the file
+                finished.add(heard.recv())
+                start_s = time.monotonic() - started
+            time.sleep(moments.uniform(0, start_s if attempt % 4 == 3 else 0.04))
+            child.kill()
+            with contextlib.suppress(EOFError):
+                while True:
+                    finished.add(heard.recv())
+        assert child.exitcode == -9
+        now = kept()
+        assert set(itertools.product(finished, ["before", "after"])) <= set(now) and earlier.items() <= now.items()
+        earlier = now
+    assert len(lab.sweep(**arguments, resume=True)) == len(lab.read(file)) == len(kept()) == 200 > len(earlier)
+    assert earlier.items() <= kept().items()
+
+
+def test_two_panels_or_threads_at_once(monkeypatch):
+    device, users = gpu.default_device(), []
+    run = device.run
+    monkeypatch.setattr(device, "run", lambda *given: users.append(threading.get_ident()) or run(*given))
+    panels = [lab.Panel(), lab.Panel()]
+    for panel in panels:
+        for name, value in {"m": 32, "k": 256, "n": "9-11"}.items():
+            panel._widget.controls.fields[name].value = value
+    users.clear()
+    threads = [threading.Thread(target=panel.run) for panel in panels]
+    threads.append(threading.Thread(target=lambda: lab.sweep(**SMALL, n="9-11")))
+    for act in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            act(thread)
+    assert len(list(itertools.groupby(users))) == 3 and [len(panel.results) for panel in panels] == [6, 6]
+
+
+def test_two_panels_or_threads_at_once_in_two_notebooks(monkeypatch):
+    """The other one is killed while it has the device, which must not keep this one waiting."""
+    monkeypatch.setenv("LAB_SHARE_DEVICE", "0")
+    with children.running(children.hold_the_device) as (child, heard):
+        assert heard.recv() == "held"
+
+        class Impatient(Progress):
+            def stage(self, name, done, total):
+                assert name.startswith("Waiting")
+                child.kill()
+
+        with sole_use_of_device(Impatient()):
+            child.join(10)
+            assert child.exitcode == -9
+
+
+def test_hours_of_clicking(vk, monkeypatch):
+    """benchmarks/soak.py watches the real memory, over thousands of measurements."""
+    gpu.release()
+    monkeypatch.setattr("lab.gpu.pipelines._KEPT", 2)
+    live = dict.fromkeys(("memory", "buffers", "pipelines"), 0)
+    makers = {"vkAllocateMemory": "memory", "vkCreateBuffer": "buffers", "vkCreateComputePipelines": "pipelines"}
+    breakers = {"vkFreeMemory": "memory", "vkDestroyBuffer": "buffers", "vkDestroyPipeline": "pipelines"}
+    for name, kind in (makers | breakers).items():
+
+        def counted(*arguments, honest=getattr(vk, name), kind=kind, change=1 if name in makers else -1):  # noqa: B008
+            live[kind] += change
+            return honest(*arguments)
+
+        monkeypatch.setattr(vk, name, counted)
+    panel = lab.Panel()
+    tracemalloc.start()
+    held = []
+    for m, n in zip(range(33, 39), itertools.cycle(["1,9", "8,65"])):
+        for name, value in {"m": m, "k": 256, "n": n}.items():
+            panel._widget.controls.fields[name].value = value
+        assert len(panel.run()) == 4 and live == {"memory": 1, "buffers": 1, "pipelines": 2}  # the staging buffer
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[-1] - held[1] < 200_000
+
+
+def test_damaged_cache_two_processes_filling_it_read_only_home(tmp_path):
+    expected = lab.matmul(lab.Weights.random("q4_0", 4, 32), np.ones((1, 32))).tolist()
+    (tmp_path / "tools").symlink_to(cache_folder() / "tools")
+
+    def products(count):
+        with contextlib.ExitStack() as stack:
+            started = [
+                stack.enter_context(children.running(children.multiply, LAB_CACHE_DIR=str(tmp_path)))
+                for _ in range(count)
+            ]
+            return [heard.recv() for _, heard in started]
+
+    assert products(2) == [expected] * 2
+    entries = {file: file.read_bytes() for file in tmp_path.glob("*/*") if file.parent.name != "tools"}
+    for file, content in entries.items():
+        file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    assert products(1) == [expected]
+    assert all(file.read_bytes() == entries[file] for file in tmp_path.glob("spirv/*")) and len(entries) > 1
+
+    for folder in {file.parent for file in entries}:  # root can write anywhere, but not below a file
+        folder.rename(tmp_path / f"old {folder.name}")
+        folder.touch()
+    assert products(1) == [expected]
+
+
+def test_damaged_cache_or_read_only_home_has_a_tool_fetched_again(tmp_path, monkeypatch):
+    async def install(tool):
+        (tool.prefix / "bin").mkdir(parents=True)
+        (tool.prefix / "bin" / "glslc").write_text("a program")
+
+    (tmp_path / "home").touch()
+    monkeypatch.setenv("LAB_CACHE_DIR", str(tmp_path / "home" / "cache"))
+    monkeypatch.delenv("LAB_NO_DOWNLOAD", raising=False)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(fetch, "_install", install)
+    program = fetch.fetch(fetch.COMPILER) / "bin" / "glslc"
+    program.write_text("a pro")
+    assert fetch.fetch(fetch.COMPILER) == program.parents[1] and program.read_text() == "a program"
+    program.parents[3].chmod(0o777)  # where anyone could have planted it
+    with pytest.raises(lab.SetupError, match="set LAB_CACHE_DIR"):
+        fetch.fetch(fetch.COMPILER)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "nearest"),
+    [
+        (["check", "--type", "q4_KK"], "did you mean q4_K"),
+        (["check", "--type", ""], "choose from f32"),
+        (["check", "--path", "scaler"], "did you mean scalar"),
+        (["check", "--path", ""], "choose from auto"),
+        (["check", "--no-edges", "--random", "0"], "nothing to check"),
+        (["replay", REFERENCE / "cliffs.jsonl", "--type", "q5_K"], "there is q4_K"),
+        (["explain", REFERENCE / "cliffs.jsonl", "--label", "aftr"], "before, after"),
+        (["model", "phi-3"], "phi-3-mini"),
+    ],
+)
+def test_a_filter_that_matches_nothing(arguments, nearest, capsys):  # llama.cpp's thread 11559
+    assert main(list(map(str, arguments))) == 2
+    out, err = capsys.readouterr()
+    assert out == "" and nearest in err
