@@ -48,12 +48,12 @@ def test_truncated_or_big_endian_gguf_a_web_page_or_lfs_pointer(dense, damage, c
         lab.model(dense)
 
 
-@pytest.mark.parametrize(("type_id", "named"), [(int(TQ1_0), "tq1_0"), (250, "type 250")])
+@pytest.mark.parametrize(("type_id", "named"), [(int(TQ1_0), "tq1_0"), (9, "q8_1"), (250, "type 250")])
 def test_a_tensor_type_that_the_lab_lacks(tmp_path, type_id, named):
-    file = write(tmp_path / "odd.gguf", {"odd": (np.zeros((16, 54), np.uint8), TQ1_0)} | DENSE)
+    file = write(tmp_path / "odd.gguf", DENSE | {"odd": (np.zeros((16, 54), np.uint8), TQ1_0)})
     content = bytearray(file.read_bytes())
     content[content.index(b"odd\2") + len("odd") + 4 + 2 * 8] = type_id  # after its name, rank and shape
-    file.write_bytes(content)
+    file.write_bytes(content + bytes(16 * (8 * 36 - 54)))  # room for it as q8_1, and no more
     with pytest.raises(lab.UnsupportedError, match=f"odd is {named}, which the lab lacks"):
         lab.Weights.from_gguf(file, "odd")
     assert np.array_equal(lab.Weights.from_gguf(file, "blk.0.ffn_up.weight").blocks, UP.blocks)

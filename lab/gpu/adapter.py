@@ -50,10 +50,11 @@ class Adapter:
         self.extensions = [name for name in _WANTED_EXTENSIONS if name in self._offered]
         self.cache_id = bytes(self._properties.pipelineCacheUUID).hex()
         self.queue_family, timestamp_bits = self._compute_queue()
-        self.uuid = bytes(self._query("VkPhysicalDeviceVulkan11Properties", _VULKAN_1_2).deviceUUID).hex()
+        basics = self._query("VkPhysicalDeviceVulkan11Properties", _VULKAN_1_2)
+        self.uuid = bytes(basics.deviceUUID).hex()
         newest = self._query("VkPhysicalDeviceVulkan13Properties", _VULKAN_1_3)
         self.can_fix_subgroup_size = bool(newest.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
-        self.facts = self._facts(index, timestamp_bits, newest)
+        self.facts = self._facts(index, timestamp_bits, basics, newest)
 
     def enabled_features(self) -> list[Any]:
         """The linked structures for vkCreateDevice. Keep the list alive during that call."""
@@ -130,9 +131,8 @@ class Adapter:
             for s in found
         )
 
-    def _facts(self, index: int, timestamp_bits: int, newest: Any) -> DeviceFacts:
+    def _facts(self, index: int, timestamp_bits: int, basics: Any, newest: Any) -> DeviceFacts:
         limits, version = self._properties.limits, self._properties.apiVersion
-        basics = self._query("VkPhysicalDeviceVulkan11Properties", _VULKAN_1_2)
         driver = self._query("VkPhysicalDeviceVulkan12Properties", _VULKAN_1_2)
         matrix2 = self._query("VkPhysicalDeviceCooperativeMatrix2PropertiesNV", _NV_MATRIX)
         features = self._present_features()
@@ -168,7 +168,10 @@ class Adapter:
 
 
 class _Owned:
-    """An element of a cffi array that keeps the array alive, which indexing alone does not."""
+    """An element of a cffi array that keeps the array alive, which indexing alone does not.
+
+    A field that is an array does not either, so keep this in a variable while one is read.
+    """
 
     def __init__(self, array: Any, index: int = 0) -> None:
         self._array, self._index = array, index

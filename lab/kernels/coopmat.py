@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 from lab.errors import UnsupportedError
 from lab.gpu.facts import DeviceFacts, MatrixShape
@@ -55,15 +56,14 @@ def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     )
 
 
+def storable(shapes: Sequence[MatrixShape], accumulate: str) -> list[MatrixShape]:
+    """D is f32, so f16 sums need the same shape in f32 too."""
+    return [s for s in shapes if s.accumulate == accumulate and dataclasses.replace(s, accumulate="f32") in shapes]
+
+
 def _shapes(facts: DeviceFacts, accumulate: str) -> list[MatrixShape]:
-    """D is f32, so f16 sums need the same shape in f32 too. Staged rows are addressed in runs of 8."""
-    return [
-        shape
-        for shape in facts.subgroup_matrices
-        if shape.accumulate == accumulate
-        and dataclasses.replace(shape, accumulate="f32") in facts.subgroup_matrices
-        and shape.k % 8 == shape.m % 4 == 0
-    ]
+    """Staged rows are addressed in runs of 8."""
+    return [shape for shape in storable(facts.subgroup_matrices, accumulate) if shape.k % 8 == shape.m % 4 == 0]
 
 
 def _lay_out(tile: Tile, shape: MatrixShape, facts: DeviceFacts) -> Layout:

@@ -45,7 +45,7 @@ def plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
 
 
 def _lay_out(tile: Tile, accumulate: str, facts: DeviceFacts) -> Layout:
-    shapes = [shape for shape in facts.workgroup_matrices if shape.accumulate == accumulate]
+    shapes = coopmat.storable(facts.workgroup_matrices, accumulate)
     if not shapes:
         raise UnsupportedError(f"the device has no workgroup matrices with {accumulate} sums; use coopmat")
     if max(tile) > facts.max_matrix_dimension:

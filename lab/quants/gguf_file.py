@@ -21,6 +21,7 @@ from lab.files import file_errors
 
 _VERSIONS = (2, 3)
 _NUMBER_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))  # by gguf.GGUFValueType
+_SIZES = gguf.GGML_QUANT_SIZES | {gguf.GGMLQuantizationType.Q8_1: (32, 36)}  # the package says 40, and ggml 36
 _SHARD = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
 _IMPOSTORS = {b"version https://git-lfs": "a Git LFS pointer", b"<!doctype": "a web page", b"<html": "a web page"}
 
@@ -136,10 +137,10 @@ class _Header:
 
 
 def _type_and_size(type_id: int, shape: tuple[int, ...]) -> tuple[str, int]:
-    if type_id not in gguf.GGML_QUANT_SIZES:
+    if type_id not in _SIZES:
         return f"type {type_id}", 0
     kind = gguf.GGMLQuantizationType(type_id)
-    block_size, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    block_size, block_bytes = _SIZES[kind]
     if not shape or shape[0] % block_size:
         raise ValueError
     return re.sub("_k$", "_K", kind.name.lower()), math.prod(shape) // block_size * block_bytes
