@@ -30,7 +30,7 @@ def main() -> None:
                 type=shapes.choice(("q4_K", "f16")),
                 m=shapes.randint(1, largest),
                 k=256 * shapes.randint(1, max(largest // 256, 2)),
-                n=shapes.sample(range(1, 141), 7),
+                n=shapes.sample(range(1, 141), 14),
                 variant=["before", "after", None],
             )
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import lab
-from benchmarks import responsiveness
+from benchmarks import more_types, responsiveness
 from benchmarks.race_tables import race_tables
 from benchmarks.record import HOST_FILE
 from benchmarks.recording import judged
@@ -40,6 +40,7 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
         "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads", {}),
         "ggml": _against_ggml(folder),
         "method": _method(folder),
+        "more-types": more_types.speedups(folder),
         "phi-3": _phi_3(folder),
         "responsiveness": _responsiveness(folder),
     } | race_tables(folder)

@@ -8,7 +8,7 @@ layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer Si
 layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Quads { vec4 values[]; };
 layout(buffer_reference, buffer_reference_align = 16) restrict writeonly buffer Runs { uvec4 values[]; };
 
-layout(push_constant) uniform Conversion { uvec2 source, target; uint n, k; };
+layout(push_constant) uniform Conversion { uvec2 source, target; uint n, k; START_OF_PIECE };
 
 void main() {
     const uint run = workgroup_index() * THREADS + gl_LocalInvocationIndex, runs_in_row = divide_up(k, 8);

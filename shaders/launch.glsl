@@ -15,7 +15,15 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint THREADS = 64;
 
 // An axis may be limited to 65,535 workgroups, so the line is folded. The last fold can overshoot.
+// A long dispatch runs IN_PIECES, each told its start by the last push constant. vkCmdDispatchBase is meant for
+// that, but with NVIDIA's driver 580 every piece then did the work of the first.
+#ifdef IN_PIECES
+#define START_OF_PIECE uint first_workgroup;
+#define workgroup_index() (first_workgroup + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+#else
+#define START_OF_PIECE
 uint workgroup_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
+#endif
 
 // Two 32-bit halves, because not every device has 64-bit integers. With them it takes a third of the instructions.
 uvec2 advance(uvec2 address, uint bytes) {

@@ -20,6 +20,7 @@ layout(push_constant) uniform Operands {
     uint b_rows;       // rows of B that may be read: n, or with `pad_n`, n rounded up to the tile
     uint k_per_split;  // a multiple of 256
     uint part_stride;  // elements from one split's partial D to the next
+    START_OF_PIECE
 };
 
 // Every row of an unquantised A starts on a multiple of 16 bytes.

@@ -7,7 +7,7 @@ layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer P
 layout(buffer_reference, buffer_reference_align = 16) restrict writeonly buffer Quads { vec4 values[]; };
 layout(buffer_reference, buffer_reference_align = 4) restrict writeonly buffer Singles { float values[]; };
 
-layout(push_constant) uniform Reduction { uvec2 parts, d; uint outputs, splits; };
+layout(push_constant) uniform Reduction { uvec2 parts, d; uint outputs, splits; START_OF_PIECE };
 
 void main() {
     const uint quad = workgroup_index() * THREADS + gl_LocalInvocationIndex, quads = divide_up(outputs, 4);

@@ -18,13 +18,16 @@ from support import require_path
 import lab
 from lab import gpu
 from lab.bench import survey
+from lab.bench.checking.judging import judge_plan
 from lab.bench.progress import Progress, sole_use_of_device
 from lab.cli import main
 from lab.files import cache_folder
 from lab.gpu import fetch
 from lab.gpu.work import Dispatch
 from lab.kernels import pacing
-from lab.kernels.planner import PATHS
+from lab.kernels.planner import PATHS, make_plan
+from lab.kernels.problem import Problem
+from lab.kernels.variant import Variant
 from lab.results.store import REFERENCE
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
@@ -60,6 +63,17 @@ def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
     assert measurement.error is None and max(submitted) == 100_000 < 25_000 * workgroups
     assert measurement.time_us.value == pytest.approx(25_000 * workgroups, rel=0.3)
     assert f"cut into {measurement.plan['submissions']} submissions" in measurement.explanation()
+
+
+@pytest.mark.parametrize("path", ["scalar", "fragment"])
+def test_long_submission_in_every_pass_and_on_a_folded_line(path, monkeypatch):
+    require_path(path)
+    monkeypatch.setattr(pacing, "_SURELY_SHORT", 0)
+    monkeypatch.setattr(pacing, "piece_size", lambda device, dispatch: 5)
+    device, narrow_axis = gpu.default_device(), dataclasses.replace(survey.default_facts(), max_groups=4)
+    monkeypatch.setattr(device, "facts", narrow_axis)
+    plan = make_plan(Problem("q4_K", 500, 32, 512), Variant("", path, split_k=2), narrow_axis)
+    assert len(plan.passes) == 3 and judge_plan(device, plan).error is None
 
 
 def test_long_submission_is_not_cut_finer_than_fills_the_card(monkeypatch):

@@ -126,10 +126,7 @@ class Device:
         vk.lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, self.pipelines[step.kernel].handle)
         size, data = len(step.push_constants), ffi.from_buffer(step.push_constants)
         vk.lib.vkCmdPushConstants(commands, self.pipelines.layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, size, data)
-        if step.first_row:
-            vk.lib.vkCmdDispatchBase(commands, 0, step.first_row, 0, *step.groups, 1)
-        else:
-            vk.lib.vkCmdDispatch(commands, *step.groups, 1)
+        vk.lib.vkCmdDispatch(commands, *step.groups, 1)
 
     def _intervals(self, stamps: int) -> list[float]:
         ticks = ffi.new("uint64_t[]", stamps)

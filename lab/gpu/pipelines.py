@@ -9,7 +9,6 @@ from typing import Any
 from lab.gpu import cache
 from lab.gpu.adapter import Adapter
 from lab.gpu.binding import (
-    PIPELINE_DISPATCH_BASE,
     STAGE_REQUIRE_FULL_SUBGROUPS,
     driver_errors,
     enumerate_structures,
@@ -136,9 +135,8 @@ class Pipelines:
         fixed_size = structures("VkPipelineShaderStageRequiredSubgroupSizeCreateInfo")
         info = structures("VkComputePipelineCreateInfo")
         info[0].layout = self.layout
-        info[0].flags = PIPELINE_DISPATCH_BASE * kernel.in_pieces
         if self._has_statistics:
-            info[0].flags |= vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
+            info[0].flags = vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
         stage = info[0].stage
         stage.sType, stage.stage = (
             vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,

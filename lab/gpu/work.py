@@ -1,5 +1,6 @@
 """Work for a device, as plain data."""
 
+import dataclasses
 import hashlib
 from dataclasses import dataclass
 
@@ -15,7 +16,10 @@ class Kernel:
     shader: Shader
     constants: tuple[tuple[str, int], ...] = ()  # specialization constants, in the order of their ids
     subgroup_size: int | None = None  # asks for full subgroups of exactly this size
-    in_pieces: bool = False  # its dispatches may have a `first_row`
+
+    def with_define(self, name: str) -> "Kernel":
+        shader = dataclasses.replace(self.shader, defines=(*self.shader.defines, (name, 1)))
+        return dataclasses.replace(self, shader=shader)
 
     def digest(self, spirv: bytes) -> str:
         """Of the compiled shader and its specialization."""
@@ -30,7 +34,6 @@ class Dispatch:
     kernel: Kernel
     push_constants: bytes
     groups: tuple[int, int]
-    first_row: int = 0  # of workgroups
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import dataclasses
 import math
 import os
+import struct
 from typing import TYPE_CHECKING
 
 from lab.gpu.facts import DeviceFacts
 from lab.gpu.work import Dispatch, Timestamp
-from lab.kernels.plan import divide_up, fold, round_up
+from lab.kernels.plan import fold, round_up
 from lab.kernels.problem import Problem
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ def piece_size(device: "Device", dispatch: Dispatch) -> int | None:
     facts, total = device.facts, math.prod(dispatch.groups)
     # A multiple of the cores, so that a piece is whole waves.
     size = facts.cores or (os.cpu_count() if facts.software else None) or 1
-    size *= divide_up(total, size * facts.max_groups)
     half_us = math.inf
     while size < total:
         first_ones = dataclasses.replace(dispatch, groups=fold(size, facts))
@@ -44,14 +44,14 @@ def piece_size(device: "Device", dispatch: Dispatch) -> int | None:
 
 
 def pieces(dispatch: Dispatch, size: int | None, facts: DeviceFacts) -> list[Dispatch]:
-    """Each is some rows of a narrower fold of the line of workgroups. Like any fold, the last can overshoot."""
+    """launch.glsl has the shaders' side of this."""
     if size is None:
         return [dispatch]
-    kernel, (across, down) = dataclasses.replace(dispatch.kernel, in_pieces=True), fold(size, facts)
-    rows = divide_up(math.prod(dispatch.groups), across)
+    kernel, total = dispatch.kernel.with_define("IN_PIECES"), math.prod(dispatch.groups)
+    size = math.prod(fold(size, facts))  # with its overshoot, or the next piece would do that again
     return [
-        Dispatch(kernel, dispatch.push_constants, (across, min(down, rows - first)), first)
-        for first in range(0, rows, down)
+        Dispatch(kernel, dispatch.push_constants + struct.pack("<I", first), fold(min(size, total - first), facts))
+        for first in range(0, total, size)
     ]
 
 

@@ -70,20 +70,15 @@ class Plan:
 
     def with_edit(self, file: str, source: str) -> "Plan":
         """A pass that does not include the file keeps its pipeline."""
-        return self._with_shaders(
-            lambda one: (
-                dataclasses.replace(one, overlay=(*one.overlay, (file, source))) if file in one.sources() else one
-            )
-        )
 
-    def with_define(self, name: str) -> "Plan":
-        return self._with_shaders(lambda one: dataclasses.replace(one, defines=(*one.defines, (name, 1))))
+        def edited(kernel: Kernel) -> Kernel:
+            shader = dataclasses.replace(kernel.shader, overlay=(*kernel.shader.overlay, (file, source)))
+            return dataclasses.replace(kernel, shader=shader) if file in kernel.shader.sources() else kernel
 
-    def _with_shaders(self, change: Callable[[Shader], Shader]) -> "Plan":
-        passes = (
-            dataclasses.replace(step, kernel=dataclasses.replace(step.kernel, shader=change(step.kernel.shader)))
-            for step in self.passes
-        )
+        return self.with_kernels(edited)
+
+    def with_kernels(self, change: Callable[[Kernel], Kernel]) -> "Plan":
+        passes = (dataclasses.replace(step, kernel=change(step.kernel)) for step in self.passes)
         return dataclasses.replace(self, passes=tuple(passes))
 
     def as_data(self) -> dict[str, Any]:

@@ -86,7 +86,9 @@ def acting_optimizations(problem: Problem, variant: Variant, facts: DeviceFacts)
 def _plan_on(path: str, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     plan = PATHS[path].plan(problem, variant, facts)
     require_memory(problem, facts, [size for _, size in plan.scratch])
-    return plan.with_define("WHOLE_ADDRESSES") if facts.lavapipe and facts.subgroup_size > 8 else plan  # launch.glsl
+    if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
+        return plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
+    return plan
 
 
 def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
