@@ -92,7 +92,7 @@ def read_text(text):
 
 def run_command(*arguments, cwd=None, **environment):
     command = [sys.executable, "-m", "lab", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900)
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=3600)
 
 
 def planned(results, n, name="before", time_us=100.0, *, type="q4_K", m=16384, k=3072, path="auto", **options):

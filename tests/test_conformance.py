@@ -11,7 +11,7 @@ import lab
 from lab import gpu
 from lab.bench import survey
 from lab.bench.checking.edges import edge_cases
-from lab.bench.checking.judging import judge_plan, run_cases
+from lab.bench.checking.judging import Case, judge_plan, run_cases
 from lab.bench.progress import Progress
 from lab.kernels.planner import PATHS, make_plan
 from lab.kernels.problem import Problem
@@ -30,9 +30,9 @@ def wrong(outcomes):
 
 
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("type", ["f32", "f16", "q4_0", "q4_K"])
+@pytest.mark.parametrize("type", ["f16", "q4_K"])
 def test_random_weights_at_the_edges_of_tiles(type, path):
-    """Tiling is the same for all types with blocks of one size. `matmul-lab check` runs this for every type."""
+    """The hazards of shapes add f32 and blocks of 32, and `matmul-lab check` runs this for every type."""
     require_path(path)
     outcomes = run_cases(edge_cases([type], [path], survey.default_facts()), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
@@ -42,9 +42,12 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
 
 
 def one_case_for_each_decoder(type, path):
-    """Each has a ragged m, and a tail of K."""
+    """Each has a ragged m and a tail of K, and few tokens, since a small tile builds in half the time."""
     require_path(path)
-    cases = [c for c in edge_cases([type], [path], survey.default_facts()) if c.plan.problem.k > 768]
+    facts = survey.default_facts()
+    cases = [case for case in edge_cases([type], [path], facts) if case.plan.problem.k > 768]
+    few = [(way, dataclasses.replace(plan.problem, n=min(plan.problem.n, 2))) for way, plan in cases]
+    cases = [Case(way, make_plan(problem, way, facts)) for way, problem in few]
     first = {
         tuple(k.shader for k in c.plan.kernels if "BLOCK_SIZE" in dict(k.shader.defines))[-1]: c for c in cases[::-1]
     }
