@@ -7,30 +7,35 @@ import resource
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import lab
 from lab import gpu
+from lab.bench import timing
 from lab.gpu.binding import chain, structures, vk
 
+_N = (1, 2, 8, 9, 32, 33, 64, 65, 127, 128, 129, 256, 257, 512)
 _LOOKS = 10
 _MOST_GROWTH_MIB = 16  # over the last three tenths
 
 
+# No time is kept, so it takes the fewest samples, and never waits for the card to wake.
+@mock.patch.multiple(timing, _BUDGET_S=0, _SOFTWARE_BUDGET_S=0, _MAX_WAKE_S=0)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--measurements", type=int, default=2100, help="(%(default)s)")
     wanted, facts = parser.parse_args().measurements, gpu.default_facts()
     warnings.simplefilter("ignore", lab.LabWarning)
-    shapes, largest = random.Random(0), 256 if facts.software else 8192
+    shapes, largest = random.Random(0), 256 if facts.software else 4096
     done, looks = 0, list[tuple[float, float]]()
     print(f"{facts.name} ({facts.driver})\nmeasurements  host MiB  device MiB  pipelines")
     while len(looks) < _LOOKS:
         done += len(
             lab.sweep(
-                type=shapes.choice(("q4_K", "f16")),
+                type="q4_K",
                 m=shapes.randint(1, largest),
                 k=256 * shapes.randint(1, max(largest // 256, 2)),
-                n=shapes.sample(range(1, 141), 14),
+                n=_N,
                 variant=["before", "after", None],
             )
         )

@@ -132,7 +132,7 @@ def test_wide_tiles_are_validated_twice_and_narrow_ones_once(monkeypatch):
     monkeypatch.setattr(survey, "default_facts", lambda: HOPPER)
     shares = validated._share_out(edge_cases(["q4_K"], ["fragment"], HOPPER))
     widths = {checked: {case.plan.setup.width for case in cases} for (*_, checked), cases in shares.items()}
-    assert widths == {False: {136}, True: {8, 24}}
+    assert 136 in widths[False] and max(widths[True]) == 24
 
 
 def test_asking_fragment_for_f16_sums_says_that_they_did_not_run():

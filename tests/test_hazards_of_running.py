@@ -27,7 +27,7 @@ from lab.gpu.work import Dispatch
 from lab.kernels import pacing
 from lab.kernels.planner import PATHS, make_plan
 from lab.kernels.problem import Problem
-from lab.kernels.variant import Variant
+from lab.kernels.variant import Tile, Variant
 from lab.results.store import REFERENCE
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
@@ -65,14 +65,14 @@ def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
     assert f"cut into {measurement.plan['submissions']} submissions" in measurement.explanation()
 
 
-@pytest.mark.parametrize("path", ["scalar", "fragment"])
-def test_long_submission_in_every_pass_and_on_a_folded_line(path, monkeypatch):
+@pytest.mark.parametrize(("path", "tile"), [("scalar", None), ("fragment", Tile(64, 48, 64))])
+def test_long_submission_in_every_pass_and_on_a_folded_line(path, tile, monkeypatch):
     require_path(path)
     monkeypatch.setattr(pacing, "_SURELY_SHORT", 0)
     monkeypatch.setattr(pacing, "piece_size", lambda device, dispatch: 5)
     device, narrow_axis = gpu.default_device(), dataclasses.replace(survey.default_facts(), max_groups=4)
     monkeypatch.setattr(device, "facts", narrow_axis)
-    plan = make_plan(Problem("q4_K", 500, 32, 512), Variant("", path, split_k=2), narrow_axis)
+    plan = make_plan(Problem("q4_K", 500, 64, 512), Variant("", path, split_k=2, tile=tile), narrow_axis)
     assert len(plan.passes) == 3 and judge_plan(device, plan).error is None
 
 

@@ -20,7 +20,7 @@ from lab.kernels.variant import OPTIMIZATIONS, Variant
 from lab.quants.types import weight_type
 
 MAX_CASES = 100_000
-_FAMILY = 20
+_FAMILY = 40
 _TRIES = 200  # for each case; most are refused for needing another kernel than their family's
 _LARGEST_M, _LARGEST_N, _LARGEST_K = 600, 600, 2304
 _TILE_SIDES = (8, 16, 32, 64, 128, 256)

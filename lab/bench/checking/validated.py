@@ -32,7 +32,7 @@ from lab.kernels.planner import make_plan
 from lab.kernels.variant import Tile, Variant
 from lab.quants.vectors import Vector
 
-# With checked loads, the wide tiles of coopmat2 and fragment take minutes each to build. So they run under the
+# With checked loads, the large tiles of coopmat2 and fragment take minutes each to build. So they run under the
 # layer's other checks, and each such case runs again on a small tile with all.
 _SMALL_COOPMAT2_TILE = Tile(32, 128, 64)
 _SMALL_FRAGMENT_MATRICES = 3  # along n
@@ -55,6 +55,7 @@ class _Share:
 
 def run_validated(cases: Sequence[Case], progress: Progress, vectors: dict[str, Vector] | None = None) -> Validated:
     shares = [_Share(shared, checked, vectors) for (*_, checked), shared in _share_out(cases).items()]
+    shares.sort(key=lambda share: share.cases[0].plan.path != "fragment")  # the slowest to build must not start last
     settings = {checked: validation.child_settings(checked) for checked in (False, True)}
     threads = ThreadPoolExecutor(children_at_once())
     with sole_use_of_device(progress), contextlib.ExitStack() as leaving:
@@ -88,11 +89,16 @@ def _on_a_small_tile(case: Case) -> Variant | None:
     setup = case.plan.setup
     if case.plan.path == "coopmat2":
         return dataclasses.replace(case.variant, path="coopmat2", tile=_SMALL_COOPMAT2_TILE)
-    if isinstance(setup, fragment.Setup) and setup.width > (_SMALL_FRAGMENT_MATRICES + 1) * setup.matrix_n:
-        width, b_ahead = _SMALL_FRAGMENT_MATRICES * setup.matrix_n, min(setup.b_ahead, _SMALL_FRAGMENT_MATRICES - 1)
-        narrow = dataclasses.replace(setup, width=width, b_ahead=b_ahead)
-        return dataclasses.replace(case.variant, path="fragment", setup=narrow)
-    return None
+    if not isinstance(setup, fragment.Setup):
+        return None
+    along_n = setup.width // setup.matrix_n
+    if setup.matrices_m == 1 and along_n <= _SMALL_FRAGMENT_MATRICES + 1:
+        return None
+    along_n = min(along_n, _SMALL_FRAGMENT_MATRICES)
+    small = dataclasses.replace(
+        setup, matrices_m=1, width=along_n * setup.matrix_n, b_ahead=min(setup.b_ahead, along_n - 1)
+    )
+    return dataclasses.replace(case.variant, path="fragment", setup=small)
 
 
 def _in_a_child(share: _Share, settings: dict[str, str]) -> Validated:
