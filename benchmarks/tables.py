@@ -12,6 +12,7 @@ from benchmarks import more_types, responsiveness
 from benchmarks.race_tables import race_tables
 from benchmarks.record import HOST_FILE
 from benchmarks.recording import judged
+from lab.bench.tuning.store import SHIPPED, read_entries
 from lab.results.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
 from lab.results.store import REFERENCE
 from lab.views.tables import format_frame
@@ -25,6 +26,7 @@ PAGES = (
     DOCS / "race.md",
     DOCS / "models.md",
     DOCS / "notebooks.md",
+    DOCS / "tuning.md",
 )
 _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
 
@@ -41,6 +43,7 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
         "ggml": _against_ggml(folder),
         "method": _method(folder),
         "more-types": more_types.speedups(folder),
+        "planner": _planner(folder),
         "phi-3": _phi_3(folder),
         "responsiveness": _responsiveness(folder),
     } | race_tables(folder)
@@ -130,6 +133,15 @@ def _phi_3(folder: Path) -> pd.DataFrame:
         | {"mean of 50": f"{statistics.geometric_mean(gains):.2f}×"}
         for (step, where), gains in rows.items()
     )
+
+
+def _planner(folder: Path) -> pd.DataFrame:
+    entries = read_entries(SHIPPED / f"{folder.name}.jsonl").values()
+    losses = {entry.problem: entry.planned_us / entry.time_us for entry in entries if entry.planned_us}
+    worst = max(losses, key=losses.__getitem__)
+    mean = statistics.geometric_mean(losses.values())
+    row = {"problems": len(losses), "geometric mean": f"{mean - 1:+.1%}"}
+    return pd.DataFrame([row | {"worst": f"{losses[worst] - 1:+.0%}, for {worst.type} at n={worst.n}"}])
 
 
 def _responsiveness(folder: Path) -> pd.DataFrame:

@@ -1,13 +1,18 @@
 """The manual's examples run, and its figures are the recorded ones."""
 
 import dataclasses
+import io
 import re
 import shlex
+from pathlib import Path
 
+import nbformat
 import pytest
+from gguf_files import DENSE, write
 from support import ROOT
 
 import lab
+from benchmarks.made_up_logs import console
 from benchmarks.tables import with_tables
 from lab.cli import main
 from lab.results.measurement import Measurement
@@ -19,11 +24,50 @@ def text(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def test_the_readmes_commands(tmp_path, monkeypatch, ggml_folder, tuning_folder):
+def commands(page, program):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text(page), re.DOTALL)).replace("\\\n", "")
+    lines = [shlex.split(line, comments=True) for line in blocks.splitlines()]
+    return [words[words.index(program) + 1 :] for words in lines if program in words]
+
+
+# What the manual asks of a GPU is made small enough for a CPU. The last of two equal flags counts.
+SMALLER = {
+    "run": "--m 32 --k 256 --n 1",
+    "tune": "--type q4_K --m 32 --k 256 --n 1 --budget 0.1",
+    "model": "--n 1 --shrink 64 --variant none --cache warm",
+    "check": "--path matvec --no-edges",
+}
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch, results, ggml_folder, tuning_folder):
+    """The files that the manual takes its reader to have."""
     monkeypatch.chdir(tmp_path)
-    commands = re.findall(r"^matmul-lab (.*)", text("README.md"), re.MULTILINE)
-    assert [main(shlex.split(command)) for command in commands] == [0] * 6
-    assert (tmp_path / "report.html").exists()
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    for faster, name in enumerate(("master", "patch", "a1", "a2", "a3", "b1", "b2", "b3")):
+        Path(f"{name}.txt").write_text(console([(1, 100 - faster)]).replace("4096", "32").replace("14336", "256"))
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"before:\n{console([(1, 100)])}after:\n{console([(1, 90)])}"))
+    for name in ("laptop", "desktop"):
+        results.save(f"{name}.jsonl")
+    for name in ("llama.cpp", "llama.cpp-patched"):
+        Path(name, "build").mkdir(parents=True)
+        Path(name, "build", "bin").symlink_to(ggml_folder)
+    write(tmp_path / "mine.gguf", DENSE)
+    nbformat.write(nbformat.v4.new_notebook(), "02-cliffs.ipynb")  # test_tour.py reports the real one
+    Path("data").symlink_to(ROOT / "data")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "matmul-lab")], ids=lambda page: page.name)
+def test_the_commands_run(page, readers_folder):
+    for words in commands(page, "matmul-lab"):
+        words = words[: words.index("<")] if "<" in words else words
+        words = [match for word in words for match in (map(str, Path().glob(word)) if "*" in word else [word])]
+        assert main(words + SMALLER.get(words[0], "").split() * (page.name != "README.md")) == 0, words
+
+
+def test_the_make_targets_exist():
+    targets = {words[0] for page in PAGES for words in commands(page, "make")}
+    assert {"lab", "test"} <= targets <= set(re.findall(r"^([\w-]+):", text("Makefile"), re.MULTILINE))
 
 
 def test_the_python_example(tmp_path, monkeypatch):
@@ -60,3 +104,7 @@ def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", text(page))]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+    for page in PAGES:
+        for file, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", text(page)):
+            headings = re.findall(r"^#+ (.*)", text(page.parent / (file or page.name)), re.MULTILINE)
+            assert section in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], page
