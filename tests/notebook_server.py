@@ -10,11 +10,23 @@ import time
 
 WAIT_MS = 120_000
 _QUICK = """
-import os, lab.bench.ceilings, lab.bench.defaults, lab.bench.ggml.builds, lab.bench.timing
+import os, pathlib, lab.bench.ceilings, lab.bench.defaults, lab.bench.ggml.builds, lab.bench.timing
 lab.bench.ggml.builds.default_source = lambda: os.environ.get("GGML_LIB_DIR")
 lab.bench.timing._SOFTWARE_BUDGET_S = lab.bench.defaults._MAX_PROBE_US = 0
 lab.bench.ceilings.BEYOND_ANY_CACHE_BYTES = 2**24
 lab.bench.ceilings._cache_name = lambda device: f"ceilings/rough-{device.facts.index}"  # never the user's own
+
+if fault := os.environ.get("FAULT_FILE"):  # names the error of the next submission
+    from lab.gpu.binding import vk
+
+    def submit(*arguments, file=pathlib.Path(fault), honest=vk.vkQueueSubmit):
+        if file.exists():
+            error = getattr(vk, file.read_text())
+            file.unlink()
+            raise error()
+        honest(*arguments)
+
+    vk.vkQueueSubmit = submit
 """
 
 

@@ -175,20 +175,21 @@ def test_two_panels_or_threads_at_once(monkeypatch):
     assert len(list(itertools.groupby(users))) == 3 and [len(panel.results) for panel in panels] == [6, 6]
 
 
-def test_two_panels_or_threads_at_once_in_two_notebooks(monkeypatch):
+def test_two_panels_or_threads_at_once_in_two_notebooks(monkeypatch, capsys):
     """The other one is killed while it has the device, which must not keep this one waiting."""
     monkeypatch.setenv("LAB_SHARE_DEVICE", "0")
     with children.running(children.hold_the_device) as (child, heard):
         assert heard.recv() == "held"
 
         class Impatient(Progress):
-            def stage(self, name, done, total):
-                assert name.startswith("Waiting")
+            def waiting(self, first_time):
+                super().waiting(first_time)
                 child.kill()
 
         with sole_use_of_device(Impatient()):
             child.join(10)
             assert child.exitcode == -9
+    assert capsys.readouterr().err == "Waiting for another run to finish on this device\n"
 
 
 def test_hours_of_clicking(vk, monkeypatch):

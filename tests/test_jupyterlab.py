@@ -30,7 +30,8 @@ def export(page, folder):
     return folder / download.value.suggested_filename
 
 
-def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect):
+def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect, monkeypatch):
+    monkeypatch.setenv("FAULT_FILE", str(tmp_path / "fault"))
     page = tab.page
     run, cancel = button(page, "Run"), button(page, "Cancel")
     with serving(tmp_path) as address:
@@ -46,6 +47,11 @@ def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect)
         set_field(page, "n", "127-129")
         expect(page.locator(".after-pair_decode input")).to_be_disabled()
         page.locator(".after-narrow_tiles input").uncheck()
+        for fault, cause in {"DeviceLost": "the device was lost", "OutOfDeviceMemory": "out of memory"}.items():
+            (tmp_path / "fault").write_text(f"VkError{fault}")
+            run.click()
+            expect(page.get_by_text(cause)).to_be_visible()
+            expect(run).to_be_enabled()
         run.click()
         expect(page.get_by_text("Done: 3 points")).to_be_visible()
         expect(run).to_be_enabled()

@@ -3,8 +3,10 @@ import json
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support import ROOT
 
 import lab
+from lab.bench.tuning.store import read_entries
 
 
 def test_a_saved_file_reads_back_whole(results, results_file):
@@ -60,3 +62,16 @@ def test_a_damaged_field_is_refused_or_harmless(results, results_file, data, jun
         assert "\n" not in str(error)
     else:
         assert len(opened.to_frame()) == 4
+
+
+@pytest.mark.parametrize("name", ["format-1.jsonl", "format-2.jsonl"])
+def test_what_a_release_stored_opens_whole(name, tmp_path):
+    """Never write these files again: they stand for those on users' disks."""
+    stored = ROOT / "tests" / "stored" / name
+    lab.read(stored).save(tmp_path / name)
+    assert sorted((tmp_path / name).read_text().splitlines()) == sorted(stored.read_text().splitlines())
+
+
+def test_so_does_its_tuning():
+    entries = read_entries(ROOT / "tests" / "stored" / "tuning-format-1.jsonl").values()
+    assert [(entry.winner.path, entry.problem.n) for entry in entries] == [("matvec", 1), ("fragment", 512)]

@@ -20,10 +20,10 @@ from lab.quants.weights import Weights
 
 TYPE = "q4_K"
 N = "1-16,24-384:8,127,129,255,257"
-RACE_N = "1,8,9,32,64,65,96,128,129,192,256,257,384"
+_RACE_N = "1,8,9,32,64,65,96,128,129,192,256,257,384"
 # m and k, up to Phi-3's ffn_up, whose one column of tiles fills even an H100. Only these two shrink
 # on a slow device: with a smaller n or tile, the cliffs would move.
-SHAPES = ((128, 256), (256, 256), (256, 512), (512, 1024), (1024, 1024), (4096, 1024), (8192, 3072), (16384, 3072))
+_SHAPES = ((128, 256), (256, 256), (256, 512), (512, 1024), (1024, 1024), (4096, 1024), (8192, 3072), (16384, 3072))
 _PROBE_N = 256
 _MAX_PROBE_US = 20_000  # a sweep is about 1,200 such operations
 _PUBLISHED_SHAPE = {"m": 4096, "k": 14336}
@@ -47,7 +47,7 @@ def short_sweep() -> dict[str, Any]:
 def default_experiment(name: str) -> dict[str, Any]:
     """For the panel of that name. A software device takes seconds to build a pipeline, so it gets few types."""
     shape, software = default_shape(), gpu.default_facts().software
-    published = _PUBLISHED_SHAPE if tuple(shape.values()) == SHAPES[-1] else {}
+    published = _PUBLISHED_SHAPE if tuple(shape.values()) == _SHAPES[-1] else {}
     iq_types = ["iq2_xxs"] if software else [type.name for type in TYPES.values() if type.has_pair_decode]
     halvings = sorted({max(shape["m"] >> times, 32) for times in range(6)})
     experiments: dict[str, dict[str, Any]] = {
@@ -66,18 +66,18 @@ def default_experiment(name: str) -> dict[str, Any]:
 def default_prompts() -> dict[str, Any]:
     """Shrinks a model until its largest matmul is about the default shape, which at best is Phi-3's."""
     shape = default_shape()
-    shrink = 2 ** round(math.log2(math.prod(SHAPES[-1]) / (shape["m"] * shape["k"])) / 2)
+    shrink = 2 ** round(math.log2(math.prod(_SHAPES[-1]) / (shape["m"] * shape["k"])) / 2)
     return {"n": _FEW_PROMPTS if gpu.default_facts().software else PROMPTS, "shrink": shrink}
 
 
 def default_race() -> dict[str, Any]:
     """The same shape, at both sides of every n where ggml or a tiled path has a cliff."""
-    return {name: value for name, value in default_sweep(RACE_N).items() if name != "variant"}
+    return {name: value for name, value in default_sweep(_RACE_N).items() if name != "variant"}
 
 
 @functools.cache  # for each device, so that a second panel starts as the first did
 def _largest_quick_shape(facts: DeviceFacts) -> tuple[int, int]:
-    return [SHAPES[0], *itertools.takewhile(lambda shape: _quick_enough(*shape), SHAPES[1:])][-1]
+    return [_SHAPES[0], *itertools.takewhile(lambda shape: _quick_enough(*shape), _SHAPES[1:])][-1]
 
 
 def _quick_enough(m: int, k: int) -> bool:

@@ -1,6 +1,8 @@
 """How long work reports on itself, and how it is stopped."""
 
+import itertools
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -11,6 +13,7 @@ from lab.results.measurement import Measurement
 if TYPE_CHECKING:
     from lab.gpu.device import Device
 
+WAITING = "Waiting for another run to finish"
 _SILENT = True if os.environ.get("TQDM_DISABLE") else None  # None: only where there is no terminal or notebook
 
 
@@ -25,6 +28,11 @@ class Progress:
 
     def measured(self, measurements: Sequence[Measurement]) -> None:
         """A point has finished."""
+
+    def waiting(self, first_time: bool) -> None:
+        """Another run has the device."""
+        if first_time:  # a bar may be hidden, and a silent wait looks like a hang
+            print(f"{WAITING} on this device", file=sys.stderr)
 
     def checkpoint(self) -> None:
         """Called often, wherever stopping is safe."""
@@ -54,9 +62,6 @@ class ProgressBar(Progress):
             self._bar.close()
 
 
-def sole_use_of_device(progress: Progress) -> AbstractContextManager["Device"]:
-    def waiting() -> None:
-        progress.stage("Waiting for another run to finish", 0, 1)
-        progress.checkpoint()
-
-    return turn(waiting)
+def sole_use_of_device(progress: Progress, index: int | None = None) -> AbstractContextManager["Device"]:
+    polls = itertools.count()
+    return turn(lambda: progress.waiting(first_time=next(polls) == 0), index)

@@ -18,9 +18,9 @@ from lab.quants.types import weight_type
 from lab.quants.weights import Weights
 
 CACHE_MODES = ("warm", "cold")
-ABLATION = "ablation"
-NO_VARIANT = "none"  # as None, for the command line
-MAX_MEASUREMENTS = 100_000
+_ABLATION = "ablation"
+_NO_VARIANT = "none"  # as None, for the command line
+_MAX_MEASUREMENTS = 100_000
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
 
 
@@ -78,7 +78,7 @@ def make_request(
 def make_variant(path: str, name: str | None, accumulate: str, tile: Any) -> Variant:
     """With no name, every switch is on and the label is the path."""
     path = path_name(path)
-    if isinstance(name, str) and name.strip().lower() == NO_VARIANT:
+    if isinstance(name, str) and name.strip().lower() == _NO_VARIANT:
         name = None
     optimizations = PRESETS["after"] if name is None else parse_optimizations(name)
     label = path if name is None else "".join(name.lower().split())
@@ -102,7 +102,7 @@ def _shape_of_a(weights: Weights | None, given: dict[str, Any]) -> tuple[Any, ..
 
 def _spelled_out(name: Any, types: list[str], paths: list[str], ns: list[int]) -> list[Any]:
     """An ablation starts with no switch, and adds one at a time of those that can act in this sweep."""
-    if not (isinstance(name, str) and name.strip().lower() == ABLATION):
+    if not (isinstance(name, str) and name.strip().lower() == _ABLATION):
         return [name]
     kinds, auto = [weight_type(type) for type in types], AUTO in paths
     tiled = any(path in TILED_PATHS for path in paths) or (auto and ns[-1] > matvec.MAX_N)
@@ -150,7 +150,7 @@ def _several(what: str, value: Any) -> list[Any]:
         return value.split(",")
     if not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
         return [value]
-    values = list(itertools.islice(value, MAX_MEASUREMENTS + 1))
+    values = list(itertools.islice(value, _MAX_MEASUREMENTS + 1))
     if not values:
         raise InputError(f"{what} is empty; give at least one value")
     require_short(what, len(values))
@@ -190,5 +190,5 @@ def _numbered(variants: list[Variant]) -> tuple[Variant, ...]:
 
 
 def require_short(what: str, count: int) -> None:
-    if count > MAX_MEASUREMENTS:
-        raise InputError(f"{what} asks for over {MAX_MEASUREMENTS:,} measurements; use a step, or several sweeps")
+    if count > _MAX_MEASUREMENTS:
+        raise InputError(f"{what} asks for over {_MAX_MEASUREMENTS:,} measurements; use a step, or several sweeps")

@@ -11,11 +11,11 @@ import numpy as np
 
 from lab import gpu
 from lab.bench.checking.judging import judge_plan
+from lab.bench.progress import Progress, sole_use_of_device
 from lab.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from lab.gpu import cache
 from lab.gpu.compiler import Shader
 from lab.gpu.facts import DeviceFacts, MatrixShape
-from lab.gpu.turns import turn
 from lab.gpu.work import Dispatch, Kernel
 from lab.kernels.lanes import STEP, lane_layout
 from lab.kernels.planner import make_plan, why_unavailable
@@ -57,7 +57,7 @@ def surveyed(facts: DeviceFacts) -> DeviceFacts:
 
 
 def _probe_and_check(facts: DeviceFacts, shape: MatrixShape) -> tuple[list[list[int]], DeviceFacts]:
-    with turn(lambda: None, facts.index) as device:
+    with sole_use_of_device(Progress(), facts.index) as device:
         indices = probe_lanes(device, shape)
         found = dataclasses.replace(facts, lanes=lane_layout(shape, indices), lanes_fault="")
         if error := judge_plan(device, make_plan(_SELF_CHECK, Variant("", "fragment"), found)).error:

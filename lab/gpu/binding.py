@@ -43,8 +43,8 @@ BUFFER_USAGE_SHADER_DEVICE_ADDRESS = 0x20000
 MEMORY_ALLOCATE_DEVICE_ADDRESS = 0x2
 STAGE_REQUIRE_FULL_SUBGROUPS = 0x2
 
-extra_ffi = cffi.FFI()
-extra_ffi.cdef("""
+_extra_ffi = cffi.FFI()
+_extra_ffi.cdef("""
     typedef struct {
         uint32_t sType; void *pNext;
         uint32_t cooperativeMatrixWorkgroupScope, cooperativeMatrixFlexibleDimensions, cooperativeMatrixReductions,
@@ -71,7 +71,7 @@ _EXTRA_STRUCTURE_TYPES = {
 def structures(name: str, count: int = 1) -> Any:
     """A zeroed array of a Vulkan structure, with sType set."""
     if name in _EXTRA_STRUCTURE_TYPES:
-        return extra_ffi.new(f"{name}[]", [{"sType": _EXTRA_STRUCTURE_TYPES[name]}] * count)
+        return _extra_ffi.new(f"{name}[]", [{"sType": _EXTRA_STRUCTURE_TYPES[name]}] * count)
     template = getattr(vk, name)()
     return ffi.new(f"{name}[]", [{"sType": template.sType}] * count)
 

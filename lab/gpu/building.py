@@ -55,11 +55,11 @@ def build_pipelines(device: "Device", kernels: Iterable[Kernel], progress: Progr
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             list(threads.map(compile_shader, {kernel.shader for kernel in missing}))
         cached = _build_until_one_is_slow(device, missing)
-        build_in_children(device, missing[cached:], lambda done, _: progress(cached + done, len(missing)))
+        _build_in_children(device, missing[cached:], lambda done, _: progress(cached + done, len(missing)))
     device.pipelines.build(missing, progress)
 
 
-def build_in_children(device: "Device", kernels: Sequence[Kernel], progress: Progress) -> None:
+def _build_in_children(device: "Device", kernels: Sequence[Kernel], progress: Progress) -> None:
     """Only fills the device's pipeline cache. A child that fails costs time, and the parent then meets its error."""
     count = min(children_at_once(), len(kernels) // _KERNELS_FOR_A_CHILD)
     if count < 2:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lab.errors import InputError
 
-KINDS_BEST_FIRST = ("discrete", "integrated", "virtual", "other", "software")
+_KINDS_BEST_FIRST = ("discrete", "integrated", "virtual", "other", "software")
 
 
 @dataclass(frozen=True)
@@ -89,4 +89,4 @@ def choose_device(devices: list[DeviceFacts], wanted: str) -> DeviceFacts:
     if not by_index + by_name:
         listed = "; ".join(f"{device.index}: {device.name}" for device in devices)
         raise InputError(f"LAB_DEVICE={wanted!r} matches no device; use an index or part of a name from {listed}")
-    return min(by_index or by_name, key=lambda device: (KINDS_BEST_FIRST.index(device.kind), -device.memory_bytes))
+    return min(by_index or by_name, key=lambda device: (_KINDS_BEST_FIRST.index(device.kind), -device.memory_bytes))

@@ -48,14 +48,14 @@ class Rates:
     run_read_b: float = 120
 
 
-RATES = Rates()
+_RATES = Rates()
 
 
 def cores_of(facts: DeviceFacts) -> int:
     return facts.cores or _CORES_IF_UNKNOWN
 
 
-def fragment_cycles(problem: Problem, setup: fragment.Setup, facts: DeviceFacts, rates: Rates = RATES) -> float:
+def fragment_cycles(problem: Problem, setup: fragment.Setup, facts: DeviceFacts, rates: Rates = _RATES) -> float:
     assert facts.lanes
     kind = weight_type("f16") if setup.halves_a else problem.weight_type
     cores, tile = cores_of(facts), setup.tile(facts.lanes)
@@ -86,7 +86,7 @@ def fragment_cycles(problem: Problem, setup: fragment.Setup, facts: DeviceFacts,
     return cycles
 
 
-def matvec_cycles(problem: Problem, setup: matvec.Setup, facts: DeviceFacts, rates: Rates = RATES) -> float:
+def matvec_cycles(problem: Problem, setup: matvec.Setup, facts: DeviceFacts, rates: Rates = _RATES) -> float:
     kind, cores, rows = problem.weight_type, cores_of(facts), matvec.workgroup_rows(setup, facts)
     waves = divide_up(divide_up(problem.m, rows), cores)
     if setup.spans:

@@ -15,7 +15,7 @@ from lab.kernels.variant import Tile
 
 FEATURES = coopmat.FEATURES
 DEPTHS = (256, 128, 64)  # of a stage of B
-MAX_SUMS = 160  # for one lane; more leave no registers for anything else
+_MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def why_invalid(problem: Problem, setup: Setup, facts: DeviceFacts) -> str | Non
         return f"its n must be a multiple of {matrix_widths(facts)[-1]}"
     if not 0 < threads <= facts.max_threads_in_subgroups or threads % (setup.depth // 8):
         return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads_in_subgroups}"
-    if not 0 < setup.tile(facts.lanes).m * setup.width <= MAX_SUMS * threads:
-        return f"each of {threads} threads would hold over {MAX_SUMS} sums; make it smaller"
+    if not 0 < setup.tile(facts.lanes).m * setup.width <= _MAX_SUMS * threads:
+        return f"each of {threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
     if needed > facts.shared_bytes:
         return f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
     if setup.halves_a and (problem.type != "f32" or problem.a_offset or problem.row_stride != problem.k):

@@ -15,7 +15,7 @@ from lab.kernels.plan import Pass, Plan, Tiling, divide_up, fold, leading_consta
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Tile, Variant
 
-SPLIT_STEP = 256  # a split starts on a block of any type, and on a step of any tile
+_SPLIT_STEP = 256  # a split starts on a block of any type, and on a step of any tile
 _MAX_SPLITS = 8
 _MIN_K_TO_SPLIT = 2048
 _MAX_SUMS = 256  # for one thread; more cannot stay in registers, and take minutes to compile
@@ -46,7 +46,7 @@ def plan_tiled(
     layout = _choose_layout(path, problem, variant, facts, tiles, lay_out)
     tile = layout.tile
     half, quarter = (_narrow_width(layout, divisor, variant) for divisor in (2, 4))
-    k_per_split = round_up(divide_up(problem.k, variant.split_k or _splits(problem, tile, facts)), SPLIT_STEP)
+    k_per_split = round_up(divide_up(problem.k, variant.split_k or _splits(problem, tile, facts)), _SPLIT_STEP)
     tiling = _tiling(problem, tile, variant, facts, k_per_split, (quarter, half))
 
     constants = leading_constants(layout.threads, problem)
@@ -98,8 +98,8 @@ def _choose_layout(
 
 
 def _checked_layout(tile: Tile, problem: Problem, facts: DeviceFacts, lay_out: Callable[[Tile], Layout]) -> Layout:
-    if SPLIT_STEP % tile.k or tile.k < 8:
-        raise UnsupportedError(f"its k must be a power of two from 8 to {SPLIT_STEP}")
+    if _SPLIT_STEP % tile.k or tile.k < 8:
+        raise UnsupportedError(f"its k must be a power of two from 8 to {_SPLIT_STEP}")
     layout = lay_out(tile)
     if tile.m * tile.n > _MAX_SUMS * layout.threads:
         raise UnsupportedError(f"each of {layout.threads} threads would hold over {_MAX_SUMS} sums; make it smaller")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 _Writer = Callable[[NDArray[np.uint8], NDArray[np.float64]], None]
 
 
-def as_f16(blocks: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
+def _as_f16(blocks: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
     blocks[:, :2] = values.astype(np.float16)[:, None].view(np.uint8)
 
 
@@ -32,4 +32,4 @@ def as_e4m3(blocks: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
 class Scale(NamedTuple):
     offset: int  # in bytes
     size: float = 1.0  # beside the block's other scales, in real weights
-    write: _Writer = as_f16
+    write: _Writer = _as_f16

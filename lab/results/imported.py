@@ -13,7 +13,7 @@ from lab.results.statistics import Estimate
 
 BACKEND_OPS, LLAMA_BENCH, PERF_LOGGER = "test-backend-ops", "llama-bench", "GGML_VK_PERF_LOGGER"
 LENGTH = "#"  # stands for n in a test's name, so that the tests of a sweep are one curve
-UNNAMED_DEVICE = "an unnamed device"
+_UNNAMED_DEVICE = "an unnamed device"
 LARGEST_SIZE, LARGEST_COUNT = 2**40, 2**100
 _USUAL_REPETITIONS = 5  # llama-bench's default; its table does not say
 _NO_PLAN: dict[str, Any] = {"path": None, "accumulate": None, "tiling": None, "passes": []}
@@ -43,7 +43,7 @@ class Imported(Measurement):
 
     @property
     def device_name(self) -> str:
-        return str(self.device["name"] or UNNAMED_DEVICE)
+        return str(self.device["name"] or _UNNAMED_DEVICE)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from lab.results.measurement import Measurement, grouped, pooled_time_us, told_a
 from lab.results.statistics import Estimate
 
 MICRO_BATCH = 512  # llama-bench's default
-COUNTS = "matmuls only"
+_COUNTS = "matmuls only"
 
 Shape = tuple[str, int, int, int]  # type, m, n, k
 
@@ -65,7 +65,7 @@ class PromptTimes:
 
     @property
     def counts(self) -> str:
-        return f"{'some ' * bool(self.prompts.model.not_counted)}{COUNTS}"
+        return f"{'some ' * bool(self.prompts.model.not_counted)}{_COUNTS}"
 
     @property
     def title(self) -> str:

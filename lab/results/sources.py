@@ -21,7 +21,7 @@ from lab.results.measurement import Measurement
 from lab.results.store import RESULTS_LIMIT, measurements_in
 
 LOG_LIMIT = SizeLimit(2**30, "a log", "cut out the part to read")
-STANDARD_INPUT = Path("-")
+_STANDARD_INPUT = Path("-")
 READ = "Read"  # starts each note that is no caution
 _HEAD = 2**16
 _OWN_RECORD = re.compile(r'^[\s\ufeff]{0,8}\{(?:\s*"format"\s*:|.*"lab_version"\s*:|"?f?o?r?m?a?t?"?\Z)', re.MULTILINE)
@@ -49,7 +49,7 @@ class Reading:
 
 def read_sources(sources: Sequence[Path | Text]) -> Reading:
     """Several are read as one. A log that is there twice counts once, or it would pass for proof of low noise."""
-    if sources.count(STANDARD_INPUT) > 1:
+    if sources.count(_STANDARD_INPUT) > 1:
         raise InputError("standard input can be read only once; name a file for the others")
     whole, labels = Reading([], [], []), Counter[str]()
     seen: dict[tuple[str, int], list[Measurement]] = {}
@@ -75,7 +75,7 @@ def _same_rows(earlier: list[Measurement], later: list[Measurement]) -> bool:
 def _names(source: Path | Text) -> tuple[str, str]:
     if isinstance(source, Text):
         return source.name, source.label
-    return ("standard input", "input") if source == STANDARD_INPUT else (str(source), source.stem)
+    return ("standard input", "input") if source == _STANDARD_INPUT else (str(source), source.stem)
 
 
 def _read(source: Path | Text, name: str, label: str) -> Reading:
@@ -85,7 +85,7 @@ def _read(source: Path | Text, name: str, label: str) -> Reading:
     LOG_LIMIT.require(len(text), name)
     rows, summary, cautions = read_log(text, name, label)
     # A note may be shared in a report, which is no place for the user's folders.
-    short = source.name if isinstance(source, Path) and source != STANDARD_INPUT else name
+    short = source.name if isinstance(source, Path) and source != _STANDARD_INPUT else name
     return Reading(list(rows), [f"{READ} {short}: {summary}"], [f"In {short}, {caution}" for caution in cautions])
 
 
@@ -94,7 +94,7 @@ def _text_of(source: Path | Text, name: str) -> str:
         content = source.content
         return content if isinstance(content, str) else decode(content, encoding_of(content[:_HEAD], name))
     with file_errors("read", source):
-        if source != STANDARD_INPUT:
+        if source != _STANDARD_INPUT:
             with source.open("rb") as file:
                 status = source.stat()
                 return _read_stream(file, name, status.st_size * stat.S_ISREG(status.st_mode))

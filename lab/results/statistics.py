@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-SAME_WITHIN = 0.02
+_SAME_WITHIN = 0.02
 # With 8 samples, the least and the greatest enclose the median 99% of the time.
 MIN_SAMPLES = 8
 _CONFIDENCE = 0.99
@@ -48,7 +48,7 @@ def unpaired_speedup(before: Sequence[float], after: Sequence[float], drift: flo
 
 
 def verdict(speedup: Estimate) -> str:
-    if speedup.low <= 1 <= speedup.high or abs(speedup.value - 1) < SAME_WITHIN:
+    if speedup.low <= 1 <= speedup.high or abs(speedup.value - 1) < _SAME_WITHIN:
         return "same"
     return "faster" if speedup.value > 1 else "slower"
 

@@ -12,7 +12,7 @@ from lab.files import NOTEBOOKS, file_errors
 _FIRST_NOTEBOOK = "01-device.ipynb"
 
 
-def copy_notebooks(folder: Path) -> None:
+def _copy_notebooks(folder: Path) -> None:
     """Never over one that is there: the user may have edited it."""
     with file_errors("copy the notebooks to", folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -24,7 +24,7 @@ def copy_notebooks(folder: Path) -> None:
 def serve(folder: Path, port: int, browser: bool) -> None:
     from jupyterlab.labapp import LabApp
 
-    copy_notebooks(folder)
+    _copy_notebooks(folder)
     # Given as arguments, the address and the token win over any Jupyter configuration that opens them up.
     # The server runs in this process, so the token appears in no process list.
     token = "t" + secrets.token_hex(24)  # the letter keeps it from being read as a number

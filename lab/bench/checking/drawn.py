@@ -19,7 +19,7 @@ from lab.kernels.problem import Problem
 from lab.kernels.variant import OPTIMIZATIONS, Variant
 from lab.quants.types import weight_type
 
-MAX_CASES = 100_000
+_MAX_CASES = 100_000
 _FAMILY = 40
 _TRIES = 200  # for each case; most are refused for needing another kernel than their family's
 _LARGEST_M, _LARGEST_N, _LARGEST_K = 600, 600, 2304
@@ -31,8 +31,8 @@ def random_cases(
 ) -> list[Case]:
     """`count` for each type and path. Their cases do not depend on which others are asked for."""
     count, seed = whole_number("the number of random cases", count, 0), whole_number("the seed", seed, 0)
-    if count * len(types) * len(paths) > MAX_CASES:
-        raise InputError(f"that is over {MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
+    if count * len(types) * len(paths) > _MAX_CASES:
+        raise InputError(f"that is over {_MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
     cases: list[Case] = []
     for path, type in itertools.product(paths, types):
         require_path("scalar" if path == AUTO else path, facts)

@@ -74,10 +74,10 @@ def choose_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
 def find_entry(problem: Problem, facts: DeviceFacts) -> Entry | None:
     """The user's own, or else one that came with the lab."""
     shipped = SHIPPED / f"{device_slug(facts.name)}.jsonl"
-    return valid_entry(own_file(facts), problem, facts) or valid_entry(shipped, problem, facts)
+    return _valid_entry(own_file(facts), problem, facts) or _valid_entry(shipped, problem, facts)
 
 
-def valid_entry(file: Path, problem: Problem, facts: DeviceFacts) -> Entry | None:
+def _valid_entry(file: Path, problem: Problem, facts: DeviceFacts) -> Entry | None:
     """A winner holds only for the very pipelines that were checked and timed."""
     entry = read_entries(file).get((facts.name, facts.driver, problem))
     try:

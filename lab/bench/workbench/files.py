@@ -5,7 +5,7 @@ from pathlib import Path
 from lab.errors import FileError
 from lab.files import decode_text, file_errors
 
-MAX_SOURCE_BYTES = 2**20
+_MAX_SOURCE_BYTES = 2**20
 
 
 def write_copy(path: Path, source: str) -> None:
@@ -18,7 +18,7 @@ def write_copy(path: Path, source: str) -> None:
 
 def read_source(path: Path) -> str:
     with file_errors("read", path):
-        if path.stat().st_size > MAX_SOURCE_BYTES or not path.is_file():
+        if path.stat().st_size > _MAX_SOURCE_BYTES or not path.is_file():
             raise FileError(f"{path} is not a shader: it must be a text file of at most 1 MiB")
         content = path.read_bytes()
     try:

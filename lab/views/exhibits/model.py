@@ -15,11 +15,11 @@ def model_exhibit(times: PromptTimes, live: bool, length: int | None = None) -> 
         *notices(times.measurements),
         draw_prompts(times, live),
         prose(times.scope, "quiet"),
-        draw_tensors(times, live, length if length in times.prompts.lengths else usual_length(times)),
+        draw_tensors(times, live, length if length in times.prompts.lengths else _usual_length(times)),
         folded(f"Every prompt length ({len(times.prompts.lengths)})", table(frame)),
     ]
     return Exhibit(blocks, times.measurements)
 
 
-def usual_length(times: PromptTimes) -> int:
+def _usual_length(times: PromptTimes) -> int:
     return min(times.prompts.lengths, key=lambda length: abs(length - _USUAL_LENGTH))

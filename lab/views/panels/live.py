@@ -9,7 +9,7 @@ import ipywidgets as widgets
 
 from lab import gpu
 from lab.bench import survey
-from lab.bench.progress import Progress
+from lab.bench.progress import WAITING, Progress
 from lab.errors import LabError
 from lab.gpu.facts import DeviceFacts
 from lab.gpu.hardware import unusable_gpu_notice
@@ -151,6 +151,9 @@ class PanelProgress(Progress):
 
     def detail(self, text: str) -> None:
         self.panel.status.value = note(f"{self._stage}; {text}")
+
+    def waiting(self, first_time: bool) -> None:
+        self.stage(WAITING, 0, 1)
 
     def checkpoint(self) -> None:
         if self.panel.cancelled.is_set():

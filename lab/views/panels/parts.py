@@ -11,12 +11,12 @@ from lab.files import write_under_a_free_name
 from lab.quants.types import TYPES
 from lab.views.exhibits.widget import ExhibitWidget
 
-QUIET = "color: var(--jp-ui-font-color2, #666)"
+_QUIET = "color: var(--jp-ui-font-color2, #666)"
 ERROR = "color: var(--jp-error-color1, #c00); font-weight: 600"
 CAUTION = "color: var(--jp-warn-color0, #a50)"
 
 
-def note(text: str, style: str = QUIET) -> str:
+def note(text: str, style: str = _QUIET) -> str:
     return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
 
 

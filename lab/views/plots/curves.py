@@ -7,7 +7,7 @@ from typing import Any
 from lab.views.plots.facets import Facet, Point
 from lab.views.plots.style import GREY, Figure, Grid, axis, axis_number, colours_of, hover, plain, rounded
 
-BOUNDARIES = (128, 256)
+_BOUNDARIES = (128, 256)
 _CURVES, _RATIOS, _GAP, _SPEEDUPS = 270, 170, 18, 110  # heights in pixels
 _LEAST_NAMES_TO_SLANT, _SLANTED_NAMES = 5, 28  # and the pixels that they then need under the axis
 _PARITY = {"layer": "above", "opacity": 0.5}  # the line at 1×, which a grid line would hide
@@ -88,7 +88,7 @@ class _Canvas(Grid):
 
     def _boundaries(self, facet: Facet, x_axis: str, y_axis: str, labelled: bool) -> None:
         low, high = facet.x_span or (0, 0)
-        for n, side in zip(BOUNDARIES, ("right", "left"), strict=True):  # back to back, so that they never meet
+        for n, side in zip(_BOUNDARIES, ("right", "left"), strict=True):  # back to back, so that they never meet
             if not low <= n <= high:
                 continue
             self.line(x_axis, (n, n), f"{y_axis} domain", (0, 1), dash="dot")

@@ -19,7 +19,7 @@ from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
 from lab.views.exhibits.scripts import OPTIONS, SCRIPT, STYLE
 from lab.views.tables import format_frame
 
-TITLE = "Vulkan matmul lab report"
+_TITLE = "Vulkan matmul lab report"
 _DOCTYPE = b"<!doctype html"
 _INTRODUCTION = "D = B·Aᵀ, where A is m × k weights and B holds n tokens."
 _HINT = "Hover over a point for more; drag to zoom."
@@ -58,13 +58,13 @@ def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
     """An exhibit with its own title opens with it, and with its own introduction."""
     sources = {m.source == IMPORTED for m in exhibit.measurements}
     introduction = _HINT if sources == {True} else f"{_INTRODUCTION} {_HINT}"
-    opening = [] if own_title else [heading(TITLE, 1), prose(introduction, "quiet")]
+    opening = [] if own_title else [heading(_TITLE, 1), prose(introduction, "quiet")]
     methods = [prose(_METHOD_OF_LOGS if imported else _METHOD) for imported in sorted(sources or {False})]
     closing = [heading("Method", 2), *methods, prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet")]
     whole = Exhibit([*opening, *exhibit.blocks, *_devices_and_data(exhibit.measurements), *closing])
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("page.html").render(
-        title=own_title or TITLE,
+        title=own_title or _TITLE,
         blocks=whole.as_data(),
         options=OPTIONS,
         script=SCRIPT,
