@@ -30,11 +30,16 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LAB_CACHE_DIR") or platformdirs.user_cache_dir("vulkan-matmul-lab")).absolute()
 
 
+def can_write_in(folder: Path) -> bool:
+    """Or make it, if it is not there."""
+    nearest = next(one for one in (folder, *folder.absolute().parents) if os.path.lexists(one))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)  # noqa: PTH112 - Path's own can raise
+
+
 def writable_cache_folder() -> Path:
     """Where the home folder is read-only, a private one among the temporary files."""
     usual = cache_folder()
-    nearest = next(folder for folder in (usual, *usual.parents) if os.path.lexists(folder))
-    if os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK):  # noqa: PTH112 - Path's own can raise
+    if can_write_in(usual):
         return usual
     user = os.getuid() if hasattr(os, "getuid") else None  # Windows gives each user a temporary folder
     with contextlib.suppress(OSError):
@@ -57,11 +62,12 @@ def as_path(name: object) -> Path:
 
 
 @contextlib.contextmanager
-def file_errors(verb: str, path: Path) -> Iterator[None]:
+def file_errors(verb: str, path: Path, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FileError(f"cannot {verb} {path}: {(error.strerror or str(error)).lower()}") from error
+        cause = (error.strerror or str(error)).lower()
+        raise FileError(f"cannot {verb} {path}: {cause}" + f"; {remedy}" * bool(remedy)) from error
 
 
 @dataclass(frozen=True)
@@ -103,13 +109,13 @@ def write_under_a_free_name(name: str, content: bytes) -> Path:
     return path
 
 
-def require_writable(path: Path) -> None:
+def require_writable(path: Path, remedy: str = "choose another place") -> None:
     """Asked before long work, so that the work is not lost at its end."""
     with file_errors("write", path):
         if path.is_dir() or not path.parent.is_dir():
             raise FileError(f"cannot write {path}: it must name a file in a folder that exists")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise FileError(f"cannot write {path}: permission denied; choose another place")
+            raise FileError(f"cannot write {path}: permission denied; {remedy}")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

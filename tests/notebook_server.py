@@ -39,7 +39,7 @@ def quick_kernels(folder):
 
 
 @contextlib.contextmanager
-def serving(folder, program=(sys.executable, "-m", "lab")):
+def serving(folder, program=(sys.executable, "-m", "lab"), **environment):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -48,7 +48,11 @@ def serving(folder, program=(sys.executable, "-m", "lab")):
     command = [*program, "open", "--no-browser", f"--port={port}", f"--dir={folder / 'notebooks'}"]
     with log.open("w") as output:
         server = subprocess.Popen(
-            command, cwd=folder, env=os.environ | private | quick_kernels(folder), stdout=output, stderr=output
+            command,
+            cwd=folder,
+            env=os.environ | private | quick_kernels(folder) | environment,
+            stdout=output,
+            stderr=output,
         )
     try:
         deadline = time.monotonic() + WAIT_MS / 1000

@@ -20,6 +20,8 @@ from lab import gpu
 from lab.bench import survey
 from lab.bench.checking.judging import judge_plan
 from lab.bench.progress import Progress, sole_use_of_device
+from lab.bench.request import make_request
+from lab.bench.sweep import run_sweep
 from lab.cli import main
 from lab.files import cache_folder
 from lab.gpu import fetch
@@ -28,7 +30,7 @@ from lab.kernels import pacing
 from lab.kernels.planner import PATHS, make_plan
 from lab.kernels.problem import Problem
 from lab.kernels.variant import Tile, Variant
-from lab.results.store import REFERENCE
+from lab.results.store import REFERENCE, ResultsLog
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
 
@@ -192,6 +194,16 @@ def test_two_panels_or_threads_at_once_in_two_notebooks(monkeypatch, capsys):
     assert capsys.readouterr().err == "Waiting for another run to finish on this device\n"
 
 
+def test_two_panels_or_threads_at_once_on_one_file(tmp_path):
+    """Each opened the file before the first had its turn."""
+    file, request = tmp_path / "run.jsonl", make_request(**SMALL, n=[9, 10])
+    first, resuming, fresh = (ResultsLog(file, resume, False) for resume in (False, True, False))
+    assert run_sweep(request, Progress(), first) == run_sweep(request, Progress(), resuming)
+    with pytest.raises(lab.FileError, match="exists"):
+        run_sweep(request, Progress(), fresh)
+    assert len(lab.read(file)) == 2
+
+
 def test_hours_of_clicking(vk, monkeypatch):
     """benchmarks/soak.py watches the real memory, over thousands of measurements."""
     gpu.release()
@@ -255,8 +267,10 @@ def test_damaged_cache_or_read_only_home_has_a_tool_fetched_again(tmp_path, monk
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr(fetch, "_install", install)
     program = fetch.fetch(fetch.COMPILER) / "bin" / "glslc"
-    program.write_text("a pro")
-    assert fetch.fetch(fetch.COMPILER) == program.parents[1] and program.read_text() == "a program"
+    for damaged in ([program], [program, program.parents[1] / ".sizes"]):
+        for file in damaged:
+            file.write_text("")
+        assert fetch.fetch(fetch.COMPILER) == program.parents[1] and program.read_text() == "a program"
     program.parents[3].chmod(0o777)  # where anyone could have planted it
     with pytest.raises(lab.SetupError, match="set LAB_CACHE_DIR"):
         fetch.fetch(fetch.COMPILER)

@@ -212,8 +212,19 @@ def test_values_outside_f16_in_the_weights(type, block, path, thorough):
 
 
 def test_values_outside_f16_in_its_sums():
-    with pytest.raises(lab.UnsupportedError, match="outside the range or the precision of f16"):
-        lab.matmul(f32_weights(np.full((32, 66), 7e-5)), np.full((8, 66), 7e-5), "scalar", accumulate="f16")
+    """One token is lost, among sound ones and a NaN."""
+    b = np.ones((30, 66))
+    b[0, 3], b[17] = np.nan, 7e-5
+    with pytest.raises(lab.UnsupportedError, match=r"token 17 meets values outside the range .* accumulate in f32"):
+        lab.matmul(f32_weights(np.full((32, 66), 7e-5)), b, "scalar", accumulate="f16")
+
+
+def test_values_outside_f16_beside_one_that_meets_no_weight():
+    weights, b = f32_weights(np.tile(np.arange(66) > 0, (32, 1))), np.full((8, 66), 1e-9)
+    b[:, 0] = 1
+    with pytest.raises(lab.UnsupportedError, match="use path matvec"):
+        lab.matmul(weights, b, "scalar")
+    np.testing.assert_allclose(lab.matmul(weights, b, "matvec"), 65e-9, rtol=1e-5)
 
 
 @pytest.mark.parametrize("size", [8, 16, 32, 64, 128])

@@ -61,7 +61,7 @@ def test_an_install_measures_reports_and_opens(source, repository, tmp_path):
     mine = tmp_path / "notebooks" / "02-cliffs.ipynb"
     mine.parent.mkdir()
     mine.write_text("my edits")
-    with serving(tmp_path, [command]) as address:
+    with serving(tmp_path, [command], JUPYTER_RUNTIME_DIR=str(mine / "as under a read-only home")) as address:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert b"JupyterLab" in direct.open(address).read()
         listed = json.load(direct.open(address.replace("lab/tree/01-device.ipynb", "api/contents")))["content"]

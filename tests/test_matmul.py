@@ -45,6 +45,8 @@ def test_a_nan_reaches_only_its_own_row_and_not_the_next_product():
         (np.ones((3, 31)), "n × 32"),
         (np.ones(32), "n × 32"),
         (np.ones((0, 32)), "at least 1"),
+        (np.full((2, 32), 1e39), "outside the range of f32"),
+        (np.full((2, 32), 1e-50), "outside the range of f32"),
         ([["a"] * 32], "real numbers"),
     ],
 )

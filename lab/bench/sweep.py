@@ -68,23 +68,13 @@ def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: Re
         (problem, cache, variant): resume_key(variant.label, conditions.describe(problem, variant, cache))
         for cache, problem, variant in itertools.product(request.caches, request.problems, request.variants)
     }
-    own = [earlier for earlier in (log.earlier if log else []) if earlier.source != IMPORTED]
-    found = {resume_key(earlier.label, earlier.as_data()): earlier for earlier in own}
-    _require_same_kernels({case: found[key] for case, key in wanted.items() if key in found}, builds, facts)
-    points = []
-    for cache, problem in itertools.product(request.caches, request.problems):
-        missing = [variant for variant in request.variants if wanted[problem, cache, variant] not in found]
-        if missing:
-            points.append(_Point(problem, cache, {v: choose_plan(problem, v, facts) for v in missing}))
-
-    for point in points:
-        if builds and point.cache == "cold" and (copies := _cold_copies(point.problem, facts)) > MAX_COPIES:
-            raise UnsupportedError(
-                f"{point.problem} is too small for a cold cache with ggml, which is given {MAX_COPIES:,} copies of A "
-                f"at most; make m or k {divide_up(copies, MAX_COPIES)} times as large, or use a warm cache"
-            )
-
     with sole_use_of_device(progress) as device:
+        if log:
+            log.catch_up()
+        own = [earlier for earlier in (log.earlier if log else []) if earlier.source != IMPORTED]
+        found = {resume_key(earlier.label, earlier.as_data()): earlier for earlier in own}
+        _require_same_kernels({case: found[key] for case, key in wanted.items() if key in found}, builds, facts)
+        points = _plan_points(request, {case for case, key in wanted.items() if key not in found}, facts)
         pool.prepare(list(builds), [point.problem for point in points], progress)
         kernels = (kernel for point in points for plan in point.plans.values() for kernel in plan.kernels)
         build_pipelines(device, kernels, lambda done, total: progress.stage("Building pipelines", done, total))
@@ -97,6 +87,23 @@ def run_sweep_with(pool: PeerPool, request: Request, progress: Progress, log: Re
             progress.measured(measurements)
             progress.stage("Measuring", done, len(points))
     return [found[key] for key in wanted.values()]
+
+
+def _plan_points(request: Request, cases: set[tuple[Problem, str, Variant]], facts: DeviceFacts) -> list[_Point]:
+    points = []
+    for cache, problem in itertools.product(request.caches, request.problems):
+        missing = [variant for variant in request.variants if (problem, cache, variant) in cases]
+        if missing:
+            points.append(_Point(problem, cache, {v: choose_plan(problem, v, facts) for v in missing}))
+
+    racing = any(variant.path == GGML for variant in request.variants)
+    for point in points:
+        if racing and point.cache == "cold" and (copies := _cold_copies(point.problem, facts)) > MAX_COPIES:
+            raise UnsupportedError(
+                f"{point.problem} is too small for a cold cache with ggml, which is given {MAX_COPIES:,} copies of A "
+                f"at most; make m or k {divide_up(copies, MAX_COPIES)} times as large, or use a warm cache"
+            )
+    return points
 
 
 def _require_same_kernels(

@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say(f"error: {error}")
             return _REFUSED
         except KeyboardInterrupt:
-            say("interrupted; tune goes on when run again, and a sweep with --out goes on with --resume")
+            say("interrupted; a sweep with --out goes on with --resume, and tune goes on when run again")
             return _INTERRUPTED
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -23,6 +23,7 @@ from lab.kernels.planner import GGML, path_name
 from lab.kernels.variant import name_optimizations
 from lab.quants.types import weight_type
 from lab.quants.vectors import read_vectors
+from lab.results.words import counted
 from lab.views.tables import format_frame
 
 _TITLE = "# Vulkan matmul lab: conformance"
@@ -54,13 +55,13 @@ def check(options: argparse.Namespace) -> int:
 
     wrong = [f"{_described(one)}: {one.judgement.error}" for one in outcomes if one.judgement.error]
     heard = f", {len(messages)} validation messages" * options.validate
-    verdict = f"{len(outcomes)} cases on {facts.name} ({facts.driver}): {len(wrong)} wrong{heard}"
+    verdict = f"{counted(len(outcomes), 'case')} on {facts.name} ({facts.driver}): {len(wrong)} wrong{heard}"
     shaders = {plan.matmul.kernel.shader.file: plan.matmul.kernel.shader for _, plan in cases}.values()
     setting = [
         *device_lines(facts),
         f"lab {lab.__version__}, Python {platform.python_version()}, {platform.platform()}",
         *(f"glslc: {version}" for version in sorted({compiler_version(shader) for shader in shaders})),
-        f"{len(cases) - len(drawn)} edge cases, and {len(drawn)} random ones of seed {options.seed}, "
+        f"cases: {len(cases) - len(drawn)} at the edges and {len(drawn)} at random, from seed {options.seed}, "
         f"with {'the vectors of a GGUF file' if vectors else 'random weights'}",
         *proof,
     ]

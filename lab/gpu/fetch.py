@@ -39,7 +39,8 @@ class Tool:
         return _is_whole(self.prefix)
 
 
-_COMPLETE = ".complete"  # written last. It lists the sizes of the files that matter, or is empty
+_SIZES = ".sizes"  # of the files that matter. It is written last
+_UNLISTED = ".complete"  # marks a tool that an earlier release fetched, which may be all that an offline machine has
 _FILES_THAT_MATTER = ("bin/*", "lib/*", "Library/bin/*", "share/vulkan/*/*")
 _SDK = "install the Vulkan SDK"
 
@@ -77,7 +78,7 @@ def fetch(tool: Tool) -> Path:
         tool.prefix.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{tool.prefix}.lock"):
             if not tool.installed:
-                if (tool.prefix / _COMPLETE).exists():  # its files are links into the downloads, which share the damage
+                if (tool.prefix / _SIZES).exists():  # its files are links into the downloads, which share the damage
                     shutil.rmtree(_downloads(), ignore_errors=True)
                 shutil.rmtree(tool.prefix, ignore_errors=True)
                 # A notebook's thread already runs an event loop, and cannot start another.
@@ -93,18 +94,19 @@ def _missing(tool: Tool, why_not_fetched: str) -> SetupError:
     """The compiler is needed last, so a person with no network hears of it along with whatever is missed first."""
     next_need = tool in (LOADER, LAVAPIPE) and not (shutil.which("glslc") or COMPILER.installed)
     also = f". glslc is missing too; {COMPILER.remedy}" * next_need
-    return SetupError(f"{tool.description} was not found and {why_not_fetched}; {tool.remedy}{also}")
+    state = "is damaged" if (tool.prefix / _SIZES).exists() else "was not found"
+    return SetupError(f"{tool.description} {state} and {why_not_fetched}; {tool.remedy}{also}")
 
 
 def _mark_whole(prefix: Path) -> None:
     files = (file for pattern in _FILES_THAT_MATTER for file in prefix.glob(pattern) if file.is_file())
     sizes = {str(file.relative_to(prefix)): file.stat().st_size for file in files}
-    write_atomically(prefix / _COMPLETE, json.dumps(sizes).encode())
+    write_atomically(prefix / _SIZES, json.dumps(sizes).encode())
 
 
 def _is_whole(prefix: Path) -> bool:
     try:
-        sizes = json.loads((prefix / _COMPLETE).read_bytes() or "{}")
+        sizes = {} if (prefix / _UNLISTED).exists() else json.loads((prefix / _SIZES).read_bytes())
         return all((prefix / name).stat().st_size == size for name, size in sizes.items())
     except (OSError, ValueError, AttributeError):
         return False

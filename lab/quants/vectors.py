@@ -36,7 +36,7 @@ def read_vectors(path: Path, types: Iterable[str]) -> dict[str, Vector]:
             and (blocks.type, expected.type) in ((kind.name, "f32"), (kind.name, "f16"))
             and 0 < math.prod(blocks.shape) == math.prod(expected.shape)
         ):
-            raise FileError(f"{path} lacks a {kind.name} tensor named {kind.name} with its {kind.name}.expected")
+            raise FileError(f"{path} lacks the tensors {kind.name} and {kind.name}.expected; leave that type out")
         vectors[kind.name] = Vector(
             kind,
             np.array(blocks.mapped()).reshape(-1, kind.block_bytes),

@@ -58,27 +58,43 @@ class ResultsLog:
     def __init__(self, path: Path, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
             raise InputError("resume and overwrite contradict each other; choose one")
-        self._path, self._replace = path, overwrite
+        self._path, self._resume, self._overwrite = path, resume, overwrite
         self.earlier: list[Measurement] = []
+        self._replace = overwrite
         require_writable(path)
-        with file_errors("write", path):
-            if path.exists() and not (resume or overwrite):
-                raise FileError(f"{path} exists; go on with it (--resume), replace it (--overwrite) or name another")
-            if path.exists() and resume:
-                self.earlier = parse_lines(path, _read_text(path))
-                # Appending needs plain UTF-8 that ends with a whole line.
-                self._replace = path.read_bytes() != as_lines(self.earlier)
+        self._open()
+
+    def catch_up(self) -> None:
+        """With what another run wrote while this one waited for the device."""
+        with file_errors("read", self._path):
+            if self._size() != self._known_size:
+                self._open()
 
     def append(self, measurements: Sequence[Measurement]) -> None:
         with file_errors("write", self._path):
             if self._replace:
                 write_atomically(self._path, as_lines([*self.earlier, *measurements]))
-                self._replace = False
-                return
-            with self._path.open("ab") as file:
-                file.write(as_lines(measurements))
-                file.flush()
-                os.fsync(file.fileno())
+            else:
+                with self._path.open("ab") as file:
+                    file.write(as_lines(measurements))
+                    file.flush()
+                    os.fsync(file.fileno())
+            # From here on the file holds this run's points, whatever else comes into it.
+            self._replace, self._resume, self._overwrite, self._known_size = False, True, False, self._size()
+
+    def _open(self) -> None:
+        path = self._path
+        with file_errors("write", path):
+            self._known_size = self._size()
+            if path.exists() and not (self._resume or self._overwrite):
+                raise FileError(f"{path} exists; go on with it (--resume), replace it (--overwrite) or name another")
+            if path.exists() and self._resume:
+                self.earlier = parse_lines(path, _read_text(path))
+                # Appending needs plain UTF-8 that ends with a whole line.
+                self._replace = path.read_bytes() != as_lines(self.earlier)
+
+    def _size(self) -> int | None:
+        return self._path.stat().st_size if self._path.exists() else None
 
 
 def in_order_of_n(measurements: list[Measurement]) -> list[Measurement]:

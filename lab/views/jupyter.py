@@ -7,24 +7,34 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
-from lab.files import NOTEBOOKS, file_errors
+from lab.files import NOTEBOOKS, can_write_in, file_errors, writable_cache_folder
 
 _FIRST_NOTEBOOK = "01-device.ipynb"
 
 
 def _copy_notebooks(folder: Path) -> None:
     """Never over one that is there: the user may have edited it."""
-    with file_errors("copy the notebooks to", folder):
+    with file_errors("copy the notebooks to", folder, "name another folder with --dir"):
         folder.mkdir(parents=True, exist_ok=True)
         for notebook in NOTEBOOKS.glob("*.ipynb"):
             if not (folder / notebook.name).exists():
                 shutil.copyfile(notebook, folder / notebook.name)
 
 
+def _spare_a_read_only_home() -> None:
+    from jupyter_core.paths import jupyter_config_dir, jupyter_runtime_dir
+
+    usual = {"JUPYTER_RUNTIME_DIR": jupyter_runtime_dir(), "JUPYTERLAB_WORKSPACES_DIR": jupyter_config_dir()}
+    for variable, folder in usual.items():
+        if not can_write_in(Path(os.environ.get(variable) or folder)):
+            os.environ[variable] = str(writable_cache_folder() / variable.lower())
+
+
 def serve(folder: Path, port: int, browser: bool) -> None:
     from jupyterlab.labapp import LabApp
 
     _copy_notebooks(folder)
+    _spare_a_read_only_home()
     # Given as arguments, the address and the token win over any Jupyter configuration that opens them up.
     # The server runs in this process, so the token appears in no process list.
     token = "t" + secrets.token_hex(24)  # the letter keeps it from being read as a number

@@ -99,9 +99,10 @@ def read_entries(file: Path) -> dict[tuple[str, str, Problem], Entry]:
 
 
 def prepare_file(file: Path) -> None:
-    with file_errors("write", file):
+    remedy = "set LAB_TUNING_DIR to a folder of yours"
+    with file_errors("write", file, remedy):
         file.parent.mkdir(parents=True, exist_ok=True)
-    require_writable(file)
+    require_writable(file, remedy)
 
 
 def save_entry(file: Path, entry: Entry) -> None:
