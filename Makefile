@@ -9,8 +9,9 @@ INSTALL ?= $(BIN)/python -m pip install
 lab: $(INSTALLED)
 	$(BIN)/matmul-lab open --dir workspace $(ARGS)
 
+# One more process than cores, since the tests in a browser do much waiting.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

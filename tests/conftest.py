@@ -15,7 +15,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="the hazards at full size and under validation")
+    parser.addoption("--thorough", action="store_true", help="the slow cases too: full sizes, every type, validation")
 
 
 @pytest.fixture

@@ -63,7 +63,9 @@ def one_case_for_each_decoder(type, path):
 @pytest.mark.parametrize("blocks", ["random", "ggml"])
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("type", TYPES)
-def test_every_decoder(type, path, blocks):
+def test_every_decoder(type, path, blocks, thorough):
+    if path == "scalar" and not TYPES[type].has_pair_decode and not thorough:
+        pytest.skip("only with --thorough: matvec runs the same decoder at the same precision")
     if blocks == "ggml" and not VECTORS.exists():
         pytest.skip("the weights quantised by ggml itself are not beside this checkout")
     vectors = read_vectors(VECTORS, [type]) if blocks == "ggml" else None

@@ -72,9 +72,11 @@ def test_a_layout_that_is_not_the_devices_fails_the_self_check_and_is_not_offere
     assert make_plan(Problem("q4_K", 64, 64, 256), Variant("auto", fastest=True), facts).path != "fragment"
 
 
-@pytest.mark.parametrize("type", ["f32", "q4_K", "q6_K", "iq2_s"])  # one for each way of loading
-def test_the_shaders_that_a_gpu_gets_compile(type):
+@pytest.mark.parametrize("type", ["q4_K", "f32", "q6_K", "iq2_s"])  # one for each way of loading
+def test_the_shaders_that_a_gpu_gets_compile(type, thorough):
     """A software device gets loops where a GPU gets each step written out."""
+    if type in ("f32", "q6_K") and not thorough:
+        pytest.skip("only with --thorough")
     cases = edge_cases([type], ["fragment", "matvec"], HOPPER)
     assert all(map(compile_shader, {kernel.shader for case in cases for kernel in case.plan.kernels}))
 
