@@ -18,6 +18,11 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="the slow cases too: full sizes, every type, validation")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("thorough"):
+        pytest.skip("only with --thorough")
+
+
 @pytest.fixture
 def thorough(request):
     return request.config.getoption("thorough")

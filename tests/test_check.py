@@ -79,8 +79,10 @@ def test_the_report_is_enough_for_a_bug_report(broken_scalar_path, tmp_path, cap
     assert main(arguments) == 2 and report.read_text() == "my notes"
 
 
-def test_validation_is_active_and_silent():
-    done = run_command("check", "--validate", "--type", "iq2_s", "--no-edges")
+def test_validation_is_active_and_silent(thorough):
+    done = run_command(
+        "check", "--validate", "--type", "iq2_s", "--no-edges", *["--path=coopmat,fragment"] * (not thorough)
+    )
     assert done.returncode == 0, done.stderr
     assert "caught each planted fault (SYNC-HAZARD-WRITE-AFTER-WRITE, VUID-" in done.stderr
     assert done.stderr.endswith("0 wrong, 0 validation messages\n")

@@ -64,8 +64,9 @@ def one_case_for_each_decoder(type, path):
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("type", TYPES)
 def test_every_decoder(type, path, blocks, thorough):
-    if path == "scalar" and not TYPES[type].has_pair_decode and not thorough:
-        pytest.skip("only with --thorough: matvec runs the same decoder at the same precision")
+    sampled = type in ("f32", "f16", "bf16", "q4_0", "q4_K", "iq2_s", "iq3_xxs", "mxfp4")
+    if path in ("scalar", "matvec") and not (sampled or thorough):
+        pytest.skip("only with --thorough: coopmat and fragment run the same decoders, in f16")
     if blocks == "ggml" and not VECTORS.exists():
         pytest.skip("the weights quantised by ggml itself are not beside this checkout")
     vectors = read_vectors(VECTORS, [type]) if blocks == "ggml" else None

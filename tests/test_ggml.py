@@ -192,6 +192,7 @@ def test_types_get_a_process_each_only_where_that_helps_and_fits():
     assert [pool.PeerPool(card)._worth_a_process_each(1, problems) for card in cards] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
     monkeypatch.setattr(pool.PeerPool, "_worth_a_process_each", lambda self, builds, by_type: builds > 0)

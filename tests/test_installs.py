@@ -61,12 +61,13 @@ def test_an_install_measures_reports_and_opens(source, repository, tmp_path):
     mine = tmp_path / "notebooks" / "02-cliffs.ipynb"
     mine.parent.mkdir()
     mine.write_text("my edits")
-    with serving(tmp_path, [command], JUPYTER_RUNTIME_DIR=str(mine / "as under a read-only home")) as address:
+    unwritable = dict.fromkeys(("JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR"), str(mine / "as under a read-only home"))
+    with serving(tmp_path, [command], **unwritable) as address:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert b"JupyterLab" in direct.open(address).read()
         listed = json.load(direct.open(address.replace("lab/tree/01-device.ipynb", "api/contents")))["content"]
     assert {entry["name"] for entry in listed} == {file.name for file in NOTEBOOKS.glob("*.ipynb")}
-    assert mine.read_text() == "my edits"
+    assert mine.read_text() == "my edits" and "Traceback" not in (tmp_path / "log").read_text()
 
 
 @pytest.fixture

@@ -22,9 +22,13 @@ def _copy_notebooks(folder: Path) -> None:
 
 
 def _spare_a_read_only_home() -> None:
-    from jupyter_core.paths import jupyter_config_dir, jupyter_runtime_dir
+    from jupyter_core.paths import jupyter_config_dir, jupyter_data_dir, jupyter_runtime_dir
 
-    usual = {"JUPYTER_RUNTIME_DIR": jupyter_runtime_dir(), "JUPYTERLAB_WORKSPACES_DIR": jupyter_config_dir()}
+    usual = {
+        "JUPYTER_RUNTIME_DIR": jupyter_runtime_dir(),
+        "JUPYTER_DATA_DIR": jupyter_data_dir(),
+        "JUPYTERLAB_WORKSPACES_DIR": jupyter_config_dir(),
+    }
     for variable, folder in usual.items():
         if not can_write_in(Path(os.environ.get(variable) or folder)):
             os.environ[variable] = str(writable_cache_folder() / variable.lower())
