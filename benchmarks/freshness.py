@@ -1,59 +1,62 @@
 """Says whether the recordings are of today's kernels. Needs no GPU: a record holds the facts to plan it again.
 
-A pipeline's hash covers the compiler's output, so another version of glslc makes every recording look stale.
+A pipeline's hash covers the compiler's output, so this fetches the glslc that the recordings were made with.
 """
 
-import dataclasses
 import functools
+import os
 import sys
-from typing import Any
 
-from lab.bench.tuning.store import choose_plan, pipeline_hashes
-from lab.gpu.facts import DeviceFacts, LaneLayout, MatrixShape
-from lab.kernels.planner import GGML
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Tile, Variant
-from lab.results.measurement import Measurement
-from lab.results.store import read_measurements, recorded_files
+from benchmarks.race import UNTUNED
+from lab.gpu import compiler
+from lab.gpu.fetch import Tool, fetch
+from lab.spec.device import DeviceFacts
+from lab.spec.kernel import Shader
+from lab.spec.precision import Precision
+from lab.spec.record import Record
+from lab.spec.variant import Chooser, TileConfig, Variant
+from lab.store.results import read_records, recorded_files
+from lab.store.tuning import TuningFiles, Winners
 
-_hashes = functools.cache(pipeline_hashes)
+_GLSLC = "shaderc v2026.3 2fbab056"
+_ITS_PACKAGES = ("shaderc=2026.3", "spirv-tools=2026.4", "glslang=16.6")
 
 
 def main() -> None:
+    use_the_recordings_compiler()
     stale_files = 0
     for file in recorded_files():
-        own = [one for one in read_measurements(file) if one.plan["path"] != GGML]
-        stale = sum(not is_of_todays_kernels(one) for one in own)
+        own = [record for record in read_records(file) if not record.peer]
+        stale = sum(not is_of_todays_kernels(record) for record in own)
         print(f"{file.parent.name}/{file.name}: {stale} of {len(own)} stale")
         stale_files += bool(stale)
     sys.exit(bool(stale_files))
 
 
-def is_of_todays_kernels(measurement: Measurement) -> bool:
-    asked, problem = measurement.variant, measurement.problem
+def use_the_recordings_compiler() -> None:
+    if not compiler.compiler_version(Shader("scalar.comp")).startswith(_GLSLC):
+        tool = Tool("glslc-of-the-recordings", _GLSLC, _ITS_PACKAGES, "put that glslc on PATH")
+        os.environ["PATH"] = f"{fetch(tool) / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        compiler._compiler_for.cache_clear()
+
+
+def is_of_todays_kernels(record: Record) -> bool:
+    asked, winners = record.variant, _winners(record.device)
+    chooser = Chooser.COST_MODEL if record.label in (asked.path, UNTUNED) else Chooser.FIXED_ORDER
     variant = Variant(
-        measurement.label,
-        asked["path"],
-        frozenset(asked["optimizations"]),
-        asked["accumulate"],
-        asked["tile"] and Tile(*asked["tile"]),
-        fastest=measurement.label == asked["path"],
-        tuning=measurement.plan.get("tuned", False),
+        record.label,
+        TileConfig(asked.path, asked.tile, asked.split_k),
+        frozenset(asked.optimizations),
+        Precision(asked.accumulate),
+        Chooser.TUNING if record.plan.tuned else chooser,
     )
-    plan = choose_plan(Problem(*(problem[name] for name in ("type", "m", "n", "k"))), variant, facts_of(measurement))
-    recorded = [pipeline["hash"] for pipeline in measurement.pipelines]
-    return list(_hashes(*plan.kernels)) == recorded and plan.as_data()["tiling"] == measurement.plan["tiling"]
+    plan = winners.plan(record.problem, variant)
+    return winners.hashes(plan) == record.hashes and plan.tiling == record.plan.tiling
 
 
-def facts_of(measurement: Measurement) -> DeviceFacts:
-    known = {field.name for field in dataclasses.fields(DeviceFacts)}
-    facts: dict[str, Any] = {name: value for name, value in measurement.device.items() if name in known}
-    facts["features"] = tuple(facts["features"])
-    for name in ("subgroup_matrices", "workgroup_matrices"):
-        facts[name] = tuple(MatrixShape(**shape) for shape in facts[name])
-    if lanes := facts.get("lanes"):
-        facts["lanes"] = LaneLayout(**lanes | {"shape": MatrixShape(**lanes["shape"]), "sources": (*lanes["sources"],)})
-    return DeviceFacts(**facts)
+@functools.cache
+def _winners(facts: DeviceFacts) -> Winners:
+    return TuningFiles().winners(facts)
 
 
 if __name__ == "__main__":

@@ -1,34 +1,43 @@
-"""Races `auto` against ggml, and replaces the race's files in data/recorded. Needs a GPU and a build of ggml."""
+"""Races `auto` against ggml's Vulkan and CUDA backends, and replaces the race's files in data/recorded."""
 
 import argparse
 import contextlib
-import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import lab
-from benchmarks.recording import recording, time_by_command
-from lab.bench import survey
-from lab.bench.ggml.pool import PeerPool
-from lab.bench.progress import Progress, ProgressBar
-from lab.bench.request import Request, make_request
-from lab.bench.sweep import run_sweep_with
+from benchmarks.recording import recording
+from lab.api.session import default_session
 from lab.files import DATA
-from lab.kernels.problem import Problem
 from lab.quants.models import load_model, presets
-from lab.results.store import ResultsLog
+from lab.quants.types import TYPES as ALL_TYPES
+from lab.run.ggml.pool import PeerPool
+from lab.run.progress import ProgressBar
+from lab.run.sweep import run_sweep
+from lab.spec.problem import Problem
+from lab.spec.request import Request
+from lab.spec.variant import AUTO, GGML, Chooser, Peer, Variant
+from lab.store.results import ResultsLog
+from lab.tools.requests import make_variant
 
 M, K = 4096, 14336
-# more_types.py races the others, on fewer values of n.
 TYPES = ("f32", "f16", "q4_0", "q8_0", "q4_K", "q5_K", "q6_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
+# Most of these lie at a cliff of ggml's or just past one, which flatters the lab. EVERY_EIGHTH makes no such choice.
 GRID = (1, 2, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512, 2048)
+EVERY_EIGHTH = tuple(range(8, 513, 8))
+COMMON_TYPES = ("q4_K", "q4_0", "q8_0", "q6_K", "iq2_xxs", "f16")
 CLIFF_TYPES, CLIFFS = ("q4_K", "iq2_xxs"), (8, 64, 128, 256, 512)
 COLD_TYPES = ("f32", "f16", "q4_K")
-CROSS_CHECK_FILE = "race-cross-check.json"
+MORE_TYPES, MORE_TYPES_N = tuple(type for type in ALL_TYPES if type not in TYPES), (1, 8, 129, 512)
+DECODE_TYPES, DECODE_N = ("q4_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"), 512
 
+_Shape = tuple[str, int, int]  # type, m and k
+
+SMALL_SHAPES, SMALL_N = [("q4_K", 512, 3584), ("q4_K", 1024, 4096), ("q4_K", 4096, 4096)], (1, 4, 512)
 SHAPE_N = (1, 16, 100, 200, 512)
-# The type, m and k of every matmul in the dense models of data/models.
+# These are all the matmuls in the dense models of data/models.
 MODEL_SHAPES = list(dict.fromkeys((one.type, one.m, one.k) for name in presets() for one in load_model(name).matmuls))
 # The cost model was fitted on none of these.
 OTHER_SHAPES = [
@@ -42,64 +51,85 @@ OTHER_SHAPES = [
     ("q8_0", 3001, 7168),
 ]
 
-_PATHS = ("ggml", "auto")
-_CROSS_CHECKED = {("q4_K",): GRID, ("f16", "q8_0"): (1, 129, 512)}
+UNTUNED = "untuned"
+PEERS = {"vulkan": Peer(GGML), "cuda": Peer(f"{GGML} cuda", backend="cuda"), "cpu": Peer(f"{GGML} cpu", backend="cpu")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
-    parser.add_argument(
-        "--cross-check",
-        metavar="COMMAND",
-        help="another program that times ggml: given TYPES and NS, it prints `TYPE N:REUSED/FRESH ...` in µs",
-    )
+    parser.add_argument("--backend", nargs="+", choices=PEERS, default=["vulkan", "cuda"], help="(%(default)s)")
+    parser.add_argument("--only", nargs="+", choices=list(requests([])), metavar="FILE", help="%(choices)s (all)")
     options = parser.parse_args()
-    with recording(options.into) as folder, PeerPool(survey.default_facts()) as pool:
-        race(folder, pool)
-        cross_checked = cross_check(options.cross_check) if options.cross_check else {}
-        (folder / CROSS_CHECK_FILE).write_text(json.dumps(cross_checked) + "\n")
+    wanted = requests([PEERS[backend] for backend in options.backend])
+    with recording(options.into) as folder:
+        race(folder, {name: wanted[name] for name in options.only or wanted})
 
 
-def requests() -> dict[str, Request]:
-    """By the name of the file that each goes into."""
-    beyond_cliffs = sorted({*GRID, *(n + 1 for n in CLIFFS)})
-    grid = [Problem(type, M, n, K) for type in TYPES for n in (beyond_cliffs if type in CLIFF_TYPES else GRID)]
-    tuned, untuned = (make_request(type="f32", m=1, k=1, n=1, path=_PATHS, tuning=on).variants for on in (True, False))
-    around_cliffs = (1, *(n + more for n in CLIFFS for more in (0, 1)))
+def requests(peers: Sequence[Peer]) -> dict[str, Request]:
+    """Gives each under the name of the file that it goes into."""
+    tuned, untuned = Variant(AUTO, chooser=Chooser.TUNING), Variant(UNTUNED, chooser=Chooser.COST_MODEL)
+    beyond_cliffs = [n + 1 for n in CLIFFS]
+
+    def grid(types: Iterable[str]) -> tuple[Problem, ...]:
+        sizes = {type: sorted({*GRID, *CLIFFS, *beyond_cliffs}) if type in CLIFF_TYPES else GRID for type in types}
+        return tuple(Problem(type, M, n, K) for type in sizes for n in sizes[type])
+
     return {
-        "race": Request(tuple(grid), tuned, ("warm",)),
-        "race-cold": Request(tuple(Problem(type, M, 1, K) for type in COLD_TYPES), tuned, ("cold",)),
-        "race-models": Request(_problems(MODEL_SHAPES), untuned, ("warm",)),
-        "race-other-shapes": Request(_problems(OTHER_SHAPES), untuned, ("warm",)),
-        "race-by-device-clock": make_request(type=CLIFF_TYPES, m=M, k=K, n=around_cliffs),
+        "race": Request(grid(TYPES), (*peers, tuned, untuned)),
+        "race-small": Request(_problems(SMALL_SHAPES, SMALL_N), (*peers, untuned)),
+        "race-every-eighth": Request(_problems(_large(COMMON_TYPES), EVERY_EIGHTH), (*peers, untuned)),
+        "race-cold": Request(_problems(_large(COLD_TYPES), [1]), (*peers, tuned), ("cold",)),
+        "race-models": Request(_problems(MODEL_SHAPES, SHAPE_N), (*peers, untuned)),
+        "race-other-shapes": Request(_problems(OTHER_SHAPES, SHAPE_N), (*peers, untuned)),
+        "race-more-types": Request(_problems(_large(MORE_TYPES), MORE_TYPES_N), (*peers, tuned)),
+        "race-by-device-clock": Request(grid(COMMON_TYPES), (tuned,)),
+        "f16-sums": Request(
+            _problems(_large(DECODE_TYPES), [DECODE_N]), (*peers[:1], make_variant(AUTO, "after", "f16", None))
+        ),
     }
 
 
-def race(folder: Path, pool: PeerPool) -> None:
-    with contextlib.closing(ProgressBar()) as progress:
-        prepare(pool, progress)
+def race(folder: Path, wanted: dict[str, Request]) -> None:
+    session = default_session()
+    with contextlib.closing(ProgressBar()) as progress, PeerPool(session) as pool, session.turn(progress):
+        parts = {name: _without_what_peers_lack(request, pool) for name, request in wanted.items()}
+        for peer in dict.fromkeys(peer for request in wanted.values() for peer in request.peers):
+            raced = [p for split in parts.values() for part in split if peer in part.peers for p in part.problems]
+            pool.prepare([peer], raced, progress)  # all at once, which saves most of a minute for each type
         print(lab.ceilings(), file=sys.stderr)
-        for name, request in requests().items():
+        for name, split in parts.items():
             print(f"Measuring {name}", file=sys.stderr)
-            run_sweep_with(pool, request, progress, ResultsLog(folder / f"{name}.jsonl", False, False))
+            log = ResultsLog(folder / f"{name}.jsonl", resume=False, overwrite=False)
+            for part in split:
+                run_sweep(session, part, progress, log, pool)
 
 
-def prepare(pool: PeerPool, progress: Progress) -> None:
-    """Has ggml build the pipelines of every request at once."""
-    ggml = requests()["race"].variants[:1]
-    pool.prepare(ggml, [problem for request in requests().values() for problem in request.problems], progress)
+def _without_what_peers_lack(request: Request, pool: PeerPool) -> list[Request]:
+    """A peer stays out of the race for a type that it cannot run."""
+    types = dict.fromkeys(problem.type for problem in request.problems)
+    sides = {type: (*(peer for peer in request.peers if _runs(peer, type, pool)), *request.variants) for type in types}
+    return [
+        replace(request, problems=tuple(p for p in request.problems if sides[p.type] == racing), sides=racing)
+        for racing in dict.fromkeys(sides.values())
+    ]
 
 
-def _problems(shapes: Sequence[tuple[str, int, int]]) -> tuple[Problem, ...]:
-    return tuple(p for type, m, k in shapes for p in make_request(type=type, m=m, k=k, n=SHAPE_N, path=_PATHS).problems)
+def _runs(peer: Peer, type: str, pool: PeerPool) -> bool:
+    try:
+        pool.contender(peer).process(type).load_nothing(Problem(type, 32, 1, 256))
+    except lab.UnsupportedError as refusal:
+        print(f"{type}: {refusal}", file=sys.stderr)
+        return False
+    return True
 
 
-def cross_check(command: str) -> dict[str, dict[str, float]]:
-    times: dict[str, dict[str, float]] = {}
-    for types, ns in _CROSS_CHECKED.items():
-        times |= time_by_command(command, types, ns)
-    return times
+def _large(types: Iterable[str]) -> list[_Shape]:
+    return [(type, M, K) for type in types]
+
+
+def _problems(shapes: Iterable[_Shape], sizes: Sequence[int]) -> tuple[Problem, ...]:
+    return tuple(Problem(type, m, n, k) for type, m, k in shapes for n in sizes)
 
 
 if __name__ == "__main__":

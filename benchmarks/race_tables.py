@@ -1,139 +1,169 @@
-"""The tables of docs/race.md, each with its target, made from a recording. Needs no GPU."""
+"""The tables of docs/race.md, made from a recording. Needs no GPU."""
 
-import json
-import statistics
+import functools
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 import pandas as pd
 
 import lab
-from benchmarks.race import CLIFF_TYPES, CLIFFS, CROSS_CHECK_FILE, GRID
-from benchmarks.recording import judged
+from benchmarks import race
+from benchmarks.race import PEERS, UNTUNED
 from lab.quants.types import weight_type
+from lab.spec.problem import COLUMNS
+from lab.spec.variant import AUTO
 
-_MEAN_TARGETS = {"q4_K": 2.5, "f16": 1.3, "f32": None}
-_OTHER_MEAN_TARGET, _WORST_TARGET, _SHAPES_TARGET = 2.0, 0.95, 1.6
-_CLIFF_TARGET, _TFLOPS_TARGET = 0.12, 330
-_HEADLINE_N = (1, 9, 65, 128, 129, 512)
-_COLD_TARGETS = {"f32": 2500, "f16": 2500, "q4_K": 1630}
+VULKAN, CUDA, CPU = "Vulkan", "CUDA", "CPU"
+_NAMES = {PEERS[name.lower()].label: name for name in (VULKAN, CUDA, CPU)}
+_FEW_TOKENS = 9
 
 
 def race_tables(folder: Path) -> dict[str, pd.DataFrame]:
-    race, by_device_clock = (_frame(folder, name) for name in ("race", "race-by-device-clock"))
+    us = functools.partial(times, folder)
+    grid = us("race").query("n in @race.GRID")
     return {
-        "race-headline": _headline(race),
-        "race-times": _times(race),
-        "race-cross-check": _cross_check(race, json.loads((folder / CROSS_CHECK_FILE).read_text())),
-        "race-speedups": _speedups(race),
-        "race-cliffs": _cliffs(race),
-        "race-peak": _peak({"the device's": by_device_clock, "the host's": race}),
-        "race-cold": _cold(_frame(folder, "race-cold")),
-        "race-shapes": _shapes({"three dense models": "race-models", "others": "race-other-shapes"}, folder),
+        "race-headline": _headline(grid, us("race-every-eighth"), us("race-small")),
+        "race-every-eighth": _speedups(us("race-every-eighth"), UNTUNED),
+        "race-speedups": _tuned_and_untuned(grid),
+        "race-q4_K": _by_n(grid[grid["type"] == "q4_K"]),
+        "race-small": _small(us("race-small")),
+        "race-shapes": _shapes({"three dense models": us("race-models"), "others": us("race-other-shapes")}),
+        "race-more-types": _more_types(us("race-more-types")),
+        "race-times": _rounded(grid.pivot_table(index="type", columns="n", values=AUTO, sort=False)[list(race.GRID)]),
+        "race-cliffs": _cliffs(us("race")),
+        "race-peak": _peak(folder),
+        "race-cold": _cold(us("race-cold")),
     }
 
 
-def _frame(folder: Path, name: str) -> pd.DataFrame:
-    return lab.read(folder / f"{name}.jsonl").to_frame()
+def times(folder: Path, name: str) -> pd.DataFrame:
+    """Gives a row for each problem, and a column of µs for each side. A wrong result leaves a gap."""
+    frame = lab.read(folder / f"{name}.jsonl").to_frame()
+    us = frame.pivot_table(index=list(COLUMNS), columns="label", values="time_us", sort=False)
+    return us.rename(columns=_NAMES).rename_axis(columns=None).reset_index()
 
 
-def _ours(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame[frame["label"] == "auto"]
+def speedups(us: pd.DataFrame, peer: str, ours: str) -> "pd.Series[float]":
+    return (us[peer] / us[ours]).dropna()
 
 
-def _side_by_side(frame: pd.DataFrame) -> pd.DataFrame:
-    """One row a problem, with its speed-up."""
-    us = frame.pivot_table(index=["type", "m", "k", "n"], columns="label", values="time_us", sort=False).reset_index()
-    return us.assign(speedup=us["ggml"] / us["auto"])
+def cliff_steps(us: pd.DataFrame, type: str) -> dict[int, float]:
+    """Gives what one more token adds at each of ggml's cliffs, as a share."""
+    at = us[us["type"] == type].set_index("n")[AUTO]
+    return {n: at[n + 1] / at[n] - 1 for n in race.CLIFFS}
 
 
-def _times(race: pd.DataFrame) -> pd.DataFrame:
-    us = _ours(race).pivot_table(index="type", columns="n", values="time_us", sort=False)
-    return us[list(GRID)].round().astype(int).rename(columns=str).reset_index()
+def gbps_of_a(us: pd.DataFrame) -> dict[str, float]:
+    rows = us.to_dict("records")
+    return {row["type"]: weight_type(row["type"]).bytes_of(row["m"] * row["k"]) / row[AUTO] / 1e3 for row in rows}
 
 
-def _headline(race: pd.DataFrame) -> pd.DataFrame:
-    us = race[race["type"] == "q4_K"].pivot_table(index="label", columns="n", values="time_us")
-    shown = (
-        us.loc[["ggml", "auto"], list(_HEADLINE_N)].round().astype(int).rename(columns=str, index={"auto": "the lab"})
-    )
-    return shown.rename_axis("n").reset_index()
+def peak(folder: Path, name: str) -> "pd.Series[float]":
+    return lab.read(folder / f"{name}.jsonl").select(label=AUTO, type="q4_K", n=race.DECODE_N).to_frame().iloc[0]
 
 
-def _cross_check(race: pd.DataFrame, independent: dict[str, dict[str, float]]) -> pd.DataFrame:
-    us = race.set_index(["label", "type", "n"])["time_us"].to_dict()
-    rows: list[dict[str, object]] = []
-    for type, by_n in independent.items():
-        speedups = {int(n): ggml_us / us["auto", type, int(n)] for n, ggml_us in by_n.items()}
-        rows += [
-            {"type": type, "n": str(n), "ggml µs": by_n[str(n)], "in the race": us["ggml", type, n]}
-            | {"lab µs": us["auto", type, n], "speedup": speedup}
-            for n, speedup in speedups.items()
-        ]
-        if tuple(speedups) == GRID:
-            rows.append({"type": type, "n": "mean", **_mean(type, list(speedups.values()))})
-    return pd.DataFrame(rows or {"ggml": ["not timed: the recording was made without --cross-check"]})
+def _peers(us: pd.DataFrame) -> list[str]:
+    return [name for name in _NAMES.values() if name in us]
 
 
-def _mean(type: str, speedups: list[float]) -> dict[str, object]:
-    mean, least = statistics.geometric_mean(speedups), _MEAN_TARGETS.get(type, _OTHER_MEAN_TARGET)
-    return {"speedup": mean, "target": judged(f"{least}×", mean >= least) if least else ""}
+def _means(us: pd.DataFrame, ours: str, heading: str = "over {}") -> dict[str, str]:
+    ratios = {peer: speedups(us, peer, ours) for peer in _peers(us)}
+    return {heading.format(peer): f"{geometric_mean(some):.2f}×" if len(some) else "" for peer, some in ratios.items()}
 
 
-def _speedups(race: pd.DataFrame) -> pd.DataFrame:
-    pairs, rows = _side_by_side(race), []
-    for type, of_type in pairs[pairs["n"].isin(GRID)].groupby("type", sort=False):
-        worst = of_type.nsmallest(1, "speedup").iloc[0]
-        rows.append(
-            {"type": type, **_mean(str(type), of_type["speedup"].tolist())}
-            | {"worst": f"{worst['speedup']:.2f}× at n={worst['n']}"}
-            | {"its target": judged(f"{_WORST_TARGET}×", worst["speedup"] >= _WORST_TARGET)}
-        )
-    return pd.DataFrame(rows)
+def _worst(us: pd.DataFrame, peer: str, ours: str, place: str = "n={n}") -> str:
+    worst = us.assign(speedup=us[peer] / us[ours]).dropna(subset="speedup").nsmallest(1, "speedup")
+    return "".join(f"{row['speedup']:.2f}× at {place.format_map(row)}" for row in worst.to_dict("records"))
 
 
-def _cliffs(race: pd.DataFrame) -> pd.DataFrame:
-    us, rows = _ours(race).set_index(["type", "n"])["time_us"].to_dict(), []
-    for type in CLIFF_TYPES:
-        steps = {f"{n} → {n + 1}": us[type, n + 1] / us[type, n] - 1 for n in CLIFFS}
-        target = judged(f"{_CLIFF_TARGET:.0%}", max(steps.values()) <= _CLIFF_TARGET)
-        rows.append({"type": type, **{name: f"{step:+.1%}" for name, step in steps.items()}, "target": target})
-    return pd.DataFrame(rows)
-
-
-def _peak(by_clock: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    points = {clock: _ours(frame).query("type == 'q4_K' and n == 512").iloc[0] for clock, frame in by_clock.items()}
+def _headline(grid: pd.DataFrame, every_eighth: pd.DataFrame, small: pd.DataFrame) -> pd.DataFrame:
+    grid, large = grid[grid["type"] == "q4_K"], f"{race.M} × {race.K}"
+    cases = [
+        (large, "every eighth to 512", every_eighth[every_eighth["type"] == "q4_K"], UNTUNED),
+        (large, f"{len(race.GRID)}, most at ggml's cliffs", grid, UNTUNED),
+        (large, f"the same {len(race.GRID)}", grid, AUTO),
+        (large, _listed([n for n in race.GRID if n <= _FEW_TOKENS]), grid[grid["n"] <= _FEW_TOKENS], AUTO),
+        ("three small ones", _listed(race.SMALL_N[:-1]), small[small["n"] <= _FEW_TOKENS], UNTUNED),
+    ]
     return pd.DataFrame(
-        {
-            "clock": clock,
-            "µs": point["time_us"],
-            "TFLOPS": point["tflops"],
-            "of the ceiling": f"{point['of_limit']:.0%}",
-        }
-        | {"target": judged(str(_TFLOPS_TARGET), point["tflops"] >= _TFLOPS_TARGET)}
-        for clock, point in points.items()
+        {"matrix": matrix, "values of n": sizes, "tuned": "yes" if ours == AUTO else "no"} | _means(us, ours)
+        for matrix, sizes, us, ours in cases
     )
 
 
-def _cold(frame: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for point in _ours(frame).to_dict("records"):
-        type, least = point["type"], _COLD_TARGETS[point["type"]]
-        gbps = weight_type(type).bytes_of(point["m"] * point["k"]) / point["time_us"] / 1e3
-        rows.append(
-            {"type": type, "µs": point["time_us"], "GB/s of A": gbps, "target": judged(str(least), gbps >= least)}
-        )
-    return pd.DataFrame(rows)
+def _listed(sizes: Sequence[int]) -> str:
+    return ", ".join(map(str, sizes))
 
 
-def _shapes(files: dict[str, str], folder: Path) -> pd.DataFrame:
-    rows = []
-    for shapes, name in files.items():
-        pairs = _side_by_side(_frame(folder, name))
-        mean, worst = statistics.geometric_mean(pairs["speedup"]), pairs.nsmallest(1, "speedup").iloc[0]
-        rows.append(
-            {"shapes": shapes, "points": len(pairs), "speedup": mean}
-            | {"target": judged(f"{_SHAPES_TARGET}×", mean >= _SHAPES_TARGET)}
-            | {"under 0.95×": int((pairs["speedup"] < _WORST_TARGET).sum())}
-            | {"worst": "{speedup:.2f}× at {type} {m}×{k}, n={n}".format(**worst)}
-        )
-    return pd.DataFrame(rows)
+def _speedups(us: pd.DataFrame, ours: str) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"type": type} | _means(points, ours) | {f"least, {peer}": _worst(points, peer, ours) for peer in _peers(us)}
+        for type, points in us.groupby("type", sort=False)
+    )
+
+
+def _tuned_and_untuned(grid: pd.DataFrame) -> pd.DataFrame:
+    untuned = pd.DataFrame(_means(points, UNTUNED, "untuned, {}") for _, points in grid.groupby("type", sort=False))
+    return _speedups(grid, AUTO).join(untuned)
+
+
+def _by_n(us: pd.DataFrame) -> pd.DataFrame:
+    sides = us.set_index("n")[[*_peers(us), AUTO, UNTUNED]].rename(columns={AUTO: "the lab"})
+    return _rounded(sides.T.rename_axis("n"))
+
+
+def _rounded(us: pd.DataFrame) -> pd.DataFrame:
+    return us.round().astype("Int64").rename(columns=str).reset_index()
+
+
+def _cells(us: "pd.Series[float]", digits: int = 0) -> str:
+    return ", ".join(f"{time:.{digits}f}" if time > 0 else "wrong" for time in us) if us.count() else ""
+
+
+def _small(us: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"m × k": f"{m} × {k}", "the lab": _cells(points[UNTUNED], 1)}
+        | {peer: _cells(points[peer], 1) for peer in _peers(us)}
+        for (m, k), points in us.groupby(["m", "k"], sort=False)
+    )
+
+
+def _shapes(sets: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"shapes": shapes, "points": len(us), "peer": peer}
+        | {"speedup": f"{geometric_mean(speedups(us, peer, UNTUNED)):.2f}×"}
+        | {"under 0.95×": int((speedups(us, peer, UNTUNED) < 0.95).sum())}
+        | {"least": _worst(us, peer, UNTUNED, "{type} {m}×{k}, n={n}")}
+        for shapes, us in sets.items()
+        for peer in _peers(us)
+    )
+
+
+def _more_types(us: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"type": type, "the lab": _cells(points[AUTO])}
+        | {peer: _cells(points[peer]) for peer in _peers(us)}
+        | _means(points, AUTO)
+        for type, points in us.groupby("type", sort=False)
+    )
+
+
+def _cliffs(us: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"type": type} | {f"{n} → {n + 1}": f"{step:+.1%}" for n, step in cliff_steps(us, type).items()}
+        for type in race.CLIFF_TYPES
+    )
+
+
+def _peak(folder: Path) -> pd.DataFrame:
+    points = {"the device's": peak(folder, "race-by-device-clock"), "the host's": peak(folder, "race")}
+    return pd.DataFrame(
+        {"clock": clock, "µs": one["time_us"], "TFLOPS": one["tflops"], "of the ceiling": f"{one['of_limit']:.0%}"}
+        for clock, one in points.items()
+    )
+
+
+def _cold(us: pd.DataFrame) -> pd.DataFrame:
+    shown = us[["type", *_peers(us), AUTO]].rename(columns={AUTO: "the lab"})
+    return shown.assign(**{"its GB/s of A": list(gbps_of_a(us).values())})

@@ -12,21 +12,20 @@ from typing import Any
 
 import lab
 from benchmarks import responsiveness
-from benchmarks.recording import recording, time_by_command
-from lab.bench.defaults import CLIFF_N, N
+from benchmarks.race import DECODE_N, DECODE_TYPES
+from benchmarks.recording import recording
+from lab.analysis.published import PHI_3_PRESET, PHI_3_VARIANTS
 from lab.files import DATA
-from lab.results.published import PHI_3_PRESET, PHI_3_VARIANTS
+from lab.tools.defaults import CLIFF_N, N
 
-DECODE_TYPES = ("q4_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
-HOST_FILE = "host.json"  # what is not a measurement of the lab's: ggml's times, and the wall time of a sweep
+HOST_FILE = "host.json"  # the wall time of a sweep
 IDLE_S = 15
 
 _SIDES = ["before", "after"]
 _PAIR_DECODE = ["before", "before+pair_decode"]
 _PHI_3 = {"type": "q4_K", "m": 16384, "k": 3072}
 _PUBLISHED = {"m": 4096, "k": 14336}
-_DECODE_N = 512
-_DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": _DECODE_N, "path": "coopmat2"}
+_DECODE = _PUBLISHED | {"type": DECODE_TYPES, "n": DECODE_N, "path": "coopmat2"}
 SWEEPS: dict[str, dict[str, Any]] = {
     "steps": _PHI_3 | {"n": CLIFF_N, "path": "coopmat2", "variant": PHI_3_VARIANTS[1:]},
     "cliffs-coopmat": _PHI_3 | {"n": N, "path": "coopmat", "variant": _SIDES},
@@ -35,35 +34,31 @@ SWEEPS: dict[str, dict[str, Any]] = {
     # Decoding is a larger share of a narrower tile's work. f16 sums are what upstream had.
     "pair-decode-128x128": _DECODE | {"tile": (128, 128, 64), "accumulate": "f16", "variant": _PAIR_DECODE},
     "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["before", "before+paired_loads"]},
-    "f16-sums": _DECODE | {"variant": "after", "accumulate": "f16"},
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
-    parser.add_argument(
-        "--peer", help="a command that times ggml: given TYPES and N, it prints `TYPE N:REUSED/FRESH` in µs for each"
-    )
-    parser.add_argument("--only", nargs="+", choices=list(parts(None)), metavar="PART", help="%(choices)s (all)")
+    parser.add_argument("--only", nargs="+", choices=list(parts()), metavar="PART", help="%(choices)s (all)")
     options = parser.parse_args()
     if "coopmat2" not in lab.paths():
         sys.exit("error: these recordings need coopmat2, which this device cannot run; use `matmul-lab run --out`")
     with recording(options.into) as folder:
-        for name, record in parts(options.peer).items():
+        for name, record in parts().items():
             if name in (options.only or [name]):
                 print(f"Measuring {name}", file=sys.stderr)
                 record(folder)
 
 
-def parts(peer: str | None) -> dict[str, Callable[[Path], object]]:
+def parts() -> dict[str, Callable[[Path], object]]:
     """Each writes its files into a folder."""
     return {
         "cliffs": lambda folder: lab.Panel("cliffs").run().save(folder / "cliffs.jsonl"),
         **{name: functools.partial(record_sweep, name) for name in SWEEPS},
         "phi-3": record_phi_3,
         "responsiveness": responsiveness.record,
-        "host": functools.partial(record_host, peer),
+        "host": record_host,
     }
 
 
@@ -75,15 +70,9 @@ def record_phi_3(folder: Path) -> None:
     lab.model(PHI_3_PRESET, n="published", variant=[*PHI_3_VARIANTS, None], out=folder / "phi-3.jsonl")
 
 
-def record_host(peer: str | None, folder: Path) -> None:
-    host: dict[str, Any] = {"ggml_us": time_peer(peer)} if peer else {}
+def record_host(folder: Path) -> None:
     record_after_idle(folder / "idle.jsonl")
-    (folder / HOST_FILE).write_text(json.dumps(host | time_a_sweep(), indent=1) + "\n")
-
-
-def time_peer(command: str) -> dict[str, float]:
-    times = time_by_command(command, DECODE_TYPES, [_DECODE_N])
-    return {type: times[type][str(_DECODE_N)] for type in DECODE_TYPES}
+    (folder / HOST_FILE).write_text(json.dumps(time_a_sweep(), indent=1) + "\n")
 
 
 def record_after_idle(out: Path) -> None:
@@ -92,7 +81,7 @@ def record_after_idle(out: Path) -> None:
     busy = lab.sweep(**point, n=128)
     time.sleep(IDLE_S)
     sides = {"busy": busy, f"after {IDLE_S} s idle": lab.sweep(**point, n=128)}
-    lab.Results(dataclasses.replace(one._measurements[0], label=label) for label, one in sides.items()).save(out)
+    lab.Results(dataclasses.replace(one._records[0], label=label) for label, one in sides.items()).save(out)
 
 
 def time_a_sweep() -> dict[str, float]:

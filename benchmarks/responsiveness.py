@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+from lab.api.session import default_session
 from lab.views.panels.cliffs import CliffPanel
 
 FILE = "responsiveness.json"
@@ -18,7 +19,7 @@ _GIVE_UP_S = 300
 
 
 def measure() -> dict[str, list[float]]:
-    panel, drawn = CliffPanel("cliffs"), threading.Event()
+    panel, drawn = CliffPanel("cliffs", default_session), threading.Event()
     panel.display.observe(lambda change: drawn.set(), "blocks_json")
     delays = random.Random(0)
     times: dict[str, list[float]] = {"first_point_s": [], "cancel_s": []}
@@ -27,7 +28,7 @@ def measure() -> dict[str, list[float]]:
         drawn.clear()
         pressed = time.monotonic()
         panel.run_button.click()
-        if not drawn.wait(_GIVE_UP_S) or not panel.measurements:
+        if not drawn.wait(_GIVE_UP_S) or not panel.records:
             raise RuntimeError(f"the panel drew no point: {panel.failure or panel.refusal}")
         times["first_point_s"].append(round(time.monotonic() - pressed, 2))
         time.sleep(delays.uniform(0.1, 1.5))

@@ -11,8 +11,9 @@ from unittest import mock
 
 import lab
 from lab import gpu
-from lab.bench import timing
+from lab.api.session import default_session
 from lab.gpu.binding import chain, structures, vk
+from lab.run import timer
 
 _N = (1, 2, 8, 9, 32, 33, 64, 65, 127, 128, 129, 256, 257, 512)
 _LOOKS = 10
@@ -20,11 +21,11 @@ _MOST_GROWTH_MIB = 16  # over the last three tenths
 
 
 # No time is kept, so it takes the fewest samples, and never waits for the card to wake.
-@mock.patch.multiple(timing, _BUDGET_S=0, _SOFTWARE_BUDGET_S=0, _MAX_WAKE_S=0)
+@mock.patch.multiple(timer, _BUDGET_S=0, _SOFTWARE_BUDGET_S=0, _MAX_WAKE_S=0)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--measurements", type=int, default=2100, help="(%(default)s)")
-    wanted, facts = parser.parse_args().measurements, gpu.default_facts()
+    wanted, facts = parser.parse_args().measurements, default_session().facts
     warnings.simplefilter("ignore", lab.LabWarning)
     shapes, largest = random.Random(0), 256 if facts.software else 4096
     done, looks = 0, list[tuple[float, float]]()
@@ -43,7 +44,7 @@ def main() -> None:
             gc.collect()
             # A software device's memory is the host's.
             looks.append((_resident_mib(), 0 if facts.software else _device_mib()))
-            pipelines = len(gpu.default_device().pipelines)
+            pipelines = len(default_session().device.pipelines)
             print(f"{done:12}  {looks[-1][0]:8.0f}  {looks[-1][1]:10.0f}  {pipelines:9}", flush=True)
     growth = [max(mib[-3:]) - max(mib[:-3]) for mib in zip(*looks, strict=True)]
     print(f"growth of the peak over the last three looks: {growth[0]:.0f} MiB of host, {growth[1]:.0f} MiB of device")
@@ -56,7 +57,7 @@ def _resident_mib() -> float:
 
 def _device_mib() -> float:
     """This process's use of the device's own heaps, by VK_EXT_memory_budget."""
-    adapter = gpu.current_instance().adapters[gpu.default_facts().index]
+    adapter = gpu.current_instance().adapters[default_session().index]
     head, budget = map(structures, ("VkPhysicalDeviceMemoryProperties2", "VkPhysicalDeviceMemoryBudgetPropertiesEXT"))
     vk.lib.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, chain(head, budget))
     heaps = enumerate(adapter.memory.memoryHeaps[0 : adapter.memory.memoryHeapCount])

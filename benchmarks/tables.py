@@ -1,5 +1,6 @@
-"""The tables of the README and the manual, each with its target, made from a recording. Needs no GPU."""
+"""The tables of the README and the manual, made from a recording. Needs no GPU."""
 
+import functools
 import json
 import re
 import statistics
@@ -8,13 +9,12 @@ from pathlib import Path
 import pandas as pd
 
 import lab
-from benchmarks import more_types, responsiveness
-from benchmarks.race_tables import race_tables
+from benchmarks import responsiveness
+from benchmarks.race_tables import VULKAN, race_tables, times
 from benchmarks.record import HOST_FILE
-from benchmarks.recording import judged
-from lab.bench.tuning.store import SHIPPED, read_entries
-from lab.results.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
-from lab.results.store import REFERENCE
+from lab.analysis.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
+from lab.store.results import REFERENCE
+from lab.store.tuning import SHIPPED, read_entries
 from lab.views.tables import format_frame
 
 RECORDING = REFERENCE
@@ -32,22 +32,26 @@ _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
 
 
 def with_tables(page: str, folder: Path = RECORDING) -> str:
-    """The page, with the table under each `<!-- table: name -->` line made afresh."""
-    tables = {
+    """Makes afresh the table under each `<!-- table: name -->` line."""
+    tables = _tables(folder)
+    return _SLOT.sub(lambda slot: f"<!-- table: {slot[1]} -->\n{format_frame(tables[slot[1]], 'markdown')}\n", page)
+
+
+@functools.cache
+def _tables(folder: Path) -> dict[str, pd.DataFrame]:
+    return {
         "cliffs": _cliffs(folder),
-        "pad-n": _gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants, {127: 1.1, 129: 1.1, 255: 1.1}),
-        "narrow-tiles": _gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants, {129: 1.06, 257: 1.06}),
-        "pair-decode": _pair_decode(folder / "pair-decode.jsonl"),
-        "pair-decode-128x128": _pair_decode(folder / "pair-decode-128x128.jsonl"),
-        "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads", {}),
+        "pad-n": _gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants),
+        "narrow-tiles": _gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants),
+        "pair-decode": _gain(folder / "pair-decode.jsonl", "type", "before", "before+pair_decode"),
+        "pair-decode-128x128": _gain(folder / "pair-decode-128x128.jsonl", "type", "before", "before+pair_decode"),
+        "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads"),
         "ggml": _against_ggml(folder),
         "method": _method(folder),
-        "more-types": more_types.speedups(folder),
         "planner": _planner(folder),
         "phi-3": _phi_3(folder),
         "responsiveness": _responsiveness(folder),
     } | race_tables(folder)
-    return _SLOT.sub(lambda slot: f"<!-- table: {slot[1]} -->\n{format_frame(tables[slot[1]], 'markdown')}\n", page)
 
 
 def _cliffs(folder: Path) -> pd.DataFrame:
@@ -64,58 +68,30 @@ def _cliffs(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _gain(
-    file: Path, axis: str, without: str, with_it: str, targets: dict[int, float] | dict[str, float]
-) -> pd.DataFrame:
+def _gain(file: Path, axis: str, without: str, with_it: str) -> pd.DataFrame:
     results = lab.read(file)
     if file.stem == "steps":
         results = results.select(n=_AROUND_THE_CLIFFS)
     frame = lab.compare(results.select(label=without), results.select(label=with_it)).to_frame()
-    least = frame[axis].map(targets)
-    verdicts = [
-        judged(f"{low:.2f}×", gain >= low) if low > 0 else "" for gain, low in zip(frame["speedup"], least, strict=True)
-    ]
-    return (
-        frame[[axis, "before_us", "after_us", "speedup", "verdict"]]
-        .assign(target=verdicts)
-        .rename(columns={"before_us": "µs without", "after_us": "µs with"})
-    )
-
-
-def _pair_decode(file: Path) -> pd.DataFrame:
-    targets = dict.fromkeys(("iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"), 1.5)
-    return _gain(file, "type", "before", "before+pair_decode", targets)
+    shown = frame[[axis, "before_us", "after_us", "speedup", "verdict"]]
+    return shown.rename(columns={"before_us": "µs without", "after_us": "µs with"})
 
 
 def _against_ggml(folder: Path) -> pd.DataFrame:
-    ggml_us = json.loads((folder / HOST_FILE).read_text()).get("ggml_us")
-    if not ggml_us:
-        return pd.DataFrame({"ggml": ["not timed: the recording was made without --peer"]})
-    ours = lab.read(folder / "f16-sums.jsonl").to_frame()
-    rows = [
-        {"type": type, "ggml µs": ggml_us[type], "lab µs": us, "speedup": ggml_us[type] / us}
-        for type, us in zip(ours["type"], ours["time_us"], strict=True)
-    ]
-    mean = statistics.geometric_mean(row["speedup"] for row in rows)
-    return pd.DataFrame([*rows, {"type": "geometric mean", "speedup": mean, "target": judged("0.90×", mean >= 0.9)}])
+    us = times(folder, "f16-sums")
+    return pd.DataFrame({"type": us["type"], "ggml µs": us[VULKAN], "lab µs": us["after"]}).assign(
+        speedup=us[VULKAN] / us["after"]
+    )
 
 
 def _method(folder: Path) -> pd.DataFrame:
     host = json.loads((folder / HOST_FILE).read_text())
     busy, idle = lab.read(folder / "idle.jsonl").to_frame()["time_us"]
     rows = [
-        (
-            "A point on a busy card, and after 15 s idle",
-            f"{busy:.1f} and {idle:.1f} µs",
-            judged("within 3%", abs(idle / busy - 1) <= 0.03),
-        ),
-        (
-            f"A before/after sweep of {host['sweep_points']} points, pipelines built",
-            f"{host['sweep_s']} s",
-            judged("under 30 s", host["sweep_s"] < 30),
-        ),
+        ("A point on a busy card, and after 15 s idle", f"{busy:.1f} and {idle:.1f} µs"),
+        (f"A before/after sweep of {host['sweep_points']} points, pipelines built", f"{host['sweep_s']} s"),
     ]
-    return pd.DataFrame(rows, columns=["check", "measured", "target"])
+    return pd.DataFrame(rows, columns=["check", "measured"])
 
 
 def _phi_3(folder: Path) -> pd.DataFrame:
@@ -146,11 +122,10 @@ def _planner(folder: Path) -> pd.DataFrame:
 
 def _responsiveness(folder: Path) -> pd.DataFrame:
     seconds = json.loads((folder / responsiveness.FILE).read_text())
-    targets = {"first_point_s": ("Run to the first point", 2), "cancel_s": ("Cancel to the stop", 1)}
+    spans = {"first_point_s": "Run to the first point", "cancel_s": "Cancel to the stop"}
     return pd.DataFrame(
         {"from": text, "tries": len(seconds[name]), "slowest": f"{max(seconds[name]):.2f} s"}
-        | {"target": judged(f"under {limit} s", max(seconds[name]) < limit)}
-        for name, (text, limit) in targets.items()
+        for name, text in spans.items()
     )
 
 

@@ -1,8 +1,8 @@
 """Where the lab's own files are, and how it writes a file without ever leaving half of one."""
 
-import codecs
 import contextlib
 import itertools
+import math
 import os
 import stat
 import tempfile
@@ -92,9 +92,12 @@ class SizeLimit:
         return bytes(content)
 
 
-def decode_text(content: bytes) -> str:
-    """PowerShell's redirection writes UTF-16."""
-    return content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+def decode_text(content: bytes | bytearray) -> str:
+    """Takes the first encoding that is valid. Judging by how the text looks would mistake colour codes for Chinese."""
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+    return str(from_bytes(content, 1, 1, math.inf, cp_isolation=encodings, preemptive_behaviour=False).best())
 
 
 def write_under_a_free_name(name: str, content: bytes) -> Path:
@@ -116,6 +119,16 @@ def require_writable(path: Path, remedy: str = "choose another place") -> None:
             raise FileError(f"cannot write {path}: it must name a file in a folder that exists")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise FileError(f"cannot write {path}: permission denied; {remedy}")
+
+
+def require_new_or_own(path: Path, start: bytes, what: str) -> None:
+    """A report may replace an earlier one, which it knows by its start, but no other kind of file."""
+    require_writable(path)
+    with file_errors("write", path):
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(start)).lower() not in (start.lower(), b""):
+                    raise FileError(f"{path} exists and is not {what}; choose another name")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,11 +1,10 @@
-"""The system's Chromium, with every request that leaves this machine refused and noted."""
+"""Chromium, with every request that leaves this machine refused and noted."""
 
 import contextlib
-import shutil
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+from chromium import chromium_path
 
 
 @dataclass
@@ -20,7 +19,7 @@ def open_browser():
     from playwright.sync_api import sync_playwright  # not at the top, so that a GPU host can test without it
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=["--disable-gpu", "--disable-quic"])
         with contextlib.closing(browser):
             yield browser
 

@@ -4,11 +4,11 @@ import dataclasses
 
 from support import HOPPER, MINIMAL, SQUARE
 
-from lab.gpu.facts import MatrixShape
-from lab.kernels import coopmat, matvec
 from lab.kernels.lanes import lane_layout
+from lab.kernels.paths import PATHS
+from lab.spec.device import MatrixShape
 
-_WITH_MATRICES = (*coopmat.FEATURES, *matvec.FEATURES, "shaderInt64")
+_WITH_MATRICES = (*PATHS["coopmat"].features, *PATHS["matvec"].features, "shaderInt64")
 _WITHOUT_MATRICES = tuple(set(_WITH_MATRICES) - {"cooperativeMatrix"})
 
 
@@ -41,12 +41,18 @@ def _a_column_a_lane(shape, lanes):
 _XE, _XE2 = MatrixShape(8, 8, 16, "f32"), MatrixShape(8, 16, 16, "f32")
 CARDS = [
     HOPPER,
-    _card("AMD GCN", 64, 64, 32, cores=36, features=matvec.FEATURES),
+    _card("AMD GCN", 64, 64, 32, cores=36, features=PATHS["matvec"].features),
     _card("AMD RDNA 3, wave64", 64, 32, 64, SQUARE, _a_row_a_lane(64), cores=96),
     _card("AMD RDNA 3, wave32", 32, 32, 32, SQUARE, _a_row_a_lane(32), cores=12),
     _card("Intel, subgroups of 8", 8, 8, 32, _XE, max_subgroups=16),
     _card("Intel Xe", 32, 8, 64, _XE, _a_column_a_lane(_XE, 32), max_subgroups=64),
     _card("Intel Xe2", 16, 16, 48, _XE2, _a_column_a_lane(_XE2, 16), max_subgroups=32, max_threads=448),
-    _card("Apple through MoltenVK", 32, 4, 32, features=(*matvec.FEATURES, "shaderFloat16", "computeFullSubgroups")),
+    _card(
+        "Apple through MoltenVK",
+        32,
+        4,
+        32,
+        features=(*PATHS["matvec"].features, "shaderFloat16", "computeFullSubgroups"),
+    ),
     dataclasses.replace(MINIMAL, name="Vulkan's minimum", subgroup_size=1, min_subgroup_size=1, max_buffer_bytes=2**30),
 ]

@@ -9,11 +9,12 @@ import warnings
 import numpy as np
 
 import lab
-from lab.bench import timing
-from lab.bench.progress import Progress, ProgressBar, sole_use_of_device
+from lab.api.session import default_session
+from lab.run import timer
+from lab.run.progress import ProgressBar
 
 _FORKING = multiprocessing.get_context("forkserver")
-_FORKING.set_forkserver_preload([__name__, "lab"])
+_FORKING.set_forkserver_preload([__name__, "lab.api.measuring"])
 
 
 @contextlib.contextmanager
@@ -37,13 +38,13 @@ def _start(environment, work, *arguments):
 
 
 def sweep(send, arguments):
-    timing._SOFTWARE_BUDGET_S = 0
-    ProgressBar.measured = lambda self, measurements: send(measurements[0].problem["n"])
+    timer._SOFTWARE_BUDGET_S = 0
+    ProgressBar.measured = lambda self, records: send(records[0].problem.n)
     lab.sweep(**arguments, resume=True)
 
 
 def hold_the_device(send):
-    with sole_use_of_device(Progress()):
+    with default_session().turn():
         send("held")
         time.sleep(600)
 

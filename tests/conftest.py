@@ -3,24 +3,29 @@ import os
 
 import hypothesis
 import pytest
-from browser import CHROMIUM, open_browser, open_tab
+from browser import open_browser, open_tab
 
 import lab
-from lab.bench.ggml.builds import CONDA_FORGE, find_build
-from lab.files import SHADERS
-from lab.kernels import scalar
+from benchmarks import freshness
+from lab.api.session import default_session
+from lab.gpu import compiler
+from lab.gpu.sources import shader_path
+from lab.kernels.paths import PATHS
+from lab.run.ggml.builds import CONDA_FORGE, find_build
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="the slow cases too: full sizes, every type, validation")
+    parser.addoption("--thorough", action="store_true", help="also full sizes, and validation of every hazard")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("thorough"):
-        pytest.skip("only with --thorough")
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"chromium", "ggml_folder"} & set(item.fixturenames):
+            item.add_marker("slow")
 
 
 @pytest.fixture
@@ -40,7 +45,7 @@ def own_settings(tmp_path_factory):
 def few_samples(request, monkeypatch):
     """Only a test of the verdicts needs narrow intervals, and it is marked `full_samples`."""
     if not request.node.get_closest_marker("full_samples"):
-        monkeypatch.setattr("lab.bench.timing._SOFTWARE_BUDGET_S", 0)
+        monkeypatch.setattr("lab.run.timer._SOFTWARE_BUDGET_S", 0)
 
 
 @pytest.fixture
@@ -49,11 +54,25 @@ def tuning_folder(tmp_path, monkeypatch):
     return tmp_path / "tuning"
 
 
+@pytest.fixture
+def session():
+    return default_session()
+
+
+@pytest.fixture
+def recordings_compiler(monkeypatch):
+    """Stored hashes of pipelines hold for one version of glslc."""
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    freshness.use_the_recordings_compiler()
+    yield
+    compiler._compiler_for.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def ggml_folder():
     """A real build: the user's, or conda-forge's."""
     try:
-        return find_build(os.environ.get("GGML_LIB_DIR") or CONDA_FORGE).vulkan.parent
+        return find_build(os.environ.get("GGML_LIB_DIR") or CONDA_FORGE).base.parent
     except lab.SetupError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
@@ -72,8 +91,6 @@ def results_file(results, tmp_path):
 
 @pytest.fixture(scope="module")
 def chromium():
-    if CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
     with open_browser() as opened:
         yield opened
 
@@ -86,12 +103,12 @@ def tab(chromium):
 
 @pytest.fixture
 def broken_scalar_path(monkeypatch):
-    source, honest = (SHADERS / "scalar.comp").read_text(), scalar.matmul_shader
+    source, honest = shader_path("scalar.comp").read_text(), PATHS["scalar"].plan
     broken = source.replace("] += dot(", "] -= dot(")
     assert broken != source
 
-    def sabotaged(*arguments, **options):
-        shader = honest(*arguments, **options)
-        return dataclasses.replace(shader, overlay=(*shader.overlay, ("scalar.comp", broken)))
+    def sabotaged(kernel):
+        shader = dataclasses.replace(kernel.shader, overlay=(*kernel.shader.overlay, ("scalar.comp", broken)))
+        return dataclasses.replace(kernel, shader=shader) if shader.file == "scalar.comp" else kernel
 
-    monkeypatch.setattr(scalar, "matmul_shader", sabotaged)
+    monkeypatch.setattr(PATHS["scalar"], "plan", lambda *arguments: honest(*arguments).with_kernels(sabotaged))

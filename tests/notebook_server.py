@@ -9,12 +9,13 @@ import sys
 import time
 
 WAIT_MS = 120_000
+_ADDRESS = r"http://127\.0\.0\.1:\d+/\S*token=\w{20,}\s"
 _QUICK = """
-import os, pathlib, lab.bench.ceilings, lab.bench.defaults, lab.bench.ggml.builds, lab.bench.timing
-lab.bench.ggml.builds.default_source = lambda: os.environ.get("GGML_LIB_DIR")
-lab.bench.timing._SOFTWARE_BUDGET_S = lab.bench.defaults._MAX_PROBE_US = 0
-lab.bench.ceilings.BEYOND_ANY_CACHE_BYTES = 2**24
-lab.bench.ceilings._cache_name = lambda device: f"ceilings/rough-{device.facts.index}"  # never the user's own
+import os, pathlib, lab.run.ceilings, lab.tools.defaults, lab.run.ggml.builds, lab.run.timer
+lab.run.ggml.builds.default_source = lambda: os.environ.get("GGML_LIB_DIR")
+lab.run.timer._SOFTWARE_BUDGET_S = lab.tools.defaults._MAX_PROBE_US = 0
+lab.run.ceilings.BEYOND_ANY_CACHE_BYTES = 2**24
+lab.run.ceilings._cache_name = lambda device: f"ceilings/rough-{device.facts.index}"  # never the user's own
 
 if fault := os.environ.get("FAULT_FILE"):  # names the error of the next submission
     from lab.gpu.binding import vk
@@ -56,13 +57,19 @@ def serving(folder, program=(sys.executable, "-m", "lab"), **environment):
         )
     try:
         deadline = time.monotonic() + WAIT_MS / 1000
-        while not (address := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w{20,}\s", log.read_text())):
+        # Jupyter prints its address before it listens there.
+        while not ((address := re.search(_ADDRESS, log.read_text())) and _listens(port)):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
         yield address[0].strip()
     finally:
         server.terminate()
         server.wait(30)
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def open_notebook(page, address, name):

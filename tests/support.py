@@ -10,17 +10,24 @@ import numpy as np
 import pytest
 
 import lab
-from lab.bench.records import Conditions
-from lab.gpu.facts import DeviceFacts, MatrixShape
-from lab.kernels import coopmat2, matvec
+from lab.api.session import default_session
+from lab.gpu import cache
 from lab.kernels.lanes import lane_layout
+from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Variant, parse_optimizations
+from lab.run.session import Session
+from lab.spec.device import DeviceFacts, MatrixShape
+from lab.spec.problem import Problem
+from lab.spec.record import Asked, PlanSummary
+from lab.spec.switches import SWITCHES, parse_switches
+from lab.spec.variant import Chooser, TileConfig, Variant
 
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT.parent / "shared" / "vectors" / "quants.gguf"
 SAMPLES, LOGS = ROOT.parent / "shared" / "samples", ROOT / "tests" / "logs"
+
+FASTEST = Variant("auto", chooser=Chooser.COST_MODEL)
+TILED_PATHS = ("coopmat2", "coopmat", "scalar")
 
 _SUMS = ("f16", "f32")
 SQUARE = MatrixShape(16, 16, 16, "f32")
@@ -34,7 +41,7 @@ HOPPER = DeviceFacts(
     kind="discrete",
     driver="described",
     api_version="1.4.0",
-    features=(*coopmat2.FEATURES, *matvec.FEATURES, "shaderInt64"),
+    features=(*PATHS["coopmat2"].features, *PATHS["matvec"].features, "shaderInt64"),
     subgroup_size=32,
     min_subgroup_size=32,
     max_threads=1024,
@@ -58,7 +65,7 @@ HOPPER = DeviceFacts(
 MINIMAL = dataclasses.replace(
     HOPPER,
     name="a minimal card",
-    features=matvec.FEATURES,
+    features=PATHS["matvec"].features,
     max_threads=128,
     shared_bytes=16384,
     cores=None,
@@ -68,8 +75,15 @@ MINIMAL = dataclasses.replace(
 )
 
 
-def variant(name, path, **options):
-    return Variant(name, path, parse_optimizations(name), **options)
+def variant(name, path, tile=None, split_k=None, **options):
+    return Variant(name, TileConfig(path, tile, split_k), parse_switches(name), **options)
+
+
+def probed_afresh(monkeypatch):
+    """A new Session on the default device, which does not remember its lane layout."""
+    load = cache.load
+    monkeypatch.setattr(cache, "load", lambda name: None if name.startswith("lanes/") else load(name))
+    return Session(default_session().index)
 
 
 def require_path(path):
@@ -79,7 +93,7 @@ def require_path(path):
 
 def edited(results, **fields):
     """The first measurement of real results, with some fields replaced."""
-    return dataclasses.replace(results._measurements[0], **fields)
+    return dataclasses.replace(results._records[0], **fields)
 
 
 def f32_weights(values):
@@ -98,16 +112,16 @@ def run_command(*arguments, cwd=None, **environment):
 def planned(results, n, name="before", time_us=100.0, *, type="q4_K", m=16384, k=3072, path="auto", **options):
     """A made-up time on the real plan for a Hopper card."""
     problem, chosen = Problem(type, m, n, k), variant(name, path, **options)
-    record = Conditions(HOPPER, "gpu", "made up").describe(problem, chosen, "warm")
+    switches = tuple(filter(chosen.has, SWITCHES))
     return edited(
         results,
         label=name,
-        problem=record["problem"],
-        variant=record["variant"] | {"acting": []},
-        plan=make_plan(problem, chosen, HOPPER).as_data(),
-        device=results._measurements[0].device | {"cores": HOPPER.cores},
-        pipelines=[],
-        samples_us=[time_us] * 8 if isinstance(time_us, int | float) else list(time_us),
+        problem=problem,
+        variant=Asked(path, switches, "f32", chosen.wishes.tile, chosen.wishes.split_k),
+        plan=PlanSummary.of(make_plan(problem, chosen, HOPPER)),
+        device=dataclasses.replace(results._records[0].device, cores=HOPPER.cores),
+        pipelines=(),
+        samples_us=(time_us,) * 8 if isinstance(time_us, int | float) else tuple(time_us),
         flops=problem.flops,
         bytes_moved=problem.bytes_moved,
         drift=0.0,

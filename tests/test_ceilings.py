@@ -5,7 +5,8 @@ import pytest
 from support import edited
 
 import lab
-from lab.bench import ceilings
+from lab.analysis.frames import row_of
+from lab.run import ceilings
 
 
 @pytest.mark.parametrize(
@@ -17,8 +18,8 @@ from lab.bench import ceilings
     ],
 )
 def test_a_results_share_is_of_the_tighter_limit(results, rates, limit, share):
-    device = results._measurements[0].device | {"ceilings": rates}
-    row = edited(results, device=device, flops=200_000_000, bytes_moved=8_000_000, samples_us=[100.0] * 8).row()
+    work = {"flops": 200_000_000, "bytes_moved": 8_000_000, "samples_us": (100.0,) * 8}
+    row = row_of(edited(results, ceilings=lab.Ceilings("", **rates, date=""), **work))
     assert (row["limit"], row["of_limit"]) == (limit, pytest.approx(share))
 
 
@@ -34,9 +35,11 @@ def test_each_rate_is_the_work_over_its_time(monkeypatch):
     assert measured.memory_gbps == pytest.approx(2**20 / 1e6, rel=1e-3)
 
 
-def test_a_sweep_carries_the_devices_ceilings_through_its_file(results_file):
+def test_a_sweep_carries_the_devices_ceilings_through_its_file(results, results_file):
     read = lab.read(results_file)
-    assert set(read._measurements[0].device["ceilings"]) == {field.name for field in dataclasses.fields(lab.Ceilings)}
+    assert read._records[0].ceilings == results._records[0].ceilings and all(
+        dataclasses.astuple(read._records[0].ceilings)[2:]
+    )
     assert read.to_frame().of_limit.gt(0).all()
 
 

@@ -7,36 +7,38 @@ from cards import CARDS
 from support import HOPPER, run_command, variant
 
 import lab
-from lab import gpu
-from lab.bench import survey
-from lab.bench.checking import validated
-from lab.bench.checking.drawn import random_cases
-from lab.bench.checking.edges import edge_cases
-from lab.bench.checking.judging import Case, judge_plan, run_cases
-from lab.bench.checking.validated import run_validated
-from lab.bench.progress import Progress
+from lab.api.session import default_session
 from lab.cli import main
-from lab.files import SHADERS
-from lab.kernels.planner import PATHS, available_paths, make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import OPTIMIZATIONS
+from lab.gpu.sources import shader_path
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import available_paths, make_plan
+from lab.run.judging import judge_plan
+from lab.run.progress import Progress
+from lab.spec.problem import Problem
+from lab.spec.switches import SWITCHES
+from lab.tools.check import validated
+from lab.tools.check.random_cases import random_cases
+from lab.tools.check.running import Case, edge_cases, run_cases
+from lab.tools.check.validated import run_validated
 
 STORE = "if (row < m) Output(d_address).values[i / ROWS * m + row] = sum;"
 
 
 def matvec_that_also(does):
-    source = (SHADERS / "matvec.comp").read_text()
+    source = shader_path("matvec.comp").read_text()
     assert STORE in source
     way = variant("after", "matvec", edit=("matvec.comp", source.replace(STORE, STORE + does)))
-    return Case(way, make_plan(Problem("f32", 5, 1, 64), way, survey.default_facts()))
+    return Case(way, make_plan(Problem("f32", 5, 1, 64), way, default_session().facts))
 
 
 @pytest.mark.parametrize("path", PATHS)
 def test_each_switch_is_checked_on_and_off_with_all_else_equal(path):
-    ways = {case.variant.optimizations for case in edge_cases(["iq2_s"], [path], HOPPER)}
-    for switch in OPTIMIZATIONS.values():
+    ways = {case.variant.switches for case in edge_cases(["iq2_s"], [path], HOPPER)}
+    for switch in SWITCHES.values():
         needed = {switch.name, switch.needs} - {None}
-        assert path not in switch.paths or any(needed <= way and way - {switch.name} in ways for way in ways)
+        assert switch.name not in PATHS[path].switches or any(
+            needed <= way and way - {switch.name} in ways for way in ways
+        )
 
 
 @pytest.mark.parametrize("card", [HOPPER, CARDS[-1]], ids=lambda card: card.name)
@@ -59,17 +61,17 @@ def test_random_cases_are_seeded_varied_and_share_their_kernels(card):
     ],
 )
 def test_a_right_product_is_not_enough(stray, fault):
-    judgement = judge_plan(gpu.default_device(), matvec_that_also(stray).plan)
+    judgement = judge_plan(default_session().device, matvec_that_also(stray).plan)
     assert judgement.nmse < 1e-5 and fault in judgement.error
 
 
 def test_a_case_that_cannot_be_built_does_not_stop_the_others():
-    broken, sound = run_cases([matvec_that_also("nonsense"), matvec_that_also("")], Progress())
+    broken, sound = run_cases(default_session(), [matvec_that_also("nonsense"), matvec_that_also("")], Progress())
     assert "does not compile" in broken.judgement.error and sound.judgement.error is None
 
 
 def test_the_report_is_enough_for_a_bug_report(broken_scalar_path, tmp_path, capsys):
-    report, facts = tmp_path / "check.md", gpu.default_facts()
+    report, facts = tmp_path / "check.md", default_session().facts
     arguments = ["check", "--type=q4_K", "--path=scalar", "--no-edges", "--random=3", "--seed=7", f"--out={report}"]
     assert main(arguments) == 1
     text = report.read_text(encoding="utf-8")
@@ -79,6 +81,7 @@ def test_the_report_is_enough_for_a_bug_report(broken_scalar_path, tmp_path, cap
     assert main(arguments) == 2 and report.read_text() == "my notes"
 
 
+@pytest.mark.slow
 def test_validation_is_active_and_silent(thorough):
     done = run_command(
         "check", "--validate", "--type", "iq2_s", "--no-edges", *["--path=coopmat,fragment"] * (not thorough)
@@ -90,15 +93,15 @@ def test_validation_is_active_and_silent(thorough):
 
 def test_validation_reports_a_kernel_that_reads_past_its_scratch():
     way = variant("after", "scalar")
-    plan = make_plan(Problem("f16", 32, 9, 64), way, survey.default_facts())
+    plan = make_plan(Problem("f16", 32, 9, 64), way, default_session().facts)
     unpadded = dataclasses.replace(plan, scratch=(("b_halves", 2 * 9 * 64),))
-    messages = run_validated([Case(way, unpadded)], Progress()).messages
+    messages = run_validated(default_session(), [Case(way, unpadded)], Progress()).messages
     assert any("out of bounds" in message.lower() for message in messages)
 
 
 def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
-    cases = edge_cases(["f32"], ["matvec"], survey.default_facts())[:1]
-    monkeypatch.setattr(validated, "_share_out", lambda cases: {("f32", "matvec", False): cases})
-    done = run_validated(cases, Progress())
+    cases = edge_cases(["f32"], ["matvec"], default_session().facts)[:1]
+    monkeypatch.setattr(validated, "share_out", lambda cases, facts: {validated.Share("f32", "matvec", False): cases})
+    done = run_validated(default_session(), cases, Progress())
     assert done.caught == ["SYNC-HAZARD-WRITE-AFTER-WRITE", "VUID-vkCmdCopyBuffer-pRegions-00117"]
     assert (done.messages, done.outcomes[0].judgement.error) == ([], None)

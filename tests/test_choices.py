@@ -4,14 +4,13 @@ import dataclasses
 import itertools
 
 import pytest
-from support import HOPPER, MINIMAL, variant
+from support import FASTEST, HOPPER, MINIMAL, variant
 
-from lab.kernels.cost import fragment_cycles
+from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Tile, Variant
-
-FASTEST = Variant("auto", fastest=True)
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.variant import Tile, TileConfig
 
 
 def plan(type, m, n, k, facts=HOPPER, way=FASTEST):
@@ -26,8 +25,8 @@ def test_auto_is_matvec_for_one_token_and_fragment_for_more():
     "way",
     [
         variant("after", "auto"),
-        dataclasses.replace(FASTEST, accumulate="f16"),
-        dataclasses.replace(FASTEST, tile=Tile(128, 128, 64)),
+        dataclasses.replace(FASTEST, precision=Precision("f16")),
+        dataclasses.replace(FASTEST, config=TileConfig(tile=Tile(128, 128, 64))),
     ],
     ids=["a variant", "f16 sums", "a tile"],
 )
@@ -44,7 +43,8 @@ def test_without_a_layout_auto_falls_back():
 def test_one_more_token_opens_no_new_wave(type, n):
     at, beyond = (plan(type, 4096, size, 14336) for size in (n, n + 1))
     assert beyond.tiling.wasted_columns < 0.13 * n
-    assert fragment_cycles(beyond.problem, beyond.setup, HOPPER) < 1.12 * fragment_cycles(at.problem, at.setup, HOPPER)
+    assert at.path == beyond.path == "fragment"
+    assert PATHS["fragment"].cost(beyond.problem, HOPPER) < 1.12 * PATHS["fragment"].cost(at.problem, HOPPER)
 
 
 @pytest.mark.parametrize("cores", [20, 46, 84, 132])
@@ -55,4 +55,4 @@ def test_k_is_split_until_the_card_is_full_and_no_further(cores):
 
 
 def test_f32_is_rounded_first_only_when_many_tiles_read_it():
-    assert [plan("f32", 4096, n, 14336).setup.halves_a for n in (129, 4096)] == [False, True]
+    assert [plan("f32", 4096, n, 14336).config.halves_a for n in (129, 4096)] == [False, True]

@@ -7,7 +7,7 @@ from support import edited, run_command
 
 import lab
 from lab.cli import main
-from lab.results.store import REFERENCE, recorded_files
+from lab.store.results import REFERENCE, recorded_files
 
 RUN = ["run", "--type", "q4_K", "--m", "32", "--k", "256", "--n", "1"]
 
@@ -137,5 +137,5 @@ def test_three_labels_are_each_compared_with_the_first(command):
 
 
 def test_comparing_with_a_wrong_result_fails(command, results, tmp_path):
-    lab.Results([edited(results), edited(results, label="after", samples_us=[], error="NaN")]).save(tmp_path / "run")
+    lab.Results([edited(results), edited(results, label="after", samples_us=(), error="NaN")]).save(tmp_path / "run")
     assert command("compare", tmp_path / "run")[0] == 1

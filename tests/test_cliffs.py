@@ -5,10 +5,11 @@ import pytest
 from support import planned
 
 import lab
-from lab.bench import refine
-from lab.bench.progress import Progress
-from lab.bench.request import make_request
-from lab.results.causes import causes_of_step
+from lab.analysis.causes import causes_of_step
+from lab.api.session import default_session
+from lab.run.progress import Progress
+from lab.tools import refine
+from lab.tools.requests import make_request
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.plots.facets import measured_facets
 
@@ -39,7 +40,9 @@ def test_a_smooth_curve_with_noise_has_no_cliff(results, curve, ns, noise):
     points = [planned(results, n) for n in ns]
     for rng in map(np.random.default_rng, range(5)):
         noisy = [
-            dataclasses.replace(point, samples_us=(curve(n) * np.exp(noise * (shared + rng.normal(size=8)))).tolist())
+            dataclasses.replace(
+                point, samples_us=tuple((curve(n) * np.exp(noise * (shared + rng.normal(size=8)))).tolist())
+            )
             for n, point, shared in zip(ns, points, rng.normal(size=len(ns)), strict=True)
         ]
         assert lab.Results(noisy).cliffs().empty
@@ -61,7 +64,7 @@ def test_a_rough_curve_shows_a_large_step_with_a_cause_and_admits_to_hiding_a_sm
     assert list(causes(rough(1.45).cliffs(), "before")) == [(128, 129)]
     assert rough(1.1).cliffs().empty
     assert "cannot tell from its trend and noise. The plan does change" in str(lab.explain(rough(1.1), n=129))
-    assert "would hide a step of under 21%" in cliffs_block(rough(1.1)._measurements)
+    assert "would hide a step of under 21%" in cliffs_block(rough(1.1)._records)
 
 
 def test_one_slow_point_is_no_cliff(results):
@@ -88,19 +91,19 @@ def test_the_cause_comes_from_the_two_plans(results, n, settings, expected):
 
 
 def test_refining_closes_in_on_each_cliff(results, monkeypatch):
-    def staircase(pool, request, progress, log):
+    def staircase(session, request, progress, log, pool):
         return [planned(results, p.n, "before+pad_n", 100 * -(-p.n // 128)) for p in request.problems]
 
-    monkeypatch.setattr(refine, "run_sweep_with", staircase)
-    request = make_request(type="q4_K", m=16384, k=3072, n="70-370:25")
-    refined = lab.Results(refine.run_refined_sweep(request, Progress()))
+    monkeypatch.setattr(refine, "run_sweep", staircase)
+    request = make_request(type="q4_K", m=16384, k=3072, n="70-370:25", refine=True)
+    refined = lab.Results(refine.sweep_and_refine(default_session(), request, Progress(), None))
     assert list(causes(refined.cliffs(), "before+pad_n")) == [(128, 129), (256, 257)]
     assert len(refined) <= 13 + 2 * 5
 
 
 def test_a_cliff_is_marked_once_the_sweep_is_whole():
 
-    recorded = lab.recorded("cliffs").select(label="before")._measurements
+    recorded = lab.recorded("cliffs").select(label="before")._records
     marked = [(left.x, right.x) for _, left, right in measured_facets(recorded, live=False)[0].cliffs]
     assert {(8, 9), (128, 129), (256, 257)} <= set(marked) and (127, 128) not in marked
     assert measured_facets(recorded, live=True, planned_n=range(1, 500))[0].cliffs == ()

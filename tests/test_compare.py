@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import edited
 
 import lab
-from lab.results.statistics import median_estimate, paired_speedup, unpaired_speedup, verdict
+from lab.spec.estimates import median_estimate, paired_speedup, unpaired_speedup, verdict
 
 
 def noisy(rng, count, scale=100.0):
@@ -29,7 +31,7 @@ def test_a_real_gain_shows_through_noise():
 
 
 def side(results, us, **fields):
-    return lab.Results([edited(results, samples_us=[us] * 8, drift=0.0, **fields)])
+    return lab.Results([edited(results, samples_us=(us,) * 8, drift=0.0, **fields)])
 
 
 @pytest.mark.parametrize(("after_us", "expected"), [(80, "faster"), (99, "same"), (101.5, "same"), (104, "slower")])
@@ -39,20 +41,20 @@ def test_verdicts(results, after_us, expected):
 
 
 def test_different_methods_get_a_ratio_and_a_caution(results):
-    cold = side(results, 200, method=results._measurements[0].method | {"cache": "cold"})
+    cold = side(results, 200, method=replace(results._records[0].method, cache="cold"))
     row = lab.compare(side(results, 100), cold).to_frame().iloc[0]
     assert (row.speedup, row.verdict) == (0.5, None)
     assert "cache warm against cold" in row.caution
 
 
 def test_a_wrong_side_gets_no_speedup(results):
-    row = lab.compare(side(results, 100), lab.Results([edited(results, samples_us=[], error="NaN")])).to_frame().iloc[0]
+    row = lab.compare(side(results, 100), lab.Results([edited(results, samples_us=(), error="NaN")])).to_frame().iloc[0]
     assert np.isnan(row.speedup)
     assert "is wrong" in row.caution
 
 
 def test_before_is_the_baseline_whatever_the_order(results):
-    frame = lab.compare(lab.Results(results._measurements[::-1])).to_frame()
+    frame = lab.compare(lab.Results(results._records[::-1])).to_frame()
     assert (set(frame.before), set(frame.after), set(frame.n)) == ({"before"}, {"after"}, {128, 129})
 
 
@@ -64,7 +66,7 @@ def test_nothing_to_compare(results):
 
 
 def test_the_note_tells_what_the_labels_do_not(results):
-    on_scalar = side(results, 100, variant=results._measurements[0].variant | {"path": "scalar"}, pipelines=[])
+    on_scalar = side(results, 100, variant=replace(results._records[0].variant, path="scalar"), pipelines=())
     later = side(results, 100, run="another", drifted=True)
     notes = [lab.compare(side(results, 100), other).to_frame().note[0] for other in (on_scalar, later)]
     assert notes == ["path auto → scalar", "one kernel on both sides; separate runs, with drift"]

@@ -5,24 +5,24 @@ import dataclasses
 import gguf
 import numpy as np
 import pytest
-from support import VECTORS, require_path, variant
+from support import TILED_PATHS, VECTORS, require_path, variant
 
 import lab
-from lab import gpu
-from lab.bench import survey
-from lab.bench.checking.edges import edge_cases
-from lab.bench.checking.judging import Case, judge_plan, run_cases
-from lab.bench.progress import Progress
-from lab.kernels.planner import PATHS, make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import TILED_PATHS, Tile
+from lab.api.session import default_session
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import make_plan
 from lab.quants.types import TYPES
 from lab.quants.vectors import read_vectors
+from lab.run.judging import judge_plan
+from lab.run.progress import Progress
+from lab.spec.problem import Problem
+from lab.spec.variant import Tile
+from lab.tools.check.running import Case, edge_cases, run_cases
 
 
 def error_of(problem, way, facts=None):
     require_path(way.path)
-    return judge_plan(gpu.default_device(), make_plan(problem, way, facts or survey.default_facts())).error
+    return judge_plan(default_session().device, make_plan(problem, way, facts or default_session().facts)).error
 
 
 def wrong(outcomes):
@@ -34,7 +34,7 @@ def wrong(outcomes):
 def test_random_weights_at_the_edges_of_tiles(type, path):
     """The hazards of shapes add f32 and blocks of 32, and `matmul-lab check` runs this for every type."""
     require_path(path)
-    outcomes = run_cases(edge_cases([type], [path], survey.default_facts()), Progress())
+    outcomes = run_cases(default_session(), edge_cases([type], [path], default_session().facts), Progress())
     edges = {1, 8} if path == "matvec" else {1, 8, 9, 127, 128, 129, 255, 256, 257}
     for label in ("planned",) if path == "fragment" else ("before", "after"):
         assert edges <= {o.plan.problem.n for o in outcomes if o.variant.label == label}
@@ -44,7 +44,7 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
 def one_case_for_each_decoder(type, path):
     """Each has a ragged m and a tail of K, and few tokens, since a small tile builds in half the time."""
     require_path(path)
-    facts = survey.default_facts()
+    facts = default_session().facts
     cases = [case for case in edge_cases([type], [path], facts) if case.plan.problem.k > 768]
     few = [(way, dataclasses.replace(plan.problem, n=min(plan.problem.n, 2))) for way, plan in cases]
     cases = [Case(way, make_plan(problem, way, facts)) for way, problem in few]
@@ -63,20 +63,18 @@ def one_case_for_each_decoder(type, path):
 @pytest.mark.parametrize("blocks", ["random", "ggml"])
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("type", TYPES)
-def test_every_decoder(type, path, blocks, thorough):
-    sampled = type in ("f32", "f16", "bf16", "q4_0", "q4_K", "iq2_s", "iq3_xxs", "mxfp4")
-    if path in ("scalar", "matvec") and not (sampled or thorough):
-        pytest.skip("only with --thorough: coopmat and fragment run the same decoders, in f16")
+@pytest.mark.slow
+def test_every_decoder(type, path, blocks):
     if blocks == "ggml" and not VECTORS.exists():
         pytest.skip("the weights quantised by ggml itself are not beside this checkout")
     vectors = read_vectors(VECTORS, [type]) if blocks == "ggml" else None
-    assert wrong(run_cases(one_case_for_each_decoder(type, path), Progress(), vectors)) == []
+    assert wrong(run_cases(default_session(), one_case_for_each_decoder(type, path), Progress(), vectors)) == []
 
 
 @pytest.mark.parametrize("path", ["coopmat", "scalar"])
 @pytest.mark.parametrize("n", [70, 90])
 def test_the_loops_that_a_gpu_gets_are_right_too(path, n):
-    as_a_gpu = dataclasses.replace(survey.default_facts(), kind="discrete")
+    as_a_gpu = dataclasses.replace(default_session().facts, kind="discrete")
     assert error_of(Problem("q8_0", 70, n, 96), variant("after", path, tile=Tile(64, 64, 16)), as_a_gpu) is None
 
 

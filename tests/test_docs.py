@@ -15,7 +15,7 @@ import lab
 from benchmarks.made_up_logs import console
 from benchmarks.tables import with_tables
 from lab.cli import main
-from lab.results.measurement import Measurement
+from lab.spec.record import Record
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
@@ -97,7 +97,7 @@ def test_the_tables_are_those_of_the_recording(file):
 
 def test_every_public_name_and_every_field_is_described():
     assert [name for name in lab.__all__ if f"`{name}" not in text("docs/api.md")] == ["__version__"]
-    assert [f.name for f in dataclasses.fields(Measurement) if f"`{f.name}`" not in text("docs/results.md")] == []
+    assert [f.name for f in dataclasses.fields(Record) if f"`{f.name}`" not in text("docs/results.md")] == []
 
 
 def test_links_lead_somewhere():

@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import edited, planned
 
 import lab
-from lab.results.explanation import tile_regions, waves_of
-from lab.results.published import PUBLISHED
+from lab.analysis.explanation import tile_regions, waves_of
+from lab.analysis.published import PUBLISHED
 from lab.views.exhibits import change
 
 
@@ -42,11 +44,11 @@ def test_a_point_can_be_measured_to_be_explained():
 def test_the_tile_map_has_the_plans_counts_and_covers_d(results, m, n, name, data):
     path = data.draw(st.sampled_from(["coopmat2", "coopmat", "scalar", "fragment"]))
     point = planned(results, n, name, m=m, k=512, path=path, split_k=1)
-    tiling, regions = point.plan["tiling"], tile_regions(point)
-    tile_m, tile_n, _ = tiling["tile"]
+    tiling, regions = point.plan.tiling, tile_regions(point)
+    tile_m, tile_n, _ = tiling.tile
     for kind in ("full", "narrow", "clamped"):
         tiles = sum(len(r.rows) // tile_m * -(-len(r.tokens) // tile_n) for r in regions if r.kind == kind)
-        assert tiles == tiling[kind]
+        assert tiles == getattr(tiling, kind)
     inside = [
         len(range(m)[r.rows.start : r.rows.stop]) * len(range(n)[r.tokens.start : r.tokens.stop]) for r in regions
     ]
@@ -54,7 +56,7 @@ def test_the_tile_map_has_the_plans_counts_and_covers_d(results, m, n, name, dat
 
 
 def test_where_the_cores_are_unknown_so_are_the_waves(results):
-    point = edited(results, device=results._measurements[0].device | {"cores": None})
+    point = edited(results, device=replace(results._records[0].device, cores=None))
     assert waves_of(point) is None
     assert "the waves are not known" in "".join(map(str, lab.explain(lab.Results([point]))._exhibit().blocks))
 
@@ -73,7 +75,7 @@ def test_every_kind_of_record_is_explained(recording, point, fact):
 
 
 def test_a_wrong_result_is_explained_as_wrong(results):
-    assert "has no time: NaN" in str(lab.explain(lab.Results([edited(results, samples_us=[], error="NaN")])))
+    assert "has no time: NaN" in str(lab.explain(lab.Results([edited(results, samples_us=(), error="NaN")])))
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,26 @@
 """The lane layout, its self-check, and what `fragment` and `matvec` do that test_conformance.py does not reach."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
 import pytest
-from support import HOPPER, NVIDIA_LANES, SQUARE, require_path
+from support import FASTEST, HOPPER, NVIDIA_LANES, SQUARE, probed_afresh, require_path, variant
 
 import lab
-from lab import gpu
-from lab.bench import survey
-from lab.bench.checking import validated
-from lab.bench.checking.edges import edge_cases
-from lab.bench.checking.judging import judge_plan
+from lab.api.session import default_session
 from lab.gpu.compiler import compile_shader
-from lab.gpu.facts import MatrixShape
-from lab.kernels import matvec
 from lab.kernels.lanes import lane_layout
-from lab.kernels.planner import available_paths, make_plan, why_unavailable
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Variant
+from lab.kernels.paths import PATHS
+from lab.kernels.paths.matvec import MatvecConfig
+from lab.kernels.planner import available_paths, make_plan, obstacles
+from lab.run import lane_probe
+from lab.run.judging import judge_plan
+from lab.spec.device import MatrixShape
+from lab.spec.problem import Problem
+from lab.spec.variant import Variant
+from lab.tools.check import validated
+from lab.tools.check.running import edge_cases
 
 LAYOUTS = {
     "NVIDIA": (SQUARE, NVIDIA_LANES),
@@ -63,39 +65,37 @@ def test_a_layout_that_is_no_grid_is_refused(indices):
 
 def test_a_layout_that_is_not_the_devices_fails_the_self_check_and_is_not_offered(monkeypatch):
     require_path("fragment")
-    honest, real_load = survey.probe_lanes, survey.cache.load
-    monkeypatch.setattr(survey, "probe_lanes", lambda *given: [[i ^ 1 for i in lane] for lane in honest(*given)])
-    monkeypatch.setattr(survey.cache, "load", lambda name: None if name.startswith("lanes/") else real_load(name))
-    facts = survey.surveyed.__wrapped__(gpu.default_facts())
+    honest = lane_probe.probe_lanes
+    monkeypatch.setattr(lane_probe, "probe_lanes", lambda *given: [[i ^ 1 for i in lane] for lane in honest(*given)])
+    with contextlib.closing(probed_afresh(monkeypatch)) as session:
+        facts = session.facts
     assert "fragment" not in available_paths(facts)
-    assert "self-check failed" in why_unavailable("fragment", facts)
-    assert make_plan(Problem("q4_K", 64, 64, 256), Variant("auto", fastest=True), facts).path != "fragment"
+    assert "self-check failed" in obstacles(facts)["fragment"]
+    assert make_plan(Problem("q4_K", 64, 64, 256), FASTEST, facts).path != "fragment"
 
 
 @pytest.mark.parametrize("type", ["q4_K", "f32", "q6_K", "iq2_s"])  # one for each way of loading
-def test_the_shaders_that_a_gpu_gets_compile(type, thorough):
+def test_the_shaders_that_a_gpu_gets_compile(type):
     """A software device gets loops where a GPU gets each step written out."""
-    if type in ("f32", "q6_K") and not thorough:
-        pytest.skip("only with --thorough")
     cases = edge_cases([type], ["fragment", "matvec"], HOPPER)
     assert all(map(compile_shader, {kernel.shader for case in cases for kernel in case.plan.kernels}))
 
 
 def test_the_steps_that_a_gpu_gets_are_right_too():
     require_path("fragment")
-    as_a_gpu = dataclasses.replace(survey.default_facts(), kind="discrete")
+    as_a_gpu = dataclasses.replace(default_session().facts, kind="discrete")
     problem = Problem("q4_K", 40, 3, 768)
-    small = make_plan(problem, Variant("", "fragment"), survey.default_facts()).setup
+    small = make_plan(problem, variant("after", "fragment"), default_session().facts).config
     narrowest = dataclasses.replace(small, width=small.matrix_n, b_ahead=0)
-    for way in (Variant("", "fragment", setup=narrowest), Variant("", "matvec")):
-        assert judge_plan(gpu.default_device(), make_plan(problem, way, as_a_gpu)).error is None
+    for way in (Variant("", narrowest), variant("after", "matvec")):
+        assert judge_plan(default_session().device, make_plan(problem, way, as_a_gpu)).error is None
 
 
 @pytest.mark.parametrize("type", ["q5_K", "iq2_xs"])
 def test_matvec_without_f16_arithmetic_wide_integers_or_subgroup_control(type):
-    plain = dataclasses.replace(survey.default_facts(), features=matvec.FEATURES)
-    way = Variant("", "matvec", setup=matvec.Setup(spans=True, threads=64, rows=2, ahead=1))
-    judgement = judge_plan(gpu.default_device(), make_plan(Problem(type, 37, 2, 1280), way, plain))
+    plain = dataclasses.replace(default_session().facts, features=PATHS["matvec"].features)
+    way = Variant("", MatvecConfig(spans=True, threads=64, rows=2, ahead=1))
+    judgement = judge_plan(default_session().device, make_plan(Problem(type, 37, 2, 1280), way, plain))
     assert judgement.nmse < 1e-12
 
 
@@ -103,8 +103,8 @@ def test_matvec_without_f16_arithmetic_wide_integers_or_subgroup_control(type):
 def test_blocks_at_every_even_address(offset):
     require_path("fragment")
     problem = Problem("q8_0", 9, 2, 288, a_offset=32 * offset, a_stride=352)
-    plan = make_plan(problem, Variant("", "fragment"), survey.default_facts())
-    assert judge_plan(gpu.default_device(), plan).error is None
+    plan = make_plan(problem, variant("after", "fragment"), default_session().facts)
+    assert judge_plan(default_session().device, plan).error is None
 
 
 def test_matmul_on_fragment_with_a_tile_of_the_users():
@@ -130,10 +130,9 @@ def test_a_tile_that_cannot_run_is_refused_with_the_rule(tile, cause):
         lab.sweep(type="q4_K", m=64, k=256, n=9, path="fragment", tile=tile)
 
 
-def test_wide_tiles_are_validated_twice_and_narrow_ones_once(monkeypatch):
-    monkeypatch.setattr(survey, "default_facts", lambda: HOPPER)
-    shares = validated._share_out(edge_cases(["q4_K"], ["fragment"], HOPPER))
-    widths = {checked: {case.plan.setup.width for case in cases} for (*_, checked), cases in shares.items()}
+def test_wide_tiles_are_validated_twice_and_narrow_ones_once():
+    shares = validated.share_out(edge_cases(["q4_K"], ["fragment"], HOPPER), HOPPER)
+    widths = {checked: {case.plan.config.width for case in cases} for (*_, checked), cases in shares.items()}
     assert 136 in widths[False] and max(widths[True]) == 24
 
 

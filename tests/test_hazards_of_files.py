@@ -66,7 +66,7 @@ def outcome(content):
             results = read_text(content)
         except lab.FileError as error:
             return str(error)
-    return results._measurements, results.notes
+    return results._records, results.notes
 
 
 @pytest.mark.parametrize("file", REAL, ids=lambda file: file.name)

@@ -13,24 +13,27 @@ import tracemalloc
 import children
 import numpy as np
 import pytest
-from support import require_path
+from support import probed_afresh, require_path, variant
 
 import lab
-from lab import gpu
-from lab.bench import survey
-from lab.bench.checking.judging import judge_plan
-from lab.bench.progress import Progress, sole_use_of_device
-from lab.bench.request import make_request
-from lab.bench.sweep import run_sweep
+from lab.analysis.explanation import hover_lines
+from lab.api.session import default_session
 from lab.cli import main
 from lab.files import cache_folder
 from lab.gpu import fetch
 from lab.gpu.work import Dispatch
-from lab.kernels import pacing
-from lab.kernels.planner import PATHS, make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Tile, Variant
-from lab.results.store import REFERENCE, ResultsLog
+from lab.kernels import long_dispatch
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import make_plan
+from lab.run import lane_probe
+from lab.run.judging import judge_plan
+from lab.run.progress import Progress
+from lab.run.session import release_vulkan
+from lab.run.sweep import run_sweep
+from lab.spec.problem import Problem
+from lab.spec.variant import Tile
+from lab.store.results import REFERENCE, ResultsLog
+from lab.tools.requests import make_request
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
 
@@ -46,7 +49,7 @@ def vk():
 def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
     """The real kernel runs and is checked, while the clock says that each of its workgroups takes 25 ms."""
     require_path(path)
-    device, submitted = gpu.default_device(), []
+    device, submitted = default_session().device, []
     run = device.run
 
     def slowly(steps, poll=False):
@@ -55,34 +58,34 @@ def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
         return [submitted[-1] or took for took in run(steps, poll)]
 
     monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, cores=1))
-    monkeypatch.setattr("lab.bench.sweep.known_ceilings", lambda *given: lab.Ceilings("", None, 1, 1, ""))
-    monkeypatch.setattr("lab.bench.timing._WAKE_S", 0)
+    monkeypatch.setattr("lab.run.sweep.known_ceilings", lambda *given: lab.Ceilings("", None, 1, 1, ""))
+    monkeypatch.setattr("lab.run.timer._WAKE_S", 0)
     monkeypatch.setattr(device, "run", slowly)
-    monkeypatch.setattr(pacing, "_SURELY_SHORT", 0)
+    monkeypatch.setattr(long_dispatch, "_SURELY_SHORT", 0)
     m = 60 if path == "matvec" and device.facts.software else 1700
-    (measurement,) = lab.sweep(type="q4_K", m=m, k=256, n=8, path=path)._measurements
-    workgroups = math.prod(next(step["groups"] for step in measurement.plan["passes"] if step["name"] == "matmul"))
-    assert measurement.error is None and max(submitted) == 100_000 < 25_000 * workgroups
-    assert measurement.time_us.value == pytest.approx(25_000 * workgroups, rel=0.3)
-    assert f"cut into {measurement.plan['submissions']} submissions" in measurement.explanation()
+    (record,) = lab.sweep(type="q4_K", m=m, k=256, n=8, path=path)._records
+    workgroups = math.prod(record.plan.matmul.groups)
+    assert record.error is None and max(submitted) == 100_000 < 25_000 * workgroups
+    assert record.time_us.value == pytest.approx(25_000 * workgroups, rel=0.3)
+    assert f"cut into {record.plan.submissions} submissions" in "".join(hover_lines(record))
 
 
 @pytest.mark.parametrize(("path", "tile"), [("scalar", None), ("fragment", Tile(64, 48, 64))])
 def test_long_submission_in_every_pass_and_on_a_folded_line(path, tile, monkeypatch):
     require_path(path)
-    monkeypatch.setattr(pacing, "_SURELY_SHORT", 0)
-    monkeypatch.setattr(pacing, "piece_size", lambda device, dispatch: 5)
-    device, narrow_axis = gpu.default_device(), dataclasses.replace(survey.default_facts(), max_groups=4)
+    monkeypatch.setattr(long_dispatch, "_SURELY_SHORT", 0)
+    monkeypatch.setattr(long_dispatch, "piece_size", lambda device, dispatch: 5)
+    device, narrow_axis = default_session().device, dataclasses.replace(default_session().facts, max_groups=4)
     monkeypatch.setattr(device, "facts", narrow_axis)
-    plan = make_plan(Problem("q4_K", 500, 64, 512), Variant("", path, split_k=2, tile=tile), narrow_axis)
+    plan = make_plan(Problem("q4_K", 500, 64, 512), variant("after", path, split_k=2, tile=tile), narrow_axis)
     assert len(plan.passes) == 3 and judge_plan(device, plan).error is None
 
 
 def test_long_submission_is_not_cut_finer_than_fills_the_card(monkeypatch):
-    monkeypatch.setattr(pacing, "_time_us", lambda device, one: 200_000 * math.ceil(math.prod(one.groups) / 64))
-    device = gpu.default_device()
+    monkeypatch.setattr(long_dispatch, "_time_us", lambda device, one: 200_000 * math.ceil(math.prod(one.groups) / 64))
+    device = default_session().device
     monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, cores=4))
-    assert pacing.piece_size(device, Dispatch(None, b"", (10_000, 1))) == 128
+    assert long_dispatch.piece_size(device, Dispatch(None, b"", (10_000, 1))) == 128
 
 
 @pytest.mark.parametrize(
@@ -99,13 +102,13 @@ def test_long_submission_is_not_cut_finer_than_fills_the_card(monkeypatch):
 def test_device_lost_out_of_memory(function, fault, cause, vk, monkeypatch):
     """After a panel's first point, the call fails for as long as that VkDevice lives."""
     panel = lab.Panel()
-    widget, doomed, honest = panel._widget, gpu.default_device(), getattr(vk, function)
+    widget, doomed, honest = panel._widget, default_session().device, getattr(vk, function)
     for name, value in {"m": 32, "k": 256, "n": "9-12"}.items():
         widget.controls.fields[name].value = value
 
     def failing(*arguments):
         answer = honest(*arguments) if function == "vkQueueWaitIdle" else None
-        if widget.measurements and gpu._open_devices.get(doomed.facts.index) is doomed:
+        if widget.records and default_session()._device is doomed:
             raise getattr(vk, fault)() if isinstance(fault, str) else fault()
         return answer if function == "vkQueueWaitIdle" else honest(*arguments)
 
@@ -117,7 +120,7 @@ def test_device_lost_out_of_memory(function, fault, cause, vk, monkeypatch):
 
 def test_device_lost_out_of_memory_while_probing_costs_no_path(vk, monkeypatch):
     require_path("fragment")
-    honest, load = survey.probe_lanes, survey.cache.load
+    honest = lane_probe.probe_lanes
     faults = [lab.errors.OutOfMemoryError("out of memory")] * 2 + [lab.DeviceError("lost")]
 
     def probe(*arguments):
@@ -125,20 +128,21 @@ def test_device_lost_out_of_memory_while_probing_costs_no_path(vk, monkeypatch):
             raise faults.pop(0)
         return honest(*arguments)
 
-    monkeypatch.setattr(survey, "probe_lanes", probe)
-    monkeypatch.setattr(survey.cache, "load", lambda name: None if name.startswith("lanes/") else load(name))
-    with pytest.raises(lab.DeviceError, match="out of memory"):
-        survey.surveyed.__wrapped__(gpu.default_facts())
-    assert survey.surveyed.__wrapped__(gpu.default_facts()).lanes
+    monkeypatch.setattr(lane_probe, "probe_lanes", probe)
+    with contextlib.closing(probed_afresh(monkeypatch)) as session:
+        with pytest.raises(lab.DeviceError, match="out of memory"):
+            assert session.facts
+        assert session.facts.lanes
 
 
 @pytest.mark.filterwarnings("ignore:.*cut short")
+@pytest.mark.slow
 def test_interrupt_or_kill_during_a_sweep(tmp_path):
     file, moments, finished = tmp_path / "run.jsonl", random.Random(0), set()
     arguments = SMALL | {"n": range(65, 165), "path": "scalar", "variant": ["before", "after"], "out": file}
 
     def kept():
-        return {(one.problem["n"], one.label): one for one in lab.read(file)._measurements}
+        return {(one.problem.n, one.label): one for one in lab.read(file)._records}
 
     earlier = {}
     for attempt in range(20):
@@ -161,7 +165,7 @@ def test_interrupt_or_kill_during_a_sweep(tmp_path):
 
 
 def test_two_panels_or_threads_at_once(monkeypatch):
-    device, users = gpu.default_device(), []
+    device, users = default_session().device, []
     run = device.run
     monkeypatch.setattr(device, "run", lambda *given: users.append(threading.get_ident()) or run(*given))
     panels = [lab.Panel(), lab.Panel()]
@@ -188,7 +192,7 @@ def test_two_panels_or_threads_at_once_in_two_notebooks(monkeypatch, capsys):
                 super().waiting(first_time)
                 child.kill()
 
-        with sole_use_of_device(Impatient()):
+        with default_session().turn(Impatient()):
             child.join(10)
             assert child.exitcode == -9
     assert capsys.readouterr().err == "Waiting for another run to finish on this device\n"
@@ -198,15 +202,17 @@ def test_two_panels_or_threads_at_once_on_one_file(tmp_path):
     """Each opened the file before the first had its turn."""
     file, request = tmp_path / "run.jsonl", make_request(**SMALL, n=[9, 10])
     first, resuming, fresh = (ResultsLog(file, resume, False) for resume in (False, True, False))
-    assert run_sweep(request, Progress(), first) == run_sweep(request, Progress(), resuming)
+    assert run_sweep(default_session(), request, Progress(), first) == run_sweep(
+        default_session(), request, Progress(), resuming
+    )
     with pytest.raises(lab.FileError, match="exists"):
-        run_sweep(request, Progress(), fresh)
+        run_sweep(default_session(), request, Progress(), fresh)
     assert len(lab.read(file)) == 2
 
 
 def test_hours_of_clicking(vk, monkeypatch):
     """benchmarks/soak.py watches the real memory, over thousands of measurements."""
-    gpu.release()
+    release_vulkan()
     monkeypatch.setattr("lab.gpu.pipelines._KEPT", 2)
     live = dict.fromkeys(("memory", "buffers", "pipelines"), 0)
     makers = {"vkAllocateMemory": "memory", "vkCreateBuffer": "buffers", "vkCreateComputePipelines": "pipelines"}

@@ -9,21 +9,22 @@ import numpy as np
 import pytest
 from cards import CARDS
 from plan_checks import require_sound
-from support import f32_weights, require_path, variant
+from support import TILED_PATHS, f32_weights, require_path, variant
 
 import lab
-from lab import gpu
-from lab.bench import survey
-from lab.bench.checking.judging import Case, run_cases
-from lab.bench.checking.validated import run_validated
-from lab.bench.progress import Progress
-from lab.bench.reference import Reference, random_activations
+from lab.api.session import default_session
 from lab.kernels.launcher import launcher_for, upload_inputs
-from lab.kernels.planner import PATHS, available_paths, make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import TILED_PATHS, Variant
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import available_paths, make_plan
 from lab.quants.types import TYPES
+from lab.run.operands import Operands, random_activations
+from lab.run.progress import Progress
+from lab.run.reference import Reference
+from lab.spec.problem import Problem
+from lab.tools.check.running import Case, run_cases
+from lab.tools.check.validated import run_validated
 
+pytestmark = pytest.mark.slow
 each_path = pytest.mark.parametrize("path", PATHS)
 
 
@@ -32,15 +33,15 @@ def cases_of(path, problems, name="after", facts=None, **options):
     require_path(path)
     way = variant(name, path, **options)
     fitting = (dataclasses.replace(one, n=min(one.n, 8)) if path == "matvec" else one for one in problems)
-    return [Case(way, make_plan(problem, way, facts or survey.default_facts())) for problem in fitting]
+    return [Case(way, make_plan(problem, way, facts or default_session().facts)) for problem in fitting]
 
 
 @pytest.fixture
 def require_right(thorough):
     def check(cases, validate=True):
-        outcomes = run_cases(cases, Progress())
+        outcomes = run_cases(default_session(), cases, Progress())
         if thorough and validate:
-            validated = run_validated(cases, Progress())
+            validated = run_validated(default_session(), cases, Progress())
             assert validated.messages == []
             outcomes += validated.outcomes
         assert outcomes and [(str(one.plan.problem), one.judgement) for one in outcomes if one.judgement.error] == []
@@ -74,7 +75,7 @@ def test_writing_past_d(path, require_right):  # 10923
 
 @each_path
 def test_more_workgroups_than_an_axis_allows_in_any_pass(path, require_right, thorough):  # 18515, 28592
-    narrow_axis = dataclasses.replace(survey.default_facts(), max_groups=7)
+    narrow_axis = dataclasses.replace(default_session().facts, max_groups=7)
     require_right(cases_of(path, [Problem("q4_0", 165, 8, 512)], facts=narrow_axis, split_k=2))
     require_right(cases_of(path, [Problem("q4_0", 1, 2048, 8192)]), validate=False)
     if path == "matvec":
@@ -101,7 +102,7 @@ def test_32_bit_index_overflow(monkeypatch):  # 16176, 25245
 def test_32_bit_index_overflow_just_under_the_limit(largest, thorough):
     if not thorough:
         pytest.skip("only with --thorough")
-    facts, period = survey.default_facts(), 1009
+    facts, period = default_session().facts, 1009
     room = min(facts.max_buffer_bytes, 2**32, facts.memory_bytes // 3) - 2**20
     rows = lab.Weights.random(largest if largest in TYPES else "q4_0", period, 32 if largest == "D" else 2592)
     tokens = random_activations(period if largest in "BD" else 3, rows.k)
@@ -152,7 +153,7 @@ def test_garbage_in_padding(path):
     )
     weights, b = lab.Weights.random("f16", 83, 200), random_activations(smaller.problem.n, 200)
     poison = np.full((128, 256), np.nan, np.float32)
-    device = gpu.default_device()
+    device = default_session().device
     with (
         upload_inputs(device, larger.problem, lab.Weights.random("f16", 83, 256).blocks, poison) as dirty,
         upload_inputs(device, smaller.problem, weights.blocks, b) as clean,
@@ -161,7 +162,10 @@ def test_garbage_in_padding(path):
         assert np.isnan(launcher.product(larger)).all()
         device.run(dataclasses.replace(launcher, inputs=clean).dispatches(smaller))
         d = device.download(launcher.buffers["d"], smaller.problem.d_bytes).view(np.float32).reshape(-1, 83)
-    assert Reference([smaller], weights, b).judge(smaller, d).error is None
+    assert (
+        Reference(smaller.problem, Operands(smaller.problem, weights, b), [smaller]).judge(smaller.precision, d).error
+        is None
+    )
 
 
 @each_path
@@ -235,16 +239,16 @@ def test_tile_and_subgroup_disagree(size):  # 25734, 28637
         for type in TYPES:
             for n in (1, 8, 33, 129):
                 for path in ["coopmat", "scalar", *["matvec"] * (n <= 8)]:
-                    require_sound(make_plan(Problem(type, 4100, n, 1024), Variant("", path), card), card)
+                    require_sound(make_plan(Problem(type, 4100, n, 1024), variant("after", path), card), card)
 
 
 def test_missing_device_feature(monkeypatch):  # 16796
-    whole, weights = survey.default_facts(), lab.Weights.random("q4_0", 40, 256)
+    whole, weights = default_session().facts, lab.Weights.random("q4_0", 40, 256)
     b = random_activations(20, 256)
 
     def without(feature=None, **limits):
         facts = dataclasses.replace(whole, features=tuple(set(whole.features) - {feature}), **limits)
-        monkeypatch.setattr(survey, "default_facts", lambda: facts)
+        monkeypatch.setattr(default_session(), "_facts", facts)
 
     without("shaderFloat16")
     assert lab.paths() == ["scalar", "matvec"]

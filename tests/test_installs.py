@@ -16,6 +16,7 @@ from support import ROOT, run_command
 
 from lab.files import NOTEBOOKS, cache_folder
 
+pytestmark = pytest.mark.slow
 UV = [sys.executable, "-m", "uv", "--quiet"]  # as pip, in a tenth of the time
 
 

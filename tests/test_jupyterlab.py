@@ -117,7 +117,6 @@ def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
     assert tab.outside_requests == []
 
 
-@pytest.mark.slow
 def test_a_person_tunes_and_then_races_ggml(tab, tmp_path, ggml_folder, tuning_folder, monkeypatch, expect):
     monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
     page = tab.page

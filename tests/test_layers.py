@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 
@@ -6,9 +7,11 @@ import pytest
 from support import ROOT
 
 import lab
+from lab.kernels.paths import PATHS
 
-TOP_DOWN = ["__main__", "cli", "__init__", "api", "views", "bench", "results", "kernels", "gpu", "quants"]
-TOP_DOWN += ["files", "errors", "version"]
+TOP_DOWN = ["__main__", "cli", "__init__", "api", "views", "tools", "analysis", "logs", "run", "store", "kernels"]
+TOP_DOWN += ["gpu", "spec", "quants", "files", "plurals", "errors", "version"]
+NEED_NO_DEVICE = {"analysis", "logs"}
 ONLY_IN = {
     "vulkan": {"gpu"},
     "rattler": {"gpu"},
@@ -16,10 +19,15 @@ ONLY_IN = {
     "ipywidgets": {"views"},
     "plotly": {"views", "api"},
 }
+SOURCES = sorted((ROOT / "lab").rglob("*.py"))
+
+
+def nodes(file):
+    return ast.walk(ast.parse(file.read_text(encoding="utf-8")))
 
 
 def imports(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+    for node in nodes(file):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -29,7 +37,7 @@ def imports(file):
 
 @pytest.mark.parametrize("layer", TOP_DOWN)
 def test_imports_point_down(layer):
-    allowed = set(TOP_DOWN[TOP_DOWN.index(layer) :]) - ({"kernels", "gpu"} if layer == "results" else set())
+    allowed = set(TOP_DOWN[TOP_DOWN.index(layer) :]) - ({"run", "kernels", "gpu"} if layer in NEED_NO_DEVICE else set())
     files = [*(ROOT / "lab" / layer).rglob("*.py"), *(ROOT / "lab").glob(f"{layer}.py")]
     assert files
     for file in files:
@@ -42,8 +50,26 @@ def test_every_module_has_a_layer():
     assert {path.stem for path in (ROOT / "lab").iterdir()} - {"__pycache__"} == set(TOP_DOWN)
 
 
+def test_only_the_api_chooses_a_device():
+    choosing = re.compile(r"(?<!def )choose_device\(|\bSession\(|environ.*LAB_DEVICE")
+    assert [file for file in SOURCES if choosing.search(file.read_text("utf-8"))] == [ROOT / "lab/api/session.py"]
+
+
+def test_no_code_outside_the_paths_names_one():
+    """With no name to compare, it can only ask a path about itself."""
+    outside = [file for file in SOURCES if file.parent != ROOT / "lab" / "kernels" / "paths"]
+    named = [
+        f"{file.name}:{node.lineno}"
+        for file in outside
+        for node in nodes(file)
+        if isinstance(node, ast.Constant) and node.value in PATHS
+    ]
+    assert named == []
+    assert [file for file in outside for parts in imports(file) if parts[2:3] == ["paths"] and parts[3] in PATHS] == []
+
+
 def test_importing_the_lab_loads_no_vulkan():
-    code = "import sys, lab, lab.cli; sys.exit('vulkan' in sys.modules or 'plotly' in sys.modules)"
+    code = "import sys, lab.cli; from lab import *; sys.exit('vulkan' in sys.modules or 'plotly' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

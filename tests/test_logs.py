@@ -45,10 +45,10 @@ def test_one_real_run_reads_the_same_in_two_formats(files):
 
 def test_samples_are_kept_and_survive_saving(tmp_path):
     results, printed = lab.read(LOGS / "third.jsonl"), json.loads((LOGS / "third.jsonl").read_text().splitlines()[0])
-    assert results._measurements[0].samples_us == [ns / 1e3 for ns in printed["samples_ns"]]
+    assert results._records[0].samples_us == tuple(ns / 1e3 for ns in printed["samples_ns"])
     assert results.to_frame().tokens_per_s[0] == printed["avg_ts"]
     results.save(tmp_path / "kept.jsonl")
-    assert lab.read(tmp_path / "kept.jsonl")._measurements == results._measurements
+    assert lab.read(tmp_path / "kept.jsonl")._records == results._records
 
 
 def test_a_real_logger_agrees_on_every_flop_count():

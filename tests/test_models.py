@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support import planned
 
 import lab
+from lab.analysis.prompts import Prompts
+from lab.analysis.published import PHI_3_STEPS, PHI_3_VARIANTS, phi_3_lengths
 from lab.quants.models import Matmul, load_model
-from lab.results.prompts import Prompts
-from lab.results.published import PHI_3_STEPS, PHI_3_VARIANTS, phi_3_lengths
 
 
 @pytest.fixture
@@ -33,7 +33,9 @@ def test_a_preset_has_its_models_parameter_count(name, vocabulary_weights, billi
     ("length", "batches"), [(5, {5: 1}), (512, {512: 1}), (513, {512: 1, 1: 1}), (2047, {512: 3, 511: 1})]
 )
 def test_a_prompt_is_micro_batched_and_the_output_runs_once(length, batches):
-    runs = [(one.tensor, shape[2], times) for one, shape, times in Prompts(load_model("phi-3-mini"), ()).runs(length)]
+    runs = [
+        (one.tensor, problem.n, times) for one, problem, times in Prompts(load_model("phi-3-mini"), ()).runs(length)
+    ]
     assert {n: times for tensor, n, times in runs if tensor == "ffn_up"} == {n: 32 * t for n, t in batches.items()}
     assert [run for run in runs if run[0] == "output"] == [("output", 1, 1)]
 

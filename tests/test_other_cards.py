@@ -10,15 +10,14 @@ from cards import CARDS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plan_checks import require_sound
-from support import run_command
+from support import FASTEST, run_command, variant
 
-from lab import gpu
-from lab.bench.tuning.candidates import candidates, spelled_out
+from lab.api.session import default_session
 from lab.gpu.compiler import compile_shader
 from lab.kernels.planner import available_paths, make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Variant, parse_optimizations
 from lab.quants.types import TYPES
+from lab.spec.problem import Problem
+from lab.tools.tuner.search import candidates
 
 each_card = pytest.mark.parametrize("card", CARDS, ids=lambda card: card.name)
 problems = st.builds(
@@ -34,8 +33,8 @@ problems = st.builds(
 @settings(max_examples=40)
 @given(problem=problems, name=st.sampled_from(["bare", "before", "after"]), split_k=st.none() | st.integers(1, 9))
 def test_every_plan_is_within_the_limits_and_covers_d_once(card, problem, name, split_k):
-    ways = [Variant(name, path, parse_optimizations(name), split_k=split_k) for path in available_paths(card)]
-    for way in (*ways, Variant("auto", fastest=True)):
+    ways = [variant(name, path, split_k=split_k) for path in available_paths(card)]
+    for way in (*ways, FASTEST):
         if way.path != "matvec" or problem.n <= 8:
             require_sound(make_plan(problem, way, card), card)
 
@@ -44,7 +43,7 @@ def test_every_plan_is_within_the_limits_and_covers_d_once(card, problem, name, 
 @settings(max_examples=3)
 @given(problem=problems)
 def test_so_is_every_plan_that_the_tuner_tries(card, problem):
-    for _, plan in candidates(problem, spelled_out(problem, Variant("auto", fastest=True), card), card):
+    for plan in candidates(make_plan(problem, FASTEST, card), card):
         require_sound(plan, card)
 
 
@@ -67,7 +66,7 @@ OF_EVERY_DEVICE = {1, 61}  # Shader, GroupNonUniform
 @pytest.mark.parametrize("card", [CARDS[2], CARDS[-2], CARDS[-1]], ids=lambda card: card.name)
 def test_no_shader_needs_a_feature_that_the_card_lacks(card):
     for path in set(available_paths(card)) - {"fragment"}:
-        for kernel in make_plan(Problem("q4_0", 4096, 1, 4096), Variant("", path), card).kernels:
+        for kernel in make_plan(Problem("q4_0", 4096, 1, 4096), variant("after", path), card).kernels:
             words = np.frombuffer(compile_shader(kernel.shader), np.uint32)[5:]
             declared = set(words[1::2][: np.argmax(words[::2] != (2 << 16 | 17))].tolist()) - OF_EVERY_DEVICE
             assert declared and {NEEDS.get(number, number) for number in declared} <= set(card.features)
@@ -82,12 +81,13 @@ def check_plain_paths(thorough, **environment):
 
 @pytest.mark.parametrize("size", [4, 16])
 def test_scalar_and_matvec_with_other_subgroup_sizes(size, thorough):
-    if not gpu.default_facts().lavapipe:
+    if not default_session().facts.lavapipe:
         pytest.skip("only lavapipe can change its subgroup size")
     said = check_plain_paths(thorough, LP_NATIVE_VECTOR_WIDTH=str(32 * size), MESA_SHADER_CACHE_DISABLE="true")
     assert f"subgroups of {size}\n" in said and "paths: scalar, matvec\n" in said
 
 
+@pytest.mark.slow
 def test_scalar_and_matvec_on_debian_12s_lavapipe(tmp_path, thorough):
     """Unpacked and not installed, or it would be every other test's driver. Its LLVM comes with Chromium."""
     fetched = shutil.which("apt-get") and subprocess.run(

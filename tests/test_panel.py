@@ -1,11 +1,11 @@
-"""The panel's logic. test_notebook.py drives it in a browser."""
+"""The panel's logic. test_jupyterlab.py drives it in a browser."""
 
 import json
 
 import pytest
 
 import lab
-from lab import gpu
+from lab.api.session import default_session
 from lab.views.panels import race, sweep
 
 
@@ -69,7 +69,7 @@ def test_a_failed_run_shows_its_cause_and_keeps_the_last_points(panel, monkeypat
     def lose_device(*arguments):
         raise lab.DeviceError("the device was lost")
 
-    monkeypatch.setattr(sweep, "run_sweep", lose_device)
+    monkeypatch.setattr(sweep, "sweep_and_refine", lose_device)
     assert len(panel.run()) == 6
     assert "the device was lost" in panel._widget.outcome.value
     assert not panel._widget.run_button.disabled
@@ -91,7 +91,7 @@ def test_with_no_device_the_recordings_still_show(monkeypatch):
 
 
 def test_a_run_waits_for_the_device_and_can_be_cancelled_there(panel):
-    with gpu.exclusive:
+    with default_session().turn():
         panel._widget.start()
         panel._widget.cancel_button.click()
         panel._widget.wait()

@@ -5,14 +5,15 @@ import struct
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import HOPPER, MINIMAL, variant
+from support import HOPPER, MINIMAL, TILED_PATHS, variant
 
 from lab import InputError, UnsupportedError
 from lab.gpu.compiler import compile_shader
-from lab.kernels.planner import acting_optimizations, available_paths, make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import PRESETS, TILED_PATHS, Tile, name_optimizations, parse_optimizations
+from lab.kernels.planner import acting_switches, available_paths, make_plan
 from lab.quants.types import TYPES
+from lab.spec.problem import Problem
+from lab.spec.switches import PRESETS, name_switches, parse_switches
+from lab.spec.variant import Tile
 
 IQ_TYPES = [name for name in TYPES if name.startswith(("iq2", "iq3"))]
 
@@ -63,7 +64,8 @@ def test_k_is_split_only_when_the_card_is_not_full():
     ],
 )
 def test_only_switches_that_change_the_plan_count_as_acting(type, n, path, acting):
-    assert acting_optimizations(Problem(type, 4096, n, 1024), variant("after", path), HOPPER) == acting
+    after = variant("after", path)
+    assert acting_switches(make_plan(Problem(type, 4096, n, 1024), after, HOPPER), after, HOPPER) == acting
 
 
 def test_auto_takes_the_best_path_that_the_device_has():
@@ -99,7 +101,7 @@ def test_both_sides_cover_d_with_the_same_tiles_within_the_limits(facts, type, m
 
 @given(st.sets(st.sampled_from(sorted(PRESETS["after"]))), st.sampled_from(list(PRESETS)))
 def test_any_set_of_switches_has_a_name(chosen, preset):
-    assert parse_optimizations(name_optimizations(chosen, preset)) == chosen
+    assert parse_switches(name_switches(chosen, preset)) == chosen
 
 
 def test_narrow_tiles_need_padding():

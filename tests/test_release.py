@@ -171,7 +171,7 @@ def as_if_from_this_device(name):
     return device, text.replace("llvmpipe Mesa 26.2.3 (LLVM 23.1.1)", device.driver)
 
 
-def test_stored_results_can_be_resumed(tmp_path):
+def test_stored_results_can_be_resumed(tmp_path, recordings_compiler):
     _, text = as_if_from_this_device("format-1-lavapipe.jsonl")
     file = tmp_path / "run.jsonl"
     file.write_text(text)
@@ -180,7 +180,7 @@ def test_stored_results_can_be_resumed(tmp_path):
     assert [len(trace.x) for trace in resumed.plot().data] == [2]
 
 
-def test_stored_winners_are_still_taken(tuning_folder):
+def test_stored_winners_are_still_taken(tuning_folder, recordings_compiler):
     device, text = as_if_from_this_device("tuning-format-1-lavapipe.jsonl")
     tuning_folder.mkdir()
     (tuning_folder / f"{re.sub(r'[^a-z0-9]+', '-', device.name.lower()).strip('-')}.jsonl").write_text(text)

@@ -5,9 +5,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 import lab
+from lab.analysis.published import PUBLISHED
 from lab.cli import main
-from lab.results.published import PUBLISHED
-from lab.results.store import recorded_files
+from lab.store.results import recorded_files
 from lab.views.plots.facets import measured_facets, published_facet
 
 
@@ -37,7 +37,7 @@ def test_with_no_file_it_measures_a_short_sweep(tab, tmp_path):
 
 
 def test_a_curve_holds_the_frames_figures_within_its_band(results):
-    (facet,) = measured_facets(results._measurements, live=True)
+    (facet,) = measured_facets(results._records, live=True)
     assert [point.y for point in facet.curves["after"]] == list(results.select(label="after").to_frame().tflops)
     assert [point.y for point in facet.speedups["after"]] == list(lab.compare(results).to_frame().speedup)
     assert all(point.low <= point.y <= point.high for points in facet.curves.values() for point in points)
@@ -45,7 +45,7 @@ def test_a_curve_holds_the_frames_figures_within_its_band(results):
 
 @pytest.mark.parametrize(("planned_n", "span"), [(range(120, 137), (120, 136)), ([1, 128, 129], None)])
 def test_no_line_crosses_a_wide_gap_in_n(results, planned_n, span):
-    assert measured_facets(results._measurements, True, planned_n)[0].x_span == span
+    assert measured_facets(results._records, True, planned_n)[0].x_span == span
 
 
 def test_published_figures_are_labelled_as_such():
@@ -62,15 +62,15 @@ def test_two_files_of_one_curve_each_are_the_sides_of_one_comparison(tab, tmp_pa
 
 
 def test_files_from_two_machines_stand_side_by_side_with_their_data(tab, tmp_path, results):
-    point = results._measurements[0]
-    elsewhere = point.device | {"name": "Another <card>", "kind": "discrete"}
+    point = results._records[0]
+    elsewhere = dataclasses.replace(point.device, name="Another <card>", kind="discrete")
     results.save(tmp_path / "here.jsonl")
-    lab.Results(dataclasses.replace(m, device=elsewhere, run="other") for m in results._measurements).save(
+    lab.Results(dataclasses.replace(r, device=elsewhere, run="other") for r in results._records).save(
         tmp_path / "there.jsonl"
     )
     page = open_report(tab, tmp_path, tmp_path / "here.jsonl", tmp_path / "there.jsonl")
     (plot,) = page.locator(".js-plotly-plot").all()
-    assert "recorded on Another <card>" in plot.text_content() and point.device["name"][:8] in plot.text_content()
+    assert "recorded on Another <card>" in plot.text_content() and point.device.name[:8] in plot.text_content()
     for link, name in zip(page.get_by_role("link", name="a results file").all(), ("here", "there"), strict=True):
         with page.expect_download() as download:
             link.click()

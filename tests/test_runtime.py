@@ -3,10 +3,11 @@ import pytest
 from support import HOPPER
 
 import lab
-from lab import gpu
+from lab.api.session import default_session
 from lab.gpu import compiler, fetch
-from lab.gpu.facts import DeviceFacts, choose_device
 from lab.gpu.hardware import unusable_gpu_notice
+from lab.run.session import release_vulkan
+from lab.spec.device import DeviceFacts, choose_device
 
 SOFTWARE = DeviceFacts(**vars(HOPPER) | {"index": 1, "name": "llvmpipe (LLVM 20)", "kind": "software"})
 
@@ -31,7 +32,7 @@ def test_a_gpu_is_never_hidden_behind_lavapipe(tmp_path):
 
 
 def test_data_larger_than_the_staging_buffer_comes_back_unchanged():
-    data, device = np.random.default_rng(0).integers(0, 256, 2**25 + 3, np.uint8), gpu.default_device()
+    data, device = np.random.default_rng(0).integers(0, 256, 2**25 + 3, np.uint8), default_session().device
     with device.allocate(data.nbytes) as buffer:
         device.upload(buffer, data)
         assert np.array_equal(device.download(buffer, data.nbytes), data)
@@ -40,7 +41,7 @@ def test_data_larger_than_the_staging_buffer_comes_back_unchanged():
 def test_the_device_opens_again_after_release():
     weights, b = lab.Weights.random("q4_0", 4, 32), np.ones((1, 32))
     first = lab.matmul(weights, b)
-    gpu.release()
+    release_vulkan()
     assert np.array_equal(lab.matmul(weights, b), first)
 
 

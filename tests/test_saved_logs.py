@@ -13,7 +13,8 @@ from support import read_text
 
 import lab
 from benchmarks import made_up_logs as made
-from lab.results import sources
+from lab.logs import sources
+from lab.store.formats import as_line
 
 
 @settings(max_examples=150)
@@ -56,10 +57,10 @@ def test_other_numbers_of_the_table_settle_an_ambiguous_one():
 @pytest.mark.filterwarnings("ignore::lab.LabWarning")
 @pytest.mark.parametrize("write", [one for one in made.EVERY_FORMAT if one is not made.spreadsheet])
 def test_a_log_that_is_cut_anywhere_gives_no_wrong_figure(write):
-    text, true = write(ROWS[:2]), {m.mean_us for m in read_text(write(ROWS[:2]))._measurements}
+    text, true = write(ROWS[:2]), {r.log.mean_us for r in read_text(write(ROWS[:2]))._records}
     for length in range(len(text) - 150, len(text)):
         with contextlib.suppress(lab.FileError):
-            assert {m.mean_us for m in read_text(text[:length])._measurements} <= true, text[:length]
+            assert {r.log.mean_us for r in read_text(text[:length])._records} <= true, text[:length]
 
 
 @pytest.mark.parametrize("write", [one for one in made.EVERY_FORMAT if one is not made.spreadsheet])
@@ -107,7 +108,7 @@ def test_fuzzing_raises_nothing_but_lab_errors(write, tmp_path):
 @pytest.mark.parametrize("junk", [None, "x", -1, 0, 1e400, [], {}, [[1]], True])
 def test_a_damaged_field_of_a_saved_log_is_refused_or_harmless(junk, tmp_path):
     for write in (made.console, made.json_lines):
-        record = {"format": 2} | read_text(write(ROWS))._measurements[0].as_data()
+        record = json.loads(as_line(read_text(write(ROWS))._records[0]))
         damaged = [record | {name: junk} for name in record]
         damaged += [record | {"problem": record["problem"] | {name: junk}} for name in record["problem"]]
         for one in damaged:
@@ -119,7 +120,7 @@ def test_a_damaged_field_of_a_saved_log_is_refused_or_harmless(junk, tmp_path):
 def test_a_log_over_the_limit_is_refused_unread(tmp_path, monkeypatch):
     with (tmp_path / "huge.txt").open("wb") as file:
         file.truncate(sources.LOG_LIMIT.most + 1)
-    monkeypatch.setattr(sources, "encoding_of", None)  # the first step of reading
+    monkeypatch.setattr(sources, "read_log", None)
     with pytest.raises(lab.FileError, match="the limit for a log is 1 GiB"):
         lab.read(tmp_path / "huge.txt")
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from support import ROOT
 
 import lab
-from lab.bench.tuning.store import read_entries
+from lab.store.tuning import read_entries
 
 
 def test_a_saved_file_reads_back_whole(results, results_file):
-    assert lab.read(results_file)._measurements == results._measurements
+    assert lab.read(results_file)._records == results._records
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import lab
-from lab import gpu
-from lab.bench import sweep
-from lab.bench.progress import Progress
-from lab.bench.request import make_request, parse_sizes
+from lab.api.session import default_session
 from lab.gpu.work import Dispatch
-from lab.results.store import ResultsLog
+from lab.run import sweep
+from lab.run.progress import Progress
+from lab.store.results import ResultsLog
+from lab.store.tuning import Winners
+from lab.tools.requests import make_request, parse_sizes
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
 
@@ -31,16 +32,14 @@ def test_a_row_for_each_combination_with_consistent_rates(results):
     assert ((frame.low_us <= frame.time_us) & (frame.time_us <= frame.high_us)).all()
     np.testing.assert_allclose(frame.tflops, 2 * 64 * frame.n * 256 / frame.time_us / 1e6)
     np.testing.assert_allclose(frame.gbps, (64 * 144 + 4 * frame.n * (256 + 64)) / frame.time_us / 1e3)
-    assert gpu.default_facts().name in frame.device[0]
+    assert default_session().facts.name in frame.device[0]
 
 
 def test_a_record_stands_alone_and_names_nobody(results, results_file):
-    measurement = results._measurements[-1]
-    assert (
-        list(measurement.pass_us) == [pipeline["pass"] for pipeline in measurement.pipelines] == ["convert", "matmul"]
-    )
-    assert measurement.pipelines[1]["hash"] != results._measurements[-2].pipelines[1]["hash"]
-    assert measurement.plan["tiling"]["narrow"] > 0
+    record = results._records[-1]
+    assert list(record.pass_us) == [pipeline.step for pipeline in record.pipelines] == ["convert", "matmul"]
+    assert record.pipelines[1].hash != results._records[-2].pipelines[1].hash
+    assert record.plan.tiling.narrow > 0
     for private in (str(Path.home()), f'"{getpass.getuser()}"', f'"{socket.gethostname()}"'):
         assert private not in results_file.read_text()
 
@@ -62,7 +61,7 @@ def test_a_wrong_kernel_gets_no_time(broken_scalar_path):
 @pytest.fixture
 def dispatches(monkeypatch):
     """Every dispatch that reaches the device, as a list for each submission."""
-    device, seen = gpu.default_device(), []
+    device, seen = default_session().device, []
     run = device.run
     monkeypatch.setattr(
         device, "run", lambda steps: seen.append([s for s in steps if isinstance(s, Dispatch)]) or run(steps)
@@ -71,7 +70,7 @@ def dispatches(monkeypatch):
 
 
 def test_variants_take_turns(dispatches):
-    taken = lab.sweep(**SMALL, n=4, path=["scalar", "matvec"])._measurements
+    taken = lab.sweep(**SMALL, n=4, path=["scalar", "matvec"])._records
     rounds = len(taken[0].samples_us)
     files = [submission[-1].kernel.shader.file for submission in dispatches[-2 * rounds :]]
     assert files == (["scalar.comp", "matvec.comp", "matvec.comp", "scalar.comp"] * rounds)[: 2 * rounds]
@@ -93,7 +92,9 @@ class StopAfterTwoPoints(Progress):
 def test_a_stopped_sweep_keeps_its_points_and_resumes(tmp_path):
     file, arguments = tmp_path / "run.jsonl", SMALL | {"n": [1, 2, 3, 4]}
     with pytest.raises(KeyboardInterrupt):
-        sweep.run_sweep(make_request(**arguments), StopAfterTwoPoints(), ResultsLog(file, False, False))
+        sweep.run_sweep(
+            default_session(), make_request(**arguments), StopAfterTwoPoints(), ResultsLog(file, False, False)
+        )
     kept = file.read_bytes()
     assert len(lab.read(file)) == 2
     file.write_bytes(kept + kept[:100])  # killed in the middle of a line
@@ -117,7 +118,7 @@ def test_a_refused_sweep_does_not_touch_the_file_it_would_replace(results_file):
 
 
 def test_a_sweep_with_one_shape_too_large_is_refused_before_any_is_planned(monkeypatch):
-    monkeypatch.setattr(sweep, "choose_plan", lambda *arguments: pytest.fail("it planned first"))
+    monkeypatch.setattr(Winners, "plan", lambda *arguments: pytest.fail("it planned first"))
     with pytest.raises(lab.UnsupportedError, match="too large for memory: B needs"):
         lab.sweep(**SMALL, n=[*range(1, 1000), 10**7])
 
@@ -128,7 +129,7 @@ def test_sizes_as_text():
 
 @pytest.mark.parametrize("tile", [(32, 64, 16), [32, 64, 16], "32x64x16", [(32, 64, 16)]])
 def test_ways_to_write_one_tile(tile):
-    assert [way.tile for way in make_request(**SMALL, n=9, tile=tile).variants] == [(32, 64, 16)]
+    assert [way.wishes.tile for way in make_request(**SMALL, n=9, tile=tile).variants] == [(32, 64, 16)]
 
 
 @pytest.mark.parametrize(

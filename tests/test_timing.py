@@ -7,12 +7,13 @@ import pytest
 from support import HOPPER, variant
 
 from lab import UnsupportedError
-from lab.bench import drift, timing
-from lab.bench.contender import OwnKernel
 from lab.gpu.work import Timestamp
 from lab.kernels.launcher import Inputs, Launcher
 from lab.kernels.planner import make_plan
-from lab.kernels.problem import Problem
+from lab.run import drift
+from lab.run import timer as timing
+from lab.run.contenders import OwnKernel
+from lab.spec.problem import Problem
 
 PLAN = make_plan(Problem("q4_K", 64, 1, 256), variant("after", "matvec"), HOPPER)
 
@@ -113,7 +114,7 @@ def test_submissions_stay_short(card, timer, kernel):
 
 @pytest.mark.parametrize(("later_us", "drifted"), [(151, False), (165, True)])
 def test_a_card_that_heats_up_is_flagged(card, timer, kernel, later_us, drifted):
-    watch = drift.DriftWatch(variant("after", "matvec"), PLAN, timer.time([kernel])[0].samples_us)
+    watch = drift.DriftWatch(None, PLAN.problem, timer.time([kernel])[0].samples_us)
     card.dispatch_us = later_us
     watch.look(timer, kernel)
     assert (watch.drift, watch.drifted) == (pytest.approx(later_us / 150 - 1, abs=1e-3), drifted)

@@ -4,35 +4,37 @@ import dataclasses
 import json
 
 import pytest
-from support import HOPPER, run_command
+from support import FASTEST, HOPPER, run_command, variant
 
 import lab
-from lab import gpu
-from lab.bench import survey
-from lab.bench.contender import OwnKernel
-from lab.bench.progress import Progress
-from lab.bench.tuning import search, store
-from lab.bench.tuning.tuner import run_tuning
-from lab.gpu import building
+from lab.analysis.frames import row_of
+from lab.api.session import default_session
 from lab.kernels.planner import make_plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Variant
+from lab.kernels.tiled import TiledPath
+from lab.run import building
+from lab.run.contenders import OwnKernel
+from lab.run.progress import Progress
+from lab.spec.problem import Problem
+from lab.spec.variant import Variant
+from lab.store import tuning as store
+from lab.tools.tuner import search
+from lab.tools.tuner.tuner import run_tuning
 
 SMALL = {"type": "f16", "m": 48, "k": 256, "n": 1}
 BRIEFLY = 1e-3  # seconds: one contest
 
 
 def lines():
-    return [json.loads(line) for line in store.own_file(survey.default_facts()).read_bytes().splitlines()]
+    return [json.loads(line) for line in store.own_file(default_session().facts).read_bytes().splitlines()]
 
 
 def rewrite(*records):
     text = "".join((one if isinstance(one, str) else json.dumps(one)) + "\n" for one in records)
-    store.own_file(survey.default_facts()).write_text(text)
+    store.own_file(default_session().facts).write_text(text)
 
 
 def swept(**options):
-    return lab.sweep(**SMALL | options)._measurements[0]
+    return lab.sweep(**SMALL | options)._records[0]
 
 
 @pytest.fixture
@@ -41,42 +43,42 @@ def tuned(tuning_folder):
 
 
 def test_auto_takes_the_stored_winner_unless_told_not_to(tuned):
-    measurement = swept()
-    assert measurement.row()["tuned"]
-    assert [pipeline["hash"] for pipeline in measurement.pipelines] == lines()[0]["pipelines"]
+    record = swept()
+    assert row_of(record)["tuned"]
+    assert [pipeline.hash for pipeline in record.pipelines] == lines()[0]["pipelines"]
     for otherwise in ({"tuning": False}, {"variant": "after"}, {"path": "matvec"}, {"n": 2}):
-        assert "tuned" not in swept(**otherwise).plan
+        assert not swept(**otherwise).plan.tuned
 
 
 def test_the_fastest_candidate_wins(tuning_folder, monkeypatch):
     monkeypatch.setattr(
-        OwnKernel, "sample_us", lambda self, _: 5e3 if getattr(self.plan.setup, "rows", 0) == 4 else 9e3
+        OwnKernel, "sample_us", lambda self, _: 5e3 if getattr(self.plan.config, "rows", 0) == 4 else 9e3
     )
-    monkeypatch.setattr("lab.bench.tuning.candidates._tiled", lambda facts: ())
+    monkeypatch.setattr(TiledPath, "candidates", lambda *given: ())
     # Two rows are no faster than one, so the way to four must not depend on the planner's start.
-    monkeypatch.setattr("lab.bench.tuning.candidates._half_and_twice", lambda value: [4] * (value < 4))
+    monkeypatch.setattr("lab.kernels.paths.matvec.half_and_twice", lambda value: [4] * (value < 4))
     frame = lab.tune(**SMALL, budget=600)
     assert (lines()[0]["winner"]["rows"], frame.tuned_us[0], frame.finished[0]) == (4, 5e3, True)
 
 
 def test_a_winner_that_the_planners_choice_beats_loses_its_place(tuned, monkeypatch):
-    planned = make_plan(Problem(**SMALL), Variant("auto", fastest=True), survey.default_facts())
-    other = dataclasses.replace(planned.setup, rows=3)
-    entry = store.find_entry(Problem(**SMALL), survey.default_facts())
-    winner = Variant("auto", "matvec", setup=other)
-    hashes = store.pipeline_hashes(*make_plan(entry.problem, winner, survey.default_facts()).kernels)
+    planned = make_plan(Problem(**SMALL), FASTEST, default_session().facts)
+    other = dataclasses.replace(planned.config, rows=3)
+    winners = default_session().winners()
+    entry, _ = winners.find(Problem(**SMALL))
+    hashes = winners.hashes(make_plan(entry.problem, Variant("auto", other), default_session().facts))
     store.save_entry(
-        store.own_file(survey.default_facts()), dataclasses.replace(entry, winner=winner, pipelines=hashes)
+        store.own_file(default_session().facts), dataclasses.replace(entry, winner=other, pipelines=hashes)
     )
-    monkeypatch.setattr(OwnKernel, "sample_us", lambda self, _: 5000 if self.plan.setup == planned.setup else 5001)
+    monkeypatch.setattr(OwnKernel, "sample_us", lambda self, _: 5000 if self.plan.config == planned.config else 5001)
     assert lab.tune(**SMALL, budget=BRIEFLY).speedup[0] == 1
 
 
 def test_a_wrong_candidate_never_wins_however_fast(tuning_folder, broken_scalar_path, monkeypatch):
     monkeypatch.setattr(OwnKernel, "sample_us", lambda self, _: 3e3 if self.plan.path == "scalar" else 9e3)
 
-    def only_scalar(problem, best, facts):
-        yield (way := Variant("auto", "scalar")), make_plan(problem, way, facts)
+    def only_scalar(best, facts):
+        yield make_plan(best.problem, variant("after", "scalar"), facts)
 
     monkeypatch.setattr(search, "candidates", only_scalar)
     frame = lab.tune(**SMALL, budget=600)
@@ -104,14 +106,14 @@ def test_an_interrupt_keeps_what_was_found_and_progress_is_heard(tuning_folder):
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_tuning([Problem(**SMALL), Problem(**SMALL | {"n": 2})], 10, Impatient())
+        run_tuning(default_session(), [Problem(**SMALL), Problem(**SMALL | {"n": 2})], 10, Impatient())
     assert [line["problem"]["n"] for line in lines()] == [1]
 
 
 @pytest.mark.parametrize("change", [{"driver": "another"}, {"device": "another"}, {"pipelines": ["0" * 16]}])
 def test_a_winner_holds_only_for_its_device_driver_and_pipelines(tuned, change):
     rewrite(lines()[0] | change)
-    assert "tuned" not in swept().plan
+    assert not swept().plan.tuned
 
 
 @pytest.mark.parametrize("setting", [{"threads": 0}, {"threads": 10**9}, {"rows": 0}, {"spans": True}])
@@ -127,9 +129,19 @@ def test_unreadable_lines_are_named_ignored_and_never_lost(tuned):
     foreign.append(json.dumps(line | {"time_us": 0}))
     rewrite(*foreign, json.dumps(line, separators=(",", ":")))
     with pytest.warns(lab.LabWarning, match="on line 1, 2, 3, 4, 5;"):
-        assert swept().plan["tuned"]
+        assert swept().plan.tuned
         lab.tune(**SMALL | {"n": 2}, budget=BRIEFLY)
-    assert store.own_file(survey.default_facts()).read_text().splitlines()[:5] == foreign
+    assert store.own_file(default_session().facts).read_text().splitlines()[:5] == foreign
+
+
+def test_a_session_reads_a_tuning_file_once_and_again_when_it_changes(tuned, monkeypatch):
+    read, honest = [], store.read_entries
+    monkeypatch.setattr(store, "read_entries", lambda file: read.append(file) or honest(file))
+    rewrite(*[lines()[0] | {"problem": lines()[0]["problem"] | {"m": m}} for m in range(48, 58)])
+    assert all(lab.sweep(**SMALL | {"m": range(48, 58)}).to_frame().tuned) and swept().plan.tuned
+    assert read.count(store.own_file(default_session().facts)) == 1
+    rewrite()
+    assert not swept().plan.tuned
 
 
 def test_the_shipped_winners_open_and_still_plan():
@@ -138,13 +150,13 @@ def test_the_shipped_winners_open_and_still_plan():
     assert len(entries) == len(file.read_bytes().splitlines()) > 0
     for entry in entries.values():
         assert store.device_slug(entry.device) == file.stem
-        assert len(make_plan(entry.problem, entry.winner, HOPPER).passes) == len(entry.pipelines)
+        assert len(make_plan(entry.problem, Variant("auto", entry.winner), HOPPER).passes) == len(entry.pipelines)
 
 
 def test_auto_finds_shipped_winners(tuned, tuning_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(store, "SHIPPED", tuning_folder)
     monkeypatch.setenv("LAB_TUNING_DIR", str(tmp_path / "empty"))
-    assert swept().plan["tuned"]
+    assert swept().plan.tuned
 
 
 @pytest.mark.parametrize("budget", [0, -1, float("nan"), float("inf"), "60", True, None])
@@ -169,14 +181,14 @@ def test_the_command(tuning_folder):
 
 
 def test_children_build_every_pipeline_and_hand_their_caches_back(monkeypatch):
-    device, facts = gpu.default_device(), survey.default_facts()
-    kernels = [make_plan(Problem("f16", 5, n, 24), Variant("", "matvec"), facts).kernels[0] for n in range(3, 9)]
+    device, facts = default_session().device, default_session().facts
+    kernels = [make_plan(Problem("f16", 5, n, 24), variant("after", "matvec"), facts).kernels[0] for n in range(3, 9)]
     merged, merge = [], device.pipelines.merge_cache
     monkeypatch.setattr(device.pipelines, "merge_cache", lambda data: merged.append(data) or merge(data))
     monkeypatch.setattr(building.os, "cpu_count", lambda: 2)
     monkeypatch.setattr(building, "_SLOW_BUILD_S", 0)
     monkeypatch.setattr(device.pipelines, "_built", {})
     monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, driver="NVIDIA"))
-    building.build_pipelines(device, kernels, lambda done, total: None)
+    building.build_pipelines(default_session(), kernels, lambda done, total: None)
     assert len(merged) == 2 and all(merged)
     assert device.pipelines.missing(kernels) == []

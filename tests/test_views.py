@@ -5,7 +5,7 @@ import pytest
 from support import planned
 
 import lab
-from lab.bench.request import make_request
+from lab.tools.requests import make_request
 from lab.views.plots import style, work
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
@@ -16,7 +16,8 @@ DEFICIENCIES = {
     "tritanopia": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
 }
 TOGETHER = [
-    ["ggml", "before", "after", "auto"],
+    ["ggml", "ggml cuda", "before", "after", "auto"],
+    ["ggml", "ggml cuda", "auto", "untuned"],
     ["bare", "before", "before+pair_decode", "before+pair_decode+pad_n", "before+pair_decode+pad_n+narrow_tiles"],
     ["before", "before+pad_n+narrow_tiles", "auto"],
     ["before", "before+paired_loads"],
@@ -86,7 +87,7 @@ def test_an_ablation_shows_each_steps_own_gain(results):
 def test_an_ablation_adds_only_switches_that_can_act(type, n, last):
     variants = make_request(type=type, m=64, k=256, n=n, variant="ablation").variants
     assert variants[-1].label == last
-    assert all(len(b.optimizations - a.optimizations) == 1 for a, b in itertools.pairwise(variants))
+    assert all(len(b.switches - a.switches) == 1 for a, b in itertools.pairwise(variants))
 
 
 def test_a_point_lies_under_its_roofline():

@@ -3,18 +3,18 @@
 import dataclasses
 import os
 import re
-import signal
 import time
 from types import SimpleNamespace
 
 import pytest
 
 import lab
-from lab.bench import isolated, survey
-from lab.bench.progress import Progress
-from lab.bench.workbench import subjects
-from lab.bench.workbench.faults import NOT_FINITE, RIGHT
-from lab.bench.workbench.trial import Trial
+from lab.api.session import default_session
+from lab.gpu.sources import sources_of
+from lab.kernels.planner import make_plan
+from lab.tools.workbench import editable
+from lab.tools.workbench.faults import NOT_FINITE, RIGHT
+from lab.tools.workbench.trial import Trial
 
 SMALL = {"m": 64, "k": 256, "n": 40}
 STORE = "if (row < m && column < n)"
@@ -40,7 +40,7 @@ def test_a_good_edit_takes_turns_with_the_original(bench, tmp_path):
         replaced(bench.original, STORE, "if (column < n && m > row)").replace("\n", "\r\n").encode("utf-16")
     )
     trial = bench.run(str(file))
-    original, edited = trial.results._measurements
+    original, edited = trial.results._records
     assert (trial.status, original.label, edited.label) == ("right", "original", "edited")
     assert original.run == edited.run and len(original.samples_us) == len(edited.samples_us) >= 8
     assert original.pipelines[0] == edited.pipelines[0] and original.pipelines[1] != edited.pipelines[1]
@@ -51,10 +51,10 @@ def test_a_good_edit_takes_turns_with_the_original(bench, tmp_path):
 
 def test_the_change_in_registers_is_shown():
 
-    sides = lab.recorded("pair-decode").select(type="iq2_xxs")._measurements
-    old, new = (side.pipelines[1]["statistics"]["Register Count"] for side in sides)
-    named = [dataclasses.replace(m, label=label) for m, label in zip(sides, ("original", "edited"), strict=True)]
-    blocks = lab.Trial(Trial("types/iq2_xxs.glsl", "", measurements=named))._exhibit().blocks
+    sides = lab.recorded("pair-decode").select(type="iq2_xxs")._records
+    old, new = (side.pipelines[1].statistics["Register Count"] for side in sides)
+    named = [dataclasses.replace(r, label=label) for r, label in zip(sides, ("original", "edited"), strict=True)]
+    blocks = lab.Trial(Trial("types/iq2_xxs.glsl", "", records=named))._exhibit().blocks
     assert f">{old} → {new}<" in "".join(map(str, blocks))
 
 
@@ -79,7 +79,7 @@ def test_an_error_is_at_its_line_in_the_edited_file(shader, old):
     trial = bench.run(replaced(bench.original, old, "nothing"))
     assert trial.status == "does not compile"
     assert trial.errors[0] == (
-        subjects.shader_file(shader),
+        editable.shader_file(shader),
         line_of(bench.original, old),
         "'nothing' : undeclared identifier",
     )
@@ -100,7 +100,7 @@ def test_a_broken_source_is_named_at_once(bench, source, cause):
 
 
 def test_an_endless_loop_is_stopped_and_the_device_still_works():
-    if not survey.default_facts().software:
+    if not default_session().facts.software:
         pytest.skip("an endless loop can hang a real GPU for everyone who uses it")
     bench = lab.Workbench("scalar.comp", **SMALL, time_limit=3)
     # lavapipe ends a loop after 65,535 rounds, and so it takes several.
@@ -112,23 +112,19 @@ def test_an_endless_loop_is_stopped_and_the_device_still_works():
     assert lab.sweep(type="q4_K", m=32, k=256, n=1).to_frame().time_us.notna().all()
 
 
-def test_a_crash_is_the_childs_alone():
-    class Crash:
-        def __reduce__(self):
-            return signal.raise_signal, (signal.SIGSEGV,)
-
-    with pytest.raises(isolated.ChildFailure, match=r"it crashed \(segmentation fault"):
-        isolated.run_isolated(print, Crash(), 10, Progress())
+def test_an_edit_may_rename_a_constant_or_declare_them_in_another_order(bench):
+    renamed = bench.original.replace("THREADS_M", "ALONG_M")
+    assert renamed != bench.original and bench.run(renamed).status == "right"
 
 
 def test_every_file_on_offer_is_part_of_the_kernel_that_runs():
-    facts = survey.default_facts()
-    files = subjects.editable_files(facts)
+    facts = default_session().facts
+    files = editable.editable_files(facts)
     assert {"scalar.comp", "matvec.comp", "reduce.comp", "types/iq3_s.glsl"} <= set(files)
     for file in files:
         request = lab.Workbench(file, m=256, k=512)._request("// edited")
-        plan = subjects.make_plan(request.problems[0], request.variants[1], facts)
-        assert any(kernel.shader.sources().get(file) == "// edited" for kernel in plan.kernels), file
+        plan = make_plan(request.problems[0], request.variants[1], facts)
+        assert any(sources_of(kernel.shader).get(file) == "// edited" for kernel in plan.kernels), file
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from lab.analysis.compare import joined_frame
+from lab.analysis.review import Review, geometric_mean, review_of
 from lab.api.results import Results
 from lab.api.showing import Shown, as_plotly
 from lab.errors import InputError, LabWarning
-from lab.results.compare import joined_frame
-from lab.results.measurement import Measurement
-from lab.results.review import Review, geometric_mean, review_of
+from lab.spec.record import Record
 from lab.views.review import review_text
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Comparison(Shown):
         from lab.views.exhibits.exhibit import Exhibit
         from lab.views.plots.dots import draw_speedups
 
-        return as_plotly(Exhibit([draw_speedups(self._review.matchings)], self._review.measurements))
+        return as_plotly(Exhibit([draw_speedups(self._review.matchings)], self._review.records))
 
     def __repr__(self) -> str:
         return review_text(self._review, "table")
@@ -81,9 +81,9 @@ def _results_of(side: object) -> list[Results]:
     return several
 
 
-def _joined(side: list[Results]) -> list[Measurement]:
+def _joined(side: list[Results]) -> list[Record]:
     """Results that are there twice count once, or they would pass for proof of low noise."""
     if len(side) == 1:
-        return side[0]._measurements
-    distinct = {tuple(m.key for m in results._measurements): results for results in side}
-    return [m for results in distinct.values() for m in results._measurements]
+        return side[0]._records
+    distinct = {tuple(r.key for r in results._records): results for results in side}
+    return [r for results in distinct.values() for r in results._records]

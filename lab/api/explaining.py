@@ -5,20 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from lab.analysis.explanation import passes_frame
+from lab.analysis.grouping import any_logged, told_apart
+from lab.analysis.published import PUBLISHED
 from lab.api.measuring import measure
 from lab.api.results import Results
 from lab.api.showing import Shown
-from lab.bench.request import make_request
 from lab.errors import InputError, one_of
-from lab.results.explanation import passes_frame
-from lab.results.measurement import Measurement, any_imported, told_apart
-from lab.results.published import PUBLISHED
+from lab.spec.problem import COLUMNS
+from lab.spec.record import Record
+from lab.tools.requests import make_request
 
 if TYPE_CHECKING:
     from lab.views.exhibits.exhibit import Exhibit
 
 _MOST_POINTS = 8
-_OF_A_POINT = ("type", "m", "k", "n", "path", "variant", "accumulate", "cache", "tile", "ggml", "tuning", "weights")
+_OF_A_POINT = (*COLUMNS, "path", "variant", "accumulate", "cache", "tile", "ggml", "backend", "tuning", "weights")
 
 
 class Explanation(Shown):
@@ -30,9 +32,9 @@ class Explanation(Shown):
     def to_frame(self) -> pd.DataFrame:
         """A row for each pass of each point: its time, workgroups, registers and shared memory."""
         frames = [
-            passes_frame(m).assign(label=m.label, n=m.problem["n"]).set_index(["label", "n"]).reset_index()
-            for m in self._shown.measurements
-            if m.plan["passes"]
+            passes_frame(r).assign(label=r.label, n=r.problem.n).set_index(["label", "n"]).reset_index()
+            for r in self._shown.records
+            if r.plan.passes
         ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
@@ -54,25 +56,25 @@ def explain(subject: Results | str | None = None, /, **point: Any) -> Explanatio
 
     if isinstance(subject, Results):
         chosen = {(m.key, m.label) for m in subject.select(**point)._require_some()}
-        among = told_apart(subject._measurements)
-        pairs = zip(subject._measurements, among, strict=True)
-        return _of_points([shown for m, shown in pairs if (m.key, m.label) in chosen], among, subject._live)
+        among = told_apart(subject._records)
+        pairs = zip(subject._records, among, strict=True)
+        return _of_points([shown for r, shown in pairs if (r.key, r.label) in chosen], among, subject._live)
     if isinstance(subject, str) and not point:
         name = one_of("change", subject, PUBLISHED)
         return Explanation(change_text(name), change_exhibit(name))
     if subject is not None or "n" not in point:
         raise InputError('explain takes results and which point, or type, m, k and n, or a change such as "pad_n"')
     request = make_request(**{one_of("argument", name, _OF_A_POINT): value for name, value in point.items()})
-    _require_few(len(request.problems) * len(request.variants) * len(request.caches))
-    measured = told_apart(measure(request, None, False, False)._measurements)
+    _require_few(len(request))
+    measured = told_apart(measure(request, None, False, False)._records)
     return _of_points(measured, measured, live=True)
 
 
-def _of_points(points: Sequence[Measurement], among: Sequence[Measurement], live: bool) -> Explanation:
+def _of_points(points: Sequence[Record], among: Sequence[Record], live: bool) -> Explanation:
     from lab.views.exhibits.exhibit import Exhibit
     from lab.views.exhibits.point import point_exhibit, point_text
 
-    if any_imported(points):
+    if any_logged(points):
         raise InputError("a log's row has no plan to explain; replay its case, and explain that")
     _require_few(len(points))
     text = "\n\n".join(point_text(m, among) for m in points)

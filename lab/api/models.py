@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from lab import gpu
+from lab.analysis.grouping import any_logged
+from lab.analysis.prompts import PromptTimes
 from lab.api.measuring import Names, Sizes, measure
 from lab.api.results import Results
+from lab.api.session import default_session
 from lab.api.showing import Shown, as_plotly
-from lab.bench.defaults import PROMPTS, default_prompts
-from lab.bench.prompts import CACHE, VARIANTS, make_prompts, request_for
-from lab.bench.request import Request
 from lab.errors import InputError, LabWarning, one_of
 from lab.files import FileName
-from lab.results.measurement import any_imported
-from lab.results.prompts import MICRO_BATCH, PromptTimes
+from lab.quants.models import MICRO_BATCH
+from lab.spec.request import Request
+from lab.tools.defaults import PROMPTS, default_prompts
+from lab.tools.prompts import CACHE, VARIANTS, make_prompts, prompts_request
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -47,9 +48,7 @@ class ModelResults(Shown):
 
         shown = self._times, self.results._live
         published = one_of("view", view, ("prompts", "published")) == "published"
-        return as_plotly(
-            Exhibit([draw_steps([shown]) if published else draw_prompts(*shown)], self._times.measurements)
-        )
+        return as_plotly(Exhibit([draw_steps([shown]) if published else draw_prompts(*shown)], self._times.records))
 
     def __repr__(self) -> str:
         shown = self.to_frame()[["label", "n", "time_ms", "tokens_per_s", "speedup"]]
@@ -80,20 +79,20 @@ def model(
     for sentence in prompts.model.not_counted:
         warnings.warn(sentence, LabWarning, stacklevel=2)
     if results is None:
-        request = request_for(prompts, variant=variant, path=path, cache=cache)
+        request = prompts_request(prompts, variant=variant, path=path, cache=cache)
         _warn_if_slow(request)
         results = measure(request, out, resume, overwrite)
     elif not isinstance(results, Results) or out is not None:
         raise InputError("results must come from lab.read, and nothing is then measured or written; leave out `out`")
-    elif any_imported(results._measurements):
+    elif any_logged(results._records):
         raise InputError("results must be the lab's own measurements, and these come from a log")
     elif n is None:
-        prompts = prompts.covered_by(results._measurements)
-    return ModelResults(PromptTimes(prompts, results._measurements), results)
+        prompts = prompts.covered_by(results._records)
+    return ModelResults(PromptTimes(prompts, results._records), results)
 
 
 def _warn_if_slow(request: Request) -> None:
-    flops = sum(problem.flops for problem in request.problems) * len(request.variants)
-    if gpu.default_facts().software and flops > _SLOW_IN_SOFTWARE_FLOPS:
-        advice = f"shrink={default_prompts()['shrink']} (--shrink) makes every m and k smaller"
+    flops = sum(problem.flops for problem in request.problems) * len(request.sides)
+    if (session := default_session()).facts.software and flops > _SLOW_IN_SOFTWARE_FLOPS:
+        advice = f"shrink={default_prompts(session)['shrink']} (--shrink) makes every m and k smaller"
         warnings.warn(f"this can take hours on a software device; {advice}", LabWarning, stacklevel=3)

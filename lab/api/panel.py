@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from lab.api.results import Results
+from lab.api.session import default_session
 from lab.api.showing import Shown
 from lab.errors import InputError, one_of
 
@@ -17,7 +18,7 @@ class Panel(Shown):
         from lab.views.panels.kinds import PANELS
 
         self._kind = one_of("panel", kind, PANELS)
-        self._widget = PANELS[self._kind](self._kind)
+        self._widget = PANELS[self._kind](self._kind, default_session)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -27,7 +28,7 @@ class Panel(Shown):
     @property
     def results(self) -> Results:
         """The live points on show."""
-        return Results(self._widget.measurements, _live=True)
+        return Results(self._widget.records, _live=True)
 
     def run(self) -> Results:
         """Presses Run and waits."""

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from lab.api.measuring import sweep
 from lab.api.results import Results, read
+from lab.api.session import default_session
 from lab.api.showing import Shown
-from lab.bench.defaults import short_sweep
-from lab.bench.progress import ProgressBar
 from lab.errors import InputError
 from lab.files import FileName, as_path
+from lab.run.progress import ProgressBar
+from lab.tools.defaults import CLIFF_N, default_sweep
 
 
 def report(*sources: FileName | Results | Shown, out: FileName = "report.html") -> Path:
@@ -28,7 +29,7 @@ def report(*sources: FileName | Results | Shown, out: FileName = "report.html") 
     notebooks = [source for source in others if isinstance(source, Path) and source.suffix.lower() == ".ipynb"]
     named = _named([source for source in others if source not in notebooks])
     if not sources:
-        named["A short cliff sweep"] = sweep(**short_sweep())
+        named["A short cliff sweep"] = sweep(**default_sweep(default_session(), CLIFF_N))
     exhibit, title = Exhibit(), None
     if notebooks:
         from lab.views.reports.notebook import read_notebook, run_notebook, title_of

@@ -9,28 +9,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from lab.analysis.cliffs import cliffs_frame, find_cliffs
+from lab.analysis.frames import to_frame
+from lab.analysis.grouping import any_logged
 from lab.api.showing import as_plotly
-from lab.bench.request import parse_tiles
 from lab.errors import InputError, one_of
 from lab.files import FileName, as_path
-from lab.results.cliffs import cliffs_frame, find_cliffs
-from lab.results.frames import to_frame
-from lab.results.measurement import Measurement, any_imported, tile_text
-from lab.results.sources import Text, read_sources
-from lab.results.store import REFERENCE, reference_recording, save_measurements
+from lab.logs.sources import Text, read_sources
+from lab.spec.problem import COLUMNS
+from lab.spec.record import Record
+from lab.store.results import REFERENCE, reference_recording, save_records
+from lab.tools.requests import parse_tiles
 from lab.views.tables import readable_columns
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-_PRINTED_COLUMNS = ["label", "type", "m", "n", "k", "path", "time_us", "tflops"]
+_PRINTED_COLUMNS = ["label", *COLUMNS, "path", "time_us", "tflops"]
 
 
 class Results:
     """Measurements from `sweep` or `read`."""
 
-    def __init__(self, measurements: Iterable[Measurement], *, _live: bool = False, _notes: Iterable[str] = ()) -> None:
-        self._measurements, self._live, self._notes = list(measurements), _live, tuple(_notes)
+    def __init__(self, measurements: Iterable[Record], *, _live: bool = False, _notes: Iterable[str] = ()) -> None:
+        self._records, self._live, self._notes = list(measurements), _live, tuple(_notes)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -38,7 +40,7 @@ class Results:
         return self._notes
 
     def to_frame(self) -> pd.DataFrame:
-        return to_frame(self._measurements)
+        return to_frame(self._records)
 
     def plot(self, view: str = "curves", *, y: str = "tflops") -> "go.Figure":
         """`view` is curves, heatmap, types, ablation or roofline, and `y` is tflops, time or gbps."""
@@ -47,14 +49,14 @@ class Results:
         from lab.views.plots.facets import MEASURES
 
         view, y = one_of("view", view, VIEWS), one_of("y axis", y, MEASURES)
-        return as_plotly(Exhibit([draw_view(self._require_some(), self._live, view, y)], self._measurements))
+        return as_plotly(Exhibit([draw_view(self._require_some(), self._live, view, y)], self._records))
 
     def cliffs(self) -> pd.DataFrame:
         """The steps along n that are beyond the trend and the noise, each with its cause."""
-        return cliffs_frame(find_cliffs(self._measurements), self._measurements)
+        return cliffs_frame(find_cliffs(self._records), self._records)
 
     def save(self, file: FileName, *, overwrite: bool = False) -> None:
-        save_measurements(as_path(file), self._require_some(), overwrite)
+        save_records(as_path(file), self._require_some(), overwrite)
 
     def select(self, **columns: Any) -> "Results":
         """The rows whose columns have these values, or one of these values: `select(label="after", n=[128, 129])`."""
@@ -63,7 +65,7 @@ class Results:
         for name, wanted in columns.items():
             column = frame[one_of("column", name, frame.columns.tolist())]
             if column.name == "tile":
-                matches = column.isin([tile_text(tile) for tile in parse_tiles(wanted) if tile])
+                matches = column.isin([str(tile) for tile in parse_tiles(wanted) if tile])
             else:
                 several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
                 matches = column.isin(list(wanted) if several else [wanted])
@@ -71,19 +73,19 @@ class Results:
                 present = ", ".join(map(str, column[keep].drop_duplicates().head(12)))
                 raise InputError(f"no row has {name}={wanted!r}; there is {present or 'nothing'}")
             keep &= found
-        kept = itertools.compress(self._measurements, keep)
+        kept = itertools.compress(self._records, keep)
         return Results(kept, _live=self._live, _notes=self._notes)
 
     def __len__(self) -> int:
-        return len(self._measurements)
+        return len(self._records)
 
     def __repr__(self) -> str:
-        if any_imported(self._measurements):
+        if any_logged(self._records):
             return "\n".join([self._readable().to_string(index=False, max_rows=20), *self._notes])
         return self.to_frame()[_PRINTED_COLUMNS].to_string(index=False, max_rows=20)
 
     def _repr_html_(self) -> str:
-        if any_imported(self._measurements):
+        if any_logged(self._records):
             notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
             return self._readable().to_html(index=False, max_rows=20) + notes
         return self.to_frame().dropna(axis="columns", how="all").to_html(index=False, max_rows=20, na_rep="")
@@ -91,10 +93,10 @@ class Results:
     def _readable(self) -> pd.DataFrame:
         return pd.DataFrame(readable_columns(self.to_frame()))
 
-    def _require_some(self) -> list[Measurement]:
-        if not self._measurements:
+    def _require_some(self) -> list[Record]:
+        if not self._records:
             raise InputError("there are no measurements yet; run a sweep first")
-        return self._measurements
+        return self._records
 
 
 def read(file: FileName | None = None, *more: FileName, text: str | bytes | None = None) -> Results:
@@ -105,7 +107,7 @@ def read(file: FileName | None = None, *more: FileName, text: str | bytes | None
         raise InputError("that is several lines, not a file's name; give it as read(text=...)")
     reading = read_sources([as_path(one) for one in (file, *more)] if text is None else [Text(text)])
     reading.warn()
-    return Results(reading.measurements, _notes=reading.notes + reading.cautions)
+    return Results(reading.records, _notes=reading.notes + reading.cautions)
 
 
 def recorded(name: str) -> Results:

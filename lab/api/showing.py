@@ -6,7 +6,7 @@ The views are imported late, since plotly and the widgets would double the time 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lab.results.measurement import Measurement
+from lab.spec.record import Record
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -42,11 +42,11 @@ def as_plotly(exhibit: "Exhibit") -> "go.Figure":
     import plotly.graph_objects as go
 
     (figure,) = (block for block in exhibit.blocks if isinstance(block, dict))
-    offer_to_report(exhibit.measurements)
+    offer_to_report(exhibit.records)
     return go.Figure(figure["data"], figure["layout"] | {"template": "none"})
 
 
-def offer_to_report(measurements: Sequence[Measurement]) -> None:
+def offer_to_report(records: Sequence[Record]) -> None:
     """Where this kernel runs for a report, they join its downloads."""
     from lab.views.exhibits.exhibit import Exhibit
     from lab.views.reports import kernel
@@ -54,4 +54,4 @@ def offer_to_report(measurements: Sequence[Measurement]) -> None:
     if kernel.reporting():
         from IPython.display import publish_display_data
 
-        publish_display_data(kernel.packed(Exhibit(measurements=measurements)))
+        publish_display_data(kernel.packed(Exhibit(records=records)))

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from lab.api.measuring import Sizes
 from lab.api.results import Results
+from lab.api.session import default_session
 from lab.api.showing import Shown
-from lab.bench import survey
-from lab.bench.defaults import default_shape
-from lab.bench.progress import ProgressBar
-from lab.bench.request import Request
-from lab.bench.workbench import trial
-from lab.bench.workbench.files import read_source, write_copy
-from lab.bench.workbench.subjects import original_source, request_for, shader_file, usual_n, usual_settings
 from lab.errors import InputError
 from lab.files import FileName, as_path
 from lab.kernels.planner import path_name
+from lab.run.progress import ProgressBar
+from lab.spec.request import Request
+from lab.tools.defaults import default_shape
+from lab.tools.workbench import trial
+from lab.tools.workbench.editable import original_source, shader_file, trial_request, usual_n, usual_settings
+from lab.tools.workbench.files import read_source, write_copy
 
 if TYPE_CHECKING:
     from lab.views.exhibits.exhibit import Exhibit
@@ -34,7 +34,7 @@ class Trial(Shown):
         self._trial = _trial
         self.status = _trial.status
         self.errors = [(one.file, one.line, one.message) for one in _trial.diagnostics]
-        self.results = Results(_trial.measurements, _live=True)
+        self.results = Results(_trial.records, _live=True)
 
     def __repr__(self) -> str:
         return self._trial.summary
@@ -63,7 +63,7 @@ class Workbench:
             raise InputError(f"time_limit must be a number of seconds over 0, not {time_limit!r}")
         self._file, self._time_limit_s = shader_file(shader), time_limit
         self.original = original_source(self._file)
-        usual = usual_settings(self._file, survey.default_facts()) | default_shape()
+        usual = usual_settings(self._file, default_session().facts) | default_shape(default_session())
         usual["n"] = usual_n(path_name(usual["path"] if path is None else path))
         given = {"type": type, "m": m, "k": k, "n": n, "path": path}
         self._settings: dict[str, Any] = usual | {name: value for name, value in given.items() if value is not None}
@@ -74,7 +74,7 @@ class Workbench:
         if not isinstance(source, str) or _FILE_NAME.fullmatch(source):
             source = read_source(as_path(source))
         with contextlib.closing(ProgressBar()) as progress:
-            return Trial(trial.run_trial(self._request(source), self._time_limit_s, progress))
+            return Trial(trial.run_trial(default_session(), self._request(source), self._time_limit_s, progress))
 
     def copy_to(self, file: FileName) -> Path:
         """Writes the original to a new file."""
@@ -95,4 +95,4 @@ class Workbench:
         return f"Workbench({self._file!r}, {', '.join(f'{name}={value!r}' for name, value in settings.items())})"
 
     def _request(self, source: str) -> Request:
-        return request_for(self._file, source, survey.default_facts(), **self._settings)
+        return trial_request(self._file, source, default_session().facts, **self._settings)

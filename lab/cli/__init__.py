@@ -1,16 +1,39 @@
-"""Arguments in, text out. Data goes to standard output; progress and messages to standard error."""
+"""Arguments in, text out. Data goes to standard output; progress and messages to standard error.
+
+A command's docstring is its help. Each imports what it needs as it runs, so that --help is quick.
+"""
 
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated
 
-from lab.cli.arguments import make_parser
+import typer
+
+from lab.cli import checking, measuring, reading
 from lab.cli.output import say
-from lab.errors import LabError, LabWarning
+from lab.errors import InputError, LabError, LabWarning
+from lab.version import __version__
 
 _REFUSED, _INTERRUPTED = 2, 130
+_GREEDY = ("--before", "--after")  # each takes all the files that follow it
+_COMMANDS: dict[str, Callable[..., int | None]] = {
+    "open": measuring.open_notebooks,
+    "devices": measuring.devices,
+    "check": checking.check,
+    "ceilings": measuring.ceilings,
+    "tune": measuring.tune,
+    "run": measuring.run,
+    "model": measuring.model,
+    "show": reading.show,
+    "compare": reading.compare,
+    "replay": measuring.replay,
+    "cliffs": reading.cliffs,
+    "explain": reading.explain,
+    "report": reading.report,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,8 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", LabWarning)
         warnings.showwarning = lambda message, *rest, **more: say(f"warning: {message}")
         try:
-            options = make_parser().parse_args(arguments)
-            status: int = options.command(options) or 0
+            status = _run(list(_one_value_a_flag(sys.argv[1:] if arguments is None else arguments)))
             sys.stdout.flush()
             return status
         except LabError as error:
@@ -33,3 +55,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
+
+
+def _run(arguments: list[str]) -> int:
+    """Typer's own runner would give an interrupt and a closed pipe exit statuses of its own."""
+    app = typer.Typer(
+        add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback(invoke_without_command=True)(_program)
+    for name, command in _COMMANDS.items():
+        app.command(name, short_help=command.__doc__)(command)
+    program = typer.main.get_command(app)
+    try:
+        with program.make_context("matmul-lab", arguments) as context:
+            return int(program.invoke(context) or 0)
+    except typer.Exit as ending:
+        return int(ending.exit_code)
+    except typer.TyperException as error:
+        command_path = getattr(getattr(error, "ctx", None), "command_path", "matmul-lab")
+        raise InputError(f"{error.format_message().rstrip('.')}; see {command_path} --help") from None
+
+
+def _program(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Vulkan matrix multiplication on ggml's quantised weights."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+    if not context.invoked_subcommand:
+        raise InputError("name a COMMAND; see matmul-lab --help")
+
+
+def _one_value_a_flag(arguments: Iterable[str]) -> Iterator[str]:
+    """Turns `--before a b` into `--before a --before b`, which is the only form that Typer reads."""
+    flag = previous = ""
+    for word in arguments:
+        if word.startswith("-") and word != "-":
+            flag = word
+        elif flag in _GREEDY and previous != flag:
+            yield flag
+        yield (previous := word)

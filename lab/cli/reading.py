@@ -1,21 +1,25 @@
-"""The commands that read results, and need no device for that. A docstring here is that command's help."""
+"""The commands that read results, and need no device for that."""
 
-import argparse
 from collections.abc import Sequence
+from typing import Annotated
+
+import typer
 
 import lab
-from lab.cli.output import TOO_SLOW, WRONG_RESULT, say
+from lab.analysis.notices import drift_notice
+from lab.cli.flags import Files, Format, Report, flag, given
+from lab.cli.output import TOO_SLOW, WRONG_RESULT, print_frame, require_report, say
 from lab.errors import InputError
-from lab.files import as_path
-from lab.results.measurement import drift_notice
-from lab.results.review import Review, below, fails_gate, require_a_gate
-from lab.results.sources import READ
-from lab.views.review import closing_words, review_text
-from lab.views.tables import format_frame, printable
+
+_Pooled = Annotated[list[str] | None, flag("several logs of one side pool their noise", "FILE...")]
+_WHICH = "of the point, where the file has several"
 
 
-def read_files(files: Sequence[str]) -> lab.Results:
-    """Standard input, if there are none."""
+def read_files(files: Sequence[str] | None) -> "lab.Results":
+    """Reads standard input if there are none."""
+    from lab.logs.sources import READ
+    from lab.views.tables import printable
+
     results = lab.read(*files or ["-"])
     for note in results.notes:
         if note.startswith(READ):  # the others came as warnings
@@ -23,80 +27,79 @@ def read_files(files: Sequence[str]) -> lab.Results:
     return results
 
 
-def show(options: argparse.Namespace) -> None:
+def show(files: Files = None, format: Format = "table") -> None:
     """Print a results file, or the rows of a log of test-backend-ops, llama-bench or GGML_VK_PERF_LOGGER."""
-    results = read_files(options.files)
-    print(format_frame(results.to_frame(), options.format))
-    if notice := drift_notice(results._measurements):
+    results = read_files(files)
+    print_frame(results.to_frame(), format)
+    if notice := drift_notice(results._records):
         say(f"warning: {notice}")
 
 
-def compare(options: argparse.Namespace) -> int:
+def compare(
+    first: Annotated[str | None, typer.Argument(metavar="[BEFORE]", help="with none, or -, standard input")] = None,
+    second: Annotated[str | None, typer.Argument(metavar="[AFTER]")] = None,
+    before: _Pooled = None,
+    after: _Pooled = None,
+    fail_below: Annotated[float | None, flag("exit with 1 if a case is below this, such as 0.97", "SPEEDUP")] = None,
+    report: Report = None,
+    format: Format = "table",
+) -> int:
     """Compare two results files or logs, or each label of one with its baseline: ggml, before, or else the first."""
-    if options.fail_below is not None:
-        require_a_gate(options.fail_below)
-    if options.report is not None:
-        from lab.views.reports.page import require_report_path
+    from lab.analysis.review import require_a_gate
+    from lab.views.review import closing_words, gate_lines, review_text
 
-        require_report_path(as_path(options.report))
-    comparison = lab.compare(*map(read_files, _sides(options)))
-    review, frame = comparison._review, comparison.to_frame()
-    if options.format == "markdown" or (options.format == "table" and review.of_logs):
-        print(review_text(review, options.format))
-    else:
-        print(format_frame(frame, options.format))
-        for line in closing_words(review.matchings, "table").splitlines():
-            say(line)
-    if options.report is not None:
-        say(f"Wrote {lab.report(comparison, out=options.report)}")
-    passes = options.fail_below is None or _passes_gate(review, options.fail_below)
-    return WRONG_RESULT if frame["speedup"].isna().any() else 0 if passes else TOO_SLOW
-
-
-def _sides(options: argparse.Namespace) -> list[list[str]]:
-    if options.before or options.after:
-        if options.first is not None or not (options.before and options.after):
-            raise InputError("--before and --after go together, in place of BEFORE and AFTER")
-        sides = [options.before, options.after]
-    else:
-        sides = [[file] for file in (options.first, options.second) if file is not None] or [["-"]]
+    if fail_below is not None:
+        require_a_gate(fail_below)
+    require_report(report)
+    if (before or after) and (first is not None or not (before and after)):
+        raise InputError("--before and --after go together, in place of BEFORE and AFTER")
+    sides = [before, after] if before and after else [[file] for file in (first, second) if file is not None] or [["-"]]
     if sum(side.count("-") for side in sides) > 1:
         raise InputError("standard input can be read only once; name a file for the other side")
-    return sides
+    comparison = lab.compare(*map(read_files, sides))
+    review, frame = comparison._review, comparison.to_frame()
+    if format == "markdown" or (format == "table" and review.of_logs):
+        print(review_text(review, format))
+    else:
+        print_frame(frame, format)
+        for line in closing_words(review.matchings, "table").splitlines():
+            say(line)
+    if report is not None:
+        say(f"Wrote {lab.report(comparison, out=report)}")
+    below = [] if fail_below is None else list(gate_lines(review, fail_below))
+    for line, _ in below:
+        say(line)
+    return WRONG_RESULT if frame["speedup"].isna().any() else TOO_SLOW if any(fails for _, fails in below) else 0
 
 
-def _passes_gate(review: Review, least: float) -> bool:
-    failed = False
-    for matching in review.matchings:
-        for case in below(matching, least):
-            assert case.speedup
-            failed |= fails_gate(case, least)
-            outcome = "fails" if fails_gate(case, least) else "passes, since that is within its noise"
-            name = printable(matching.name_of(case.before[0]))
-            say(f"Below {least:g}: {name} is at {case.speedup.value:.3f}, and {outcome}")
-    return not failed
-
-
-def cliffs(options: argparse.Namespace) -> None:
+def cliffs(files: Files = None, format: Format = "table") -> None:
     """List the cliffs in a results file or a log, each with its cause."""
-    frame = read_files(options.files).cliffs()
+    frame = read_files(files).cliffs()
     if frame.empty:
         say("No step along n is beyond the noise")
-    if not frame.empty or options.format == "csv":
-        print(format_frame(frame, options.format))
+    if not frame.empty or format == "csv":
+        print_frame(frame, format)
 
 
-def explain(options: argparse.Namespace) -> None:
+def explain(
+    file: str,
+    label: Annotated[str | None, flag(_WHICH)] = None,
+    type: Annotated[str | None, flag(_WHICH)] = None,
+    m: Annotated[int | None, flag(_WHICH)] = None,
+    n: Annotated[int | None, flag(_WHICH)] = None,
+    k: Annotated[int | None, flag(_WHICH)] = None,
+    report: Report = None,
+) -> None:
     """Say why a point of a results file takes the time that it does."""
-    given = {name: value for name in ("label", "type", "m", "n", "k") if (value := getattr(options, name)) is not None}
-    explanation = lab.explain(lab.read(options.file), **given)
+    explanation = lab.explain(lab.read(file), **given(label=label, type=type, m=m, n=n, k=k))
     print(explanation)
     if not (passes := explanation.to_frame()).empty:
-        print(f"\n{format_frame(passes, 'table')}")
-    if options.report is not None:
-        say(f"Wrote {lab.report(explanation, out=options.report)}")
+        print()
+        print_frame(passes, "table")
+    if report is not None:
+        say(f"Wrote {lab.report(explanation, out=report)}")
 
 
-def report(options: argparse.Namespace) -> None:
+def report(files: Annotated[list[str] | None, typer.Argument()] = None, out: str = "report.html") -> None:
     """Write one HTML page from results files, logs and notebooks, which are run. With none, measure a short sweep."""
-    say(f"Wrote {lab.report(*options.files, out=options.out)}")
+    say(f"Wrote {lab.report(*files or [], out=out)}")

@@ -1,9 +1,10 @@
 """Asks a physical device for its facts, and says what to enable when opening it."""
 
+import hashlib
 from typing import Any
 
 from lab.gpu.binding import chain, enumerate_structures, extension_function, ffi, structures, text, vk
-from lab.gpu.facts import DeviceFacts, MatrixShape
+from lab.spec.device import DeviceFacts, MatrixShape
 
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
 _KHR_MATRIX, _NV_MATRIX = "VK_KHR_cooperative_matrix", "VK_NV_cooperative_matrix2"
@@ -147,6 +148,7 @@ class Adapter:
             name=text(self._properties.deviceName),
             kind=_KINDS.get(self._properties.deviceType, "other"),
             driver=f"{text(driver.driverName)} {text(driver.driverInfo)}".strip(),
+            id=hashlib.sha256(self.uuid.encode()).hexdigest()[:12],
             api_version=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
             features=tuple(features),
             subgroup_size=basics.subgroupSize,

@@ -13,44 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.errors import CompileError, SetupError
-from lab.files import SHADERS
 from lab.gpu import cache
 from lab.gpu.fetch import COMPILER, fetch
+from lab.gpu.sources import includes_of, sources_of
+from lab.spec.kernel import Kernel, Shader
 
-_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 _EXTENSION = re.compile(r"^\s*#\s*extension\s+(\w+)", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^(?:\./)?(\S+?):(\d+): error: (.*)", re.MULTILINE)
 _LIMIT_S = 120
 _choosing = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Shader:
-    file: str  # within shaders/
-    defines: tuple[tuple[str, int | str], ...] = ()
-    # Name and text of files that stand in for, or add to, those in shaders/.
-    overlay: tuple[tuple[str, str], ...] = ()
-    vulkan: str = "1.2"
-    optimize: bool = True
-
-    def sources(self) -> dict[str, str]:
-        """The text of the shader and of every file that it includes, by name."""
-        overlay, found, pending = dict(self.overlay), dict[str, str](), [self.file]
-        while pending:
-            name = pending.pop()
-            if Path(name).anchor or ".." in Path(name).parts:  # the cache would never see such a file change
-                raise CompileError(f"cannot include {name}, which is outside the lab's shaders; paste its text in")
-            if name in found or not (name in overlay or (SHADERS / name).is_file()):
-                continue  # glslc reports a missing file with its line
-            found[name] = overlay[name] if name in overlay else (SHADERS / name).read_text(encoding="utf-8")
-            pending += _INCLUDE.findall(found[name])
-        return found
-
-
 def _require_no_loop(sources: dict[str, str]) -> None:
     """glslc would follow one for ever."""
     try:
-        graphlib.TopologicalSorter({name: _INCLUDE.findall(text) for name, text in sources.items()}).prepare()
+        graphlib.TopologicalSorter({name: includes_of(text) for name, text in sources.items()}).prepare()
     except graphlib.CycleError as loop:
         raise CompileError(f"the includes form a loop: {' includes '.join(reversed(loop.args[1]))}") from None
 
@@ -74,8 +51,12 @@ def diagnostics_of(error: CompileError) -> list[Diagnostic]:
     ]
 
 
+def pipeline_hash(kernel: Kernel) -> str:
+    return kernel.digest(compile_shader(kernel.shader))
+
+
 def compile_shader(shader: Shader) -> bytes:
-    sources = shader.sources()
+    sources = sources_of(shader)
     glslc = _compiler_of(sources)
     flags = [f"--target-env=vulkan{shader.vulkan}", *(f"-D{name}={value}" for name, value in shader.defines)]
     flags += ["-O"] * shader.optimize
@@ -127,7 +108,7 @@ def _compiler_for(extensions: frozenset[str]) -> str:
 
 def compiler_version(shader: Shader) -> str:
     """Of the glslc that this shader gets."""
-    return _version(_compiler_of(shader.sources())).partition("\n")[0]
+    return _version(_compiler_of(sources_of(shader))).partition("\n")[0]
 
 
 def _compiler_of(sources: dict[str, str]) -> str:

@@ -26,7 +26,7 @@ _COMPUTE, _EVERYTHING = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_
 
 class Device:
     def __init__(self, instance: Instance, adapter: Adapter) -> None:
-        self.facts, self.uuid = adapter.facts, adapter.uuid
+        self.facts = adapter.facts
         if "bufferDeviceAddress" not in self.facts.features:
             raise UnsupportedError(
                 f"{self.facts.name} lacks Vulkan 1.2's bufferDeviceAddress, which every kernel needs; "

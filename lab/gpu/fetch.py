@@ -58,13 +58,13 @@ LAVAPIPE = Tool(
     "install your GPU's Vulkan driver, or mesa-vulkan-drivers on Debian and Ubuntu",
 )
 VALIDATION_LAYER = Tool("validation", "the Vulkan validation layer", ("vulkan-validation-layers",), _SDK)
-GGML = Tool(
+LLAMA_CPP = Tool(
     "ggml",
     "ggml",
     ("llama.cpp[build='^(cpu|vulkan).*$']",),  # its "cpu" builds carry the Vulkan backend too
     "build llama.cpp with Vulkan and set GGML_LIB_DIR",
-    # The rest is for its CPU backend and its programs, and is ten times the size.
-    only=("llama.cpp", "libgcc", "libstdcxx", "libcxx", "vc14_runtime"),
+    # The rest is for its BLAS backend and its programs, and is ten times the size.
+    only=("llama.cpp", "libgomp", "libgcc", "libstdcxx", "libcxx", "vc14_runtime"),
 )
 
 

@@ -20,7 +20,9 @@ from lab.gpu.binding import (
 )
 from lab.gpu.compiler import compile_shader
 from lab.gpu.instance import Instance
-from lab.gpu.work import PUSH_CONSTANT_BYTES, Kernel
+from lab.gpu.sources import constants_by_id
+from lab.gpu.work import PUSH_CONSTANT_BYTES
+from lab.spec.kernel import Kernel
 
 _MAX_CACHE_BYTES = 2**27  # a tuning run leaves thousands of pipelines that nobody asks for again
 _KEPT = 256  # pipelines, between runs
@@ -28,7 +30,7 @@ _STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStati
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class BuiltPipeline:
     handle: Any
     hash: str
     statistics: dict[str, float]  # under the driver's own names; empty where it gives none
@@ -37,7 +39,7 @@ class Pipeline:
 class Pipelines:
     def __init__(self, instance: Instance, adapter: Adapter, device: Any) -> None:
         self._instance, self._adapter, self._device = instance, adapter, device
-        self._built: dict[Kernel, Pipeline] = {}
+        self._built: dict[Kernel, BuiltPipeline] = {}
         self._has_statistics = "pipelineExecutableInfo" in adapter.facts.features
         # The validation layer rewrites shaders, so its pipelines are kept apart.
         self._cache_name = f"pipelines/{adapter.cache_id}{'-validated' * instance.validating}"
@@ -51,7 +53,7 @@ class Pipelines:
             raise
         self._unsaved = False
 
-    def __getitem__(self, kernel: Kernel) -> Pipeline:
+    def __getitem__(self, kernel: Kernel) -> BuiltPipeline:
         if kernel not in self._built:
             self.build([kernel])
         return self._built[kernel]
@@ -122,14 +124,15 @@ class Pipelines:
             finally:
                 vk.vkDestroyShaderModule(self._device, module, None)
             try:
-                self._built[kernel] = Pipeline(handle, kernel.digest(spirv), self._statistics(handle))
+                self._built[kernel] = BuiltPipeline(handle, kernel.digest(spirv), self._statistics(handle))
             except BaseException:
                 vk.vkDestroyPipeline(self._device, handle, None)
                 raise
 
     def _link(self, module: Any, kernel: Kernel) -> Any:
-        values = ffi.new("uint32_t[]", [value for _, value in kernel.constants])
-        entries = ffi.new("VkSpecializationMapEntry[]", [(i, 4 * i, 4) for i in range(len(values))])
+        constants = constants_by_id(kernel)
+        values = ffi.new("uint32_t[]", list(constants.values()))
+        entries = ffi.new("VkSpecializationMapEntry[]", [(id, 4 * place, 4) for place, id in enumerate(constants)])
         specialization = ffi.new("VkSpecializationInfo *", (len(values), entries, 4 * len(values), values))
         entry_point = ffi.new("char[]", b"main")
         fixed_size = structures("VkPipelineShaderStageRequiredSubgroupSizeCreateInfo")

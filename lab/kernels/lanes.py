@@ -15,7 +15,7 @@ import itertools
 from collections.abc import Sequence
 
 from lab.errors import UnsupportedError
-from lab.gpu.facts import LaneLayout, MatrixShape
+from lab.spec.device import LaneLayout, MatrixShape
 
 STEP = 16  # values along k that shaders/spans.glsl decodes at a time
 _NO_GRID = "its lanes do not form a grid over a matrix"

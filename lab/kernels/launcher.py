@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lab.gpu.work import Dispatch
-from lab.kernels import pacing
-from lab.kernels.plan import Plan, round_up
-from lab.kernels.problem import Problem
+from lab.kernels import long_dispatch
+from lab.spec.plan import Plan, round_up
+from lab.spec.problem import Problem
 
 if TYPE_CHECKING:
     from lab.gpu.device import Device
@@ -101,14 +101,16 @@ class Launcher:
 
     def pieces(self, plan: Plan, copy: int = 0) -> list[list[Dispatch]] | None:
         """For each pass, what to submit one at a time. None for an operation that is short enough to stay whole."""
-        if not pacing.may_be_long(plan.problem):
+        if not long_dispatch.may_be_long(plan.problem):
             return None
         device, dispatches = self.inputs.device, self.dispatches(plan, copy)
         if plan not in self._piece_sizes:
-            self._piece_sizes[plan] = [pacing.piece_size(device, dispatch) for dispatch in dispatches]
+            self._piece_sizes[plan] = [long_dispatch.piece_size(device, dispatch) for dispatch in dispatches]
         if not any(sizes := self._piece_sizes[plan]):
             return None
-        return [pacing.pieces(dispatch, size, device.facts) for dispatch, size in zip(dispatches, sizes, strict=True)]
+        return [
+            long_dispatch.pieces(dispatch, size, device.facts) for dispatch, size in zip(dispatches, sizes, strict=True)
+        ]
 
     def product(self, plan: Plan) -> NDArray[np.float32]:
         """Runs once on outputs full of NaN, so that nothing unwritten or left over can pass for a result."""
@@ -122,7 +124,7 @@ class Launcher:
 
 @contextlib.contextmanager
 def launcher_for(inputs: Inputs, plans: Sequence[Plan]) -> Iterator[Launcher]:
-    sizes = {"d": plans[0].problem.d_bytes}
+    sizes = {"d": plans[0].problem.d_bytes} if plans else {}
     for plan in plans:
         for name, size in plan.scratch:
             sizes[name] = max(size, sizes.get(name, 0))

@@ -1,128 +1,125 @@
-"""The table of paths, and the one way from a Problem and a Variant to a Plan."""
+"""The one way from a Problem and a Variant to a Plan, and the choice among the paths."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
 
 from lab.errors import UnsupportedError, one_of
-from lab.gpu.facts import DeviceFacts
-from lab.kernels import choices, coopmat, coopmat2, fragment, matvec, scalar
-from lab.kernels.cost import fragment_cycles, matvec_cycles
-from lab.kernels.plan import Plan
-from lab.kernels.problem import Problem
-from lab.kernels.variant import OPTIMIZATIONS, TILED_PATHS, Variant
+from lab.gpu.sources import sources_of
+from lab.kernels.path import Path
+from lab.kernels.paths import PATHS
 from lab.quants.weights import MAX_MATRIX_BYTES
+from lab.spec.device import DeviceFacts
+from lab.spec.kernel import Kernel
+from lab.spec.plan import Plan
+from lab.spec.problem import Problem
+from lab.spec.switches import SWITCHES
+from lab.spec.variant import AUTO, GGML, TileConfig, Variant
 
-AUTO = "auto"
-GGML = "ggml"  # the peer, which plans for itself
-GGML_SUMS = "ggml's"
 _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
 
 
-@dataclass(frozen=True)
-class Path:
-    plan: Callable[[Problem, Variant, DeviceFacts], Plan]
-    features: tuple[str, ...]
-    obstacle: Callable[[DeviceFacts], str | None] = lambda facts: None  # any reason besides a missing feature
+class _Auto(Path):
+    name = AUTO
+
+    def obstacle(self, facts: DeviceFacts) -> str | None:
+        """The last in the fixed order needs the least."""
+        return fixed_order()[-1].obstacle(facts)
+
+    def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+        usable = [path for path in PATHS.values() if path.takes(problem.n) and not path.obstacle(facts)]
+        modelled = [path for path in usable if variant.open_to_choice and not path.misfit(facts)]
+        costs = {path: cycles for path in modelled if (cycles := path.cost(problem, facts)) is not None}
+        refusals = []
+        for path in [*sorted(costs, key=costs.__getitem__)[:1], *(path for path in fixed_order() if path in usable)]:
+            try:
+                return _within_memory(path.plan(problem, variant, facts), facts)
+            except UnsupportedError as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
 
 
-PATHS = {
-    "coopmat2": Path(coopmat2.plan, coopmat2.FEATURES),
-    "coopmat": Path(coopmat.plan, coopmat.FEATURES, coopmat.obstacle),
-    "scalar": Path(scalar.plan, scalar.FEATURES),
-    "matvec": Path(choices.plan_matvec, matvec.FEATURES),
-    "fragment": Path(choices.plan_fragment, fragment.FEATURES, fragment.obstacle),
-}
+_WITH_AUTO = {AUTO: _Auto(), **PATHS}
 
 
 def path_name(name: str) -> str:
-    return one_of("path", name, [AUTO, *PATHS, GGML])
+    return one_of("path", name, [*_WITH_AUTO, GGML])
 
 
-def why_unavailable(path: str, facts: DeviceFacts) -> str | None:
-    missing = [feature for feature in PATHS[path].features if feature not in facts.features]
-    return f"it lacks {', '.join(missing)}" if missing else PATHS[path].obstacle(facts)
+def fixed_order() -> list[Path]:
+    """Lists the paths on which switches act, best first. One that is made for a few tokens leads."""
+    return sorted((path for path in PATHS.values() if path.switches), key=lambda path: path.max_n is None)
+
+
+def paths_with(switch: str) -> list[Path]:
+    return [path for path in PATHS.values() if switch in path.switches]
 
 
 def available_paths(facts: DeviceFacts) -> list[str]:
-    return [path for path in PATHS if why_unavailable(path, facts) is None]
+    return [name for name, path in PATHS.items() if not path.obstacle(facts)]
+
+
+def obstacles(facts: DeviceFacts) -> dict[str, str]:
+    return {name: reason for name, path in PATHS.items() if (reason := path.obstacle(facts))}
+
+
+def why_auto_keeps_to_tiles(facts: DeviceFacts) -> str | None:
+    """Says why the cost model has no path to offer for many tokens, if so."""
+    reasons = {
+        path.name: f"this device cannot run {path.name}, since {why}"
+        if (why := path.obstacle(facts))
+        else path.misfit(facts)
+        for path in PATHS.values()
+        if type(path).cost is not Path.cost and not path.max_n
+    }
+    return "; ".join(map(str, reasons.values())) if all(reasons.values()) else None
+
+
+def runnable_path(name: str, facts: DeviceFacts) -> Path:
+    path = _WITH_AUTO[one_of("path", name, _WITH_AUTO)]
+    if reason := path.obstacle(facts):
+        others = available_paths(facts)
+        remedy = f"use {', '.join(others)} or {AUTO}" if others else "try a newer driver"
+        raise UnsupportedError(f"{facts.name} cannot run {name}: {reason}; {remedy}")
+    return path
 
 
 def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
-    require_memory(problem, facts)
-    if variant.path == AUTO:
-        plan = _plan_auto(problem, variant, facts)
-    elif variant.path == GGML:
-        plan = Plan(problem, GGML, GGML_SUMS, passes=())
-    else:
-        require_path(variant.path, facts)
-        plan = _plan_on(variant.path, problem, variant, facts)
-    return plan.with_edit(*variant.edit) if variant.edit else plan
+    require_memory(problem := problem.checked(), facts)
+    plan = _within_memory(runnable_path(variant.path, facts).plan(problem, variant, facts), facts)
+    if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
+        plan = plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
+    return plan.with_kernels(functools.partial(_edited, *variant.edit)) if variant.edit else plan
 
 
-def require_path(path: str, facts: DeviceFacts) -> None:
-    if reason := why_unavailable(path, facts):
-        others = available_paths(facts)
-        remedy = f"use {', '.join(others)} or {AUTO}" if others else "try a newer driver"
-        raise UnsupportedError(f"{facts.name} cannot run {path}: {reason}; {remedy}")
+def acting_switches(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[str]:
+    """Lists the switches of the plan's variant without which its path would have done other work."""
+    path = PATHS[plan.path]
+    # A switch may act by choosing the tile, so that stays open unless the tuner or the user fixed it.
+    reopened = isinstance(plan.config, TileConfig) and not plan.tuned
+    config = replace(variant.wishes, path=plan.path) if reopened else plan.config
 
-
-def acting_optimizations(problem: Problem, variant: Variant, facts: DeviceFacts) -> list[str]:
-    """The variant's switches that change what runs: those without which the plan would differ."""
-
-    def plan_without(names: set[str]) -> object:
-        plan = make_plan(problem, dataclasses.replace(variant, optimizations=variant.optimizations - names), facts)
-        # A narrow loop that is compiled in, but that no tile takes, changes nothing that runs.
-        return (plan.tiling, [kernel.shader for kernel in plan.kernels]) if plan.tiling else plan
+    def work_without(names: set[str]) -> Plan:
+        others = replace(variant, config=config, switches=variant.switches - names)
+        return path.essence(path.plan(plan.problem, others, facts))
 
     acting = []
-    for name in filter(variant.has, OPTIMIZATIONS):
-        dependents = {other.name for other in OPTIMIZATIONS.values() if other.needs == name}
-        if plan_without(dependents) != plan_without(dependents | {name}):
+    for name in (name for name in SWITCHES if variant.has(name) and name in path.switches):
+        dependents = {other.name for other in SWITCHES.values() if other.needs == name}
+        if work_without(dependents) != work_without(dependents | {name}):
             acting.append(name)
     return acting
 
 
-def _plan_on(path: str, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
-    plan = PATHS[path].plan(problem, variant, facts)
-    require_memory(problem, facts, [size for _, size in plan.scratch])
-    if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
-        return plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
+def _edited(file: str, source: str, kernel: Kernel) -> Kernel:
+    """A pass that does not include the file keeps its pipeline."""
+    shader = replace(kernel.shader, overlay=(*kernel.shader.overlay, (file, source)))
+    return replace(kernel, shader=shader) if file in sources_of(kernel.shader) else kernel
+
+
+def _within_memory(plan: Plan, facts: DeviceFacts) -> Plan:
+    require_memory(plan.problem, facts, [size for _, size in plan.scratch])
     return plan
-
-
-def _plan_auto(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
-    best_first = ["matvec"] * (problem.n <= matvec.MAX_N) + list(TILED_PATHS)
-    if variant.open_to_choice and _fragment_is_fastest(problem, facts):
-        best_first.insert(0, "fragment")
-    refusals = []
-    for path in best_first:
-        if why_unavailable(path, facts) is None:
-            try:
-                return _plan_on(path, problem, variant, facts)
-            except UnsupportedError as refusal:
-                refusals.append(refusal)
-    require_path("scalar", facts)
-    raise refusals[0]
-
-
-def why_auto_avoids_fragment(facts: DeviceFacts) -> str | None:
-    if reason := why_unavailable("fragment", facts):
-        return f"this device cannot run fragment, since {reason}"
-    assert facts.lanes
-    if (4 * facts.lanes.down, facts.lanes.across) != (facts.subgroup_size, 4):
-        # A lane then decodes weights that it does not use, or holds too many. Only `tune` can tell what that costs.
-        return "this device's lane layout suits fragment poorly"
-    return None
-
-
-def _fragment_is_fastest(problem: Problem, facts: DeviceFacts) -> bool:
-    if why_auto_avoids_fragment(facts):
-        return False
-    if problem.n > matvec.MAX_N or why_unavailable("matvec", facts):
-        return True
-    fragment_setup, matvec_setup = choices.fragment_setups(problem, facts)[0], choices.matvec_setups(problem, facts)[0]
-    return fragment_cycles(problem, fragment_setup, facts) < matvec_cycles(problem, matvec_setup, facts)
 
 
 def require_memory(problem: Problem, facts: DeviceFacts, scratch: Sequence[int] = ()) -> None:

@@ -3,22 +3,27 @@
 Three of the switches act here: `tile_by_n`, `pad_n` and `narrow_tiles`. The rules mirror tiles.glsl.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from lab.errors import UnsupportedError
-from lab.gpu.compiler import Shader
-from lab.gpu.facts import DeviceFacts
-from lab.gpu.work import Kernel
-from lab.kernels.helpers import convert_pass, reduce_pass
-from lab.kernels.plan import Pass, Plan, Tiling, divide_up, fold, leading_constants, operands, round_up
-from lab.kernels.problem import Problem
-from lab.kernels.variant import Tile, Variant
+from lab.kernels.passes import convert_pass, fold, matmul_arguments, matmul_constants, reduce_pass
+from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.spec.device import DeviceFacts
+from lab.spec.kernel import Kernel, Shader
+from lab.spec.plan import MATMUL, Pass, Plan, Tiling, divide_up, round_up
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.switches import PRESETS
+from lab.spec.variant import Config, Tile, TileConfig, Variant
 
 _SPLIT_STEP = 256  # a split starts on a block of any type, and on a step of any tile
 _MAX_SPLITS = 8
 _MIN_K_TO_SPLIT = 2048
 _MAX_SUMS = 256  # for one thread; more cannot stay in registers, and take minutes to compile
+_NARROW_EDGES = (40, 160, 190, 330, 400)  # of n: half and quarter tiles, filled and not, and the widest tile
 
 
 @dataclass(frozen=True)
@@ -29,86 +34,102 @@ class Layout:
     threads: int
     narrowest: int  # every width must be a multiple of this
     shared_bytes: int  # without the codebook
-    constants: tuple[tuple[str, int], ...] = ()  # the path's own, after those of tiles.glsl
+    constants: dict[str, int]  # the path's own
     subgroup_size: int | None = None
 
 
-def plan_tiled(
-    path: str,
-    problem: Problem,
-    variant: Variant,
-    facts: DeviceFacts,
-    shader: Shader,
-    tiles: Sequence[Tile],
-    lay_out: Callable[[Tile], Layout],
-) -> Plan:
-    """`tiles` runs from large to small. `lay_out` raises UnsupportedError, with the rule, for a tile it cannot run."""
-    layout = _choose_layout(path, problem, variant, facts, tiles, lay_out)
-    tile = layout.tile
-    half, quarter = (_narrow_width(layout, divisor, variant) for divisor in (2, 4))
-    k_per_split = round_up(divide_up(problem.k, variant.split_k or _splits(problem, tile, facts)), _SPLIT_STEP)
-    tiling = _tiling(problem, tile, variant, facts, k_per_split, (quarter, half))
+class TiledPath(Path, Protocol):
+    switches: tuple[str, ...] = ("pair_decode", "tile_by_n", "pad_n", "narrow_tiles")
 
-    constants = leading_constants(layout.threads, problem)
-    constants |= {"BM": tile.m, "BN": tile.n, "BK": tile.k, "HALF_BN": half, "QUARTER_BN": quarter}
-    constants["SOFTWARE"] = int(facts.software)
-    b_stride, split = round_up(problem.k, 8), tiling.splits > 1
-    scratch = {"b_halves": 2 * tiling.padded_n * b_stride}
-    passes = [
-        convert_pass("convert", "b", "b_halves", problem.n, problem.k, facts),
-        Pass(
-            "matmul",
-            Kernel(shader, (*constants.items(), *layout.constants), layout.subgroup_size),
-            ("a", "b_halves", "parts" if split else "d", "codebook"),
-            operands(problem, b_stride=b_stride, b_rows=tiling.padded_n, k_per_split=k_per_split),
-            fold(tiling.rows * tiling.columns * tiling.splits, facts),
-        ),
-    ]
-    if split:
-        reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
-        passes.append(reduce)
-    shared = layout.shared_bytes + len(problem.weight_type.codebook())
-    return Plan(problem, path, variant.accumulate, tuple(passes), tuple(scratch.items()), tiling, shared_bytes=shared)
+    def shader(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Shader: ...
 
+    def tiles(self, problem: Problem, facts: DeviceFacts) -> Sequence[Tile]:
+        """Lists them from large to small."""
 
-def _choose_layout(
-    path: str,
-    problem: Problem,
-    variant: Variant,
-    facts: DeviceFacts,
-    tiles: Sequence[Tile],
-    lay_out: Callable[[Tile], Layout],
-) -> Layout:
-    layouts: list[Layout] = []
-    refusal = ""
-    for tile in [variant.tile] if variant.tile else tiles:
-        try:
-            layout = _checked_layout(tile, problem, facts, lay_out)
-        except UnsupportedError as reason:
-            refusal = f"{path} cannot run a {tile} tile on {facts.name}: {reason}"
-            continue
-        if all(tile.n != other.tile.n for other in layouts):  # a later tile of the same width is a fallback
-            layouts.append(layout)
-    if not layouts:
-        raise UnsupportedError(refusal)
-    if variant.has("tile_by_n"):
-        return next((layout for layout in reversed(layouts) if problem.n <= layout.tile.n), layouts[0])
-    dividing = (layout for layout in layouts if problem.m % layout.tile.m == problem.n % layout.tile.n == 0)
-    return next(dividing, layouts[-1])
+    def lay_out(self, tile: Tile, sums: str, facts: DeviceFacts) -> Layout:
+        """Raises an UnsupportedError, with the rule, for a tile that it cannot run."""
 
+    def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+        shader, layout = self.shader(problem, variant, facts), self._choose_layout(problem, variant, facts)
+        tile, split_k = layout.tile, variant.wishes.split_k
+        half, quarter = (_narrow_width(layout, divisor, variant) for divisor in (2, 4))
+        k_per_split = round_up(divide_up(problem.k, split_k or _splits(problem, tile, facts)), _SPLIT_STEP)
+        tiling = _tiling(problem, tile, variant, facts, k_per_split, (quarter, half))
 
-def _checked_layout(tile: Tile, problem: Problem, facts: DeviceFacts, lay_out: Callable[[Tile], Layout]) -> Layout:
-    if _SPLIT_STEP % tile.k or tile.k < 8:
-        raise UnsupportedError(f"its k must be a power of two from 8 to {_SPLIT_STEP}")
-    layout = lay_out(tile)
-    if tile.m * tile.n > _MAX_SUMS * layout.threads:
-        raise UnsupportedError(f"each of {layout.threads} threads would hold over {_MAX_SUMS} sums; make it smaller")
-    shared_bytes = layout.shared_bytes + len(problem.weight_type.codebook())
-    if shared_bytes > facts.shared_bytes:
-        raise UnsupportedError(
-            f"it needs {shared_bytes} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
-        )
-    return layout
+        constants = matmul_constants(layout.threads, problem)
+        constants |= {"BM": tile.m, "BN": tile.n, "BK": tile.k, "HALF_BN": half, "QUARTER_BN": quarter}
+        constants["SOFTWARE"] = int(facts.software)
+        kernel = Kernel(shader, tuple((constants | layout.constants).items()), layout.subgroup_size)
+        b_stride, buffers = round_up(problem.k, 8), ("a", "b_halves", "parts" if tiling.splits > 1 else "d", "codebook")
+        arguments = matmul_arguments(problem, b_stride=b_stride, b_rows=tiling.padded_n, k_per_split=k_per_split)
+        scratch = {"b_halves": 2 * tiling.padded_n * b_stride}
+        passes = [convert_pass("convert", "b", "b_halves", problem.n, problem.k, facts)]
+        passes.append(Pass(MATMUL, kernel, buffers, arguments, fold(tiling.workgroups, facts)))
+        if tiling.splits > 1:
+            reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
+            passes.append(reduce)
+        config, precision = TileConfig(self.name, tile, split_k or tiling.splits), self.precision(variant.precision)
+        shared = layout.shared_bytes + len(problem.weight_type.codebook())
+        return Plan(problem, config, precision, tuple(passes), tuple(scratch.items()), tiling, shared)
+
+    def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[Config]:
+        """The best tiled path is a check on the cost model. Workgroup matrices leave the others far behind."""
+        needed = "cooperativeMatrixWorkgroupScope"
+        return [] if needed in facts.features and needed not in self.features else self.configs(problem, facts)
+
+    def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterable[Config]:
+        best = plan.config
+        assert isinstance(best, TileConfig) and best.tile and best.split_k
+        yield from map(best.with_splits, half_and_twice(best.split_k))
+        for side, size in best.tile._asdict().items():
+            yield from (replace(best, tile=best.tile._replace(**{side: new})) for new in half_and_twice(size))
+
+    def essence(self, plan: Plan) -> Plan:
+        """A narrow loop that is compiled in changes nothing unless a tile takes it, which the tiling tells."""
+        widths = ("HALF_BN", "QUARTER_BN")
+        return plan.with_kernels(lambda k: replace(k, constants=tuple(c for c in k.constants if c[0] not in widths)))
+
+    def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
+        yield from Path.edge_cases(self, type, facts)
+        for variant in map(self.variant, PRESETS):
+            yield from ((variant, Problem(type, M_ALIGNED, n, EDGE_K)) for n in _NARROW_EDGES)
+            split = replace(variant, label=f"{variant.label}, K split", config=variant.config.with_splits(2))
+            yield from ((split, Problem(type, M_ODD, EDGES_OF_N[-1], k)) for k in ks_with_tails(type))
+        halves = Variant("after, f16 sums", TileConfig(self.name), precision=Precision("f16"))
+        with contextlib.suppress(UnsupportedError):  # f16 sums are an extra that a device may lack
+            yield halves, self.plan(Problem(type, M_ALIGNED, EDGES_OF_N[-1], EDGE_K), halves, facts).problem
+
+    def _choose_layout(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Layout:
+        layouts: list[Layout] = []
+        refusal = ""
+        for tile in [variant.wishes.tile] if variant.wishes.tile else self.tiles(problem, facts):
+            try:
+                layout = self._checked_layout(tile, problem, variant.precision.sums, facts)
+            except UnsupportedError as reason:
+                refusal = f"{self.name} cannot run a {tile} tile on {facts.name}: {reason}"
+                continue
+            if all(tile.n != other.tile.n for other in layouts):  # a later tile of the same width is a fallback
+                layouts.append(layout)
+        if not layouts:
+            raise UnsupportedError(refusal)
+        if variant.has("tile_by_n"):
+            return next((layout for layout in reversed(layouts) if problem.n <= layout.tile.n), layouts[0])
+        dividing = (layout for layout in layouts if problem.m % layout.tile.m == problem.n % layout.tile.n == 0)
+        return next(dividing, layouts[-1])
+
+    def _checked_layout(self, tile: Tile, problem: Problem, sums: str, facts: DeviceFacts) -> Layout:
+        if _SPLIT_STEP % tile.k or tile.k < 8:
+            raise UnsupportedError(f"its k must be a power of two from 8 to {_SPLIT_STEP}")
+        layout = self.lay_out(tile, sums, facts)
+        if tile.m * tile.n > _MAX_SUMS * layout.threads:
+            raise UnsupportedError(
+                f"each of {layout.threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
+            )
+        if (needed := layout.shared_bytes + len(problem.weight_type.codebook())) > facts.shared_bytes:
+            raise UnsupportedError(
+                f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
+            )
+        return layout
 
 
 def _narrow_width(layout: Layout, divisor: int, variant: Variant) -> int:

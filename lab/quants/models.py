@@ -14,6 +14,7 @@ from lab.files import DATA, as_path
 from lab.quants.gguf_file import Tensor, read_gguf
 from lab.quants.types import TYPES, weight_type
 
+MICRO_BATCH = 512  # llama-bench's default
 OUTPUT = "output"  # runs for a prompt's last token only
 _EMBEDDING = "token_embd"
 # Two-dimensional, but looked up, convolved or applied element by element.

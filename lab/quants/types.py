@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from lab.errors import InputError, one_of
+from lab.errors import InputError, SetupError, one_of
 from lab.quants.codebooks import Table, grid_of_bit_pairs, grid_of_bytes, levels
 from lab.quants.scales import Scale, as_e4m3, as_e8m0, as_f16_in_nibbles
 
@@ -27,6 +27,8 @@ class WeightType:
 
     @functools.cached_property
     def ggml_type(self) -> gguf.GGMLQuantizationType:
+        if self.name.upper() not in gguf.GGMLQuantizationType.__members__:
+            raise self._unknown_to_gguf()
         return gguf.GGMLQuantizationType[self.name.upper()]
 
     @property
@@ -52,8 +54,11 @@ class WeightType:
             )
 
     def decode(self, blocks: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """The reference decoding, which shares nothing with the shaders."""
-        return np.asarray(gguf.dequantize(np.ascontiguousarray(blocks), self.ggml_type), np.float32)
+        """This is the reference, and shares nothing with the shaders."""
+        try:
+            return np.asarray(gguf.dequantize(np.ascontiguousarray(blocks), self.ggml_type), np.float32)
+        except NotImplementedError:
+            raise self._unknown_to_gguf() from None
 
     def codebook(self) -> bytes:
         """Empty for a type that has none."""
@@ -67,7 +72,15 @@ class WeightType:
     def _table(self) -> Table:
         if not self.table:
             return np.zeros(0, np.uint8)
-        return self.table(getattr(gguf.quants, (self.table_of or self.name).upper()))
+        if not (quant := getattr(gguf.quants, (self.table_of or self.name).upper(), None)):
+            raise self._unknown_to_gguf()
+        return self.table(quant)
+
+    def _unknown_to_gguf(self) -> SetupError:
+        return SetupError(
+            f"the installed gguf package cannot decode {self.name}, so there is nothing to check against; use that of "
+            "a llama.cpp tree that has the type: set PYTHONPATH=TREE/gguf-py, or run pip install TREE/gguf-py"
+        )
 
 
 _LEADING_SCALE = (Scale(0),)

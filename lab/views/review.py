@@ -1,13 +1,13 @@
 """A comparison in words and a table, for a terminal or a pull request."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from lab.results.cases import NO_NOISE_ESTIMATE
-from lab.results.compare import Matching, joined_frame
-from lab.results.review import Review, side_names, summary, unmatched_names
+from lab.analysis.cases import NO_NOISE_ESTIMATE
+from lab.analysis.compare import Matching, joined_frame
+from lab.analysis.review import Review, fails_gate, side_names, summary, unmatched_names
 from lab.views.tables import as_markdown, format_frame, printable
 
 _UNITS = {"us": "µs", "tokens_per_s": "t/s"}
@@ -37,10 +37,20 @@ def closing_words(matchings: Sequence[Matching], format: str) -> str:
     return "\n\n".join([as_markdown(" ".join(sentences)), *["Unmatched cases:", listed] * bool(lone)])
 
 
+def gate_lines(review: Review, least: float) -> Iterator[tuple[str, bool]]:
+    """Gives a line for each case that is below the gate, and whether it fails."""
+    for matching in review.matchings:
+        for case in matching.cases:
+            if case.speedup and case.speedup.value < least:
+                name, fails = printable(matching.name_of(case.before[0])), fails_gate(case, least)
+                outcome = "fails" if fails else "passes, since that is within its noise"
+                yield f"Below {least:g}: {name} is at {case.speedup.value:.3f}, and {outcome}", fails
+
+
 def sentences_on(matching: Matching) -> list[str]:
     sentences = [summary(matching)]
     if matching.of_logs:
-        devices = {m.device["name"] for case in matching.cases for m in (case.before[0], case.after[0])}
+        devices = {r.device.name for case in matching.cases for r in (case.before[0], case.after[0])}
         if len(devices) == 1 and "section" not in matching.varying:  # whose headings may name other devices
             sentences += [f"On {device}." for device in devices if device]
         sentences += [f"In every case: {text}." for column in _SAID_ONCE if (text := _shared(matching, column))]

@@ -4,10 +4,9 @@ import re
 from typing import Any
 
 import pandas as pd
+import tabulate
 
-from lab.results.measurement import IMPORTED
-
-FORMATS = ("table", "csv", "markdown")
+from lab.spec.record import IMPORTED
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
@@ -28,17 +27,30 @@ def format_frame(frame: pd.DataFrame, format: str) -> str:
         heading = [f"{columns.pop('source')[0]} on {columns.pop('device')[0]}"]  # too wide to repeat in every row
     elif format == "table" and set(columns.get("source", ())) == {IMPORTED}:
         del columns["source"]
-    padded, rules = [], []
-    for name, cells in columns.items():
-        texts = [printable(name), *cells]
-        texts = list(map(as_markdown, texts)) if format == "markdown" else texts
-        width, numeric = max(3, *map(len, texts)), is_numeric(frame, name)
-        padded.append([text.rjust(width) if numeric else text.ljust(width) for text in texts])
-        rules.append("-" * (width - 1) + "-:"[numeric])
-    header, *rows = zip(*padded, strict=True)
-    if format == "markdown":
-        return "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))
-    return "\n".join([*heading, *("  ".join(row).rstrip() for row in (header, *rows))])
+    if not columns:
+        return ""
+    cells = [[printable(name), *texts] for name, texts in columns.items()]
+    aligns = ["right" if is_numeric(frame, name) else "left" for name in columns]
+    if format == "table":
+        return "\n".join([*heading, _laid_out(cells, aligns, "plain")])
+    # The header goes in as a row, since tabulate would widen each column for it. So its rule comes first.
+    layout = tabulate.TableFormat(_rule, None, None, None, None, tabulate.DataRow("| ", " | ", " |"), 0, None)
+    rule, header, *rows = _laid_out([list(map(as_markdown, texts)) for texts in cells], aligns, layout).split("\n")
+    return "\n".join([header, rule, *rows])
+
+
+def _laid_out(columns: list[list[str]], aligns: list[str], layout: "str | tabulate.TableFormat") -> str:
+    for texts, align in zip(columns, aligns, strict=True):
+        texts[0] = texts[0].rjust(3) if align == "right" else texts[0].ljust(3)  # the least that a rule needs
+    rows = zip(*columns, strict=True)
+    return tabulate.tabulate(rows, tablefmt=layout, colalign=aligns, disable_numparse=True, preserve_whitespace=True)
+
+
+def _rule(widths: list[int], aligns: list[str]) -> str:
+    dashes = (
+        "-" * (width - 1) + (":" if align == "right" else "-") for width, align in zip(widths, aligns, strict=True)
+    )
+    return f"| {' | '.join(dashes)} |"
 
 
 def readable_columns(frame: pd.DataFrame) -> dict[str, list[str]]:

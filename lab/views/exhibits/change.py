@@ -21,7 +21,7 @@ class _Excerpt:
 
     @property
     def name(self) -> str:
-        return "/".join(self.file.parts[-3:] if self.file.parent != SHADERS else self.file.parts[-2:])
+        return "/".join(self.file.parts[-3:])
 
     def lines(self) -> list[tuple[int, str, str]]:
         lines = self.file.read_text(encoding="utf-8").splitlines()
@@ -31,7 +31,8 @@ class _Excerpt:
         return list(zip(range(first + 1, len(lines) + 1), lines[first:], self.marks, strict=False))
 
 
-_TILES, _COOPMAT2 = SHADERS / "tiles.glsl", SHADERS / "coopmat2.comp"
+_TILES, _COOPMAT2 = SHADERS / "include" / "tiles.glsl", SHADERS / "paths" / "coopmat2.comp"
+_MATVEC = SHADERS / "paths" / "matvec.comp"
 _EDGE = "if (!loads_in_bounds(tile))"
 _EXCERPTS = {
     "pair_decode": (
@@ -51,9 +52,7 @@ _EXCERPTS = {
         _Excerpt(_TILES, "with the switch off, both narrow widths equal BN", "bool fits_in", ("switch",)),
         _Excerpt(_COOPMAT2, "one loop, compiled at three widths", _EDGE, ("", "on", "on", "off")),
     ),
-    "paired_loads": (
-        _Excerpt(SHADERS / "matvec.comp", "four weights of a row", "void load_weights(", ("", "", "", "on", "off", "")),
-    ),
+    "paired_loads": (_Excerpt(_MATVEC, "four weights of a row", "void load_weights(", ("", "", "", "on", "off", "")),),
 }
 
 

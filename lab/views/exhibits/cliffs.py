@@ -5,25 +5,26 @@ from collections.abc import Sequence
 import pandas as pd
 from markupsafe import Markup
 
-from lab.results.cliffs import cliffs_frame, find_cliffs, least_step_seen
-from lab.results.measurement import Measurement
+from lab.analysis.cliffs import cliffs_frame, find_cliffs, least_step_seen
+from lab.spec.problem import COLUMNS
+from lab.spec.record import Record
 from lab.views.exhibits.exhibit import folded, prose, table
 
 _ROUGH = 0.1
 _LEAST_N = 3  # for "no cliff" to be worth saying
 
 
-def cliffs_block(measurements: Sequence[Measurement], title: str = "Cliffs", unfolded: bool = True) -> Markup:
-    frame = cliffs_frame(find_cliffs(measurements), measurements)
-    least = least_step_seen(measurements)
+def cliffs_block(records: Sequence[Record], title: str = "Cliffs", unfolded: bool = True) -> Markup:
+    frame = cliffs_frame(find_cliffs(records), records)
+    least = least_step_seen(records)
     rough = f" Its roughest curve would hide a step of under {least:.0%}." * (least > _ROUGH)
     if frame.empty:
-        along_n = len({m.problem["n"] for m in measurements}) >= _LEAST_N
+        along_n = len({r.problem.n for r in records}) >= _LEAST_N
         return prose(f"{title}: no step between these values of n is beyond the noise.{rough}" * along_n, "quiet")
-    about = {
-        "label": [m.label for m in measurements],
-        "device": [m.device_name for m in measurements],
-        **{name: [m.problem[name] for m in measurements] for name in ("type", "m", "k")},
+    about: dict[str, Sequence[object]] = {
+        "label": [r.label for r in records],
+        "device": [r.device_name for r in records],
+        **{name: [r.problem.columns[name] for r in records] for name in COLUMNS if name != "n"},
     }
     names, of_logs = [name for name in about if name == "label" or len(set(about[name])) > 1], "curve" in frame
     if of_logs:

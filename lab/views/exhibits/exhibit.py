@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from lab.results.measurement import Measurement, drift_notice, wrong_notice
-from lab.results.sources import READ
+from lab.analysis.notices import drift_notice, wrong_notice
+from lab.logs.sources import READ
+from lab.spec.record import Record
 from lab.views.plots.style import Figure
 from lab.views.tables import is_numeric, printable, readable_columns
 
@@ -20,10 +21,10 @@ _WRAPS_BEYOND = 40  # characters in a table's cell
 @dataclass(frozen=True)
 class Exhibit:
     blocks: Sequence[Block] = ()
-    measurements: Sequence[Measurement] = ()  # behind the blocks; a report offers them for download
+    records: Sequence[Record] = ()  # behind the blocks; a report offers them for download
 
     def __add__(self, other: "Exhibit") -> "Exhibit":
-        return Exhibit([*self.blocks, *other.blocks], [*self.measurements, *other.measurements])
+        return Exhibit([*self.blocks, *other.blocks], [*self.records, *other.records])
 
     def as_data(self) -> list[dict[str, Any]]:
         """For exhibit.js."""
@@ -74,6 +75,6 @@ def remarks(notes: Iterable[str]) -> list[Markup]:
     return [prose(f"{note}.", "quiet" if note.startswith(READ) else "caution") for note in notes]
 
 
-def notices(measurements: Sequence[Measurement]) -> list[Markup]:
-    drift, wrong = drift_notice(measurements), wrong_notice(measurements)
+def notices(records: Sequence[Record]) -> list[Markup]:
+    drift, wrong = drift_notice(records), wrong_notice(records)
     return [prose(wrong and f"{wrong}.", "error"), prose(drift and f"Caution: {drift}.", "caution")]

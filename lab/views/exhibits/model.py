@@ -1,6 +1,6 @@
 """What a model's prompts cost, and what of them is not counted."""
 
-from lab.results.prompts import PromptTimes
+from lab.analysis.prompts import PromptTimes
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, notices, prose, table
 from lab.views.plots.prompts import draw_prompts, draw_tensors
 
@@ -12,13 +12,13 @@ def model_exhibit(times: PromptTimes, live: bool, length: int | None = None) -> 
     frame = times.to_frame().drop(columns=["model", "device", "counts"])
     blocks: list[Block] = [
         *(prose(sentence, "caution") for sentence in times.prompts.model.not_counted),
-        *notices(times.measurements),
+        *notices(times.records),
         draw_prompts(times, live),
         prose(times.scope, "quiet"),
         draw_tensors(times, live, length if length in times.prompts.lengths else _usual_length(times)),
         folded(f"Every prompt length ({len(times.prompts.lengths)})", table(frame)),
     ]
-    return Exhibit(blocks, times.measurements)
+    return Exhibit(blocks, times.records)
 
 
 def _usual_length(times: PromptTimes) -> int:

@@ -5,11 +5,13 @@ import difflib
 import pandas as pd
 from markupsafe import Markup
 
-from lab.bench.workbench.subjects import EDITED, ORIGINAL, original_source
-from lab.bench.workbench.trial import Trial
+from lab.analysis.explanation import passes_frame
+from lab.analysis.grouping import grouped
 from lab.gpu.compiler import Diagnostic
-from lab.results.explanation import passes_frame
-from lab.results.measurement import Measurement, grouped
+from lab.spec.plan import MATMUL
+from lab.spec.record import Record
+from lab.tools.workbench.editable import EDITED, ORIGINAL, original_source
+from lab.tools.workbench.trial import Trial
 from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
 from lab.views.plots.choice import draw_view
 from lab.views.plots.work import draw_fault_map
@@ -27,15 +29,15 @@ def trial_exhibit(trial: Trial) -> Exhibit:
     blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
     if trial.faults:
         blocks.append(draw_fault_map(trial.faults))
-    if trial.measurements:
+    if trial.records:
         speedups = trial.speedups()[["n", "before_us", "after_us", "speedup", "low", "high", "verdict", "caution"]]
         blocks += [
-            *notices(trial.measurements),
+            *notices(trial.records),
             table(speedups.rename(columns={"before_us": "original_us", "after_us": "edited_us"})),
             _costs(trial),
-            draw_view(trial.measurements, live=True),
+            draw_view(trial.records, live=True),
         ]
-    return Exhibit([*blocks, _difference(trial)], trial.measurements)
+    return Exhibit([*blocks, _difference(trial)], trial.records)
 
 
 def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
@@ -49,8 +51,8 @@ def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
 
 def _costs(trial: Trial) -> Markup:
     rows = []
-    for n, both in grouped(trial.measurements, lambda m: m.problem["n"]).items():
-        sides = {m.label: m for m in both}
+    for n, both in grouped(trial.records, lambda r: r.problem.n).items():
+        sides = {r.label: r for r in both}
         rows += [{"n": n} | row for row in _changed_passes(sides[ORIGINAL], sides[EDITED])]
     if not rows:
         return Markup()
@@ -60,14 +62,14 @@ def _costs(trial: Trial) -> Markup:
     return prose("This driver does not say how many registers a kernel takes.", "quiet") if silent else table(frame)
 
 
-def _changed_passes(original: Measurement, edited: Measurement) -> list[dict[str, str]]:
+def _changed_passes(original: Record, edited: Record) -> list[dict[str, str]]:
     """Those built from the file: with an edit that changes nothing, the matmul."""
     before, after = (passes_frame(m).set_index("pass") for m in (original, edited))
     pairs = zip(original.pipelines, edited.pipelines, strict=True)
     return [
         {"pass": name}
         | {cost: f"{before[cost][name]} → {after[cost][name]}" for cost in _COSTS if pd.notna(before[cost][name])}
-        for name in [old["pass"] for old, new in pairs if old["hash"] != new["hash"]] or ["matmul"]
+        for name in [old.step for old, new in pairs if old.hash != new.hash] or [MATMUL]
     ]
 
 

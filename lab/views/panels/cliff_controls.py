@@ -4,66 +4,71 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from lab.bench.request import CACHE_MODES
-from lab.gpu.facts import DeviceFacts
-from lab.kernels.planner import AUTO, PATHS, acting_optimizations, available_paths, why_unavailable
-from lab.kernels.variant import ACCUMULATORS, OPTIMIZATIONS, PRESETS, Optimization, name_optimizations
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import available_paths, fixed_order, obstacles, paths_with
+from lab.run.session import Session
+from lab.spec.device import DeviceFacts
+from lab.spec.precision import ACCUMULATORS, Precision
+from lab.spec.request import CACHE_MODES
+from lab.spec.switches import PRESETS, SWITCHES, Switch, name_switches
+from lab.spec.variant import AUTO
+from lab.tools.defaults import default_sweep
 from lab.views.panels.controls import Controls
 from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row
 
-_ALWAYS_F32 = ("matvec", "fragment")
 _EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
 
 
 class CliffControls(Controls):
-    def __init__(self, facts: DeviceFacts, defaults: dict[str, Any]) -> None:
-        fields = problem_fields(defaults) | {
+    def __init__(self, session: Session) -> None:
+        facts = session.facts
+        fields = problem_fields(default_sweep(session)) | {
             "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
             "accumulate": field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
             "cache": field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
         }
         self.refine = checkbox("refine n around each cliff")
         self.switches = {
-            side: {name: _switch(name in preset, side, name) for name in OPTIMIZATIONS}
-            for side, preset in PRESETS.items()
+            side: {name: _switch(name in preset, side, name) for name in SWITCHES} for side, preset in PRESETS.items()
         }
-        self._acting = set(OPTIMIZATIONS)
-        self._notes = {name: widgets.HTML() for name in OPTIMIZATIONS}
+        self._acting = set(SWITCHES)
+        self._notes = {name: widgets.HTML() for name in SWITCHES}
         self._sums_note = widgets.HTML()
         boxes = [box for side in self.switches.values() for box in side.values()]
         super().__init__(facts, fields, self._rows(facts, fields), others=[self.refine, *boxes])
 
     def settings(self) -> dict[str, Any]:
-        variants = [name_optimizations(self._chosen(side), side) for side in self.switches]
+        variants = [name_switches(self._chosen(side), side) for side in self.switches]
         return super().settings() | {"variant": variants} | ({"refine": True} if self.refine.value else {})
 
     def check(self) -> None:
-        self._acting = set(OPTIMIZATIONS)
-        request = self.planned(super().settings() | {"variant": "after"})
+        self._acting = set(SWITCHES)
+        request = self.planned(super().settings() | {"variant": name_switches(SWITCHES, "after")})
         examined = {*request.problems[:_EXAMINED_AT_EACH_END], *request.problems[-_EXAMINED_AT_EACH_END:]}
-        self._acting = {name for one in examined for name in acting_optimizations(one, request.variants[0], self.facts)}
+        self._acting = self.acting(request.variants[0], examined)
 
     def adjust(self) -> None:
         path = self.fields["path"].value
-        self.fields["accumulate"].disabled = self.locked or path in _ALWAYS_F32
-        self._sums_note.value = note(f"{path} always sums in f32." * (path in _ALWAYS_F32))
-        for name, optimization in OPTIMIZATIONS.items():
-            reason = "" if name in self._acting else _why_idle(optimization, path)
+        always_f32 = path in PATHS and PATHS[path].precision(Precision("f16")).sums == "f32"
+        self.fields["accumulate"].disabled = self.locked or always_f32
+        self._sums_note.value = note(f"{path} always sums in f32." if always_f32 else "")
+        for name, switch in SWITCHES.items():
+            reason = "" if name in self._acting else _why_idle(switch, path)
             for boxes in self.switches.values():
-                lacks_need = bool(optimization.needs) and not boxes[optimization.needs or name].value
+                lacks_need = bool(switch.needs) and not boxes[switch.needs or name].value
                 boxes[name].disabled = self.locked or name not in self._acting or lacks_need
-            summary = f"{optimization.summary} (PR {optimization.pull_request})."
-            summary += f" Needs {optimization.needs}." if optimization.needs else ""
+            summary = f"{switch.summary} (PR {switch.pull_request})." if switch.pull_request else f"{switch.summary}."
+            summary += f" Needs {switch.needs}." if switch.needs else ""
             self._notes[name].value = note(reason) or note(summary, style="")
 
     def _chosen(self, side: str) -> list[str]:
         ticked = [name for name, box in self.switches[side].items() if box.value]
-        return [name for name in ticked if OPTIMIZATIONS[name].needs in (None, *ticked)]
+        return [name for name in ticked if SWITCHES[name].needs in (None, *ticked)]
 
     def _rows(self, facts: DeviceFacts, fields: dict[str, Any]) -> list[widgets.Widget]:
-        lacking = [f"This device cannot run {path}: {why}." for path in PATHS if (why := why_unavailable(path, facts))]
+        lacking = [f"This device cannot run {path}: {why}." for path, why in obstacles(facts).items()]
         cells = [widgets.HTML(f"<b>{heading}</b>") for heading in ("optimization", *self.switches, "")]
-        for name in OPTIMIZATIONS:
+        for name in SWITCHES:
             cells += [
                 widgets.HTML(f"<code>{name}</code>"),
                 *(side[name] for side in self.switches.values()),
@@ -84,8 +89,10 @@ def _switch(value: bool, side: str, name: str) -> Any:
     return box.add_class(f"{side}-{name}")
 
 
-def _why_idle(optimization: Optimization, path: str) -> str:
-    if path not in (AUTO, *optimization.paths):
-        return f"Does nothing on {path}: it belongs to {', '.join(optimization.paths)}."
-    where = "n is 8 or less" if optimization.paths == ("matvec",) else "n is over 8"
-    return f"Does nothing here: it acts when {optimization.acts_when}" + f", and {where}" * (path == AUTO) + "."
+def _why_idle(switch: Switch, path: str) -> str:
+    owners = paths_with(switch.name)
+    if path != AUTO and PATHS[path] not in owners:
+        return f"Does nothing on {path}: it belongs to {', '.join(owner.name for owner in owners) or 'no path'}."
+    few = fixed_order()[0]  # which `auto` takes for a few tokens
+    where = f", and n is {few.max_n} or less" if owners == [few] else f", and n is over {few.max_n}"
+    return f"Does nothing here: it acts when {switch.acts_when}{where if path == AUTO else ''}."

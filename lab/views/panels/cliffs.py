@@ -1,9 +1,9 @@
 """The cliffs panel: a live sweep before and after, with recorded and published figures to lay beside it."""
 
-from lab.bench.defaults import default_sweep
-from lab.results.published import PUBLISHED
-from lab.results.store import read_measurements, recorded_files
+from lab.analysis.published import PUBLISHED
+from lab.store.results import read_records, recorded_files
 from lab.views.panels.cliff_controls import CliffControls
+from lab.views.panels.live import OpenSession
 from lab.views.panels.parts import chooser
 from lab.views.panels.sweep import SweepPanel
 
@@ -11,8 +11,8 @@ _CURVES = ("cliffs", "steps", "pair", "f16")  # the other recordings have dozens
 
 
 class CliffPanel(SweepPanel):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, lambda facts: CliffControls(facts, default_sweep()))
+    def __init__(self, name: str, open_session: OpenSession) -> None:
+        super().__init__(name, open_session, CliffControls)
         self.lists_cliffs = True
         files = [file for file in recorded_files() if file.stem.startswith(_CURVES)]
         self.recorded = chooser("recorded", {f"{file.stem} ({file.parent.name})": file for file in files})
@@ -22,6 +22,6 @@ class CliffPanel(SweepPanel):
         self.lay_out(self.recorded, self.published)
 
     def _choose_beside(self) -> None:
-        self.recorded_points = read_measurements(self.recorded.value) if self.recorded.value else []
+        self.recorded_points = read_records(self.recorded.value) if self.recorded.value else []
         self.published_change = self.published.value
         self.redraw()

@@ -1,14 +1,17 @@
 """What the panels' controls share: they check themselves at every change, and lock during a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ipywidgets as widgets
 
-from lab.bench.request import Request, make_request
 from lab.errors import LabError
-from lab.gpu.facts import DeviceFacts
-from lab.kernels.planner import make_plan
+from lab.kernels.planner import acting_switches, make_plan
+from lab.spec.device import DeviceFacts
+from lab.spec.problem import Problem
+from lab.spec.request import Request
+from lab.spec.variant import Variant
+from lab.tools.requests import make_request
 
 
 class Controls(widgets.VBox):
@@ -43,6 +46,11 @@ class Controls(widgets.VBox):
         request = make_request(**settings)
         make_plan(request.problems[-1], request.variants[-1], self.facts)  # the largest is the first to be refused
         return request
+
+    def acting(self, variant: Variant, problems: Iterable[Problem]) -> set[str]:
+        """Gives the variant's switches that act on any of the problems."""
+        plans = (make_plan(problem, variant, self.facts) for problem in problems)
+        return {name for plan in plans for name in acting_switches(plan, variant, self.facts)}
 
     def lock(self, locked: bool) -> None:
         self.locked = locked

@@ -1,17 +1,18 @@
 """Panels that each ask one question of a sweep: about one of the four changes, or about shapes, types or steps."""
 
-from typing import Any
-
 import ipywidgets as widgets
 
-from lab.bench.defaults import default_experiment
-from lab.gpu.facts import DeviceFacts
-from lab.kernels.planner import AUTO, acting_optimizations, available_paths, why_unavailable
-from lab.kernels.variant import OPTIMIZATIONS
-from lab.results.published import PUBLISHED
-from lab.results.store import reference_recording
+from lab.analysis.published import PUBLISHED
+from lab.kernels.planner import available_paths, paths_with
+from lab.run.session import Session
+from lab.spec.device import DeviceFacts
+from lab.spec.switches import SWITCHES
+from lab.spec.variant import AUTO
+from lab.store.results import reference_recording
+from lab.tools.defaults import default_experiment
 from lab.views.exhibits.exhibit import Exhibit, prose
 from lab.views.panels.controls import Controls
+from lab.views.panels.live import OpenSession
 from lab.views.panels.parts import CAUTION, field, list_fields, note, problem_rows, row
 from lab.views.panels.sweep import SweepPanel
 
@@ -22,13 +23,13 @@ _EXAMINED = 200  # problems; keeps the controls quick under a very long list of 
 class ViewPanel(SweepPanel):
     """Named after its view."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, lambda facts: _view_controls(facts, name), view=name)
+    def __init__(self, name: str, open_session: OpenSession) -> None:
+        super().__init__(name, open_session, lambda session: _view_controls(session, name), view=name)
         self.lay_out()
 
 
-def _view_controls(facts: DeviceFacts, view: str) -> Controls:
-    defaults = default_experiment(view)
+def _view_controls(session: Session, view: str) -> Controls:
+    facts, defaults = session.facts, default_experiment(session, view)
     fields = list_fields(defaults) | {
         "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
         "variant": field(widgets.Text, "variant", 270, value=defaults["variant"], continuous_update=False),
@@ -40,12 +41,12 @@ def _view_controls(facts: DeviceFacts, view: str) -> Controls:
 class ChangePanel(SweepPanel):
     """Named after its switch."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, lambda facts: _ChangeControls(facts, name))
+    def __init__(self, name: str, open_session: OpenSession) -> None:
+        super().__init__(name, open_session, lambda session: _ChangeControls(session, name))
         sides = PUBLISHED[name].variants
         self.recorded_points = [m for m in reference_recording(_RECORDINGS[name]) if m.label in sides]
         self.published_change = name
-        if OPTIMIZATIONS[name].paths == ("matvec",):  # which memory limits
+        if all(path.max_n for path in paths_with(name)):  # with a few tokens, memory is the limit
             self.measure.value = "gbps"
         self.lay_out()
 
@@ -55,31 +56,31 @@ class ChangePanel(SweepPanel):
 
 
 class _ChangeControls(Controls):
-    def __init__(self, facts: DeviceFacts, switch: str) -> None:
+    def __init__(self, session: Session, switch: str) -> None:
         self._switch, self._idle = switch, widgets.HTML()
-        sides = list(PUBLISHED[switch].variants)
-        paths = [path for path in OPTIMIZATIONS[switch].paths if path in available_paths(facts)] or [AUTO]
-        fields = list_fields(default_experiment(switch)) | {"path": field(widgets.Dropdown, "path", 150, options=paths)}
+        facts, sides = session.facts, list(PUBLISHED[switch].variants)
+        paths = [path.name for path in paths_with(switch) if not path.obstacle(facts)] or [AUTO]
+        fields = list_fields(default_experiment(session, switch))
+        fields["path"] = field(widgets.Dropdown, "path", 150, options=paths)
         what = widgets.HTML(note(f"Run compares {sides[0]} with {sides[1]}."))
         rows = [*problem_rows(fields), row([fields["path"], what]), self._idle]
         super().__init__(facts, fields, rows, fixed={"variant": sides})
 
     def check(self) -> None:
         self._idle.value = ""
-        settings: dict[str, Any] = self.settings()
-        request = self.planned(settings)
+        request = self.planned(self.settings())
         examined = request.problems[:: len(request.problems) // _EXAMINED + 1]
-        if not any(self._switch in acting_optimizations(one, request.variants[-1], self.facts) for one in examined):
-            acts_when = OPTIMIZATIONS[self._switch].acts_when
+        if self._switch not in self.acting(request.variants[-1], examined):
+            acts_when = SWITCHES[self._switch].acts_when
             self._idle.value = note(f"Here {self._switch} does nothing: it acts when {acts_when}.", CAUTION)
 
 
 def _lacking_notice(switch: str, facts: DeviceFacts) -> str | None:
-    upstream, *adapted = OPTIMIZATIONS[switch].paths
-    if not why_unavailable(upstream, facts):
+    upstream, *adapted = paths_with(switch)
+    if not upstream.obstacle(facts):
         return None
-    nearest = next((path for path in adapted if not why_unavailable(path, facts)), None)
-    offer = f" The nearest live experiment is the lab's adaptation of it to {nearest}." * bool(nearest)
-    return (
-        f"This device cannot run {upstream}, the path that llama.cpp changed. The recorded run is of that path.{offer}"
+    nearest = next((path.name for path in adapted if not path.obstacle(facts)), None)
+    notice = (
+        f"This device cannot run {upstream.name}, the path that llama.cpp changed. The recorded run is of that path."
     )
+    return f"{notice} The nearest live experiment is the lab's adaptation of it to {nearest}." if nearest else notice

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-from lab.results.published import PUBLISHED
+from lab.analysis.published import PUBLISHED
 from lab.views.panels.cliffs import CliffPanel
 from lab.views.panels.device import DevicePanel
 from lab.views.panels.experiments import ChangePanel, ViewPanel
-from lab.views.panels.live import LivePanel
+from lab.views.panels.live import LivePanel, OpenSession
 from lab.views.panels.model import ModelPanel, Phi3Panel
 from lab.views.panels.race import RacePanel
 from lab.views.panels.review import ReviewPanel
 from lab.views.panels.workbench import WorkbenchPanel
 
-PANELS: dict[str, Callable[[str], LivePanel | ReviewPanel]] = {
+PANELS: dict[str, Callable[[str, OpenSession], LivePanel | ReviewPanel]] = {
     "device": DevicePanel,
     "cliffs": CliffPanel,
     **dict.fromkeys(("heatmap", "types", "ablation"), ViewPanel),

@@ -8,12 +8,11 @@ from typing import Any
 import ipywidgets as widgets
 
 from lab import gpu
-from lab.bench import survey
-from lab.bench.progress import WAITING, Progress
 from lab.errors import LabError
-from lab.gpu.facts import DeviceFacts
 from lab.gpu.hardware import unusable_gpu_notice
-from lab.results.measurement import Measurement
+from lab.run.progress import WAITING, Progress
+from lab.run.session import Session
+from lab.spec.record import Record
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.widget import ExhibitWidget
 from lab.views.panels.controls import Controls
@@ -25,6 +24,9 @@ _REDRAW_S = 0.7  # faster than this stalls the page
 _SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S = 2.5, 0.5
 
 
+OpenSession = Callable[[], Session]  # which raises if there is no device
+
+
 class _Cancelled(Exception):
     pass
 
@@ -32,10 +34,10 @@ class _Cancelled(Exception):
 class LivePanel(widgets.VBox):
     """A subclass says what Run does in `work`, and what is on show in `exhibit`. It ends its set-up with `lay_out`."""
 
-    def __init__(self, name: str, make_controls: Callable[[DeviceFacts], Controls]) -> None:
+    def __init__(self, name: str, open_session: OpenSession, make_controls: Callable[[Session], Controls]) -> None:
         super().__init__()
         self.name = name
-        self.measurements: list[Measurement] = []
+        self.records: list[Record] = []
         self.refusal: str | None = None  # why the settings cannot be run
         self.failure: str | None = None  # why the last run stopped
         self.cancelled = threading.Event()
@@ -51,8 +53,8 @@ class LivePanel(widgets.VBox):
         self.controls: Controls | None = None
         self._top: list[Any] = []
         try:
-            facts = survey.default_facts()
-            self.controls = make_controls(facts)
+            self.session = open_session()
+            facts, self.controls = self.session.facts, make_controls(self.session)
         except LabError as error:
             self.refusal = f"Nothing can run live: {error}"
             self.problem.value = note(self.refusal, ERROR)
@@ -101,7 +103,7 @@ class LivePanel(widgets.VBox):
         with self._drawing:  # or a click's older exhibit could land on top of a run's last one
             exhibit = self.exhibit()
             self.display.show(exhibit)
-            self.export_button.disabled = not exhibit.measurements and not any(exhibit.blocks)
+            self.export_button.disabled = not exhibit.records and not any(exhibit.blocks)
 
     def export(self) -> None:
         self.outcome.value = hand_over(self.display, f"{self.name}.html", render_page(self.exhibit()))
@@ -167,13 +169,13 @@ class PointsProgress(PanelProgress):
         super().__init__(panel)
         self._begin = begin
         self._drawn_at: float | None = None
-        software = gpu.default_facts().software
+        software = panel.session.facts.software
         self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0.0)
 
-    def measured(self, measurements: Sequence[Measurement]) -> None:
+    def measured(self, records: Sequence[Record]) -> None:
         if self._drawn_at is None:
             self._begin()
-        self.panel.measurements = [*([] if self._drawn_at is None else self.panel.measurements), *measurements]
+        self.panel.records = [*([] if self._drawn_at is None else self.panel.records), *records]
         # Drawn here, between points, so that building a figure never competes with a sample.
         if self._drawn_at is None or time.monotonic() - self._drawn_at > self._redraw_s:
             self.panel.redraw()

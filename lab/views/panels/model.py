@@ -4,20 +4,20 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from lab.bench.defaults import default_prompts
-from lab.bench.prompts import CACHE, make_prompts, request_for
-from lab.bench.request import Request
-from lab.bench.sweep import run_sweep
-from lab.gpu.facts import DeviceFacts
-from lab.kernels.planner import AUTO
-from lab.quants.models import load_model, presets
-from lab.results.prompts import MICRO_BATCH, Prompts, PromptTimes
-from lab.results.published import PHI_3_PRESET, PHI_3_VARIANTS, phi_3_lengths
-from lab.results.store import reference_recording
+from lab.analysis.prompts import Prompts, PromptTimes
+from lab.analysis.published import PHI_3_PRESET, PHI_3_VARIANTS, phi_3_lengths
+from lab.quants.models import MICRO_BATCH, load_model, presets
+from lab.run.session import Session
+from lab.run.sweep import run_sweep
+from lab.spec.request import Request
+from lab.spec.variant import AUTO
+from lab.store.results import reference_recording
+from lab.tools.defaults import default_prompts
+from lab.tools.prompts import CACHE, make_prompts, prompts_request
 from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
 from lab.views.exhibits.model import model_exhibit
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import LivePanel, PointsProgress
+from lab.views.panels.live import LivePanel, OpenSession, PointsProgress
 from lab.views.panels.parts import CAUTION, field, note, row
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import measured_facets
@@ -31,8 +31,8 @@ _VARIANTS = {"before, after and auto": "before,after,none", "one change at a tim
 class _ModelControls(Controls):
     """The settings are arguments of `lab.model`."""
 
-    def __init__(self, facts: DeviceFacts, phi_3_steps: bool) -> None:
-        defaults = default_prompts()
+    def __init__(self, session: Session, phi_3_steps: bool) -> None:
+        facts, defaults = session.facts, default_prompts(session)
         fields = {
             "source": field(widgets.Dropdown, "model", 220, options=[*presets(), _OWN_FILE], value=PHI_3_PRESET),
             "variant": field(widgets.Dropdown, "variant", 250, options=list(_VARIANTS.items())),
@@ -66,12 +66,12 @@ class _ModelControls(Controls):
 
 def _prepared(settings: dict[str, Any]) -> tuple[Prompts, Request]:
     prompts = make_prompts(settings["source"], settings["n"], MICRO_BATCH, settings["shrink"])
-    return prompts, request_for(prompts, variant=settings["variant"], cache=CACHE)
+    return prompts, prompts_request(prompts, variant=settings["variant"], cache=CACHE)
 
 
 class ModelPanel(LivePanel):
-    def __init__(self, name: str, phi_3_steps: bool = False) -> None:
-        super().__init__(name, lambda facts: _ModelControls(facts, phi_3_steps))
+    def __init__(self, name: str, open_session: OpenSession, phi_3_steps: bool = False) -> None:
+        super().__init__(name, open_session, lambda session: _ModelControls(session, phi_3_steps))
         labels = PHI_3_VARIANTS if phi_3_steps else ("before", PHI_3_VARIANTS[-1], AUTO)
         recorded = [m for m in reference_recording("phi-3") if m.label in labels]
         self.recorded = PromptTimes(Prompts(load_model(PHI_3_PRESET), phi_3_lengths()), recorded)
@@ -86,35 +86,34 @@ class ModelPanel(LivePanel):
         def begin() -> None:
             self.times = None
 
-        self.measurements = run_sweep(request, PointsProgress(self, begin))
-        self.times = PromptTimes(prompts, self.measurements)
+        self.records = run_sweep(self.session, request, PointsProgress(self, begin))
+        self.times = PromptTimes(prompts, self.records)
         return f"{len(request.problems)} matmuls"
 
     def exhibit(self) -> Exhibit:
-        if self.measurements and not self.times:
+        if self.records and not self.times:
             return self._unfinished()
         return model_exhibit(self.times or self.recorded, bool(self.times), self._length)
 
     def _unfinished(self) -> Exhibit:
         """No prompt has a time until every matmul has, so the latest matmul's own curve is shown."""
-        latest = self.measurements[-1].problem
-        curve = [m for m in self.measurements if all(m.problem[name] == latest[name] for name in ("type", "m", "k"))]
-        figure = draw(measured_facets(curve, live=True, planned_n=[m.problem["n"] for m in curve]))
-        return Exhibit([figure, prose("The prompts are added up when every matmul is in.", "quiet")], self.measurements)
+        curve = [r for r in self.records if r.problem.without("n") == self.records[-1].problem.without("n")]
+        figure = draw(measured_facets(curve, live=True, planned_n=[r.problem.n for r in curve]))
+        return Exhibit([figure, prose("The prompts are added up when every matmul is in.", "quiet")], self.records)
 
     def _select(self, key: str) -> None:
-        if key.isdecimal() and (self.times or not self.measurements):
+        if key.isdecimal() and (self.times or not self.records):
             self._length = int(key)
             self.redraw()
 
 
 class Phi3Panel(ModelPanel):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, phi_3_steps=True)
+    def __init__(self, name: str, open_session: OpenSession) -> None:
+        super().__init__(name, open_session, phi_3_steps=True)
 
     def exhibit(self) -> Exhibit:
-        if self.measurements and not self.times:
+        if self.records and not self.times:
             return self._unfinished()
         sets = [*([(self.times, True)] if self.times else []), (self.recorded, False)]
-        blocks: list[Block] = [draw_steps(sets), *notices(self.measurements), prose(self.recorded.scope, "quiet")]
-        return Exhibit(blocks, [*self.measurements, *self.recorded.measurements])
+        blocks: list[Block] = [draw_steps(sets), *notices(self.records), prose(self.recorded.scope, "quiet")]
+        return Exhibit(blocks, [*self.records, *self.recorded.records])

@@ -5,17 +5,19 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from lab.bench.defaults import TYPE, default_race
-from lab.bench.ggml.builds import CONDA_FORGE, default_source, find_build
-from lab.bench.request import make_request
-from lab.bench.tuning.tuner import run_tuning
 from lab.errors import InputError
-from lab.gpu.facts import DeviceFacts
-from lab.kernels.planner import AUTO, GGML, why_auto_avoids_fragment
-from lab.results.store import reference_recording
+from lab.kernels.planner import why_auto_keeps_to_tiles
+from lab.run.ggml.builds import BACKENDS, CONDA_FORGE, default_source, find_build
+from lab.run.session import Session
+from lab.spec.problem import COLUMNS
+from lab.spec.variant import AUTO, GGML
+from lab.store.results import reference_recording
+from lab.tools.defaults import TYPE, default_race
+from lab.tools.requests import make_request
+from lab.tools.tuner.tuner import run_tuning
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import PanelProgress
+from lab.views.panels.live import OpenSession, PanelProgress
 from lab.views.panels.parts import button, checkbox, field, note, problem_fields, problem_rows, row
 from lab.views.panels.sweep import SweepPanel
 from lab.views.tables import with_yes_or_no
@@ -31,30 +33,32 @@ _GGML_NOTES = {
 
 
 class RaceControls(Controls):
-    def __init__(self, facts: DeviceFacts) -> None:
-        source = default_source() or ""
+    def __init__(self, session: Session) -> None:
+        facts, source = session.facts, default_source() or ""
         chosen = source if source in ("", CONDA_FORGE) else _FOLDER
-        fields = problem_fields(default_race())
+        fields = problem_fields(default_race(session))
         self.ggml = field(widgets.Dropdown, "ggml", 220, options=list(_GGML_CHOICES.items()), value=chosen)
         self.folder = widgets.Text(
             source if chosen == _FOLDER else "", placeholder="llama.cpp/build/bin", continuous_update=False
         )
+        self.backend = field(widgets.Dropdown, "backend", 150, options=list(BACKENDS))
+        self.backend.style.description_width = "60px"
         self.tuning = checkbox("auto takes tuned kernels", True)
         self.budget = field(widgets.BoundedIntText, "Tune for", 140, value=60, min=1, max=86400)
         self.budget.style.description_width = "60px"
         self._ggml_note = widgets.HTML()
-        avoided = why_auto_avoids_fragment(facts)
+        avoided = why_auto_keeps_to_tiles(facts)
         rows = [
             *problem_rows(fields),
-            row([self.ggml, self.folder, self._ggml_note]),
+            row([self.ggml, self.folder, self.backend, self._ggml_note]),
             row([self.budget, widgets.HTML("seconds"), self.tuning]),
             widgets.HTML(note(f"Here auto uses the tiled paths, and keeps their cliffs: {avoided}." * bool(avoided))),
         ]
-        super().__init__(facts, fields, rows, others=[self.ggml, self.folder, self.tuning, self.budget])
+        super().__init__(facts, fields, rows, others=[self.ggml, self.folder, self.backend, self.tuning, self.budget])
 
     def settings(self) -> dict[str, Any]:
         source = self.folder.value.strip() if self.ggml.value == _FOLDER else self.ggml.value
-        racers = {"path": [GGML, AUTO], "ggml": source} if source else {"path": AUTO}
+        racers = {"path": [GGML, AUTO], "ggml": source, "backend": self.backend.value} if source else {"path": AUTO}
         return super().settings() | racers | {"variant": ["before", "after", None], "tuning": self.tuning.value}
 
     def check(self) -> None:
@@ -62,19 +66,20 @@ class RaceControls(Controls):
         if self.ggml.value == _FOLDER:
             if not self.folder.value.strip():
                 raise InputError("name the folder that holds your build's libraries, or leave ggml out")
-            find_build(self.folder.value.strip())
+            find_build(self.folder.value.strip(), self.backend.value)
 
     def adjust(self) -> None:
         self.folder.layout.display = None if self.ggml.value == _FOLDER else "none"
+        self.backend.layout.display = None if self.ggml.value else "none"
         self._ggml_note.value = note(_GGML_NOTES[self.ggml.value])
 
 
 class RacePanel(SweepPanel):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, RaceControls)
+    def __init__(self, name: str, open_session: OpenSession) -> None:
+        super().__init__(name, open_session, RaceControls)
         self.lists_cliffs, self._tuned = True, Exhibit()
         recorded = reference_recording("race")
-        self.recorded_points = [m for m in recorded if m.problem["type"] == TYPE and m.problem["n"] <= _RECORDED_UP_TO]
+        self.recorded_points = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
         self.starters.append(button("Tune", lambda: self.start(self._tune)))
         self.lay_out()
 
@@ -83,19 +88,19 @@ class RacePanel(SweepPanel):
 
     def _tune(self, settings: dict[str, Any]) -> str:
         assert isinstance(self.controls, RaceControls)
-        frame = run_tuning(make_request(**settings).problems, self.controls.budget.value, PanelProgress(self))
-        self._tuned = _tuning_summary(frame)
+        problems = make_request(**settings).problems
+        frame = run_tuning(self.session, problems, self.controls.budget.value, PanelProgress(self))
+        self._tuned = _tuning_summary(frame, ", ".join(problems[0].without("n").terms()))
         return f"tuned {frame['tuned_us'].count()} of {len(frame)} points"
 
 
-def _tuning_summary(frame: pd.DataFrame) -> Exhibit:
+def _tuning_summary(frame: pd.DataFrame, problem: str) -> Exhibit:
     more = "" if frame["finished"].all() else " Tune again to go on with the unfinished ones."
     wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." * bool(frame["wrong"].any())
-    problem = "{type}, m={m}, k={k}".format(**frame.iloc[0])
     return Exhibit(
         [
             prose(f"The winners for {problem} are stored. Press Run to race them.{more}"),
             prose(wrong, "caution"),
-            table(with_yes_or_no(frame, "finished").drop(columns=["type", "m", "k", "wrong"])),
+            table(with_yes_or_no(frame, "finished").drop(columns=[*set(COLUMNS) - {"n"}, "wrong"])),
         ]
     )

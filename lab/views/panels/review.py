@@ -4,16 +4,17 @@ from collections.abc import Callable
 
 import ipywidgets as widgets
 
+from lab.analysis.compare import joined_frame
+from lab.analysis.frames import to_frame
+from lab.analysis.published import PUBLISHED
+from lab.analysis.review import Review, review_of
 from lab.errors import InputError
-from lab.results.compare import joined_frame
-from lab.results.frames import to_frame
-from lab.results.measurement import Measurement
-from lab.results.published import PUBLISHED
-from lab.results.review import Review, review_of
-from lab.results.sources import Reading, Text, read_sources
+from lab.logs.sources import Reading, Text, read_sources
+from lab.spec.record import Record
 from lab.views.exhibits.exhibit import Exhibit, prose, remarks
 from lab.views.exhibits.review import review_exhibit, rows_exhibit
 from lab.views.exhibits.widget import ExhibitWidget
+from lab.views.panels.live import OpenSession
 from lab.views.panels.parts import ERROR, button, failure_text, hand_over, note, row
 from lab.views.reports.page import render_page
 from lab.views.review import review_text
@@ -54,9 +55,9 @@ class ReviewPanel(widgets.VBox):
     controls = refusal = None
     has_run = True
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, open_session: OpenSession) -> None:
         self.name = name
-        self.measurements: list[Measurement] = []
+        self.records: list[Record] = []
         self.failure: str | None = None
         self._shown, self._csv = Exhibit(), ""
         self.sides = [_Side(side, self.start) for side in _HINTS]
@@ -83,7 +84,7 @@ class ReviewPanel(widgets.VBox):
         except Exception as error:
             self.failure = failure_text(error)
             # An earlier table would pass for that of these logs.
-            self.measurements, self._shown, self.markdown.value = [], Exhibit(), ""
+            self.records, self._shown, self.markdown.value = [], Exhibit(), ""
         self.outcome.value = note(self.failure or "", ERROR)
         self._for_copying.layout.display = "none" if self.failure else None
         for export in self._exports:
@@ -98,12 +99,12 @@ class ReviewPanel(widgets.VBox):
 
     def _show(self, readings: list[Reading], is_example: bool) -> None:
         review = _review(readings)
-        self.measurements = [m for reading in readings for m in reading.measurements]
+        self.records = [r for reading in readings for r in reading.records]
         opening = remarks(note for reading in readings for note in reading.notes + reading.cautions)
         if is_example:
             opening = [prose(f"An example, until you paste your own: {_EXAMPLE.work}, {_EXAMPLE.origin}.", "caution")]
-        self._shown = Exhibit(opening) + (review_exhibit(review) if review else rows_exhibit(self.measurements))
-        frame = joined_frame(review.matchings) if review else to_frame(self.measurements)
+        self._shown = Exhibit(opening) + (review_exhibit(review) if review else rows_exhibit(self.records))
+        frame = joined_frame(review.matchings) if review else to_frame(self.records)
         self.markdown.value = review_text(review, "markdown") if review else format_frame(frame, "markdown")
         self._csv = format_frame(frame, "csv") + "\n"
 
@@ -122,9 +123,9 @@ class ReviewPanel(widgets.VBox):
 def _review(readings: list[Reading]) -> Review | None:
     """None where one side is given, and it holds nothing to compare."""
     if readings[1:]:
-        return review_of(readings[0].measurements, readings[1].measurements)
+        return review_of(readings[0].records, readings[1].records)
     try:
-        return review_of(readings[0].measurements, None)
+        return review_of(readings[0].records, None)
     except InputError:
         return None
 

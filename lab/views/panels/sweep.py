@@ -6,17 +6,18 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from lab.bench.refine import run_refined_sweep
-from lab.bench.request import make_request
-from lab.bench.sweep import run_sweep
+from lab.analysis.grouping import told_apart
 from lab.errors import InputError
-from lab.gpu.facts import DeviceFacts
-from lab.results.measurement import Measurement, told_apart
+from lab.plurals import counted
+from lab.run.session import Session
+from lab.spec.record import Record
+from lab.tools.refine import sweep_and_refine
+from lab.tools.requests import make_request
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
 from lab.views.exhibits.point import point_exhibit
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import LivePanel, PointsProgress
+from lab.views.panels.live import LivePanel, OpenSession, PointsProgress
 from lab.views.panels.parts import checkbox, field, note, row
 from lab.views.plots.choice import draw_view
 from lab.views.plots.curves import draw
@@ -26,10 +27,12 @@ from lab.views.plots.style import Figure
 
 
 class SweepPanel(LivePanel):
-    def __init__(self, name: str, make_controls: Callable[[DeviceFacts], Controls], view: str = "curves") -> None:
-        super().__init__(name, make_controls)
+    def __init__(
+        self, name: str, open_session: OpenSession, make_controls: Callable[[Session], Controls], view: str = "curves"
+    ) -> None:
+        super().__init__(name, open_session, make_controls)
         self.view = view
-        self.recorded_points: list[Measurement] = []  # shown beside the live ones
+        self.recorded_points: list[Record] = []  # shown beside the live ones
         self.published_change: str | None = None  # likewise
         self.lists_cliffs = False
         self.selected = ""
@@ -50,18 +53,16 @@ class SweepPanel(LivePanel):
         self.redraw()
 
     def work(self, settings: dict[str, Any]) -> str:
-        run = run_refined_sweep if settings.pop("refine", False) else run_sweep
         request = make_request(**settings)
 
         def begin() -> None:
             self._planned_n = [problem.n for problem in request.problems]
 
-        self.measurements, self._planned_n = run(request, PointsProgress(self, begin)), []
-        points = len({tuple(m.problem.values()) for m in self.measurements})
-        return f"{points} point{'s' * (points != 1)}"
+        self.records, self._planned_n = sweep_and_refine(self.session, request, PointsProgress(self, begin), None), []
+        return counted(len({record.problem for record in self.records}), "point")
 
     def exhibit(self) -> Exhibit:
-        live, recorded = self.measurements, self.recorded_points
+        live, recorded = self.records, self.recorded_points
         blocks: list[Block] = []
         try:
             blocks += filter(None, [self._figure(live, recorded)])
@@ -72,7 +73,7 @@ class SweepPanel(LivePanel):
             blocks += [cliffs_block(live, "Cliffs of the live run"), cliffs_block(recorded, "Cliffs of the recording")]
         return Exhibit(blocks, [*live, *recorded])
 
-    def _figure(self, live: list[Measurement], recorded: list[Measurement]) -> Figure | None:
+    def _figure(self, live: list[Record], recorded: list[Record]) -> Figure | None:
         y = self.measure.value
         if self.view == "roofline":
             return draw_rooflines([(live, True), (recorded, False)])
@@ -82,9 +83,9 @@ class SweepPanel(LivePanel):
         facets += [published_facet(self.published_change, y)] if self.published_change else []
         return draw([dataclasses.replace(facet, x_log=self.log_n.value) for facet in facets]) if facets else None
 
-    def _explanation(self, live: list[Measurement], recorded: list[Measurement]) -> Exhibit:
+    def _explanation(self, live: list[Record], recorded: list[Record]) -> Exhibit:
         for shown, is_live in ((told_apart(live), True), (told_apart(recorded), False)) if self.selected else ():
-            if points := [m for m in shown if m.key in self.selected.split()]:
+            if points := [r for r in shown if r.key in self.selected.split()]:
                 among = [] if is_live and self._planned_n else shown
                 return sum((point_exhibit(point, among, is_live) for point in points), Exhibit())
         return Exhibit()

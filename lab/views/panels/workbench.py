@@ -4,14 +4,14 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from lab.bench.workbench.files import read_source, write_copy
-from lab.bench.workbench.subjects import request_for
-from lab.bench.workbench.trial import Trial, run_trial
 from lab.errors import FileError, LabError
 from lab.files import as_path
+from lab.tools.workbench.editable import trial_request
+from lab.tools.workbench.files import read_source, write_copy
+from lab.tools.workbench.trial import Trial, run_trial
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.trial import trial_exhibit
-from lab.views.panels.live import LivePanel, PanelProgress
+from lab.views.panels.live import LivePanel, OpenSession, PanelProgress
 from lab.views.panels.parts import ERROR, note
 from lab.views.panels.workbench_controls import WorkbenchControls
 
@@ -21,9 +21,9 @@ _POLL_S = 0.3
 class WorkbenchPanel(LivePanel):
     controls: WorkbenchControls | None
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, open_session: OpenSession) -> None:
         self._stop_watching = threading.Event()
-        super().__init__(name, lambda facts: WorkbenchControls(facts, self.start))
+        super().__init__(name, open_session, lambda session: WorkbenchControls(session, self.start))
         self.trial: Trial | None = None
         if self.controls:
             self.controls.watching.observe(lambda change: self._set_watching(change["new"]), "value")
@@ -32,9 +32,9 @@ class WorkbenchPanel(LivePanel):
     def work(self, settings: dict[str, Any]) -> str:
         assert self.controls
         file, time_limit_s = settings.pop("shader"), settings.pop("time_limit")
-        request = request_for(file, self.controls.source, self.controls.facts, **settings)
-        self.trial = trial = run_trial(request, time_limit_s, PanelProgress(self))
-        self.measurements = trial.measurements
+        request = trial_request(file, self.controls.source, self.controls.facts, **settings)
+        self.trial = trial = run_trial(self.session, request, time_limit_s, PanelProgress(self))
+        self.records = trial.records
         if trial.source == self.controls.source:  # else the lines have moved since
             self.controls.editor.error_lines = [one.line for one in trial.diagnostics if one.file == file and one.line]
         return "one trial"

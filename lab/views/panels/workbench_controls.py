@@ -6,12 +6,12 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from lab.bench.defaults import default_shape
-from lab.bench.workbench.subjects import editable_files, original_source, request_for, usual_n, usual_settings
-from lab.bench.workbench.trial import TIME_LIMIT_S
 from lab.errors import LabError
-from lab.gpu.facts import DeviceFacts
 from lab.kernels.planner import available_paths
+from lab.run.session import Session
+from lab.tools.defaults import default_shape
+from lab.tools.workbench.editable import editable_files, original_source, trial_request, usual_n, usual_settings
+from lab.tools.workbench.trial import TIME_LIMIT_S
 from lab.views.panels.controls import Controls
 from lab.views.panels.editor import Editor
 from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row
@@ -22,9 +22,9 @@ _FIRST_FILE = "types/q4_K.glsl"
 class WorkbenchControls(Controls):
     """The settings are arguments of `lab.Workbench`. An edit is kept while another shader is on show."""
 
-    def __init__(self, facts: DeviceFacts, run: Callable[[], object]) -> None:
-        usual = usual_settings(_FIRST_FILE, facts)
-        fields = problem_fields(default_shape() | usual) | {
+    def __init__(self, session: Session, run: Callable[[], object]) -> None:
+        usual = usual_settings(_FIRST_FILE, facts := session.facts)
+        fields = problem_fields(default_shape(session) | usual) | {
             "shader": field(widgets.Dropdown, "shader", 250, options=editable_files(facts), value=_FIRST_FILE),
             "path": field(widgets.Dropdown, "path", 150, options=available_paths(facts), value=usual["path"]),
             "time_limit": field(widgets.BoundedFloatText, "limit", 130, value=TIME_LIMIT_S, min=1, max=86400),
@@ -69,7 +69,7 @@ class WorkbenchControls(Controls):
 
     def check(self) -> None:
         problem: dict[str, Any] = {name: self.fields[name].value for name in ("type", "m", "k", "n", "path")}
-        request_for(self.fields["shader"].value, self.source, self.facts, **problem)
+        trial_request(self.fields["shader"].value, self.source, self.facts, **problem)
 
     def adjust(self) -> None:
         watching = self.watching.value

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from lab.analysis.grouping import any_logged
 from lab.errors import InputError
-from lab.results.measurement import Measurement, any_imported
+from lab.spec.record import Record
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import Facet, ablation_facets, measured_facets
 from lab.views.plots.heat_map import draw_heat_maps
@@ -16,27 +17,27 @@ _MAX_FACETS = 24  # of a view that has one for each n
 
 
 def draw_view(
-    measurements: Sequence[Measurement],
+    records: Sequence[Record],
     live: bool,
     view: str = "curves",
     y: str = "tflops",
     planned_n: Sequence[int] = (),
 ) -> Figure:
-    if any_imported(measurements):
+    if any_logged(records):
         if view != "curves":
             raise InputError(f"the {view} view is for the lab's own measurements; a log has the default view only")
-        return draw_logs(measurements, y)
+        return draw_logs(records, y)
     if view == "heatmap":
-        return draw_heat_maps(measurements, live, y)
+        return draw_heat_maps(records, live, y)
     if view == "roofline":
-        if figure := draw_rooflines([(measurements, live)]):
+        if figure := draw_rooflines([(records, live)]):
             return figure
         raise InputError("none of these results has a time and its device's ceilings; choose another view")
     if view == "types":
-        return _draw_few(measured_facets(measurements, live, y=y, axis="type"), view)
+        return _draw_few(measured_facets(records, live, y=y, axis="type"), view)
     if view == "ablation":
-        return _draw_few(ablation_facets(measurements, live, y), view)
-    return draw(measured_facets(measurements, live, planned_n, y))
+        return _draw_few(ablation_facets(records, live, y), view)
+    return draw(measured_facets(records, live, planned_n, y))
 
 
 def _draw_few(facets: Sequence[Facet], view: str) -> Figure:

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lab.analysis.cases import NO_NOISE_ESTIMATE
+from lab.analysis.compare import Matching
+from lab.analysis.review import geometric_mean, side_names
 from lab.errors import InputError
-from lab.results.cases import NO_NOISE_ESTIMATE
-from lab.results.compare import Matching
-from lab.results.measurement import Measurement
-from lab.results.review import geometric_mean, side_names
+from lab.spec.record import Record
 from lab.views.plots.facets import Point
 from lab.views.plots.style import BLUE, GREY, GRID, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
 
@@ -77,7 +77,7 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
         before, after = side_names(matching)
         title = f"{after} over {before}: {geometric_mean(matching):.3f}× by geometric mean"
         cut = f"; the {MOST_ROWS} largest changes of {len(points):,}" * (len(points) > MOST_ROWS)
-        origin = origin_of_logs([m for side in matching.sides for m in side]) + cut
+        origin = origin_of_logs([r for side in matching.sides for r in side]) + cut
         plots.append(Dots(title, origin, "speed-up", series, {}, parity=True))
     if not plots:
         raise InputError("no case has a time on both sides, so there is nothing to plot")
@@ -85,9 +85,9 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
     return draw_dots([plot._replace(scale=scale) for plot in plots], _MARKS, rows)
 
 
-def origin_of_logs(measurements: Sequence[Measurement]) -> str:
-    tools = dict.fromkeys(m.method.get("tool", "this lab") for m in measurements)
-    devices = list(dict.fromkeys(m.device_name for m in measurements))
+def origin_of_logs(records: Sequence[Record]) -> str:
+    tools = dict.fromkeys(r.tool for r in records)
+    devices = list(dict.fromkeys(r.device_name for r in records))
     return f"from {' and '.join(tools)}, on {' and '.join(devices) if len(devices) < 3 else f'{len(devices)} devices'}"
 
 

@@ -2,16 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lab.kernels.problem import Problem
-from lab.results.cases import Case
-from lab.results.cliffs import Cliff, find_cliffs
-from lab.results.compare import Matching, against_first_label, labels_in_order
-from lab.results.measurement import SETTING_TEXT, Measurement, grouped, pooled_time_us, told_apart
-from lab.results.published import PUBLISHED
+from lab.analysis.cases import Case
+from lab.analysis.cliffs import Cliff, find_cliffs
+from lab.analysis.compare import Matching, against_first_label, labels_in_order
+from lab.analysis.explanation import hover_lines
+from lab.analysis.grouping import SETTING_TEXT, grouped, told_apart
+from lab.analysis.means import pooled_time_us
+from lab.analysis.published import PUBLISHED
+from lab.spec.problem import COLUMNS, Problem
+from lab.spec.record import Record
 
 N_TITLE, LENGTH_TITLE = "n (tokens)", "prompt length (tokens)"
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
@@ -59,7 +62,7 @@ class Facet:
 
 
 def measured_facets(
-    measurements: Sequence[Measurement],
+    records: Sequence[Record],
     live: bool,
     planned_n: Sequence[int] = (),
     y: str = "tflops",
@@ -69,16 +72,16 @@ def measured_facets(
 
     `planned_n` holds the axis still while points arrive.
     """
-    one_n = len({*planned_n, *(m.problem["n"] for m in measurements)}) == 1
-    axis = axis or ("type" if one_n and len({m.problem["type"] for m in measurements}) > 1 else "n")
-    return [_facet(group, axis, live, planned_n, MEASURES[y]) for group in cases_of(measurements, [axis])]
+    one_n = len({*planned_n, *(r.problem.n for r in records)}) == 1
+    axis = axis or ("type" if one_n and len({r.problem.type for r in records}) > 1 else "n")
+    return [_facet(group, axis, live, planned_n, MEASURES[y]) for group in cases_of(records, [axis])]
 
 
-def ablation_facets(measurements: Sequence[Measurement], live: bool, y: str) -> list[Facet]:
+def ablation_facets(records: Sequence[Record], live: bool, y: str) -> list[Facet]:
     """A bar for each label, and under it the gain over the one before."""
     facets = []
-    for group in cases_of(measurements, []):
-        labels, runs = labels_in_order(group), grouped(group, lambda m: m.label)
+    for group in cases_of(records, []):
+        labels, runs = labels_in_order(group), grouped(group, lambda r: r.label)
         steps = list(itertools.pairwise(labels))
         names = {label: label.removeprefix(last) if label.startswith(f"{last}+") else label for last, label in steps}
         curves = {
@@ -100,9 +103,9 @@ def ablation_facets(measurements: Sequence[Measurement], live: bool, y: str) -> 
     return facets
 
 
-def published_facet(optimization: str, y: str = "tflops") -> Facet:
+def published_facet(switch: str, y: str = "tflops") -> Facet:
     """Its two sides go by the names of the lab's variants that match them."""
-    source = PUBLISHED[optimization]
+    source = PUBLISHED[switch]
     frame = source.frame()
     axis = "n" if frame["n"].is_unique else "type"
     xs = frame[axis].tolist() if source.whole_model else [str(x) for x in frame[axis]]
@@ -114,11 +117,11 @@ def published_facet(optimization: str, y: str = "tflops") -> Facet:
     def rates(side: str) -> list[float]:
         if source.whole_model:
             return frame[f"{side}_tokens_per_s"].tolist()
-        problems = [Problem(*row) for row in frame[["type", "m", "n", "k"]].values.tolist()]
+        problems = [Problem(*row) for row in frame[list(COLUMNS)].values.tolist()]
         return [measure.of(p.flops, p.bytes_moved, us) for p, us in zip(problems, frame[f"{side}_us"], strict=True)]
 
     return Facet(
-        title=f"{optimization}: {source.work}",
+        title=f"{switch}: {source.work}",
         origin=source.origin,
         x_title=LENGTH_TITLE if source.whole_model else N_TITLE if axis == "n" else axis,
         y_title="tokens/s" if source.whole_model else measure.title,
@@ -128,50 +131,47 @@ def published_facet(optimization: str, y: str = "tflops") -> Facet:
     )
 
 
-def cases_of(measurements: Sequence[Measurement], axes: Sequence[str]) -> list[list[Measurement]]:
+def cases_of(records: Sequence[Record], axes: Sequence[str]) -> list[list[Record]]:
     """Groups within which only the label and the problem's `axes` vary."""
 
-    def shape_and_device(m: Measurement) -> tuple[Any, ...]:
-        shape = sorted(item for item in m.problem.items() if item[0] not in axes and item[0] != "a_stride")
-        return m.device_name, m.device["driver"], m.method.get("weights"), *shape
+    def shape_and_device(r: Record) -> Hashable:
+        return r.device_name, r.device.driver, r.device.id, r.method.weights, r.problem.without(*axes)
 
     groups = []
-    for on_one_shape in grouped(told_apart(measurements), shape_and_device).values():
+    for on_one_shape in grouped(told_apart(records), shape_and_device).values():
         # Where the label is all that tells two settings apart, as when paths race, they share a facet.
-        by_label = grouped(on_one_shape, lambda m: m.label).values()
-        if all(len({tuple(m.settings.values()) for m in group}) == 1 for group in by_label):
+        by_label = grouped(on_one_shape, lambda r: r.label).values()
+        if all(len({tuple(r.settings.values()) for r in group}) == 1 for group in by_label):
             groups.append(on_one_shape)
         else:
-            groups += grouped(on_one_shape, lambda m: tuple(m.settings.values())).values()
+            groups += grouped(on_one_shape, lambda r: tuple(r.settings.values())).values()
     return groups
 
 
-def title_of(group: Sequence[Measurement], axes: Sequence[str]) -> str:
-    problem = group[0].problem
-    parts = [str(weights).rpartition(" ")[0]] if (weights := group[0].method.get("weights")) else []
-    parts += [problem["type"]] * ("type" not in axes)
-    parts += [f"{name}={problem[name]}" for name in "mnk" if name not in axes]
-    parts.append(" + ".join(dict.fromkeys(m.plan["path"] for m in group)))
+def title_of(group: Sequence[Record], axes: Sequence[str]) -> str:
+    parts = [weights.rpartition(" ")[0]] if (weights := group[0].method.weights) else []
+    parts += group[0].problem.without(*axes).terms()
+    parts.append(" + ".join(dict.fromkeys(str(r.peer or r.plan.path) for r in group)))
     for name, default in _DEFAULT_SETTINGS.items():
-        values = {m.settings[name] for m in group}
+        values = {r.settings[name] for r in group}
         if len(values) == 1 and default not in values:
             parts.append(SETTING_TEXT[name].format(*values))
     return ", ".join(parts)
 
 
-def origin_of(group: Sequence[Measurement], live: bool) -> str:
-    device, day = group[0].device_name, max(m.date for m in group)[:10]
+def origin_of(group: Sequence[Record], live: bool) -> str:
+    device, day = group[0].device_name, max(r.date for r in group)[:10]
     origin = f"live on {device}" if live else f"recorded on {device}, {day}"
     if wrong := len(group) - len(_timed(group)):
         origin += f"; {wrong} wrong and not timed"
-    return origin + "; drifted" * any(m.drifted for m in group)
+    return origin + "; drifted" * any(r.drifted for r in group)
 
 
-def point_of(x: int | str, runs: Sequence[Measurement], measure: Measure, *remarks: str) -> Point:
+def point_of(x: int | str, runs: Sequence[Record], measure: Measure, *remarks: str) -> Point:
     time_us, first = pooled_time_us(runs), runs[0]
     assert time_us
     value, *ends = (measure.of(first.flops, first.bytes_moved, us) for us in time_us)
-    details = (f"{time_us.value:,.1f} µs on {first.plan['path']}", *first.explanation(), *remarks)
+    details = (f"{time_us.value:,.1f} µs on {first.plan.path}", *hover_lines(first), *remarks)
     return Point(x, value, min(ends), max(ends), details, first.key)
 
 
@@ -190,19 +190,19 @@ def scattered(ns: Sequence[int]) -> bool:
     return len(ns) <= _MAX_BARS and widest_gap > (ns[-1] - ns[0]) / 2
 
 
-def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[int], measure: Measure) -> Facet:
+def _facet(group: list[Record], axis: str, live: bool, planned_n: Sequence[int], measure: Measure) -> Facet:
     if axis == "n":
-        group = sorted(group, key=lambda m: m.problem["n"])
-    ns = sorted({*planned_n, *(m.problem["n"] for m in group)})
+        group = sorted(group, key=lambda r: r.problem.n)
+    ns = sorted({*planned_n, *(r.problem.n for r in group)})
     along_a_line = axis == "n" and not scattered(ns)
 
-    def x_of(measurement: Measurement) -> int | str:
-        return int(measurement.problem[axis]) if along_a_line else str(measurement.problem[axis])
+    def x_of(record: Record) -> int | str:
+        return record.problem.n if along_a_line else str(record.problem.columns[axis])
 
     # Until the last point is in, a gap would pass for a cliff.
     cliffs = find_cliffs(group) if axis == "n" and not planned_n else []
     remarks = {cliff.right.key: [f"a step of {cliff.change:+.0%}: {cliff.named}"] for cliff in cliffs}
-    by_label = grouped(group, lambda m: m.label)
+    by_label = grouped(group, lambda r: r.label)
     curves = {
         label: [
             point_of(x, runs, measure, *remarks.get(runs[0].key, ()))
@@ -224,8 +224,8 @@ def _facet(group: list[Measurement], axis: str, live: bool, planned_n: Sequence[
 
 def _marked(cliff: Cliff, curves: dict[str, list[Point]]) -> tuple[str, Point, Point]:
     points = {point.x: point for point in curves[cliff.left.label]}
-    return cliff.left.label, points[cliff.left.problem["n"]], points[cliff.right.problem["n"]]
+    return cliff.left.label, points[cliff.left.problem.n], points[cliff.right.problem.n]
 
 
-def _timed(measurements: Sequence[Measurement]) -> list[Measurement]:
-    return [m for m in measurements if m.samples_us]
+def _timed(records: Sequence[Record]) -> list[Record]:
+    return [r for r in records if r.samples_us]

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from lab.results.compare import labels_in_order
-from lab.results.measurement import Measurement, grouped
+from lab.analysis.compare import labels_in_order
+from lab.analysis.grouping import grouped
+from lab.spec.record import Record
 from lab.views.plots.facets import MEASURES, N_TITLE, cases_of, origin_of, point_of, title_of
 from lab.views.plots.style import Figure, Grid, axis, hover, rounded
 
@@ -11,18 +12,16 @@ _HEIGHT = 250
 _MOST_WITH_NUMBERS = 8  # cells along a side
 
 
-def draw_heat_maps(measurements: Sequence[Measurement], live: bool, y: str) -> Figure:
+def draw_heat_maps(records: Sequence[Record], live: bool, y: str) -> Figure:
     measure = MEASURES[y]
     maps = [
-        [m for m in group if m.label == label]
-        for group in cases_of(measurements, "mn")
-        for label in labels_in_order(group)
+        [r for r in group if r.label == label] for group in cases_of(records, "mn") for label in labels_in_order(group)
     ]
     headings = [(f"{one[0].label}: {title_of(one, 'mn')}", origin_of(one, live)) for one in maps]
     grid = Grid(headings, _HEIGHT, columns=min(len(maps), 2))
-    ms, ns = (sorted({m.problem[name] for m in measurements}) for name in "mn")
+    ms, ns = sorted({r.problem.m for r in records}), sorted({r.problem.n for r in records})
     for index, one in enumerate(maps):
-        cells = grouped((m for m in one if m.samples_us), lambda m: (m.problem["m"], m.problem["n"]))
+        cells = grouped((r for r in one if r.samples_us), lambda r: (r.problem.m, r.problem.n))
         points = [[point_of(n, cells[m, n], measure) if (m, n) in cells else None for n in ns] for m in ms]
         texts = [
             [p and hover(f"m={m}, n={p.x}: {rounded(p.y)} {measure.unit}", *p.details) for p in row]

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Sequence
 
+from lab.analysis.prompts import PromptTimes
+from lab.analysis.published import PHI_3_STEPS, Published
 from lab.errors import InputError
-from lab.results.prompts import PromptTimes
-from lab.results.published import PHI_3_STEPS, Published
-from lab.results.statistics import Estimate
-from lab.results.words import counted
+from lab.plurals import counted
+from lab.spec.estimates import Estimate
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import LENGTH_TITLE, Facet, Point, origin_of, scattered
 from lab.views.plots.style import Figure
@@ -24,7 +24,7 @@ def draw_prompts(times: PromptTimes, live: bool) -> Figure:
         return [Point(str(n) if as_bars else n, *found, key=str(n)) for n, found in estimates.items() if found]
 
     facet = Facet(
-        *(times.title, origin_of(times.measurements, live), LENGTH_TITLE, f"tokens/s, {times.counts}"),
+        *(times.title, origin_of(times.records, live), LENGTH_TITLE, f"tokens/s, {times.counts}"),
         curves={label: points({n: times.tokens_per_s(label, n) for n in lengths}) for label in times.labels},
         speedups={label: points({n: times.speedup(first, label, n) for n in lengths}) for label in others},
         x_span=None if as_bars else (lengths[0], lengths[-1]),
@@ -42,7 +42,7 @@ def draw_tensors(times: PromptTimes, live: bool, length: int) -> Figure:
         for label in times.labels
     }
     title = f"{times.title}: a prompt of {counted(length, 'token')}"
-    return draw([Facet(title, origin_of(times.measurements, live), "tensor, in all layers", "time (ms)", curves)])
+    return draw([Facet(title, origin_of(times.records, live), "tensor, in all layers", "time (ms)", curves)])
 
 
 def draw_steps(sets: Sequence[tuple[PromptTimes, bool]]) -> Figure:
@@ -66,7 +66,7 @@ def _row(switch: str, source: Published, sets: Sequence[tuple[PromptTimes, bool]
     for times, live in sets:
         speedups = {n: times.speedup(without, with_it, n) for n in times.prompts.lengths}
         points = [Point(n, *speedup, (f"over {without}",)) for n, speedup in speedups.items() if speedup]
-        columns.append((times.title, origin_of(times.measurements, live), points))
+        columns.append((times.title, origin_of(times.records, live), points))
     published = [Point(n, y, y, y) for n, y in zip(source.frame()["n"].tolist(), source.speedups(), strict=True)]
     columns.append((source.work, source.origin, published))
     xs, ys = zip(*((int(point.x), point.y) for *_, points in columns for point in points), strict=True)

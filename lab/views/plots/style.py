@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from lab.kernels.paths import PATHS
+
 # Plain data, since plotly's own classes take a tenth of a second to check a figure that a live plot redraws.
 Figure = dict[str, Any]
 Span = tuple[float, float]
@@ -26,7 +28,7 @@ ON_DARK |= {"#000000": "#FFFFFF", BLUE: "#4C8DFF", SLATE: "#707070", SKY: "#A5DC
 _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "ggml": "#000000"}
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
 _COLOURS |= {"original": TEAL, "edited": ORANGE}
-_COLOURS |= {"coopmat2": INDIGO, "coopmat": SKY, "scalar": ORANGE, "matvec": PINK, "fragment": GREEN}
+_COLOURS |= {"ggml cuda": INDIGO, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, ORANGE, PINK, GREEN), strict=False))}
 _SPARE = (ORANGE, PINK, SKY, INDIGO, OLIVE, WINE, TEAL, SLATE)
 
 # In pixels.

@@ -3,22 +3,11 @@
 import math
 from typing import Any
 
-from lab.bench.workbench.faults import Faults
-from lab.results.explanation import Waves, passes_frame, tile_regions
-from lab.results.measurement import Measurement, tile_text
-from lab.views.plots.style import (
-    GRID,
-    INK,
-    OLIVE,
-    ORANGE,
-    TEAL,
-    WINE,
-    Figure,
-    Grid,
-    axis,
-    colours_of,
-    plain,
-)
+from lab.analysis.explanation import Waves, passes_frame, tile_regions
+from lab.spec.plan import Tiling
+from lab.spec.record import Record
+from lab.tools.workbench.faults import Faults
+from lab.views.plots.style import GRID, INK, OLIVE, ORANGE, TEAL, WINE, Figure, Grid, axis, colours_of, plain
 
 _HEIGHT = 190
 _TILE_COLOURS = {"full": TEAL, "narrow": OLIVE, "clamped": WINE}
@@ -27,13 +16,13 @@ _MAX_WAVES = 12
 _TOKENS, _ROWS = "token (row of B)", "row of A"
 
 
-def draw_tile_map(measurement: Measurement) -> Figure:
-    tiling, m, n = measurement.plan["tiling"], measurement.problem["m"], measurement.problem["n"]
-    (tile_m, tile_n, _), regions = tiling["tile"], tile_regions(measurement)
-    parts = f", each in {tiling['splits']} parts of K" * (tiling["splits"] > 1)
-    counts = f"{tiling['rows']} × {tiling['columns']} tiles of {tile_text(tiling['tile'])}{parts}"
+def draw_tile_map(record: Record, tiling: Tiling) -> Figure:
+    m, n = record.problem.m, record.problem.n
+    (tile_m, tile_n, _), regions = tiling.tile, tile_regions(record)
+    parts = f", each in {tiling.splits} parts of K" * (tiling.splits > 1)
+    counts = f"{tiling.rows} × {tiling.columns} tiles of {tiling.tile}{parts}"
     grid = Grid([("Tile map", counts)], _HEIGHT, small=True)
-    width, height = tiling["columns"] * tile_n, tiling["rows"] * tile_m
+    width, height = tiling.columns * tile_n, tiling.rows * tile_m
     grid.add_axes(0, *_axes_of_d(width, height, tile_n, tile_m))
     for kind, colour in _TILE_COLOURS.items():
         if boxes := [(region.tokens, region.rows) for region in regions if region.kind == kind]:
@@ -67,15 +56,15 @@ def draw_waves(waves: Waves, label: str) -> Figure:
     return grid.figure(barmode="stack")
 
 
-def draw_passes(measurement: Measurement) -> Figure:
-    frame = passes_frame(measurement)
+def draw_passes(record: Record) -> Figure:
+    frame = passes_frame(record)
     grid = Grid([("Passes", "each timed on its own")], _HEIGHT, small=True)
     times = frame["time_us"].fillna(0).tolist()
     grid.add_axes(0, axis("time (µs)", range=[0, 1.35 * max(times)]), axis("", autorange="reversed", showgrid=False))
     grid.traces.append(
         {"type": "bar", "orientation": "h", "x": times, "y": list(map(plain, frame["pass"])), "width": 0.5}
         | {"text": [f"{us:,.1f} µs" for us in times], "textposition": "outside", "hoverinfo": "skip"}
-        | {"marker": {"color": colours_of([measurement.label])[measurement.label]}, "showlegend": False}
+        | {"marker": {"color": colours_of([record.label])[record.label]}, "showlegend": False}
     )
     return grid.figure()
 

@@ -3,32 +3,33 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from lab.results.compare import against_first_label, speedups_frame
-from lab.results.frames import to_frame
-from lab.results.measurement import Measurement, any_imported, told_apart
+from lab.analysis.compare import against_first_label, speedups_frame
+from lab.analysis.frames import to_frame
+from lab.analysis.grouping import any_logged, told_apart
+from lab.spec.record import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, heading, notices, remarks, table
 from lab.views.exhibits.review import logs_exhibit
 from lab.views.plots.choice import draw_view
 
-_Named = Mapping[str, Sequence[Measurement]]
+_Named = Mapping[str, Sequence[Record]]
 
 
 def sections(named: _Named, notes: Mapping[str, Sequence[str]]) -> Exhibit:
-    logs = {name: found for name, found in named.items() if any_imported(found)}
+    logs = {name: found for name, found in named.items() if any_logged(found)}
     own = _together({name: found for name, found in named.items() if name not in logs})
-    blocks = [block for name, measurements in own.items() for block in _section(name, measurements)]
+    blocks = [block for name, records in own.items() for block in _section(name, records)]
     for names, exhibit in _log_sections(logs):
         blocks += [heading(", ".join(names), 2), *remarks(note for name in names for note in notes[name])]
         blocks += exhibit.blocks
-    return Exhibit(blocks, [m for measurements in named.values() for m in measurements])
+    return Exhibit(blocks, [r for records in named.values() for r in records])
 
 
 def _log_sections(logs: _Named) -> list[tuple[list[str], Exhibit]]:
     """Logs of one series each are compared with the first, if each has a case in common with it."""
-    if len(logs) > 1 and all(len({m.label for m in found}) == 1 for found in logs.values()):
+    if len(logs) > 1 and all(len({r.label for r in found}) == 1 for found in logs.values()):
         clash = len({found[0].label for found in logs.values()}) < len(logs)
-        joined = [dataclasses.replace(m, label=name) if clash else m for name, found in logs.items() for m in found]
+        joined = [dataclasses.replace(r, label=name) if clash else r for name, found in logs.items() for r in found]
         if all(matching.cases for matching in against_first_label(joined).values()):
             return [(list(logs), logs_exhibit(joined))]
     return [([name], logs_exhibit(found)) for name, found in logs.items()]
@@ -39,27 +40,25 @@ def _together(named: _Named) -> _Named:
 
     The second kind are the sides of one comparison. If their labels clash, their names serve.
     """
-    if len(named) < 2 or not set.intersection(
-        *({tuple(m.problem.values()) for m in found} for found in named.values())
-    ):
+    if len(named) < 2 or not set.intersection(*({r.problem for r in found} for found in named.values())):
         return named
-    one_each = all(len({m.label for m in told_apart(found)}) == 1 for found in named.values())
-    devices = [device for found in named.values() for device in {m.device_name for m in found}]
+    one_each = all(len({r.label for r in told_apart(found)}) == 1 for found in named.values())
+    devices = [device for found in named.values() for device in {r.device_name for r in found}]
     if not one_each and len(set(devices)) < len(devices):
         return named
     clash = one_each and len({found[0].label for found in named.values()}) < len(named)
-    joined = [dataclasses.replace(m, label=name) if clash else m for name, found in named.items() for m in found]
+    joined = [dataclasses.replace(r, label=name) if clash else r for name, found in named.items() for r in found]
     return {", ".join(named): joined}
 
 
-def _section(name: str, measurements: Sequence[Measurement]) -> list[Block]:
-    speedups = speedups_frame(measurements)
+def _section(name: str, records: Sequence[Record]) -> list[Block]:
+    speedups = speedups_frame(records)
     tables = {} if speedups.empty else {"Speed-ups": speedups}
-    tables["Measurements"] = to_frame(measurements).drop(columns="source")
+    tables["Measurements"] = to_frame(records).drop(columns="source")
     return [
         heading(name, 2),
-        *notices(measurements),
-        draw_view(measurements, live=False),
-        cliffs_block(measurements, unfolded=False),
+        *notices(records),
+        draw_view(records, live=False),
+        cliffs_block(records, unfolded=False),
         *(folded(f"{title} ({len(frame)})", table(frame)) for title, frame in tables.items()),
     ]

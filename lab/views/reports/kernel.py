@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from lab.results.store import as_lines, parse_lines
+from lab.store.results import as_lines, parse_lines
 from lab.views.exhibits.exhibit import Exhibit
 
 MIME = "application/vnd.vulkan-matmul-lab.exhibit+json"
@@ -20,7 +20,7 @@ def reporting() -> bool:
 
 
 def packed(exhibit: Exhibit) -> dict[str, Any]:
-    return {MIME: {"blocks": json.dumps(exhibit.as_data()), "lines": as_lines(exhibit.measurements).decode()}}
+    return {MIME: {"blocks": json.dumps(exhibit.as_data()), "lines": as_lines(exhibit.records).decode()}}
 
 
 def unpacked(data: dict[str, str], notebook: Path) -> Exhibit:

@@ -13,9 +13,9 @@ from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from markupsafe import Markup
 
-from lab.bench.progress import Progress
 from lab.errors import FileError, InputError
 from lab.files import SizeLimit, decode_text
+from lab.run.progress import Progress
 from lab.views.exhibits.exhibit import Block, Exhibit, prose
 from lab.views.reports import kernel
 from lab.views.reports.markdown import render_markdown
@@ -32,7 +32,7 @@ def read_notebook(path: Path) -> Any:
     content = _LIMIT.read(path)
     try:
         with warnings.catch_warnings(action="ignore"):
-            notebook = nbformat.reads(decode_text(content).removeprefix("\ufeff"), as_version=4)
+            notebook = nbformat.reads(decode_text(content), as_version=4)
             nbformat.validate(notebook, relax_add_props=True)
     except (ValueError, TypeError, AttributeError, KeyError, AssertionError, nbformat.ValidationError):
         raise FileError(f"{path} is not a notebook; open it in JupyterLab and save it again") from None

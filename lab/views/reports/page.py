@@ -8,12 +8,12 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from lab.errors import FileError
-from lab.files import file_errors, require_writable, write_atomically
-from lab.results.frames import to_frame
-from lab.results.measurement import IMPORTED, Measurement, grouped
-from lab.results.store import as_lines
-from lab.results.words import counted
+from lab.analysis.frames import to_frame
+from lab.analysis.grouping import grouped
+from lab.files import file_errors, require_new_or_own, write_atomically
+from lab.plurals import counted
+from lab.spec.record import Record
+from lab.store.results import as_lines
 from lab.version import __version__
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
 from lab.views.exhibits.scripts import OPTIONS, SCRIPT, STYLE
@@ -39,13 +39,7 @@ _CLOCKS = {"gpu": "the device's clock", "host": "the host's clock"}
 
 
 def require_report_path(path: Path) -> None:
-    """A report may replace an earlier page, but no other kind of file."""
-    require_writable(path)
-    with file_errors("write", path):
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(len(_DOCTYPE)).lower() not in (_DOCTYPE, b""):
-                    raise FileError(f"{path} exists and is not an HTML page; choose another name for the report")
+    require_new_or_own(path, _DOCTYPE, "an HTML page")
 
 
 def write_page(path: Path, exhibit: Exhibit, own_title: str | None = None) -> None:
@@ -56,12 +50,12 @@ def write_page(path: Path, exhibit: Exhibit, own_title: str | None = None) -> No
 
 def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
     """An exhibit with its own title opens with it, and with its own introduction."""
-    sources = {m.source == IMPORTED for m in exhibit.measurements}
+    sources = {bool(r.log) for r in exhibit.records}
     introduction = _HINT if sources == {True} else f"{_INTRODUCTION} {_HINT}"
     opening = [] if own_title else [heading(_TITLE, 1), prose(introduction, "quiet")]
     methods = [prose(_METHOD_OF_LOGS if imported else _METHOD) for imported in sorted(sources or {False})]
     closing = [heading("Method", 2), *methods, prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet")]
-    whole = Exhibit([*opening, *exhibit.blocks, *_devices_and_data(exhibit.measurements), *closing])
+    whole = Exhibit([*opening, *exhibit.blocks, *_devices_and_data(exhibit.records), *closing])
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("page.html").render(
         title=own_title or _TITLE,
@@ -74,10 +68,10 @@ def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
     return page.encode(errors="backslashreplace")
 
 
-def _devices_and_data(measurements: Sequence[Measurement]) -> list[Block]:
-    distinct = {(m.key, m.label): m for m in measurements}.values()
+def _devices_and_data(records: Sequence[Record]) -> list[Block]:
+    distinct = {(r.key, r.label): r for r in records}.values()
     blocks: list[Block] = [heading("Devices and data", 2)] * bool(distinct)
-    devices = grouped(distinct, lambda m: (m.source, m.device_name, m.device["driver"]))
+    devices = grouped(distinct, lambda r: (r.source, r.device_name, r.device.driver))
     for number, found in enumerate(devices.values(), 1):
         csv = format_frame(to_frame(found), "csv").encode(errors="backslashreplace") + b"\n"
         links = (
@@ -88,16 +82,16 @@ def _devices_and_data(measurements: Sequence[Measurement]) -> list[Block]:
     return blocks
 
 
-def _about(found: Sequence[Measurement]) -> str:
-    if found[0].source == IMPORTED:
-        tools = " and ".join(dict.fromkeys(m.method["tool"] for m in found))
+def _about(found: Sequence[Record]) -> str:
+    if found[0].log:
+        tools = " and ".join(dict.fromkeys(r.tool for r in found))
         return f"On {found[0].device_name}: {counted(len(found), 'row')} imported from {tools}."
-    days = sorted({m.date[:10] for m in found})
+    days = sorted({r.date[:10] for r in found})
     methods = dict.fromkeys(
-        f"{_CLOCKS.get(str(m.method.get('clock')), 'an unknown clock')} with a {m.method['cache']} cache" for m in found
+        f"{_CLOCKS.get(r.method.clock, 'an unknown clock')} with a {r.method.cache} cache" for r in found
     )
     return (
-        f"{found[0].device_name}, driver {found[0].device['driver']}: {len(found):,} measurements of "
+        f"{found[0].device_name}, driver {found[0].device.driver}: {len(found):,} measurements of "
         f"{' to '.join(dict.fromkeys((days[0], days[-1])))}, by {' and by '.join(methods)}."
     )
 

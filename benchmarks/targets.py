@@ -1,0 +1,93 @@
+"""Holds a recording against the project's speed targets. Needs no GPU.
+
+The targets against ggml's Vulkan were set with llama.cpp's build 9222 as the peer, and stand against newer ones.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+import pandas as pd
+
+from benchmarks import race, responsiveness
+from benchmarks.race_tables import VULKAN, cliff_steps, gbps_of_a, peak, speedups, times
+from benchmarks.record import HOST_FILE
+from lab.spec.variant import AUTO
+from lab.store.results import REFERENCE
+from lab.views.tables import format_frame
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    measured: float
+    least: float = -float("inf")
+    most: float = float("inf")
+
+    @property
+    def met(self) -> bool:
+        return self.least <= self.measured <= self.most
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=REFERENCE)
+    folder = parser.parse_args().folder
+    targets = [*of_the_race(folder), *of_the_switches(folder), *of_the_method(folder)]
+    rows = (
+        {"what": one.what, "measured": one.measured}
+        | {"target": f"≥ {one.least}" if one.least > 0 else f"≤ {one.most}", "verdict": "met" if one.met else "missed"}
+        for one in targets
+    )
+    print(format_frame(pd.DataFrame(rows), "table"))
+    return int(not all(one.met for one in targets))
+
+
+def of_the_race(folder: Path) -> Iterator[Target]:
+    us = times(folder, "race")
+    for type, points in us[us["n"].isin(race.GRID)].groupby("type", sort=False):
+        ratios = speedups(points, VULKAN, AUTO)
+        if least := {"q4_K": 2.5, "f16": 1.3, "f32": None}.get(str(type), 2.0):
+            yield Target(f"{type} over Vulkan", geometric_mean(ratios), least)
+        yield Target(f"{type} over Vulkan, at its worst", ratios.min(), 0.95)
+    for type, points in times(folder, "race-more-types").dropna(subset=VULKAN).groupby("type", sort=False):
+        yield Target(
+            f"{type} over Vulkan", geometric_mean(speedups(points, VULKAN, AUTO)), 1.3 if type == "bf16" else 1.5
+        )
+    for name in ("race-models", "race-other-shapes"):
+        yield Target(f"{name} over Vulkan", geometric_mean(speedups(times(folder, name), VULKAN, race.UNTUNED)), 1.6)
+    for type in race.CLIFF_TYPES:
+        yield Target(f"{type}, the largest step", max(cliff_steps(us, type).values()), most=0.12)
+    for name in ("race", "race-by-device-clock"):
+        yield Target(f"TFLOPS of q4_K in {name}", peak(folder, name)["tflops"], 330)
+    for type, gbps in gbps_of_a(times(folder, "race-cold")).items():
+        yield Target(f"GB/s of a cold {type}", gbps, 1630 if type == "q4_K" else 2500)
+
+
+def of_the_switches(folder: Path) -> Iterator[Target]:
+    steps = times(folder, "steps").set_index("n")
+    for n in (127, 129, 255):
+        yield Target(f"pad_n at n={n}", speedups(steps, "before", "before+pad_n")[n], 1.1)
+    for n in (129, 257):
+        yield Target(f"narrow_tiles at n={n}", speedups(steps, "before+pad_n", "before+pad_n+narrow_tiles")[n], 1.06)
+    for name in ("pair-decode", "pair-decode-128x128"):
+        gains = speedups(times(folder, name).set_index("type"), "before", "before+pair_decode").drop("q4_K")
+        yield from (Target(f"{type} in {name}", gain, 1.5) for type, gain in gains.items())
+    yield Target("f16 sums over Vulkan", geometric_mean(speedups(times(folder, "f16-sums"), VULKAN, "after")), 0.9)
+
+
+def of_the_method(folder: Path) -> Iterator[Target]:
+    busy, idle = times(folder, "idle").iloc[0, -2:]
+    yield Target("change after an idle card", abs(idle / busy - 1), most=0.03)
+    yield Target("seconds for a sweep", json.loads((folder / HOST_FILE).read_text())["sweep_s"], most=30)
+    seconds = json.loads((folder / responsiveness.FILE).read_text())
+    yield Target("seconds to the first point", max(seconds["first_point_s"]), most=2)
+    yield Target("seconds to cancel", max(seconds["cancel_s"]), most=1)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

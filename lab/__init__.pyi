@@ -1,0 +1,58 @@
+from .api.comparing import Comparison, compare
+from .api.explaining import Explanation, explain
+from .api.measuring import Device, ceilings, devices, matmul, paths, replay, sweep, tune
+from .api.models import ModelResults, model
+from .api.panel import Panel
+from .api.reports import report
+from .api.results import Results, read, recorded
+from .api.workbench import Trial, Workbench
+from .errors import (
+    CompileError,
+    DeviceError,
+    FileError,
+    InputError,
+    LabError,
+    LabWarning,
+    SetupError,
+    UnsupportedError,
+    WrongResultError,
+)
+from .quants.weights import Weights
+from .spec.device import Ceilings
+from .version import __version__
+
+__all__ = [
+    "Ceilings",
+    "Comparison",
+    "CompileError",
+    "Device",
+    "DeviceError",
+    "Explanation",
+    "FileError",
+    "InputError",
+    "LabError",
+    "LabWarning",
+    "ModelResults",
+    "Panel",
+    "Results",
+    "SetupError",
+    "Trial",
+    "UnsupportedError",
+    "Weights",
+    "Workbench",
+    "WrongResultError",
+    "__version__",
+    "ceilings",
+    "compare",
+    "devices",
+    "explain",
+    "matmul",
+    "model",
+    "paths",
+    "read",
+    "recorded",
+    "replay",
+    "report",
+    "sweep",
+    "tune",
+]

@@ -1,0 +1,1 @@
+"""Records in, findings out: statistics, comparison, cliffs, causes and prompt times. It needs no device."""

@@ -1,0 +1,88 @@
+"""Names the cause of a step in time, from the plans on its two sides."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lab.spec.plan import Tiling
+from lab.spec.record import PassSummary, Record
+
+UNEXPLAINED = "unexplained"
+_USUAL_WIDTHS = {512: "a micro-batch", 128: "a column of tiles", 32: "a column of small tiles"}
+_FOLLOWS_N = "COLUMNS"  # matvec has a pipeline for each n, and that alone is no change of plan
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    detail: str
+    slower: bool | None = None  # which way it moves the time; None if it can be either
+
+
+def causes_of_step(left: Record, right: Record, slower: bool) -> list[Cause]:
+    """The weightiest first, and never empty. A difference that pulls the other way explains nothing."""
+    found = differences(left, right)
+    if fitting := [cause for cause in found if cause.slower in (None, slower)]:
+        return fitting
+    if left.log:
+        return [Cause(UNEXPLAINED, "a log has no plan" + (usual_edge(left, right) if slower else ""))]
+    if not (left.plan.passes and right.plan.passes):
+        return [Cause(UNEXPLAINED, "there is no plan to compare")]
+    if found:
+        return [Cause(UNEXPLAINED, "the plans differ only in what would pull the other way")]
+    if left.plan.matmul and _FOLLOWS_N in left.plan.matmul.constants:
+        return [Cause(UNEXPLAINED, f"the plans differ only in n, for which {left.plan.path} is compiled anew")]
+    return [Cause(UNEXPLAINED, "the plans do not differ")]
+
+
+def usual_edge(left: Record, right: Record) -> str:
+    """For a log: a hint, not a cause. Empty if no such edge lies between the two."""
+    for width, what in _USUAL_WIDTHS.items():
+        edge = -(-left.problem.n // width) * width
+        if edge < right.problem.n <= left.problem.n + width // 2 and (width < 512 or left.problem.test):
+            return f", but n passes {edge}, where {what} often ends"
+    return ""
+
+
+def differences(left: Record, right: Record) -> list[Cause]:
+    old, new = left.plan, right.plan
+    if old.path != new.path:
+        return [Cause("change of path", f"{old.path} gives way to {new.path}")]
+    found = list(_in_tiling(old.tiling, new.tiling)) if old.tiling and new.tiling else []
+    if not found and old.matmul and new.matmul:
+        found = list(_in_kernel(old.matmul, new.matmul))
+    if (before := old.submissions) != (after := new.submissions):
+        found.append(Cause("change of cut", f"its submissions go from {before} to {after}", after > before))
+    return found
+
+
+def _in_tiling(old: Tiling, new: Tiling) -> Iterator[Cause]:
+    if old.tile != new.tile:
+        yield Cause("change of tile", f"the tile goes from {old.tile} to {new.tile}")
+    elif new.columns > old.columns:
+        detail = f"columns of tiles go from {old.columns:,} to {new.columns:,}"
+        if new.wasted_columns:
+            detail += f", and {new.wasted_columns} of the last one's {new.last_width} tokens are padding"
+        yield Cause("new column of tiles", detail, True)
+    elif new.last_width != old.last_width:
+        detail = f"the last column's width goes from {old.last_width:,} to {new.last_width:,}"
+        yield Cause("change of tile", detail, new.last_width > old.last_width)
+    if old.splits != new.splits:
+        yield Cause("change of split", f"the parts of K go from {old.splits:,} to {new.splits:,}")
+    # Waves of different tiles are of different lengths, so their number says nothing.
+    if old.waves and new.waves and (old.tile, old.splits) == (new.tile, new.splits):
+        before, after = math.ceil(old.waves), math.ceil(new.waves)
+        if after > before:
+            yield Cause("new wave", f"waves of workgroups go from {before} to {after}", True)
+    if old.last_column_is_clamped != new.last_column_is_clamped and old.clamped != new.clamped:
+        detail = f"tiles that check bounds go from {old.clamped:,} to {new.clamped:,}"
+        yield Cause("bounds checks", detail, new.last_column_is_clamped)
+
+
+def _in_kernel(old: PassSummary, new: PassSummary) -> Iterator[Cause]:
+    changed = [name for name, value in new.constants.items() if name != _FOLLOWS_N and old.constants.get(name) != value]
+    if old.shader != new.shader:
+        yield Cause("change of kernel", f"{old.shader} gives way to {new.shader}")
+    elif changed:
+        steps = (f"{name} goes from {old.constants.get(name)} to {new.constants[name]}" for name in changed)
+        yield Cause("change of kernel", ", ".join(steps))

@@ -1,0 +1,204 @@
+"""Finds the steps in time along n that are beyond both the curve's trend and its noise. docs/cliffs.md has the rule."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from lab.analysis.causes import UNEXPLAINED, Cause, causes_of_step, differences, usual_edge
+from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
+from lab.analysis.means import pooled_time_us
+from lab.spec.problem import COLUMNS
+from lab.spec.record import Record
+
+_LEAST_STEP = 0.05
+# Of the scatter. A long sweep has thousands of chances to be unlucky, but only a few where its plan changes.
+_DEVIATIONS, _DEVIATIONS_WITH_A_CAUSE = 5, 2.5
+_ENOUGH_FOR_SCATTER = 8  # points; with fewer, the spread of the samples has a say too
+_WIDE_GAP = 1.3  # across it the slope is anyone's guess, so time may grow in proportion to n
+_LONG_PROMPT = 512  # beyond it, attention makes a model's time grow faster than n
+_TREND_POINTS = 4  # on each side
+_ABOUT_THE_CURVE = ["label", "device", *(name for name in COLUMNS if name != "n")]
+_ABOUT_THE_STEP = ["n", "next_n", "time_us", "next_us", "change", "cause", "detail"]
+
+
+class _Point(NamedTuple):
+    n: int
+    us: float
+    low: float
+    high: float
+    record: Record
+
+
+@dataclass(frozen=True)
+class Cliff:
+    left: Record
+    right: Record
+    left_us: float
+    right_us: float
+
+    @property
+    def slower(self) -> bool:
+        return self.right_us > self.left_us
+
+    @property
+    def causes(self) -> list[Cause]:
+        return causes_of_step(self.left, self.right, self.slower)
+
+    @property
+    def change(self) -> float:
+        return self.right_us / self.left_us - 1
+
+    @property
+    def named(self) -> str:
+        return ", ".join(dict.fromkeys(cause.name for cause in self.causes))
+
+    @property
+    def details(self) -> str:
+        return "; ".join(cause.detail for cause in self.causes)
+
+    def row(self) -> list[object]:
+        left, times = self.left, (self.left_us, self.right_us, self.change)
+        curve = [left.label, left.device_name, *(value for name, value in left.problem.columns.items() if name != "n")]
+        return [*curve, left.problem.n, self.right.problem.n, *times, self.named, self.details]
+
+
+def find_cliffs(records: Sequence[Record]) -> list[Cliff]:
+    return [cliff for curve in _curves(records) for cliff in _steps(curve)]
+
+
+def least_step_seen(records: Sequence[Record]) -> float:
+    """As a share of the time. On the noisiest curve, no smaller step can be found."""
+    return max((_margin(_scatter(curve), with_a_cause=True) - 1 for curve in _curves(records)), default=0)
+
+
+def step_to(record: Record, among: Sequence[Record]) -> str:
+    """In words, if it is a cliff, or if the plan changes there."""
+    for curve in _curves(among):
+        for left, right in itertools.pairwise(curve):
+            if right.record.key == record.key:
+                step = Cliff(left.record, right.record, left.us, right.us)
+                if step in _steps(curve):
+                    return (
+                        f"The step from n={left.n} is {step.change:+.0%} in time. Cause: {step.named} ({step.details})."
+                    )
+                if _has_cause(left, right):
+                    return (
+                        f"The step from n={left.n} is {step.change:+.0%} in time, which this run cannot tell from "
+                        f"its trend and noise. The plan does change there: {step.details}."
+                    )
+    return ""
+
+
+def cliffs_frame(cliffs: Sequence[Cliff], among: Sequence[Record]) -> pd.DataFrame:
+    frame = pd.DataFrame([cliff.row() for cliff in cliffs], columns=_ABOUT_THE_CURVE + _ABOUT_THE_STEP)
+    if logs := [r for r in among if r.log]:
+        names = [name for name in varying_within_a_problem(logs) if name != "device"]
+        frame.insert(2, "curve", [case_text(cliff.left, names, without_n=True) for cliff in cliffs])
+    return frame
+
+
+def _curves(records: Sequence[Record]) -> Iterator[list[_Point]]:
+    def curve_of(r: Record) -> Hashable:
+        return r.label, r.device.driver, r.device.id, *r.settings.items(), r.method, r.problem.without("n")
+
+    for curve in grouped((r for r in told_apart(records) if r.samples_us), curve_of).values():
+        points = []
+        for n, runs in sorted(grouped(curve, lambda r: r.problem.n).items()):
+            time_us = pooled_time_us(runs)
+            assert time_us
+            points.append(_Point(n, *time_us, runs[0]))
+        yield points
+
+
+def _steps(points: list[_Point]) -> Iterator[Cliff]:
+    drift = max((abs(point.record.drift) for point in points if point.record.drifted), default=0)
+    scatter = _scatter(points)
+    for index, (left, right) in enumerate(itertools.pairwise(points)):
+        slopes = _usual_slopes(
+            points[max(index + 1 - _TREND_POINTS, 0) : index + 1], points[index + 1 :][:_TREND_POINTS]
+        )
+        margin = _margin(scatter, with_a_cause=_has_cause(left, right))
+        if _same_plan(left, right):
+            # Nothing in the plans backs it up, so it must outlast a lone slow point, and the drift.
+            pairs = itertools.product(points[max(index - 1, 0) : index + 1], points[index + 1 : index + 3])
+            directions = {_direction(one, other, slopes, margin + drift) for one, other in pairs}
+        elif left.record.log:
+            directions = {_direction(one, other, slopes, margin) for one, other in _log_pairs(points, index)}
+        else:
+            directions = {_direction(left, right, slopes, margin)}
+        if directions in ({1}, {-1}):
+            yield Cliff(left.record, right.record, left.us, right.us)
+
+
+def _log_pairs(points: list[_Point], index: int) -> Iterable[tuple[_Point, _Point]]:
+    """A log has no plan to back a step up either, but its neighbours can speak only where they are near."""
+    left, right = points[index : index + 2]
+    if left.record.problem.test and left.n >= _LONG_PROMPT and _far_apart(left, right):
+        return []
+    before = [point for point in points[max(index - 1, 0) : index] if not _far_apart(point, left)]
+    after = [point for point in points[index + 2 : index + 3] if not _far_apart(right, point)]
+    return itertools.product([*before, left], [right, *after])
+
+
+def _far_apart(left: _Point, right: _Point) -> bool:
+    return right.n > _WIDE_GAP * left.n + 2
+
+
+def _margin(scatter: float, with_a_cause: bool) -> float:
+    deviations = _DEVIATIONS_WITH_A_CAUSE if with_a_cause else _DEVIATIONS
+    return 1 + max(_LEAST_STEP, deviations * math.sqrt(2) * scatter)
+
+
+def _has_cause(left: _Point, right: _Point) -> bool:
+    if left.record.log:
+        return right.us > left.us and bool(usual_edge(left.record, right.record))
+    return causes_of_step(left.record, right.record, right.us > left.us)[0].name != UNEXPLAINED
+
+
+def _direction(left: _Point, right: _Point, slopes: tuple[float, float], margin: float) -> int:
+    least, most = (slope * (right.n - left.n) for slope in slopes)
+    if _far_apart(left, right):
+        most = max(most, left.us * (right.n / left.n - 1))
+    return (right.low > (left.high + most) * margin) - (right.high * margin < left.low + least)
+
+
+def _usual_slopes(before: list[_Point], after: list[_Point]) -> tuple[float, float]:
+    """The least and most µs for a token. On a smooth curve, a stretch's slope lies between those on its two sides."""
+    in_proportion = before[-1].us / before[-1].n
+    sides = [
+        statistics.median((b.us - a.us) / (b.n - a.n) for a, b in itertools.combinations(side, 2))
+        if side[1:]
+        else in_proportion
+        for side in (before, after)
+    ]
+    return min(0, *sides), max(0, *sides)
+
+
+def _scatter(points: list[_Point]) -> float:
+    """How far a point strays from the line through its neighbours. Samples miss noise that outlasts a point."""
+    strays = []
+    for a, b, c in zip(points, points[1:], points[2:], strict=False):
+        share = (b.n - a.n) / (c.n - a.n)
+        # Unevenly spaced points were put around a cliff.
+        if 1 / 4 < share < 3 / 4 and not (_may_step(a, b) or _may_step(b, c)):
+            strays.append(abs(math.log(b.us / (a.us + share * (c.us - a.us)))))
+    # For normal noise the median stray is 0.6745 deviations, and the neighbours' own noise adds √1.5.
+    scatter = statistics.median(strays) / 0.6745 / math.sqrt(1.5) if strays[2:] else 0
+    if len(strays) >= _ENOUGH_FOR_SCATTER:
+        return scatter
+    spread = statistics.median(abs(math.log(us / point.us)) for point in points for us in point.record.samples_us)
+    return max(scatter, spread / 0.6745)
+
+
+def _may_step(left: _Point, right: _Point) -> bool:
+    tell = usual_edge if left.record.log else differences
+    return bool(tell(left.record, right.record))
+
+
+def _same_plan(left: _Point, right: _Point) -> bool:
+    return bool(left.record.plan.passes) and not differences(left.record, right.record)

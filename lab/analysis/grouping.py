@@ -1,0 +1,71 @@
+"""Which records belong together, and what tells the others apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from lab.spec.record import Record
+
+_Key = TypeVar("_Key", bound=Hashable)
+Settings = Mapping[str, str | int | None]
+
+SETTING_TEXT = {
+    "path": "{}",
+    "accumulate": "{} sums",
+    "cache": "{} cache",
+    "tile": "tile {}",
+    "split_k": "K split {} ways",
+    "backend": "{}",
+}
+
+
+def grouped(records: Iterable[Record], key: Callable[[Record], _Key]) -> dict[_Key, list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return dict(groups)
+
+
+def any_logged(records: Iterable[Record]) -> bool:
+    return any(record.log for record in records)
+
+
+def varying(settings: Iterable[Settings]) -> list[str]:
+    """Lists the names whose values differ, or that only some have."""
+    distinct = [dict(items) for items in dict.fromkeys(tuple(one.items()) for one in settings)]
+    names = dict.fromkeys(name for one in distinct for name in one)
+    return [name for name in names if len({one.get(name) for one in distinct}) > 1]
+
+
+def varying_within_a_problem(
+    records: Iterable[Record], settings_of: Callable[[Record], Settings] = lambda r: r.settings
+) -> list[str]:
+    """In a log, a model's size or a tensor's name changes with the problem, and tells no two cases apart."""
+    problems = grouped(records, lambda r: r.problem).values()
+    return list(dict.fromkeys(name for runs in problems if runs[1:] for name in varying(map(settings_of, runs))))
+
+
+def settings_text(settings: Settings, names: Iterable[str]) -> str:
+    return ", ".join(f"{name}={settings[name]}" for name in names if settings.get(name) is not None)
+
+
+def case_text(record: Record, settings: Iterable[str] = (), without_n: bool = False) -> str:
+    """Gives its problem, and the values of the settings that are named."""
+    problem = record.problem.without("n") if without_n else record.problem
+    values = {"label": record.label, "card": record.device.id} | record.settings
+    return ", ".join(filter(None, (str(problem), settings_text(values, settings))))
+
+
+def told_apart(records: Sequence[Record]) -> Sequence[Record]:
+    """Where one label covers several tiles, paths, sums, cache modes or a log's settings, those become the labels."""
+    if len({record.label for record in records}) > 1:
+        return records
+    if any_logged(records):
+        names = varying_within_a_problem(records)
+        labels = [settings_text(r.settings, names) or r.label for r in records]
+    else:
+        differing = varying(r.settings for r in records)
+        names = [name for name in SETTING_TEXT if name in differing]
+        labels = [", ".join(SETTING_TEXT[n].format(r.settings[n] or "auto") for n in names) for r in records]
+    return [replace(r, label=label) for r, label in zip(records, labels, strict=True)] if names else records

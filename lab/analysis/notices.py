@@ -1,0 +1,29 @@
+"""What must be said wherever some records are shown."""
+
+from collections.abc import Iterable
+
+from lab.spec.record import Record
+from lab.spec.variant import AUTO
+
+
+def drift_notice(records: Iterable[Record]) -> str | None:
+    if not (moved := [record.drift for record in records if record.drifted]):
+        return None
+    return (
+        f"the reference point's time moved by {max(moved, key=abs):+.0%} during the sweep, so steps of that size "
+        "along n may be drift; variants within one run took turns, and their speed-ups still hold"
+    )
+
+
+def wrong_notice(records: Iterable[Record]) -> str | None:
+    if not (wrong := [record for record in records if record.error]):
+        return None
+    return (
+        f"{len(wrong)} wrong and not timed; the first is {wrong[0].label} at n={wrong[0].problem.n}: {wrong[0].error}"
+    )
+
+
+def sums_notice(records: Iterable[Record]) -> str | None:
+    overruled = (r.plan for r in records if r.variant.path != AUTO and r.plan.accumulate != r.variant.accumulate)
+    plan = next(overruled, None)
+    return f"{plan.path} always sums in {plan.accumulate}; f16 sums need a tiled path" if plan else None

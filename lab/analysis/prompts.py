@@ -1,0 +1,131 @@
+"""A prompt's matmul time, added up from measurements of a model's shapes."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lab.analysis.compare import labels_in_order
+from lab.analysis.grouping import grouped, told_apart
+from lab.analysis.means import pooled_time_us
+from lab.errors import InputError
+from lab.quants.models import MICRO_BATCH, OUTPUT, Matmul, Model
+from lab.spec.estimates import Estimate
+from lab.spec.problem import Problem
+from lab.spec.record import Record
+from lab.spec.variant import AUTO
+
+_COUNTS = "matmuls only"
+
+
+@dataclass(frozen=True)
+class Prompts:
+    model: Model
+    lengths: tuple[int, ...]
+    micro_batch: int = MICRO_BATCH
+
+    def runs(self, length: int) -> Iterator[tuple[Matmul, Problem, int]]:
+        """Each matmul at each n that it meets, and how often. 513 tokens are n=512 and then n=1."""
+        whole, rest = divmod(length, self.micro_batch)
+        batches = +Counter({self.micro_batch: whole}) + Counter({rest: int(rest > 0)})
+        for one in self.model.matmuls:
+            for n, times in ({1: 1} if one.tensor == OUTPUT else batches).items():
+                yield one, Problem(one.type, one.m, n, one.k), times * one.count
+
+    def problems(self) -> list[Problem]:
+        """Those of one A stand together, so that it is uploaded once."""
+        found = {problem for length in self.lengths for _, problem, _ in self.runs(length)}
+        return sorted(found, key=lambda problem: problem.order)
+
+    def covered_by(self, records: Sequence[Record]) -> "Prompts":
+        """With every length of one micro-batch that was measured, if there is any."""
+        measured = {record.problem for record in records}
+        lengths = [n for n in sorted({p.n for p in measured}) if {p for _, p, _ in self.runs(n)} <= measured]
+        return dataclasses.replace(self, lengths=tuple(lengths) or self.lengths)
+
+
+class PromptTimes:
+    def __init__(self, prompts: Prompts, records: Sequence[Record]) -> None:
+        wanted = set(prompts.problems())
+        self.prompts, self.records = prompts, told_apart([r for r in records if r.problem in wanted])
+        self.labels = sorted(labels_in_order(self.records), key=lambda label: label == AUTO)
+        self._runs = grouped(self.records, lambda r: (r.label, r.problem))
+        for label in self.labels or ["any label"]:
+            if missing := [problem for problem in prompts.problems() if (label, problem) not in self._runs]:
+                raise InputError(
+                    f"these results lack {missing[0]} for {label}, which {prompts.model.name} needs; "
+                    "name the model, shrink and lengths that were measured"
+                )
+        if len({(r.label, *r.settings.values()) for r in self.records}) > len(self.labels) or (
+            len({r.device_name for r in self.records}) > 1
+        ):
+            raise InputError("these results mix devices or settings under one label; select one of each first")
+
+    @property
+    def counts(self) -> str:
+        return f"some {_COUNTS}" if self.prompts.model.not_counted else _COUNTS
+
+    @property
+    def title(self) -> str:
+        return f"{self.prompts.model.name}, {self.counts}"
+
+    @property
+    def scope(self) -> str:
+        return (
+            f"These are the weights' matmuls only, in micro-batches of {self.prompts.micro_batch}, with the output "
+            "tensor run for the last token. Attention, norms and all else are left out, so a real model is slower, "
+            "and gains less from a faster matmul."
+        )
+
+    def tensor_us(self, label: str, length: int) -> dict[str, Estimate] | None:
+        """None if a kernel was wrong. An interval is the sum of its parts', which errs on the wide side."""
+        totals: dict[str, Estimate] = {}
+        for one, problem, times in self.prompts.runs(length):
+            if not (time_us := pooled_time_us(self._runs[label, problem])):
+                return None
+            so_far = totals.get(one.tensor, (0, 0, 0))
+            totals[one.tensor] = Estimate(*(total + times * us for total, us in zip(so_far, time_us, strict=True)))
+        return totals
+
+    def total_us(self, label: str, length: int) -> Estimate | None:
+        parts = self.tensor_us(label, length)
+        return Estimate(*map(sum, zip(*parts.values(), strict=True))) if parts else None
+
+    def tokens_per_s(self, label: str, length: int) -> Estimate | None:
+        time_us = self.total_us(label, length)
+        return time_us and Estimate(*(1e6 * length / us for us in (time_us.value, time_us.high, time_us.low)))
+
+    def speedup(self, before: str, after: str, length: int) -> Estimate | None:
+        old, new = self.total_us(before, length), self.total_us(after, length)
+        return old and new and Estimate(old.value / new.value, old.low / new.high, old.high / new.low)
+
+    def to_frame(self) -> pd.DataFrame:
+        rows = []
+        for length in self.prompts.lengths:
+            for label in self.labels:
+                time_ms, low_ms, high_ms = (us / 1000 for us in self.total_us(label, length) or (float("nan"),) * 3)
+                speedup = self.speedup(self.labels[0], label, length)
+                rows.append(
+                    {"label": label, "n": length, "time_ms": time_ms, "low_ms": low_ms, "high_ms": high_ms}
+                    | {"tokens_per_s": 1000 * length / time_ms, "speedup": speedup.value if speedup else float("nan")}
+                )
+        return self._described(rows)
+
+    def by_tensor(self) -> pd.DataFrame:
+        rows = []
+        for length in self.prompts.lengths:
+            for label in self.labels:
+                parts = self.tensor_us(label, length) or {}
+                total_us = sum(us.value for us in parts.values())
+                for name, (us, _, _) in parts.items():
+                    rows.append(
+                        {"label": label, "n": length, "tensor": name, "time_ms": us / 1000, "share": us / total_us}
+                    )
+        return self._described(rows)
+
+    def _described(self, rows: Sequence[dict[str, object]]) -> pd.DataFrame:
+        return pd.DataFrame(rows).assign(
+            model=self.prompts.model.name, device=self.records[0].device_name, counts=self.counts
+        )

@@ -1,1 +1,0 @@
-"""Checks kernels, times them, and runs sweeps."""

@@ -1,0 +1,41 @@
+"""The flags that several commands share."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+from lab.kernels.paths import PATHS
+from lab.quants.types import TYPES
+from lab.run.ggml.builds import BACKENDS
+from lab.spec.request import CACHE_MODES
+from lab.spec.variant import AUTO, GGML
+
+
+def flag(help: str = "", metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar)
+
+
+_SIZES = "a number, or lists and ranges such as 1-16,32-256:32,257"
+
+Format = Annotated[Literal["table", "csv", "markdown"], flag()]
+Types = Annotated[str | None, flag(f"with commas, from: {', '.join(TYPES)}")]
+M = Annotated[str | None, flag(f"rows of A: {_SIZES}")]
+K = Annotated[str | None, flag("the length of a row, likewise; a multiple of the type's block")]
+N = Annotated[str | None, flag("tokens, likewise")]
+Paths = Annotated[str, flag(f"with commas, from: {', '.join([AUTO, *PATHS, GGML])}")]
+Variants = Annotated[str | None, flag("with commas: before, after, steps such as before+pad_n, ablation, or none")]
+Builds = Annotated[
+    list[str] | None,
+    flag("a build for path ggml, or conda-forge to fetch one; repeat it to race builds", "[LABEL=]FOLDER"),
+]
+Backends = Annotated[str | None, flag(f"of that build, with commas, from: {', '.join(BACKENDS)} (vulkan)")]
+Caches = Annotated[str, flag(f"with commas, from: {', '.join(CACHE_MODES)}")]
+Out = Annotated[str | None, flag("a results file, written as each point finishes", "FILE")]
+Resume = Annotated[bool, flag("go on with that file", None, "--resume")]
+Overwrite = Annotated[bool, flag("replace that file", None, "--overwrite")]
+Report = Annotated[str | None, flag("also write an HTML page", "PAGE")]
+Files = Annotated[list[str] | None, typer.Argument(help="results files or logs; with none, or with -, standard input")]
+
+
+def given(**values: object) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

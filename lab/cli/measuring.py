@@ -1,0 +1,183 @@
+"""The commands that use the device."""
+
+from typing import Annotated, Any
+
+import typer
+
+import lab
+from lab.api.session import all_sessions, default_session
+from lab.cli import flags
+from lab.cli.flags import Format, flag, given
+from lab.cli.output import WRONG_RESULT, device_lines, print_frame, require_report, say
+from lab.cli.reading import read_files
+from lab.errors import InputError
+from lab.files import as_path
+from lab.quants.models import MICRO_BATCH, presets
+from lab.quants.types import weight_type
+from lab.spec.problem import COLUMNS
+from lab.spec.variant import AUTO
+from lab.store.tuning import own_file
+from lab.tools.defaults import PROMPTS, default_race
+from lab.tools.requests import parse_sizes
+
+
+def open_notebooks(
+    dir: Annotated[str, flag("where your copies of the notebooks live")] = "matmul-lab-notebooks",
+    port: Annotated[int, flag("the first port to try")] = 8888,
+    no_browser: Annotated[bool, flag("only print the address", None, "--no-browser")] = False,
+) -> None:
+    """Serve the notebooks in JupyterLab, on this machine only."""
+    from lab.views.jupyter import serve
+
+    if not 0 <= port < 2**16:
+        raise InputError(f"--port must be from 0 to 65535, not {port}")
+    serve(as_path(dir), port, browser=not no_browser)
+
+
+def devices() -> None:
+    """List the Vulkan devices and the paths that each can run."""
+    default = default_session()
+    for session in all_sessions():
+        print("\n".join(device_lines(session.facts, default=session is default)))
+
+
+def ceilings() -> None:
+    """Measure the device's rates of arithmetic and of reading memory."""
+    measured = lab.ceilings()
+    print(f"measured on {measured.device}")
+    if measured.matrix_tflops:
+        print(f"matrices  {measured.matrix_tflops:.4g} TFLOPS (f16, with f32 sums)")
+    print(f"scalars   {measured.scalar_tflops:.4g} TFLOPS (f32)")
+    print(f"memory    {measured.memory_gbps:.4g} GB/s (reading)")
+
+
+def tune(
+    type: flags.Types = None,
+    m: flags.M = None,
+    k: flags.K = None,
+    n: flags.N = None,
+    budget: Annotated[float, flag("run it again to go on", "SECONDS")] = 60,
+    afresh: Annotated[bool, flag("try again what earlier runs have tried", None, "--afresh")] = False,
+    format: Format = "table",
+) -> int:
+    """Search for the fastest kernel for each shape, and store the winners for path auto.
+
+    What is left out of the shape is as in the notebooks.
+    """
+    from lab.views.tables import with_yes_or_no
+
+    shape, session = given(type=type, m=m, k=k, n=n), default_session()
+    frame = lab.tune(
+        **(default_race(session) if len(shape) < len(COLUMNS) else {}) | shape, budget=budget, afresh=afresh
+    )
+    print_frame(frame if format == "csv" else with_yes_or_no(frame, "finished"), format)
+    facts, more = session.facts, "" if frame["finished"].all() else "; run this again to go on"
+    say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {facts.name}, into {own_file(facts)}{more}")
+    if wrong := frame["wrong"].sum():
+        say(f"warning: candidates with wrong results were left out ({wrong}); run `matmul-lab check`")
+    return WRONG_RESULT if wrong else 0
+
+
+def run(
+    type: flags.Types = None,
+    m: flags.M = None,
+    k: flags.K = None,
+    n: flags.N = None,
+    gguf: Annotated[str | None, flag("take A from this file, in place of --type, --m and --k", "FILE")] = None,
+    tensor: Annotated[str | None, flag("the 2-D tensor in it, such as blk.0.ffn_up.weight", "NAME")] = None,
+    refine: Annotated[bool, flag("go on to halve the gap around each cliff", None, "--refine")] = False,
+    path: flags.Paths = AUTO,
+    ggml: flags.Builds = None,
+    backend: flags.Backends = None,
+    cache: flags.Caches = "warm",
+    variant: flags.Variants = None,
+    accumulate: Annotated[str, flag("with commas, from: f32, f16")] = "f32",
+    tile: Annotated[str | None, flag("with commas, such as 128x128x64 (the planner's choice)")] = None,
+    no_tuning: Annotated[bool, flag("ignore the tuning files", None, "--no-tuning")] = False,
+    out: flags.Out = None,
+    resume: flags.Resume = False,
+    overwrite: flags.Overwrite = False,
+    format: Format = "table",
+) -> int:
+    """Check and time a sweep."""
+    if (gguf is None) != (tensor is None):
+        raise InputError("--gguf and --tensor go together: the file, and the name of the tensor in it")
+    shape = given(type=type, m=m, k=k, n=n)
+    if missing := [f"--{name}" for name in (("type", "m", "k", "n") if gguf is None else "n") if name not in shape]:
+        raise InputError(f"run needs {', '.join(missing)}; see matmul-lab run --help")
+    shape |= {} if gguf is None or tensor is None else {"weights": lab.Weights.from_gguf(gguf, tensor)}
+    ways = given(path=path, ggml=_builds(ggml), backend=backend, variant=variant, accumulate=accumulate, tile=tile)
+    ways |= {"cache": cache, "tuning": not no_tuning, "refine": refine}
+    return _print_measured(lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite), format)
+
+
+def replay(
+    files: flags.Files = None,
+    type: flags.Types = None,
+    m: flags.M = None,
+    k: flags.K = None,
+    n: flags.N = None,
+    path: flags.Paths = AUTO,
+    ggml: flags.Builds = None,
+    backend: flags.Backends = None,
+    cache: flags.Caches = "warm",
+    out: flags.Out = None,
+    resume: flags.Resume = False,
+    overwrite: flags.Overwrite = False,
+    format: Format = "table",
+) -> int:
+    """Check and time a log's plain matmuls on this device, or those of them that the flags name."""
+    wanted: dict[str, Any] = {name: parse_sizes(name, text) for name, text in given(m=m, n=n, k=k).items()}
+    if type is not None:
+        wanted["type"] = [weight_type(name).name for name in type.split(",")]
+    ways = given(
+        path=path, ggml=_builds(ggml), backend=backend, cache=cache, out=out, resume=resume, overwrite=overwrite
+    )
+    return _print_measured(lab.replay(read_files(files).select(**wanted), **ways), format)
+
+
+def _print_measured(results: "lab.Results", format: str) -> int:
+    """Returns the exit status."""
+    print_frame(frame := results.to_frame(), format)
+    return WRONG_RESULT if frame["error"].notna().any() else 0
+
+
+def _builds(named: list[str] | None) -> dict[str, str] | list[str] | None:
+    """A folder's own name may hold an equals sign."""
+    labelled = [text.split("=", 1) for text in named or [] if "=" in text and not as_path(text).is_dir()]
+    if not named or not labelled:
+        return named or None
+    if len(dict(labelled)) < len(named):
+        raise InputError("give each --ggml a label of its own, as in --ggml master=FOLDER --ggml patch=FOLDER")
+    return dict(labelled)
+
+
+def model(
+    model: Annotated[str, typer.Argument(help=f"a GGUF file, or one of {', '.join(presets())}")],
+    n: Annotated[str | None, flag(f"prompt lengths, or published for the 50 of llama.cpp's tables ({PROMPTS})")] = None,
+    variant: flags.Variants = "before,after,none",
+    path: flags.Paths = AUTO,
+    cache: Annotated[str, flag("warm or cold")] = "cold",
+    micro_batch: Annotated[int, flag("as in llama-bench", "TOKENS")] = MICRO_BATCH,
+    shrink: Annotated[int, flag("divide every m and k, for a slow device", "TIMES")] = 1,
+    by_tensor: Annotated[bool, flag("print each tensor's share", None, "--by-tensor")] = False,
+    results: Annotated[str | None, flag("add up this file from an earlier --out, and measure nothing", "FILE")] = None,
+    report: flags.Report = None,
+    out: flags.Out = None,
+    resume: flags.Resume = False,
+    overwrite: flags.Overwrite = False,
+    format: Format = "table",
+) -> int:
+    """Time the matmuls of a model's prompts: a preset, or your own GGUF file."""
+    require_report(report)
+    ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
+    earlier = None if results is None else lab.read(results)
+    times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
+    frame = times.by_tensor() if by_tensor else times.to_frame()
+    if format == "table":
+        print(f"{frame['model'][0]} on {frame['device'][0]}, {frame['counts'][0]}")
+        frame = frame.drop(columns=["model", "device", "counts"])
+    print_frame(frame, format)
+    if report is not None:
+        say(f"Wrote {lab.report(times, out=report)}")
+    return WRONG_RESULT if times.results.to_frame()["error"].notna().any() else 0

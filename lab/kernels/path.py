@@ -1,0 +1,102 @@
+"""What a path says about itself. The planner, the check, the tuner, the workbench and the panels ask only this."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
+
+from lab.kernels.features import BASIC, why_lacking
+from lab.quants.types import weight_type
+from lab.spec import variant as spec
+from lab.spec.device import DeviceFacts
+from lab.spec.plan import Plan, round_up
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.switches import PRESETS, SWITCHES, parse_switches
+from lab.spec.variant import TileConfig, Variant
+
+# The shapes at which a kernel is likeliest to go wrong. Each m has a whole tile and a ragged one.
+EDGE_K = 768
+M_ALIGNED, M_ODD = 164, 139  # rows of D are aligned in the first, and not in the second
+EDGES_OF_N = (1, 8, 9, 127, 128, 129, 255, 256, 257)
+
+EdgeCases = Iterator[tuple[Variant, Problem]]
+
+
+class Path(Protocol):
+    """A path needs a `name` and a `plan`. The rest has defaults, which it gets by subclassing this."""
+
+    name: str
+    Config: type[spec.Config] = TileConfig
+    features: tuple[str, ...] = BASIC
+    switches: tuple[str, ...] = ()  # that its plan reads; `auto` keeps to paths that have some, when told which
+    max_n: int | None = None  # a path with a limit has a pipeline for each n
+    uses_lanes: bool = False  # its plan needs the probed lane layout
+
+    def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+        """The variant's config is the path's own, or a TileConfig. What cannot run raises an UnsupportedError."""
+
+    def obstacle(self, facts: DeviceFacts) -> str | None:
+        """Says why the device cannot run it."""
+        return why_lacking(self.features, facts)
+
+    def precision(self, asked: Precision) -> Precision:
+        return asked
+
+    def takes(self, n: int) -> bool:
+        return self.max_n is None or n <= self.max_n
+
+    def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[spec.Config]:
+        """Lists all that it might choose, best first. The list is never empty."""
+        return [TileConfig(self.name)]
+
+    def cost(self, problem: Problem, facts: DeviceFacts) -> float | None:
+        """Predicts its best config's cycles, as cost.py counts them. Without that, only tuning can prefer it."""
+        return None
+
+    def misfit(self, facts: DeviceFacts) -> str | None:
+        """Says why `cost` cannot be trusted on a device that can run the path."""
+        return None
+
+    def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[spec.Config]:
+        """Lists what the tuner tries first."""
+        return self.configs(problem, facts)[:2]
+
+    def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterable[spec.Config]:
+        """Lists configs that differ from the plan's in one choice. They need not be valid."""
+        return ()
+
+    def alternatives(self, facts: DeviceFacts) -> Iterable[spec.Config]:
+        """Lists configs that bring in a shader which the planner may leave out, for the workbench."""
+        return [TileConfig(self.name, split_k=2)]
+
+    def lighter(self, plan: Plan) -> spec.Config | None:
+        """Gives a smaller kernel, where this one would take minutes to build with every load validated."""
+        return None
+
+    def essence(self, plan: Plan) -> Plan:
+        """Leaves out what does not change the work. A switch acts if it changes the rest."""
+        return plan
+
+    def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
+        """Gives each preset at every edge, and each switch alone with a tail of K."""
+        edges = list(filter(self.takes, EDGES_OF_N))
+        problems = [Problem(type, m, n, EDGE_K) for m in (M_ALIGNED, M_ODD) for n in edges]
+        with_tails = [Problem(type, M_ODD, edges[-1], k) for k in ks_with_tails(type)]
+        for label in PRESETS:
+            yield from ((self.variant(label), problem) for problem in problems + with_tails)
+        for switch in map(SWITCHES.__getitem__, self.switches):
+            needed = f"+{switch.needs}" if switch.needs else ""
+            variant = self.variant(f"before{needed}{'-' if switch.name in PRESETS['before'] else '+'}{switch.name}")
+            yield from ((variant, problem) for problem in (problems + with_tails)[-2:])
+
+    def variant(self, name: str) -> Variant:
+        return Variant(name, TileConfig(self.name), parse_switches(name))
+
+
+def ks_with_tails(type: str) -> list[int]:
+    """One tail is a single block, and one is the fewest blocks that pass a step of 64."""
+    block = weight_type(type).block_size
+    return sorted({EDGE_K + block, EDGE_K + round_up(65, block)})
+
+
+def half_and_twice(value: int) -> list[int]:
+    return [other for other in (value // 2, 2 * value) if other]

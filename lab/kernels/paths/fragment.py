@@ -1,0 +1,313 @@
+"""Subgroup matrices whose registers the lanes fill themselves: shaders/paths/fragment.comp."""
+
+import functools
+import itertools
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from lab.errors import UnsupportedError
+from lab.kernels.cost import cores_of, pass_cycles, resident_workgroups
+from lab.kernels.features import MATRICES, why_no_matrices
+from lab.kernels.passes import (
+    HELPER_THREADS,
+    SPAN,
+    convert_pass,
+    fold,
+    helper_groups,
+    matmul_arguments,
+    reduce_pass,
+    span_constants,
+    span_shader,
+)
+from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.quants.types import weight_type
+from lab.spec.device import DeviceFacts, LaneLayout
+from lab.spec.kernel import Kernel
+from lab.spec.plan import MATMUL, Pass, Plan, Tiling, divide_up, round_up
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.variant import Config, Tile, Variant
+
+_PRECISION = Precision("f32")
+_DEPTHS = (256, 128, 64)  # of a stage of B
+_MAX_SUMS = 160  # for one lane; more leave no registers for anything else
+_SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
+_WIDEST = 136  # so that one token past a multiple of 128 adds no column of tiles
+_WIDEST_CONVERTING = 32
+_MAX_SPLITS, _MAX_WAVES_TO_SPLIT = 32, 6
+# lavapipe's compile time grows with every matrix, and it runs a workgroup's subgroups in turn.
+_SOFTWARE_SHAPES, _SOFTWARE_WIDEST = ((4, 1),), 32
+_LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
+_LIGHT_MATRICES = 3  # along n
+
+# Cycles for one span, fitted with those of cost.py.
+_DECODE, _MULTIPLY = 91, 1.4  # of 16 rows, and then for each column
+_READ_B, _STAGE_B, _CONVERT_B = 2.3, 15, 30  # of one column; each subgroup reads it
+_LATENCY = 1.3  # a core with this many subgroups runs at half speed
+_START, _STORE = 1400, 0.45  # cycles before a workgroup's first multiply, and for each output
+_SPILL = 0.0064  # the slowdown for each register that a lane lacks
+
+
+@dataclass(frozen=True)
+class FragmentConfig(Config):
+    """The shader explains the last three."""
+
+    path: str = field(default="fragment", kw_only=True)
+    subgroups: int
+    matrices_m: int  # for each subgroup
+    width: int
+    matrix_n: int
+    depth: int
+    splits: int
+    halves_a: bool = False  # a first pass rounds an f32 A to f16, which pays when many tiles read each row
+    converts_b: bool = False
+    load_ahead: int = 8
+    b_ahead: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.width, self.matrices_m, self.subgroups
+
+    def tile(self, facts: DeviceFacts) -> Tile:
+        return Tile(self.subgroups * self.matrices_m * _lanes(facts).shape.m, self.width, self.depth)
+
+    def with_splits(self, splits: int) -> Self:
+        return replace(self, splits=splits)
+
+    def brief(self, leaving_out: Container[str] = ("path", "width", "depth", "splits", "matrices_m")) -> str:
+        return super().brief(leaving_out)
+
+
+class Fragment(Path):
+    name = "fragment"
+    Config = FragmentConfig
+    features = MATRICES
+    uses_lanes = True
+
+    def obstacle(self, facts: DeviceFacts) -> str | None:
+        return why_no_matrices(facts) or (None if facts.lanes else facts.lanes_fault)
+
+    def precision(self, asked: Precision) -> Precision:
+        return _PRECISION
+
+    def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+        config = variant.config
+        if not isinstance(config, FragmentConfig):
+            config = _configs(problem, facts, variant.wishes.tile, variant.wishes.split_k)[0]
+        if reason := _why_invalid(problem, config, facts):
+            raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
+        tiling, k_per_split = _tiling(problem, config, facts), SPAN * _spans_per_split(problem, config.splits)
+        passes, scratch, as_read = list[Pass](), dict[str, int](), problem
+        if config.halves_a:
+            as_read = replace(problem, type="f16", a_stride=round_up(problem.k, 8))
+            scratch["a_halves"] = 2 * problem.m * as_read.row_stride
+            passes.append(convert_pass("convert A", "a", "a_halves", problem.m, problem.k, facts))
+        arguments = matmul_arguments(as_read, b_stride=problem.k, b_rows=tiling.padded_n, k_per_split=k_per_split)
+        if not config.converts_b:
+            scratch["b_halves"] = 2 * tiling.padded_n * round_up(problem.k, SPAN)
+            reorder = _kernel("reorder.comp", as_read, HELPER_THREADS, {}, facts)
+            groups = helper_groups(problem.n * round_up(problem.k, SPAN) // 8, facts)
+            passes.append(Pass("convert", reorder, ("a", "b", "b_halves", "codebook"), arguments, groups))
+        a, b = "a_halves" if config.halves_a else "a", "b" if config.converts_b else "b_halves"
+        buffers, groups = (a, b, "parts" if tiling.splits > 1 else "d", "codebook"), fold(tiling.workgroups, facts)
+        passes.append(Pass(MATMUL, _matmul_kernel(as_read, config, facts), buffers, arguments, groups))
+        if tiling.splits > 1:
+            reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
+            passes.append(reduce)
+        shared = _shared_bytes(problem, config, facts)
+        return Plan(problem, config, _PRECISION, tuple(passes), tuple(scratch.items()), tiling, shared)
+
+    def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
+        return _configs(problem, facts, None, None)
+
+    def cost(self, problem: Problem, facts: DeviceFacts) -> float:
+        return _cycles(problem, self.configs(problem, facts)[0], facts)
+
+    def misfit(self, facts: DeviceFacts) -> str | None:
+        """A lane would decode weights that it does not use, or hold too many. Only `tune` can tell what that costs."""
+        suits = (4 * _lanes(facts).down, _lanes(facts).across) == (facts.subgroup_size, 4)
+        return None if suits else "this device's lane layout suits fragment poorly"
+
+    def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
+        by_kernel: dict[FragmentConfig, FragmentConfig] = {}
+        for config in self.configs(problem, facts):
+            by_kernel.setdefault(config.with_splits(1), config)
+        return list(by_kernel.values())[:4]
+
+    def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
+        best = plan.config
+        assert isinstance(best, FragmentConfig)
+        splits = dict.fromkeys(other.splits for other in self.configs(plan.problem, facts) if other.shape == best.shape)
+        yield from map(best.with_splits, list(splits)[:3])
+        yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 3))
+        fewer, more = [a for a in _LOADS_AHEAD if a < best.load_ahead], [a for a in _LOADS_AHEAD if a > best.load_ahead]
+        yield from (replace(best, load_ahead=ahead) for ahead in fewer[-1:] + more[:2])
+        yield from (replace(best, depth=depth) for depth in half_and_twice(best.depth))
+        # Wider matrices take fewer loads, which can pay for the columns that they waste.
+        yield from (replace(best, matrix_n=n, width=round_up(best.width, n)) for n in _matrix_widths(facts))
+        yield from (replace(best, subgroups=subgroups) for subgroups in half_and_twice(best.subgroups))
+
+    def lighter(self, plan: Plan) -> FragmentConfig | None:
+        config = plan.config
+        assert isinstance(config, FragmentConfig)
+        along_n = config.width // config.matrix_n
+        if config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1:
+            return None
+        along_n = min(along_n, _LIGHT_MATRICES)
+        return replace(config, matrices_m=1, width=along_n * config.matrix_n, b_ahead=min(config.b_ahead, along_n - 1))
+
+    def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
+        """The planner's choice for a small problem is a small tile, so each mechanism also gets a config of its own."""
+        whole, ragged = Problem(type, M_ALIGNED, 9, EDGE_K), Problem(type, M_ODD, 137, ks_with_tails(type)[-1])
+        planned = Variant("planned", self.configs(whole, facts)[0])  # one for every n: pipelines build slowly
+        yield from ((planned, replace(whole, n=n)) for n in EDGES_OF_N)
+        narrow = _usual(ragged, facts, 4, 1, _matrix_widths(facts)[-1], halves_a=type == "f32")
+        yield Variant("converts B", replace(narrow, splits=2, converts_b=True)), ragged
+        widest = max(self.configs(Problem(type, 4096, 4 * _WIDEST, 4096), facts), key=lambda config: config.shape)
+        yield Variant("widest", replace(widest, splits=2, halves_a=False, b_ahead=1)), ragged
+
+
+@functools.lru_cache(1024)
+def _configs(problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None) -> Sequence[FragmentConfig]:
+    """Where none can run, it gives one whose plan will say why."""
+    matrix_m, configs = _lanes(facts).shape.m, list[FragmentConfig]()
+    shapes: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
+    if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
+        rule = f"its m must be a multiple of {matrix_m}"
+        raise UnsupportedError(f"fragment cannot run a {tile} tile on {facts.name}: {rule}")
+    for (subgroups, matrices_m), width in itertools.product(shapes, [tile.n] if tile else _widths(problem, facts)):
+        tiles = divide_up(problem.m, subgroups * matrices_m * matrix_m) * divide_up(problem.n, width)
+        halving = (False, True) if problem.type == "f32" and problem.n > width and not facts.software else (False,)
+        usual = [_usual(problem, facts, subgroups, matrices_m, width, half, tile.k if tile else 0) for half in halving]
+        converting = (False, True) if width <= _WIDEST_CONVERTING and not facts.software else (False,)
+        choices = itertools.product([split_k] if split_k else _splits(problem, tiles, facts), converting, usual)
+        configs += [replace(config, splits=splits, converts_b=converts) for splits, converts, config in choices]
+    valid = [config for config in configs if not _why_invalid(problem, config, facts)]
+    return sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1]
+
+
+def _usual(
+    problem: Problem, facts: DeviceFacts, subgroups: int, matrices_m: int, width: int, halves_a: bool, depth: int = 0
+) -> FragmentConfig:
+    """Fills in what the cost model does not see, with what measured best on an H100."""
+    threads, widths = subgroups * facts.subgroup_size, _matrix_widths(facts)
+    matrix_n = next((n for n in widths if width % n == 0), widths[-1])
+    # A deeper stage has fewer barriers, but must fit in shared memory, and in registers on its way there.
+    room = min((facts.shared_bytes - len(problem.weight_type.codebook()) - 1024) // 4 - 8 * width, 40 * threads)
+    depth = depth or next((k for k in _DEPTHS if width * k <= room and 8 * threads % k == 0), 64)
+    crowded = matrices_m * _lanes(facts).shape.m * width // facts.subgroup_size > 96  # with sums
+    reads_floats = problem.type == "f32" and not halves_a
+    load_ahead = (2 if crowded else 4) if reads_floats and matrices_m > 1 else (3 if crowded else 8)
+    b_ahead = min(3 if problem.weight_type.quantised else 1, width // matrix_n - 1) if crowded else 0
+    return FragmentConfig(subgroups, matrices_m, width, matrix_n, depth, 1, halves_a, False, load_ahead, b_ahead)
+
+
+def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
+    """Each shares n out evenly among some number of columns of tiles."""
+    if facts.software:
+        return [_SOFTWARE_WIDEST]  # one pipeline for every n
+    step = _matrix_widths(facts)[-1]
+    fewest = divide_up(problem.n, _WIDEST // step * step)
+    counts = (fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8)))
+    return list(dict.fromkeys(round_up(divide_up(problem.n, count), step) for count in counts))
+
+
+def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:
+    """Lists those that leave no split empty. A card that is full already gains nothing by one."""
+    most = 1 if facts.software else min(_MAX_SPLITS, max(1, _MAX_WAVES_TO_SPLIT * cores_of(facts) // tiles))
+    return sorted({divide_up(problem.k, SPAN * _spans_per_split(problem, s)) for s in range(1, most + 1)})
+
+
+def _cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
+    kind = weight_type("f16") if config.halves_a else problem.weight_type
+    tiling, spans = _tiling(problem, config, facts), _spans_per_split(problem, config.splits)
+    tile, waves = tiling.tile, divide_up(tiling.workgroups, cores_of(facts))
+
+    threads = config.subgroups * facts.subgroup_size
+    registers = 60 + tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
+    resident = resident_workgroups(waves, threads, min(registers, 255))
+    span_cycles = tile.m / 16 * (_DECODE * kind.decode_cost + _MULTIPLY * tile.n)
+    span_cycles += tile.n * (_READ_B * config.subgroups + (_CONVERT_B if config.converts_b else _STAGE_B))
+    span_cycles *= (1 + _LATENCY / (resident * config.subgroups)) * (1 + _SPILL * max(registers - 255, 0))
+    edges = divide_up(waves, resident) * _START + waves * tile.m * tile.n * _STORE
+
+    a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
+    b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
+    from_cache = tiling.columns * a_bytes + tiling.rows * b_bytes + parts_bytes
+    cycles = edges + pass_cycles(waves * spans * span_cycles, a_bytes + b_bytes + parts_bytes, from_cache, facts)
+    if config.halves_a:
+        cycles += pass_cycles(0, 3 * a_bytes, 0, facts)
+    if not config.converts_b:
+        cycles += pass_cycles(0, 3 * b_bytes, 0, facts)
+    if tiling.splits > 1:
+        cycles += pass_cycles(0, 0, parts_bytes + problem.d_bytes, facts)
+    return cycles
+
+
+def _why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    threads, widths = config.subgroups * facts.subgroup_size, _matrix_widths(facts)
+    if config.depth not in _DEPTHS:
+        return f"its k must be one of {', '.join(map(str, reversed(_DEPTHS)))}"
+    if min(config.matrices_m, config.width) < 1 or config.matrix_n not in widths or config.width % config.matrix_n:
+        return f"its n must be a multiple of {widths[-1]}"
+    if not 0 < threads <= facts.max_threads_in_subgroups or threads % (config.depth // 8):
+        return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads_in_subgroups}"
+    if config.tile(facts).m * config.width > _MAX_SUMS * threads:
+        return f"each of {threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
+    if (needed := _shared_bytes(problem, config, facts)) > facts.shared_bytes:
+        return f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
+    if config.halves_a and (problem.type != "f32" or problem.a_offset or problem.a_stride):
+        return "only a dense f32 A can be rounded first"
+    in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n
+    return None if in_range and config.splits >= 1 else "one of its settings is out of range"
+
+
+def _lanes(facts: DeviceFacts) -> LaneLayout:
+    assert facts.lanes
+    return facts.lanes
+
+
+@functools.lru_cache(16)
+def _matrix_widths(facts: DeviceFacts) -> list[int]:
+    """Lists those of the device's shapes whose left operand is the one that was probed, widest first."""
+    probed = _lanes(facts).shape
+    return sorted((shape.n for shape in facts.subgroup_matrices if replace(shape, n=probed.n) == probed), reverse=True)
+
+
+def _shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
+    stages, indices = 2 * config.width * (2 * config.depth + 16), 4 * _lanes(facts).shape.m * config.matrix_n
+    return stages + indices + len(problem.weight_type.codebook())
+
+
+def _spans_per_split(problem: Problem, splits: int) -> int:
+    return divide_up(divide_up(problem.k, SPAN), splits)
+
+
+def _tiling(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:
+    """Edge tiles run the same code as any other, so all count as full."""
+    tile, splits = config.tile(facts), divide_up(problem.k, SPAN * _spans_per_split(problem, config.splits))
+    rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
+    workgroups, padded_n = rows * columns * splits, columns * tile.n
+    waves = round(workgroups / facts.cores, 3) if facts.cores else None
+    return Tiling(tile, rows, columns, splits, workgroups, 0, 0, tile.n, padded_n, padded_n - problem.n, waves)
+
+
+def _kernel(file: str, problem: Problem, threads: int, constants: dict[str, int], facts: DeviceFacts) -> Kernel:
+    """Both shaders put B in the order in which the lanes decode A."""
+    nibbles = sum(source << 4 * column for column, source in enumerate(_lanes(facts).sources))
+    order = span_constants(threads, problem) | {"LOW_COLUMNS": nibbles % 2**32, "HIGH_COLUMNS": nibbles >> 32}
+    return Kernel(span_shader(file, problem, _PRECISION, facts), tuple((order | constants).items()))
+
+
+def _matmul_kernel(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Kernel:
+    lanes, size = _lanes(facts), facts.subgroup_size
+    constants = {"TM": lanes.shape.m, "TN": config.matrix_n, "TK": lanes.shape.k, "SUBGROUP_SIZE": size}
+    constants |= {"LANES_DOWN": lanes.down, "LANES_ACROSS": lanes.across}
+    constants |= {"DOWN_STRIDE": lanes.down_stride, "ACROSS_STRIDE": lanes.across_stride, "RUN": lanes.run}
+    constants |= {"TILES_M": config.matrices_m, "TILES_N": config.width // config.matrix_n, "BK": config.depth}
+    constants |= {"CONVERTS_B": int(config.converts_b), "LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
+    return replace(_kernel("fragment.comp", problem, config.subgroups * size, constants, facts), subgroup_size=size)
+
+
+PATH = Fragment()

@@ -1,0 +1,186 @@
+"""One workgroup for a few rows of A and all of B: shaders/paths/matvec.comp and matvec_spans.comp."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from lab.errors import UnsupportedError
+from lab.kernels.cost import cores_of, pass_cycles, resident_workgroups
+from lab.kernels.features import BASIC, FULL_SUBGROUPS, why_lacking
+from lab.kernels.passes import (
+    SPAN,
+    fold,
+    matmul_arguments,
+    matmul_constants,
+    matmul_shader,
+    span_constants,
+    span_shader,
+)
+from lab.kernels.path import M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.spec.device import DeviceFacts
+from lab.spec.kernel import Kernel
+from lab.spec.plan import MATMUL, Pass, Plan, divide_up
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.variant import Config, Variant
+
+_EXACT = Precision("f32", "f32", "f32")
+_STAGED_SPAN_BYTES = 72 * 16
+_SLICE_WITHOUT_SUBGROUPS = 32
+_SOFTWARE_THREADS = 16  # lavapipe runs a workgroup's subgroups in turn
+
+# Cycles for one span of 16 rows, fitted with those of cost.py: to decode it, to multiply it by a column, and to read
+# that column, which a thread's rows share.
+_SPAN_RATES, _RUN_RATES = (64, 49, 130), (250, 140, 120)
+_LATENCY = 1.1  # a core with this many subgroups runs at half speed
+_START = 1100  # cycles before a workgroup's first multiply
+
+
+@dataclass(frozen=True)
+class MatvecConfig(Config):
+    path: str = field(default="matvec", kw_only=True)
+    spans: bool  # which shader
+    threads: int
+    rows: int  # for each thread
+    ahead: int  # turns along K that are loaded before they are needed
+
+
+class Matvec(Path):
+    name = "matvec"
+    Config = MatvecConfig
+    features = (*BASIC, "subgroupArithmetic")
+    switches = ("paired_loads",)
+    max_n = 8
+
+    def precision(self, asked: Precision) -> Precision:
+        return _EXACT
+
+    def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+        if not self.takes(problem.n):
+            raise UnsupportedError(f"matvec takes n up to {self.max_n}, not n={problem.n}; use path auto")
+        if variant.wishes.tile and variant.path == self.name:  # `auto` keeps its tile for larger n
+            raise UnsupportedError("matvec has no tiles; leave the tile out or use a tiled path")
+        config = variant.config if isinstance(variant.config, MatvecConfig) else _configs(problem, facts)[0]
+        if not _can_run(problem, config, facts):
+            shape = f"{config.threads} threads of {config.rows} rows"
+            raise UnsupportedError(f"matvec cannot run {problem} with {shape} on {facts.name}")
+        kernel = _span_kernel(problem, config, facts) if config.spans else _run_kernel(problem, config, variant, facts)
+        arguments = matmul_arguments(problem, b_stride=problem.k, b_rows=problem.n, k_per_split=problem.k)
+        groups = fold(divide_up(problem.m, _workgroup_rows(config, facts)), facts)
+        matmul = Pass(MATMUL, kernel, ("a", "b", "d", "codebook"), arguments, groups)
+        return Plan(problem, config, _EXACT, (matmul,), shared_bytes=_shared_bytes(problem, config, facts))
+
+    def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[MatvecConfig]:
+        return _configs(problem, facts)
+
+    def cost(self, problem: Problem, facts: DeviceFacts) -> float:
+        return _cycles(problem, _configs(problem, facts)[0], facts)
+
+    def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[MatvecConfig]:
+        best = plan.config
+        assert isinstance(best, MatvecConfig)
+        yield from (replace(best, ahead=ahead) for ahead in (0, 1, 3))
+        yield from (replace(best, threads=threads) for threads in half_and_twice(best.threads))
+        yield from (replace(best, rows=rows) for rows in half_and_twice(best.rows))
+
+    def alternatives(self, facts: DeviceFacts) -> Iterable[MatvecConfig]:
+        return [MatvecConfig(spans, 2 * _slice_threads(facts), rows=2, ahead=0) for spans in (False, True)]
+
+    def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
+        """Adds matvec_spans.comp, whether or not the planner would take it here."""
+        yield from super().edge_cases(type, facts)
+        for n, ahead in ((1, 1), (2, 0)):
+            problem = Problem(type, M_ODD, n, ks_with_tails(type)[-1])
+            if _can_run(problem, config := MatvecConfig(True, 2 * _slice_threads(facts), 2, ahead), facts):
+                yield Variant("in spans", config), problem
+
+
+@functools.lru_cache(1024)
+def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
+    quantised = problem.weight_type.quantised
+    if facts.software:
+        configs = [MatvecConfig(False, _SOFTWARE_THREADS, 4 if quantised else 1, 3 if problem.type == "f32" else 0)]
+    else:
+        ahead = 3 if problem.type == "f32" else int(not quantised)
+        configs = [MatvecConfig(False, threads, rows, ahead) for threads in (128, 256) for rows in (1, 2, 4)]
+        # A second span fits in registers beside one column's sums, unless the type has over 6 bits a weight.
+        ahead = int(problem.n == 1 and problem.weight_type.bytes_of(SPAN) <= 192)
+        configs += [MatvecConfig(True, threads, rows, ahead) for threads in (64, 128, 256) for rows in (1, 2)]
+    valid = [config for config in configs if _can_run(problem, config, facts)]
+    return tuple(sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1])
+
+
+def _cycles(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> float:
+    kind, cores, rows = problem.weight_type, cores_of(facts), _workgroup_rows(config, facts)
+    waves = divide_up(divide_up(problem.m, rows), cores)
+    if config.spans:
+        slices = config.threads // _slice_threads(facts)
+        spans = float(divide_up(problem.k, slices * SPAN) * slices)
+        registers = 24 + config.rows * (12 + 8 * problem.n) * (1 + config.ahead / 2)
+    else:
+        spans = divide_up(problem.k, 8 * config.threads) * 8 * config.threads / SPAN
+        registers = 24 + config.rows * (4 + problem.n)
+    decode, multiply, read_b = _SPAN_RATES if config.spans else _RUN_RATES
+    span_cycles = (decode * kind.decode_cost if kind.quantised else 0) + problem.n * (multiply + read_b / config.rows)
+    resident = resident_workgroups(waves, config.threads, registers)
+    span_cycles *= 1 + _LATENCY / (resident * config.threads / facts.subgroup_size)
+    work = waves * rows / 16 * spans * span_cycles + divide_up(waves, resident) * _START
+    return pass_cycles(work, problem.bytes_moved, 0, facts)
+
+
+def _slices_are_subgroups(facts: DeviceFacts) -> bool:
+    return not why_lacking(FULL_SUBGROUPS, facts) and 4 <= facts.subgroup_size <= 64
+
+
+def _slice_threads(facts: DeviceFacts) -> int:
+    return facts.subgroup_size if _slices_are_subgroups(facts) else _SLICE_WITHOUT_SUBGROUPS
+
+
+def _workgroup_rows(config: MatvecConfig, facts: DeviceFacts) -> int:
+    return config.rows * (_slice_threads(facts) // 4 if config.spans else 1)
+
+
+def _shared_bytes(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> int:
+    if config.spans:
+        column = config.threads // _slice_threads(facts) * _STAGED_SPAN_BYTES + 4 * config.rows * config.threads
+    else:
+        column = 4 * config.rows * divide_up(config.threads, facts.min_subgroup_size)
+    return problem.n * column + len(problem.weight_type.codebook())
+
+
+def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool:
+    most = facts.max_threads_in_subgroups if config.spans and _slices_are_subgroups(facts) else facts.max_threads
+    if config.spans and (
+        not problem.weight_type.quantised or config.threads % _slice_threads(facts) or config.ahead > 1
+    ):
+        return False
+    in_range = 0 < config.threads <= most and 1 <= config.rows <= 8 and 0 <= config.ahead < 8
+    return in_range and _shared_bytes(problem, config, facts) <= facts.shared_bytes
+
+
+def _run_kernel(problem: Problem, config: MatvecConfig, variant: Variant, facts: DeviceFacts) -> Kernel:
+    pairs_aligned = problem.type == "f32" and problem.a_offset % 2 == problem.row_stride % 2 == 0
+    constants = matmul_constants(config.threads, problem) | {
+        "ROWS": config.rows,
+        "COLUMNS": problem.n,
+        "MAX_SUBGROUPS": divide_up(config.threads, facts.min_subgroup_size),
+        "B_ALIGNED": int(problem.k % 4 == 0),
+        "PAIRED_LOADS": int(variant.has("paired_loads") and pairs_aligned),
+        "UNROLLED_ROUNDS": 1 + config.ahead,
+    }
+    return Kernel(matmul_shader("matvec.comp", problem, _EXACT, pair_decode=True), tuple(constants.items()))
+
+
+def _span_kernel(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> Kernel:
+    constants = span_constants(config.threads, problem) | {
+        "COLUMNS": problem.n,
+        "ROWS": config.rows,
+        "SLICE": _slice_threads(facts),
+        "SLICE_IS_SUBGROUP": int(_slices_are_subgroups(facts)),
+        "PREFETCH": config.ahead,
+    }
+    shader = span_shader("matvec_spans.comp", problem, _EXACT, facts)
+    return Kernel(shader, tuple(constants.items()), facts.subgroup_size if _slices_are_subgroups(facts) else None)
+
+
+PATH = Matvec()

@@ -1,0 +1,76 @@
+"""The outline that people type around their logs: sides, and headings above and below those."""
+
+import re
+from typing import NamedTuple
+
+from lab.logs import side_names
+
+_SIDE = re.compile(rf"(?:{side_names.NAME})(?: #?\d+)?", re.IGNORECASE)
+_BEFORE_OR_AFTER = re.compile(r"\b(before|after)\b(?!-)", re.IGNORECASE)
+_LEADING = re.compile(r"\s*(before|after|master|pr)\s*:\s*(?=\S)", re.IGNORECASE)
+_TRAILING = re.compile(r" (?:<-+ *|# *|// *|\()(before|after|master|pr)\)?$", re.IGNORECASE)
+_DECORATED = re.compile(r"(?:#+ |\*\*|__|={2,}|-{2,} |<(?:details|summary|b|h\d)>)")
+_TAGS = re.compile(r"</?(?:details|summary|b|h\d)>")
+_REPEAT = re.compile(r"\W*(?:run|try|round|pass|repeat) *#?\d+\W*", re.IGNORECASE)
+# What the tools say besides their rows.
+_MESSAGE = re.compile(
+    r"(?:[a-z][\w.-]*|WARNING|ERROR|MESA[\w-]*) *: +\S|Device |Backend |Testing \d|Skipping|\d+/\d+ \w+ passed|OK$|FAIL"
+    r"|\||Total time|Vulkan Timings|.*: +\d+ x |.*[A-Z]\(.*\):|.*s/run|BEGIN|COMMIT|PRAGMA|sep=.$|\W*$"
+)
+_LONGEST, _MOST_WORDS = 100, 8
+LEVELS = 4
+
+
+class Headings(NamedTuple):
+    above: tuple[str, ...] = ()  # the side; outermost first
+    side: str = ""
+    remark: str = ""  # the rest of the side's line, as in "RTX 4070 before"
+    below: tuple[str, ...] = ()
+
+
+def inline_side(line: str) -> tuple[str, str]:
+    """A side that is written on its row's own line, and the row."""
+    if found := _LEADING.match(line):
+        return found[1], line[found.end() :]
+    line = line.rstrip(" ")
+    if line[-1] in ")eErR" and (found := _TRAILING.search(line, max(len(line) - 20, 1))):
+        return found[1], line[: found.start()].rstrip() or line
+    return "", line
+
+
+class Outline:
+    """Headings show no depth, so those between two runs of rows replace as many of the innermost."""
+
+    def __init__(self) -> None:
+        self._now = Headings()
+        self._new: list[str] = []
+
+    def headings(self) -> Headings:
+        """Of the row that comes next."""
+        if self._new:
+            self._now = self._now._replace(below=self._replacing(self._now.below))
+        return self._now
+
+    def read(self, line: str) -> bool:
+        """Whether it names a side."""
+        line = line.rstrip(",;\t").strip('"')
+        line = line if len(line) <= _LONGEST else f"{line[:_LONGEST]}…"
+        decorated = bool(_DECORATED.match(line))
+        plain = _TAGS.sub("", line).strip("#*_=-` ") if decorated else line
+        text = plain.rstrip(": ")
+        if not text or _MESSAGE.match(text if decorated else line) or _REPEAT.fullmatch(text):
+            return False
+        words = _BEFORE_OR_AFTER.findall(text)
+        if len(words) == 1 and (len(text.split()) <= _MOST_WORDS or plain != text):
+            side, remark = words[0], " ".join(_BEFORE_OR_AFTER.sub("", text).strip("()[]-,: ").split())
+        elif _SIDE.fullmatch(text):
+            side, remark = text, ""
+        else:
+            self._new.append(text)
+            return False
+        self._now = Headings(self._replacing(self._now.above), side_names.spelled(side), remark)
+        return True
+
+    def _replacing(self, old: tuple[str, ...]) -> tuple[str, ...]:
+        new, self._new = tuple(self._new[-LEVELS:]), []
+        return old[: max(len(old) - len(new), 0)] + new

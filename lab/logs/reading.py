@@ -1,0 +1,122 @@
+"""Offers each line of a log to the readers, and says what became of the rest."""
+
+import hashlib
+import re
+from array import array
+from collections import Counter
+from typing import NamedTuple
+
+from lab.errors import FileError
+from lab.logs import timing
+from lab.logs.headings import inline_side
+from lab.logs.kernels import ConsoleReader, LoggerReader
+from lab.logs.series import sort_into_series
+from lab.logs.structured import CsvReader, JsonReader, SqlReader
+from lab.logs.tables import TableReader
+from lab.logs.text import clean_lines
+from lab.logs.timing import Findings
+from lab.plurals import counted
+from lab.spec.record import Record
+
+_PASSED_OVER = {
+    timing.OTHER_OPERATION: "timing other operations",
+    timing.TIMED_TOGETHER: "timing several operations at once",
+    timing.UNSUPPORTED: "not supported",
+    timing.NOT_PERF: "from a test that is not perf",
+}
+_NO_ROWS = {
+    timing.NO_TIME_COLUMN: "test-backend-ops leaves the times out of its CSV; run perf without --output, or with sql",
+    timing.NOT_PERF: "it checks correctness or support; run `test-backend-ops perf` for times",
+    timing.TIMED_TOGETHER: "its matmuls were timed with other operations; unset GGML_VK_PERF_LOGGER_CONCURRENT",
+    timing.OTHER_OPERATION: "it times other operations, but no MUL_MAT or MUL_MAT_ID",
+    timing.UNSUPPORTED: "every case in it is “not supported”",
+}
+_CRASH = re.compile(r"what\(\):|DeviceLost|OutOf\w+Memory|Segmentation fault|GGML_ASSERT|\berror:|failed to ")
+_SIGNS = {
+    re.compile(
+        r"^\s*(?:Testing \d+ |Backend \d+/)"
+    ): "test-backend-ops ran no case; check its filter, as in -o MUL_MAT",
+    re.compile(r"\| +t/s +\|"): "llama-bench printed its header, but finished no test",
+    re.compile(r"^\s*<(?:!doctype|html)", re.IGNORECASE): "it is a web page; save the raw text, or paste the log",
+    re.compile(r"^version https://git-lfs"): "it is a Git LFS pointer; fetch the file itself",
+    re.compile(r"[\x01-\x06\x0e-\x1a]"): "it is not text",
+}
+_UNKNOWN = (
+    "it is not a results file, nor the output of test-backend-ops perf, llama-bench or GGML_VK_PERF_LOGGER, "
+    "nor a table with a test such as pp512 in each row"
+)
+_QUOTED = 120  # characters of a line
+
+
+class Log(NamedTuple):
+    rows: list[Record]
+    summary: str  # what was read, and what was passed over
+    cautions: list[str]
+
+
+def read_log(text: str, name: str, label: str) -> Log:
+    """`name` is for errors, and `label` for the rows that the log does not label."""
+    try:
+        found = _scan(clean_lines(text))
+    except FileError as error:
+        raise FileError(f"{name}: {error}") from None
+    if not found.timings:
+        raise FileError(f"{name} has no timings: {_why_empty(found)}")
+    figures = array("d", [figure for one in found.timings for figure in (one.mean_us, one.deviation or 0)])
+    rows = sort_into_series(found, label, run=hashlib.sha256(figures).hexdigest()[:12])
+    cautions = [*found.cautions, *([f"{_damage(found)}, and left out"] if found.damaged else [])]
+    return Log(rows, _summary(found), cautions)
+
+
+def _scan(lines: list[str]) -> Findings:
+    found = Findings()
+    readers = (
+        JsonReader(found),
+        SqlReader(found),
+        ConsoleReader(found),
+        LoggerReader(found),
+        CsvReader(found),
+        TableReader(found),
+    )
+    takers = [reader.take for reader in readers]
+    for number, whole in enumerate(lines, 1):
+        if not whole or whole.isspace():
+            continue
+        side, line = inline_side(whole)
+        for take in takers:
+            if take(number, line):
+                if side:
+                    found.others.append((number, side))
+                break
+        else:
+            found.others.append((number, f"{side} {line}" if side else line))
+    for reader in readers:
+        reader.finish()
+    return found
+
+
+def _summary(found: Findings) -> str:
+    tools = Counter(one.tool for one in found.timings)
+    read = " and ".join(f"{counted(count, 'row')} of {tool}" for tool, count in tools.items())
+    others = len({number for number, _ in found.others} - found.understood - {one.line for one in found.timings})
+    kinds = ", ".join(f"{found.untimed[kind]:,} {words}" for kind, words in _PASSED_OVER.items() if found.untimed[kind])
+    return read + f"; passed over {counted(others, 'other line')}" * bool(others) + f" ({kinds})" * bool(kinds)
+
+
+def _damage(found: Findings) -> str:
+    first, *rest = sorted(set(found.damaged))
+    which = f"line {first} and {len(rest):,} more are" if rest else f"line {first} is"
+    return f"{which} cut short, damaged or without a time above zero"
+
+
+def _why_empty(found: Findings) -> str:
+    lines = [line[:2000] for _, line in found.others]
+    if reason := next((reason for kind, reason in _NO_ROWS.items() if found.untimed[kind]), None):
+        return reason + f"; {_damage(found)}" if found.damaged else reason
+    if crash := next((line for line in reversed(lines) if _CRASH.search(line)), None):
+        return f"the run failed before its first result, with {' '.join(crash.split())[:_QUOTED]!r}"
+    if found.damaged:
+        return _damage(found)
+    if not lines:
+        return "it is empty, and holds no measurements"
+    return next((reason for sign, reason in _SIGNS.items() if any(map(sign.search, lines))), _UNKNOWN)

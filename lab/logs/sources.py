@@ -1,0 +1,126 @@
+"""Opens a file, standard input or pasted text, and tells a results file from a log by what it holds."""
+
+import contextlib
+import dataclasses
+import gc
+import io
+import re
+import stat
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from lab.errors import InputError, LabWarning
+from lab.files import SizeLimit, decode_text, file_errors
+from lab.logs.reading import read_log
+from lab.logs.text import refuse_other_kinds
+from lab.spec.record import Record
+from lab.store.results import RESULTS_LIMIT, records_in
+
+LOG_LIMIT = SizeLimit(2**30, "a log", "cut out the part to read")
+_STANDARD_INPUT = Path("-")
+READ = "Read"  # starts each note that is no caution
+_HEAD = 2**16
+_OWN_RECORD = re.compile(r'^[\s\ufeff]{0,8}\{(?:\s*"format"\s*:|.*"lab_version"\s*:|"?f?o?r?m?a?t?"?\Z)', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Pasted or uploaded."""
+
+    content: str | bytes
+    name: str = "the text"
+    label: str = "pasted"
+
+
+@dataclass(frozen=True)
+class Reading:
+    records: list[Record]
+    notes: list[str]  # what each log gave, and what was passed over
+    cautions: list[str]  # guesses, and damage
+
+    def warn(self) -> None:
+        for caution in self.cautions:
+            warnings.warn(caution, LabWarning, stacklevel=3)
+
+
+def read_sources(sources: Sequence[Path | Text]) -> Reading:
+    """Several are read as one. A log that is there twice counts once, or it would pass for proof of low noise."""
+    if sources.count(_STANDARD_INPUT) > 1:
+        raise InputError("standard input can be read only once; name a file for the others")
+    whole, labels = Reading([], [], []), Counter[str]()
+    seen: dict[tuple[str, int], list[Record]] = {}
+    for source in sources:
+        name, label = _names(source)
+        labels[label] += 1
+        with _without_collection():
+            one = _read(source, name, label + f" ({labels[label]})" * (labels[label] > 1))
+        first = one.records[0]
+        earlier = seen.setdefault((first.run, len(one.records)), one.records)
+        if one.notes and earlier is not one.records and _same_rows(earlier, one.records):
+            whole.cautions.append(f"The log {label} has the same figures as an earlier one, and counts once")
+            continue
+        for field in dataclasses.fields(Reading):
+            getattr(whole, field.name).extend(getattr(one, field.name))
+    return whole
+
+
+def _same_rows(earlier: list[Record], later: list[Record]) -> bool:
+    return all((a.problem, a.settings) == (b.problem, b.settings) for a, b in zip(earlier, later, strict=True))
+
+
+def _names(source: Path | Text) -> tuple[str, str]:
+    if isinstance(source, Text):
+        return source.name, source.label
+    return ("standard input", "input") if source == _STANDARD_INPUT else (str(source), source.stem)
+
+
+def _read(source: Path | Text, name: str, label: str) -> Reading:
+    text = _text_of(source, name).replace("\0", "")  # PowerShell's >> adds UTF-16 to a file that is not
+    if _OWN_RECORD.search(text[:_HEAD]):
+        return Reading(records_in(text, name), [], [])
+    LOG_LIMIT.require(len(text), name)
+    rows, summary, cautions = read_log(text, name, label)
+    # A note may be shared in a report, which is no place for the user's folders.
+    short = source.name if isinstance(source, Path) and source != _STANDARD_INPUT else name
+    return Reading(list(rows), [f"{READ} {short}: {summary}"], [f"In {short}, {caution}" for caution in cautions])
+
+
+def _text_of(source: Path | Text, name: str) -> str:
+    if isinstance(source, Text):
+        return source.content if isinstance(source.content, str) else _read_stream(io.BytesIO(source.content), name, 0)
+    with file_errors("read", source):
+        if source != _STANDARD_INPUT:
+            with source.open("rb") as file:
+                status = source.stat()
+                return _read_stream(file, name, status.st_size if stat.S_ISREG(status.st_mode) else 0)
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("there is nothing on standard input; name a file, or pipe a log in")
+        return _read_stream(sys.stdin.buffer, name, 0) if hasattr(sys.stdin, "buffer") else sys.stdin.read()
+
+
+def _read_stream(file: BinaryIO, name: str, size: int) -> str:
+    content = bytearray(file.read(_HEAD))
+    refuse_other_kinds(bytes(content), name)
+    limit = RESULTS_LIMIT if _OWN_RECORD.search(decode_text(bytes(content))) else LOG_LIMIT
+    limit.require(size, name)
+    while piece := file.read(2**24):
+        content += piece
+        limit.require(len(content), name)
+    return decode_text(content)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some as they pile up takes a third of a long log's time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

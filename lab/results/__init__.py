@@ -1,1 +1,0 @@
-"""Measurements as data: the results file, statistics and comparison. No GPU and no kernels."""

@@ -1,0 +1,96 @@
+"""Measures what no kernel can beat on a device: its rate of multiplies, and its rate of reading memory."""
+
+import hashlib
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from lab.gpu import cache
+from lab.gpu.work import Dispatch, Timestamp
+from lab.kernels.cost import cores_of
+from lab.kernels.features import why_no_matrices
+from lab.kernels.passes import fold
+from lab.run.timer import Timer, require_timestamps, scalar_multiplies
+from lab.spec.device import Ceilings, DeviceFacts
+from lab.spec.kernel import Kernel, Shader
+from lab.spec.record import now
+
+if TYPE_CHECKING:
+    from lab.gpu.device import Device
+    from lab.gpu.memory import Buffer
+
+# Vulkan does not tell the size of the last-level cache. This is four times the largest on a current GPU.
+BEYOND_ANY_CACHE_BYTES = 512 * 2**20
+_THREADS, _CHAINS = 128, 8  # as in multiply_rate.comp
+_LOADS = (2, 4, 16, 64)  # for each thread; the best depends on the device
+_WORKGROUPS_A_CORE = 16
+_ROUNDS, _SOFTWARE_ROUNDS = 2048, 64
+
+
+@dataclass(frozen=True)
+class _OneDispatch:
+    device: "Device"
+    dispatch: Dispatch
+    submissions: int = 1
+
+    def sample_us(self, repeats: int) -> float:
+        return self.device.run([self.dispatch, Timestamp(), *[self.dispatch] * repeats, Timestamp()])[0] / repeats
+
+    def pass_us(self) -> dict[str, float]:
+        return {}
+
+
+def bytes_beyond_cache(facts: DeviceFacts) -> int:
+    """Enough that reading it all comes from memory, as far as the device has room."""
+    return min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
+
+
+def known_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
+    """Those last measured with this device and driver, or else new ones."""
+    remembered = cache.load(_cache_name(device))
+    return msgspec.json.decode(remembered, type=Ceilings) if remembered else measure_ceilings(device, checkpoint)
+
+
+def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
+    require_timestamps(facts := device.facts)
+    groups = _WORKGROUPS_A_CORE * cores_of(facts)
+    rounds = _SOFTWARE_ROUNDS if facts.software else _ROUNDS
+
+    def per_us(amount: int, dispatch: Dispatch) -> float:
+        samples_us = Timer(device, checkpoint).time([_OneDispatch(device, dispatch)])[0].samples_us
+        return float(f"{amount / min(samples_us):.4g}")  # a ceiling is the best case, whatever else is running
+
+    scalar = per_us(2 * 4 * _CHAINS * rounds * _THREADS * groups, scalar_multiplies(groups, rounds))
+    matrix = None
+    if not why_no_matrices(facts):
+        shape = max((s for s in facts.subgroup_matrices if s.accumulate == "f32"), key=lambda s: s.m * s.n * s.k)
+        constants = (("THREADS", _THREADS), ("TM", shape.m), ("TN", shape.n), ("TK", shape.k))
+        shader = Shader("multiply_rate.comp", (("MATRICES", 1),), vulkan="1.3")
+        dispatch = Dispatch(
+            Kernel(shader, constants, facts.subgroup_size), struct.pack("<QI", 0, rounds // 4), (groups, 1)
+        )
+        multiplies = _CHAINS * rounds // 4 * groups * _THREADS // facts.subgroup_size
+        matrix = per_us(2 * shape.m * shape.n * shape.k * multiplies, dispatch) / 1e6
+
+    with device.allocate(bytes_beyond_cache(facts)) as source:
+        device.fill([source], 0x9E3779B8)
+        memory = max(per_us(*_reading(source, loads, facts)) for loads in _LOADS)
+
+    ceilings = Ceilings(facts.name, matrix, scalar / 1e6, memory / 1e3, now())
+    cache.store(_cache_name(device), msgspec.json.encode(ceilings))
+    return ceilings
+
+
+def _reading(source: "Buffer", loads: int, facts: DeviceFacts) -> tuple[int, Dispatch]:
+    """The bytes, and the dispatch that reads them."""
+    workgroups = source.size // (16 * loads * _THREADS)
+    kernel = Kernel(Shader("read_rate.comp"), (("THREADS", _THREADS), ("LOADS", loads)))
+    arguments = struct.pack("<QQI", source.address, source.address, workgroups)
+    return 16 * loads * _THREADS * workgroups, Dispatch(kernel, arguments, fold(workgroups, facts))
+
+
+def _cache_name(device: "Device") -> str:
+    return f"ceilings/{hashlib.sha256(repr(device.facts).encode()).hexdigest()}"

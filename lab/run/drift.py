@@ -1,0 +1,28 @@
+"""Measures one point of a sweep again now and then. A card that heats up would otherwise draw a cliff."""
+
+import time
+
+from lab.run.contenders import Contender, Timed
+from lab.run.timer import Timer
+from lab.spec.estimates import unpaired_speedup, verdict
+from lab.spec.problem import Problem
+
+_EVERY_S = 3.0
+
+
+class DriftWatch:
+    def __init__(self, contender: Contender, problem: Problem, first_samples_us: list[float]) -> None:
+        self.contender, self.problem = contender, problem
+        self.drift = 0.0  # the reference's latest time over its first, less one
+        self.drifted = False  # whether that is beyond the noise
+        self._first = first_samples_us
+        self._looked_at = time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._looked_at > _EVERY_S
+
+    def look(self, timer: Timer, reference: Timed) -> None:
+        slowdown = unpaired_speedup(timer.time([reference])[0].samples_us, self._first)
+        self.drift, self.drifted = round(slowdown.value - 1, 4), verdict(slowdown) != "same"
+        self._looked_at = time.monotonic()

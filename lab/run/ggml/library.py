@@ -1,0 +1,184 @@
+"""One build of ggml, as a worker holds it: ggml aborts on errors, and two builds cannot share a process.
+
+Nothing here may load numpy, whose libstdc++ can be older than the one that ggml needs.
+"""
+
+import ctypes
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lab.errors import DeviceError, SetupError, UnsupportedError
+
+_POINTER, _INT, _INT64, _SIZE = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_size_t
+_Owner = list[tuple[str, int]]  # the function that frees a thing, and the thing
+_F32 = 0
+_GRAPH_NODES = 2**14
+_CONTEXT_BYTES = 2**24
+
+
+class _InitParams(ctypes.Structure):
+    _fields_ = (("size", _SIZE), ("buffer", _POINTER), ("no_alloc", ctypes.c_bool))
+
+
+_SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
+    "init": (_POINTER, _InitParams),
+    "free": (None, _POINTER),
+    "commit": (ctypes.c_char_p,),
+    "version": (ctypes.c_char_p,),
+    "type_name": (ctypes.c_char_p, _INT),
+    "new_tensor_2d": (_POINTER, _POINTER, _INT, _INT64, _INT64),
+    "get_data": (_POINTER, _POINTER),
+    "mul_mat": (_POINTER, _POINTER, _POINTER, _POINTER),
+    "new_graph_custom": (_POINTER, _POINTER, _SIZE, ctypes.c_bool),
+    "build_forward_expand": (None, _POINTER, _POINTER),
+    "graph_add_node": (None, _POINTER, _POINTER),
+    "graph_clear": (None, _POINTER),
+    "backend_alloc_ctx_tensors": (_POINTER, _POINTER, _POINTER),
+    "backend_tensor_alloc": (_INT, _POINTER, _POINTER, _POINTER),
+    "backend_buffer_free": (None, _POINTER),
+    "backend_tensor_set": (None, _POINTER, _POINTER, _SIZE, _SIZE),
+    "backend_tensor_get": (None, _POINTER, _POINTER, _SIZE, _SIZE),
+    "backend_supports_op": (ctypes.c_bool, _POINTER, _POINTER),
+    "backend_graph_compute": (_INT, _POINTER, _POINTER),
+    "backend_reg_dev_count": (_SIZE, _POINTER),
+    "backend_reg_dev_get": (_POINTER, _POINTER, _SIZE),
+    "backend_reg_get_proc_address": (_POINTER, _POINTER, ctypes.c_char_p),
+    "backend_dev_description": (ctypes.c_char_p, _POINTER),
+    "backend_dev_init": (_POINTER, _POINTER, ctypes.c_char_p),
+}
+_NEWER = "use a build of llama.cpp from 2025 or later, made for this machine"
+
+
+class Opened(NamedTuple):
+    device: str | None
+    commit: str | None
+    version: str | None
+
+
+class Library:
+    """Holds one A and one B at a time. An empty matrix leaves its tensor with whatever the memory held."""
+
+    def open(self, base: Path, backends: Sequence[Path], registry: str, loader: str | None) -> Opened:
+        try:
+            if sys.platform == "win32":
+                os.add_dll_directory(str(base.parent))
+            self._base = ctypes.CDLL(str(base), ctypes.RTLD_GLOBAL)
+            if loader:  # the parent's, so that both number the devices alike
+                ctypes.CDLL(loader, ctypes.RTLD_GLOBAL)
+            forms = [ctypes.CDLL(str(file)) for file in backends]
+            register = getattr(max(forms, key=lambda form: getattr(form, "ggml_backend_score", int)()), registry)
+        except (OSError, AttributeError) as error:
+            raise SetupError(f"it does not load ({error}); {_NEWER}") from None
+        self._weights: _Owner = []
+        self._operation: _Owner = []
+        register.restype = _POINTER
+        commit, version = (
+            self._call(name).decode() if hasattr(self._base, f"ggml_{name}") else None for name in ("commit", "version")
+        )
+        if not (devices := register()) or not self._call("backend_reg_dev_count", devices):
+            return Opened(None, commit, version)
+        device = self._call("backend_reg_dev_get", devices, 0)
+        self._backend = self._call("backend_dev_init", device, None)
+        if set_threads := self._call("backend_reg_get_proc_address", devices, b"ggml_backend_set_n_threads"):
+            cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+            ctypes.CFUNCTYPE(None, _POINTER, _INT)(set_threads)(self._backend, cores)
+        return Opened(self._call("backend_dev_description", device).decode(errors="replace").strip(), commit, version)
+
+    def load_weights(self, type_id: int, type_name: str, m: int, k: int, copies: int, content: bytes) -> None:
+        self.unload()
+        if (self._call("type_name", type_id) or b"").decode() != type_name:
+            raise UnsupportedError(f"it has no type {type_name}; leave that case out")
+        self._a = self._tensors(self._weights, type_id, m, k, copies, content)
+        self._m, self._k = m, k
+
+    def load_activations(self, n: int, content: bytes) -> None:
+        """Operations take turns between two equal Bs, or ggml would convert B once and keep it."""
+        self._release(self._operation)
+        bs = self._tensors(self._operation, _F32, n, self._k, 2, content)
+        self._nodes: list[int] = []
+        buffers = []
+        for index in range(math.lcm(len(self._a), 2)):
+            if index < 2:
+                context = self._context(self._operation)
+            node = self._call("mul_mat", context, self._a[index % len(self._a)], bs[index % 2])
+            if not self._call("backend_supports_op", self._backend, node):
+                raise UnsupportedError("its backend does not take this type and shape; leave that case out")
+            if index < 2:
+                buffers.append(self._allocate(self._operation, context))
+            else:  # further copies of A write to the same two Ds
+                address = self._call("get_data", self._nodes[index % 2])
+                self._call("backend_tensor_alloc", buffers[index % 2], node, address)
+            self._nodes.append(node)
+        self._graph = self._call("new_graph_custom", context, _GRAPH_NODES, False)
+        for node in self._nodes:  # this also marks each as one to compute
+            self._call("build_forward_expand", self._graph, node)
+        self._turn, self._d_bytes = 0, 4 * n * self._m
+
+    def unload(self) -> None:
+        self._release(self._operation)
+        self._release(self._weights)
+
+    def product(self) -> bytes:
+        """Runs once on an output full of NaN."""
+        node, d = self._nodes[self._turn], ctypes.create_string_buffer(b"\xff" * self._d_bytes, self._d_bytes)
+        self._call("backend_tensor_set", node, d, 0, len(d))
+        self._compute(1)
+        self._call("backend_tensor_get", node, d, 0, len(d))
+        return d.raw
+
+    def sample(self, lead_ins: int, repeats: int) -> float:
+        for _ in range(lead_ins):
+            self._compute(repeats)
+        return self._compute(repeats) / repeats
+
+    def _compute(self, repeats: int) -> float:
+        self._call("graph_clear", self._graph)
+        for _ in range(repeats):
+            self._call("graph_add_node", self._graph, self._nodes[self._turn])
+            self._turn = (self._turn + 1) % len(self._nodes)
+        compute = self._function("backend_graph_compute")
+        started = time.perf_counter()
+        status = compute(self._backend, self._graph)
+        microseconds = (time.perf_counter() - started) * 1e6
+        if status:
+            raise DeviceError(f"its computation ended with status {status}; try a smaller shape")
+        return microseconds
+
+    def _tensors(self, owner: _Owner, type_id: int, rows: int, k: int, count: int, content: bytes) -> list[int]:
+        context = self._context(owner)
+        tensors = [self._call("new_tensor_2d", context, type_id, k, rows) for _ in range(count)]
+        self._allocate(owner, context)
+        for tensor in tensors if content else ():
+            self._call("backend_tensor_set", tensor, content, 0, len(content))
+        return tensors
+
+    def _context(self, owner: _Owner) -> int:
+        owner.append(("free", self._call("init", _InitParams(_CONTEXT_BYTES, None, True))))
+        return owner[-1][1]
+
+    def _allocate(self, owner: _Owner, context: int) -> int:
+        buffer: int = self._call("backend_alloc_ctx_tensors", context, self._backend)
+        if not buffer:
+            raise DeviceError("it ran out of memory; try a smaller shape")
+        owner.append(("backend_buffer_free", buffer))
+        return buffer
+
+    def _release(self, owner: _Owner) -> None:
+        while owner:
+            self._call(*owner.pop())
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return self._function(name)(*arguments)
+
+    def _function(self, name: str) -> Callable[..., Any]:
+        function: Any = getattr(self._base, f"ggml_{name}", None)
+        if function is None:
+            raise SetupError(f"it has no function ggml_{name}; {_NEWER}")
+        if function.argtypes is None:
+            function.restype, *function.argtypes = _SIGNATURES[name]
+        return function  # type: ignore[no-any-return]

@@ -1,0 +1,89 @@
+"""A Plan is all that will run for one Problem and Variant on one device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import msgspec
+
+from lab.spec.device import Amount
+from lab.spec.kernel import Kernel
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.variant import Config, Positive, Tile
+
+MATMUL = "matmul"  # the name of the main pass
+
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One dispatch. Its push constants are the addresses of `buffers`, then `arguments`."""
+
+    name: str
+    kernel: Kernel
+    buffers: tuple[str, ...]  # a, b, d, codebook, or a name from the plan's scratch
+    arguments: tuple[tuple[str, int], ...]
+    groups: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How D is shared out. Each workgroup is counted once, as full, narrow or clamped."""
+
+    tile: Tile
+    rows: Positive  # of tiles, along m
+    columns: Positive  # along n
+    splits: Positive  # along k
+    full: Count
+    narrow: Count
+    clamped: Count
+    last_width: Positive  # at which the last column's unclamped tiles run
+    padded_n: Positive  # rows in B's scratch
+    wasted_columns: Count  # computed and dropped
+    waves: Amount | None  # workgroups for each core; None where the core count is unknown
+
+    @property
+    def workgroups(self) -> int:
+        return self.rows * self.columns * self.splits
+
+    @property
+    def last_column_is_clamped(self) -> bool:
+        """That column then hangs over the end of B, whatever m and k do."""
+        return bool(self.padded_n % self.tile.n)
+
+
+@dataclass(frozen=True)
+class Plan:
+    problem: Problem
+    config: Config  # with nothing left open, so that another problem can get the same kernel
+    precision: Precision
+    passes: tuple[Pass, ...]
+    scratch: tuple[tuple[str, int], ...] = ()  # name and bytes
+    tiling: Tiling | None = None
+    shared_bytes: int = 0  # that the matmul's workgroup asks for
+    tuned: bool = False  # chosen by `tune`, not by the planner
+
+    @property
+    def path(self) -> str:
+        return self.config.path
+
+    @property
+    def matmul(self) -> Pass:
+        return next(step for step in self.passes if step.name == MATMUL)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [step.kernel for step in self.passes]
+
+    def with_kernels(self, change: Callable[[Kernel], Kernel]) -> "Plan":
+        return replace(self, passes=tuple(replace(step, kernel=change(step.kernel)) for step in self.passes))
+
+
+def divide_up(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return divide_up(value, multiple) * multiple

@@ -1,0 +1,32 @@
+"""All that a sweep is asked to do."""
+
+from dataclasses import dataclass, field
+
+from lab.quants.weights import Weights
+from lab.spec.problem import Problem
+from lab.spec.variant import Peer, Side, Variant
+
+CACHE_MODES = ("warm", "cold")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Every side is measured at every problem, in every cache mode."""
+
+    problems: tuple[Problem, ...]
+    sides: tuple[Side, ...]
+    caches: tuple[str, ...] = ("warm",)
+    weights: Weights | None = field(default=None, compare=False)  # A for every problem, in place of random blocks
+    fingerprint: str | None = None  # the name and hash of those weights
+    refine: bool = False
+
+    @property
+    def variants(self) -> list[Variant]:
+        return [side for side in self.sides if isinstance(side, Variant)]
+
+    @property
+    def peers(self) -> list[Peer]:
+        return [side for side in self.sides if isinstance(side, Peer)]
+
+    def __len__(self) -> int:
+        return len(self.problems) * len(self.sides) * len(self.caches)

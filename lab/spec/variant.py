@@ -1,0 +1,109 @@
+"""Who multiplies, and how: a variant of the lab's own kernels, or a peer."""
+
+import enum
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from typing import Annotated, NamedTuple, Self
+
+import msgspec
+
+from lab.errors import InputError, one_of
+from lab.spec.precision import Precision
+from lab.spec.switches import PRESETS, SWITCHES
+
+AUTO = "auto"
+GGML = "ggml"  # what a user writes in place of a path, to race that peer
+
+Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**62)]
+
+
+class Tile(NamedTuple):
+    m: Positive
+    n: Positive
+    k: Positive
+
+    def __str__(self) -> str:
+        return f"{self.m}×{self.n}×{self.k}"
+
+
+class Config:
+    """A path's choices for one kernel. Subclasses are frozen dataclasses, whose fields a tuning file stores."""
+
+    path: str
+
+    def with_splits(self, splits: int) -> Self:
+        """Gives the same kernel with K in so many parts, if it can split K."""
+        return self
+
+    def brief(self, leaving_out: Container[str] = ("path", "tile", "split_k")) -> str:
+        """Says what the tile and the split do not."""
+        told = {name: value for name, value in vars(self).items() if value and name not in leaving_out}
+        return " ".join(name if value is True else f"{name}={value}" for name, value in told.items())
+
+
+@dataclass(frozen=True)
+class TileConfig(Config):
+    """Every path takes this, and chooses what it leaves open. For a tiled path there is nothing more to choose."""
+
+    path: str = AUTO
+    tile: Tile | None = None
+    split_k: Positive | None = None
+
+    def with_splits(self, splits: int) -> Self:
+        return replace(self, split_k=splits)
+
+
+class Chooser(enum.Enum):
+    """How `auto` picks its kernel."""
+
+    FIXED_ORDER = "fixed order"  # keeps to the paths on which the switches act
+    COST_MODEL = "cost model"
+    TUNING = "tuning"  # a stored winner, and otherwise the cost model
+
+
+class Side:
+    """One side of a comparison is a Variant or a Peer."""
+
+    label: str
+
+
+@dataclass(frozen=True)
+class Variant(Side):
+    label: str
+    config: Config = field(default_factory=TileConfig)
+    switches: frozenset[str] = PRESETS["after"]
+    precision: Precision = field(default_factory=Precision)
+    chooser: Chooser = Chooser.FIXED_ORDER
+    edit: tuple[str, str] | None = None  # a shader's name, and the text that stands in for it
+
+    def __post_init__(self) -> None:
+        for name in sorted(self.switches):
+            needs = SWITCHES[one_of("optimization", name, SWITCHES)].needs
+            if needs and needs not in self.switches:
+                raise InputError(f"variant {self.label!r}: {name} needs {needs}; add +{needs} or -{name}")
+
+    @property
+    def path(self) -> str:
+        return self.config.path
+
+    @property
+    def wishes(self) -> TileConfig:
+        """Gives the tile and the split that were asked for, if any."""
+        return self.config if isinstance(self.config, TileConfig) else TileConfig(self.path)
+
+    @property
+    def open_to_choice(self) -> bool:
+        """Says whether the cost model and the tuner may pick any kernel."""
+        return self.chooser is not Chooser.FIXED_ORDER and (self.config, self.precision) == (TileConfig(), Precision())
+
+    def has(self, switch: str) -> bool:
+        return switch in self.switches
+
+
+@dataclass(frozen=True)
+class Peer(Side):
+    """One backend of one build of ggml."""
+
+    label: str
+    source: str | None = None  # a folder or conda-forge; None is the default build
+    backend: str = "vulkan"

@@ -1,0 +1,1 @@
+"""The nouns as files: results, tuning, and JSON for any of them."""

@@ -1,0 +1,53 @@
+"""A Request, a Plan or a Record as JSON, and back, for a reader of the same version of the lab."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from lab.errors import FileError
+from lab.kernels.paths import PATHS
+from lab.quants.weights import Weights
+from lab.spec.plan import Plan
+from lab.spec.record import Record
+from lab.spec.request import Request
+from lab.spec.variant import Config, Peer, Side, TileConfig, Variant
+
+_Noun = TypeVar("_Noun", Request, Plan, Record)
+
+
+@dataclass(frozen=True)
+class _PackedWeights:
+    type: str
+    name: str | None
+    m: int
+    blocks: bytes
+
+
+def to_json(noun: _Noun) -> bytes:
+    return msgspec.json.encode(noun, enc_hook=_packed, order="deterministic" if isinstance(noun, Request) else None)
+
+
+def from_json(text: bytes | str, kind: type[_Noun]) -> _Noun:
+    try:
+        return msgspec.json.decode(text, type=kind, dec_hook=unpacked)
+    except msgspec.DecodeError as error:
+        raise FileError(f"that is not a whole {kind.__name__}: {error}") from None
+
+
+def _packed(weights: Weights) -> _PackedWeights:
+    return _PackedWeights(weights.type, weights.name, weights.m, weights.blocks.tobytes())
+
+
+def unpacked(kind: type, fields: Any) -> object:
+    """Reads what has several forms. A Config's form is known only to its path."""
+    if kind is Config:
+        own = "tile" not in fields and PATHS.get(fields.get("path"))
+        return msgspec.convert(fields, own.Config if own else TileConfig, strict=False)
+    if kind is Side:
+        return msgspec.convert(fields, Peer if "backend" in fields else Variant, dec_hook=unpacked)
+    packed = msgspec.convert(fields, _PackedWeights)
+    weights = Weights(packed.type, np.frombuffer(packed.blocks, np.uint8).reshape(packed.m, -1))
+    weights.name = packed.name
+    return weights

@@ -1,0 +1,89 @@
+"""A Record as one line of a results file: format 1 for a measurement, and format 2 for a log's row.
+
+Both are released, so fields may be added inside their parts, but never moved or removed.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+
+from lab.errors import FileError
+from lab.spec.record import LARGEST_COUNT, MEASURED, Record
+from lab.spec.variant import GGML
+
+_MEASURED, _LOGGED = 1, 2
+_AS_READ = "_line_as_read"
+_UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
+_WHERE_SET = {"problem": ("op", "model", "test"), "method": ("weights",), "plan": ("tuned",)}
+
+
+def as_line(record: Record) -> str:
+    """A record that was read keeps its own line, and with it any field that only a newer lab knows."""
+    if line := getattr(record, _AS_READ, ""):
+        return str(line)
+    fields = msgspec.to_builtins(record)
+    fields["problem"] |= record.problem.columns | {"a_stride": record.problem.row_stride or None}
+    for part, names in _WHERE_SET.items():
+        fields[part] = {name: value for name, value in fields[part].items() if value or name not in names}
+    stored = _as_logged(fields) if record.log else _as_measured(fields)
+    return json.dumps(stored, separators=(",", ":"), allow_nan=False)
+
+
+def from_line(line: str, fields: object, place: str) -> Record:
+    """`fields` is that line, parsed."""
+    if not isinstance(fields, dict) or not isinstance(version := fields.get("format"), int):
+        raise FileError(f"{place} is not a result of this lab: it has no format version")
+    if version not in (_MEASURED, _LOGGED):
+        raise FileError(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")
+    try:
+        record = msgspec.convert(_from_logged(fields) if version == _LOGGED else _from_measured(fields), Record)
+        _require_agreement(record)
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+        cause = error if isinstance(error, ValueError) else "a field is missing or of the wrong kind"
+        raise FileError(f"{place} is damaged: {cause}; remove that line") from None
+    object.__setattr__(record, _AS_READ, line)
+    return record
+
+
+def _as_measured(fields: dict[str, Any]) -> dict[str, Any]:
+    ceilings, peer, _ = (fields.pop(name) for name in ("ceilings", "peer", "log"))
+    fields["device"] |= {"ceilings": ceilings} if ceilings else {}
+    if fields["plan"].get("submissions") == 1:
+        del fields["plan"]["submissions"]
+    pipelines = [{"step": GGML, **peer, "statistics": {}}] if peer else fields["pipelines"]
+    fields["pipelines"] = [{"pass": one.pop("step"), **one} for one in pipelines]
+    return {"format": _MEASURED, "label": fields["label"], "source": MEASURED} | fields
+
+
+def _from_measured(fields: dict[str, Any]) -> dict[str, Any]:
+    pipelines = [one | {"step": one["pass"]} for one in fields["pipelines"]]
+    of_a_peer = {"peer": pipelines[0], "pipelines": []} if pipelines and pipelines[0]["step"] == GGML else {}
+    return fields | {"ceilings": fields["device"].get("ceilings"), "pipelines": pipelines, "log": None} | of_a_peer
+
+
+def _as_logged(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: fields[name] for name in ("label", "problem", "flops", "bytes_moved", "date", "run", "samples_us")}
+    return {"format": _LOGGED, **kept, **fields["log"], "device": fields["device"]["name"]}
+
+
+def _from_logged(fields: dict[str, Any]) -> dict[str, Any]:
+    problem = _UNSAID | {name: value for name, value in fields["problem"].items() if value is not None}
+    device = {"name": fields["device"], "kind": "other", "driver": ""}
+    samples_us = fields["samples_us"] or [fields["mean_us"]]
+    return fields | {"problem": problem, "device": device, "log": fields, "samples_us": samples_us}
+
+
+def _require_agreement(record: Record) -> None:
+    """Checks what the types of single fields cannot say."""
+    problem, log = record.problem, record.log
+    sound: object
+    if log and log.tokens:
+        sound = problem.test and problem.n and not (problem.m or problem.k or record.flops)
+    else:
+        sound = problem.m and problem.n and problem.k and record.flops and not problem.test
+    if not log:
+        sound = sound and problem.type and record.bytes_moved and record.plan.path and record.method.cache
+        sound = sound and record.variant.path and bool(record.samples_us) != bool(record.error)
+    if not (sound and 0 <= record.flops < LARGEST_COUNT and 0 <= record.bytes_moved < LARGEST_COUNT):
+        raise ValueError("a field is missing, or disagrees with another")

@@ -1,0 +1,89 @@
+"""Seeded random cases: shapes, A's offset and stride, splits of K, switches, sums and setups.
+
+A pipeline can take seconds to build, and a case milliseconds to run. So cases come in families that share a kernel.
+"""
+
+import contextlib
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lab.errors import InputError, UnsupportedError, whole_number
+from lab.kernels.path import Path
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import make_plan, runnable_path
+from lab.quants.types import weight_type
+from lab.spec.device import DeviceFacts
+from lab.spec.plan import divide_up
+from lab.spec.precision import Precision
+from lab.spec.problem import Problem
+from lab.spec.switches import SWITCHES
+from lab.spec.variant import Variant
+from lab.tools.check.running import Case
+
+_MAX_CASES = 100_000
+_FAMILY = 40
+_TRIES = 200  # for each case; most are refused for needing another kernel than their family's
+_LARGEST_M, _LARGEST_N, _LARGEST_K = 600, 600, 2304
+_TILE_SIDES = (8, 16, 32, 64, 128, 256)
+
+
+def random_cases(
+    types: Sequence[str], paths: Sequence[str], facts: DeviceFacts, count: int, seed: int = 0
+) -> list[Case]:
+    """`count` for each type and path. Their cases do not depend on which others are asked for."""
+    count, seed = whole_number("the number of random cases", count, 0), whole_number("the seed", seed, 0)
+    if count * len(types) * len(paths) > _MAX_CASES:
+        raise InputError(f"that is over {_MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
+    cases: list[Case] = []
+    for path, type in itertools.product(paths, types):
+        rng = random.Random(f"{seed} {path} {type}")
+        families = (_family(rng, type, runnable_path(path, facts), facts) for _ in range(_TRIES + count))
+        cases += itertools.islice(itertools.chain.from_iterable(families), count)
+    return cases
+
+
+def _family(rng: random.Random, type: str, path: Path, facts: DeviceFacts) -> Iterator[Case]:
+    problem = _problem(rng, type, rng.randint(1, path.max_n or _LARGEST_N))
+    try:
+        variant = _variant(rng, problem, path, facts)
+        plan = make_plan(problem, variant, facts)
+    except UnsupportedError:  # such as f16 sums, or an offset, that this path lacks here
+        return
+    yield (first := Case(replace(variant, config=plan.config), plan))
+    for _ in range(_FAMILY - 1):
+        yield from itertools.islice(_relatives(rng, first, facts), 1)
+
+
+def _relatives(rng: random.Random, first: Case, facts: DeviceFacts) -> Iterator[Case]:
+    problem, config = first.plan.problem, first.plan.config
+    for _ in range(_TRIES):
+        other = _problem(rng, problem.type, problem.n if PATHS[config.path].max_n else _size(rng, _LARGEST_N))
+        variant = replace(first.variant, config=config.with_splits(rng.choice((1, 1, 2, 3, 8))))
+        with contextlib.suppress(UnsupportedError):
+            plan = make_plan(other, variant, facts)
+            if plan.matmul.kernel == first.plan.matmul.kernel:
+                yield Case(variant, plan)
+
+
+def _variant(rng: random.Random, problem: Problem, path: Path, facts: DeviceFacts) -> Variant:
+    """Its config is any that the planner or the tuner might choose for a model's shape."""
+    switches = {name for name in SWITCHES if rng.random() < 0.6}
+    switches |= {needed for name in switches if (needed := SWITCHES[name].needs)}
+    precision = Precision("f16" if rng.random() < 0.15 else "f32")
+    return Variant("random", rng.choice(path.configs(replace(problem, m=4096), facts)), frozenset(switches), precision)
+
+
+def _problem(rng: random.Random, type: str, n: int) -> Problem:
+    block = weight_type(type).block_size
+    k = block * divide_up(_size(rng, _LARGEST_K) if rng.random() < 0.3 else rng.randint(1, _LARGEST_K), block)
+    offset, gap = (block * rng.randint(0, 9) for _ in range(2)) if rng.random() < 0.25 else (0, 0)
+    return Problem(type, _size(rng, _LARGEST_M), n, k, offset, k + gap)
+
+
+def _size(rng: random.Random, largest: int) -> int:
+    """Tiny, near the edge of a tile, or anything."""
+    side = rng.choice(_TILE_SIDES)
+    near_an_edge = side * rng.randint(1, largest // side) + rng.randint(-1, 1)
+    return rng.choice((round(largest ** rng.random()), near_an_edge, rng.randint(1, largest)))

@@ -1,0 +1,33 @@
+"""Turns what a user asks about a model into the sweep that answers it."""
+
+from typing import Any
+
+from lab.analysis.prompts import Prompts
+from lab.analysis.published import phi_3_lengths
+from lab.errors import InputError, whole_number
+from lab.quants.models import load_model
+from lab.spec.request import Request
+from lab.tools.requests import request_for, sizes_of
+
+VARIANTS = ("before", "after", None)
+# Each layer's weights are read once for each micro-batch, and a model is far larger than any cache.
+CACHE = "cold"
+_PUBLISHED = "published"
+
+
+def make_prompts(source: object, lengths: Any, micro_batch: Any, shrink: Any) -> Prompts:
+    if source == "":
+        raise InputError("name a model: a preset, or a GGUF file")
+    model = load_model(source).shrunk(shrink)
+    published = isinstance(lengths, str) and lengths.strip().lower() == _PUBLISHED
+    return Prompts(
+        model, phi_3_lengths() if published else tuple(sizes_of("n", lengths)), whole_number("micro_batch", micro_batch)
+    )
+
+
+def prompts_request(prompts: Prompts, **ways: Any) -> Request:
+    """`ways` are the arguments of a sweep that choose kernels."""
+    request = request_for(prompts.problems(), **ways)
+    if len({side.label for side in request.sides}) < len(request.sides) or len(request.caches) > 1:
+        raise InputError("a model's curves are told apart by their labels; give one path or one variant, and one cache")
+    return request

@@ -1,0 +1,203 @@
+"""Turns what a user asks of a sweep into a Request, refusing what is wrong on any device."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lab.errors import InputError, one_of, whole_number
+from lab.files import as_path
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import fixed_order, path_name
+from lab.quants.weights import Weights
+from lab.run.ggml.builds import BACKENDS
+from lab.spec.precision import ACCUMULATORS, Precision
+from lab.spec.problem import Problem
+from lab.spec.request import CACHE_MODES, Request
+from lab.spec.switches import BARE, PRESETS, SWITCHES, parse_switches
+from lab.spec.variant import AUTO, GGML, Chooser, Peer, Side, Tile, TileConfig, Variant
+
+_ABLATION = "ablation"
+_NO_VARIANT = "none"  # as None, for the command line
+_MAX_MEASUREMENTS = 100_000
+_RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
+
+
+def make_request(
+    *, type: Any = None, m: Any = None, k: Any = None, n: Any, weights: Weights | None = None, **ways: Any
+) -> Request:
+    """Each argument is one value or several. `ways` are those of `request_for`."""
+    type, m, k = _shape_of_a(weights, {"type": type, "m": m, "k": k})
+    axes = [_several("type", type), sizes_of("m", m), sizes_of("k", k), sizes_of("n", n)]
+    require_short("the sweep", math.prod(map(len, axes)))
+    problems = dict.fromkeys(Problem(type, m, n, k).checked() for type, m, k, n in itertools.product(*axes))
+    request = request_for(list(problems), **ways)
+    if weights is None:
+        return request
+    digest = hashlib.sha256(np.ascontiguousarray(weights.blocks).data).hexdigest()
+    return replace(request, weights=weights, fingerprint=f"{weights.name or 'given weights'} {digest[:12]}")
+
+
+def request_for(
+    problems: Sequence[Problem],
+    *,
+    path: Any = AUTO,
+    variant: Any = None,
+    accumulate: Any = "f32",
+    cache: Any = "warm",
+    tile: Any = None,
+    ggml: Any = None,
+    backend: Any = None,
+    tuning: bool = True,
+    refine: bool = False,
+) -> Request:
+    paths = [path_name(name) for name in _several("path", path)]
+    names = [step for name in _several("variant", variant) for step in _spelled_out(name, problems, paths)]
+    ways = [names, _several("accumulate", accumulate), parse_tiles(tile)]
+    caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
+    require_short("the sweep", math.prod(map(len, [problems, paths, *ways, caches])))
+    if (ggml is not None or backend is not None) and GGML not in paths:
+        named = "build" if ggml is not None else "backend"
+        raise InputError(f'a {named} of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
+    if not isinstance(tuning, bool):
+        raise InputError(f"tuning must be True or False, not {tuning!r}")
+    sides: list[Variant | Peer] = []
+    for name in paths:
+        own = [make_variant(name, step, sums, one, tuning) for step, sums, one in itertools.product(*ways)]
+        sides += _peers(ggml, backend) if name == GGML else own  # a peer has no switches, sums or tiles to choose
+    request = Request(tuple(problems), _numbered(sides), caches, refine=refine)
+    if taken := {side.label for side in request.peers} & {side.label for side in request.variants}:
+        raise InputError(f"the label {min(taken)!r} is also one of the lab's own in this sweep; give the build another")
+    require_short("the sweep", len(request))
+    return request
+
+
+def make_variant(path: str, name: str | None, accumulate: str, tile: Any, tuning: bool = True) -> Variant:
+    """With no name, it has the switches of `after`, `auto` takes the fastest code, and the label is the path."""
+    config = TileConfig(path_name(path), None if tile is None else _tile(tile))
+    precision = Precision(one_of("accumulator type", accumulate, ACCUMULATORS))
+    if name is None or _is_word(name, _NO_VARIANT):
+        return Variant(
+            config.path, config, precision=precision, chooser=Chooser.TUNING if tuning else Chooser.COST_MODEL
+        )
+    switches = parse_switches(name)
+    return Variant("".join(name.lower().split()), config, switches, precision)
+
+
+def _is_word(given: object, word: str) -> bool:
+    return isinstance(given, str) and given.strip().lower() == word
+
+
+def _shape_of_a(weights: Weights | None, given: dict[str, Any]) -> tuple[Any, ...]:
+    named = [name for name, value in given.items() if value is not None]
+    if weights is None:
+        if missing := ", ".join(name for name in given if name not in named):
+            raise InputError(f"the sweep lacks {missing}; give type, m and k, or else the weights themselves")
+        return tuple(given.values())
+    if not isinstance(weights, Weights):
+        raise InputError(f"the weights must be a lab.Weights, not {type(weights).__name__}; try Weights.from_gguf")
+    if named:
+        raise InputError(f"the weights have their own type, m and k; leave out {', '.join(named)}")
+    return weights.type, weights.m, weights.k
+
+
+def _spelled_out(name: Any, problems: Sequence[Problem], paths: Sequence[str]) -> list[Any]:
+    """An ablation starts with no switch, and adds one at a time of those in `after` that can act in this sweep."""
+    if not _is_word(name, _ABLATION):
+        return [name]
+    reached = [PATHS[path] for path in paths if path in PATHS]
+    for n in {problem.n for problem in problems} if AUTO in paths else ():
+        reached.append(next(path for path in fixed_order() if path.takes(n)))
+    kinds, read = {problem.weight_type for problem in problems}, {name for path in reached for name in path.switches}
+    can_act = [name for name, switch in SWITCHES.items() if name in read and any(map(switch.suits, kinds))]
+    added = (f"+{name}" for name in can_act if name in PRESETS["after"] - PRESETS["before"])
+    steps = list(itertools.accumulate(added, initial="before"))
+    return [BARE, *steps] if PRESETS["before"].intersection(can_act) else steps
+
+
+def _peers(ggml: Any, backend: Any) -> list[Peer]:
+    """Takes one folder, several, or a mapping from labels to folders. Several backends add theirs to the label."""
+    if isinstance(ggml, Mapping):
+        builds = list(ggml.items())
+    else:
+        sources = [ggml] if isinstance(ggml, str) else _several("ggml", ggml)  # a folder's name may hold a comma
+        builds = [(GGML, source) for source in sources]
+    if not builds or not all(isinstance(label, str) and label.strip() and source != "" for label, source in builds):
+        raise InputError("each build of ggml needs a label and a folder, and neither may be empty")
+    backends = (
+        [Peer.backend] if backend is None else [one_of("backend", b, BACKENDS) for b in _several("backend", backend)]
+    )
+    named = {name: f" {name}" if name != Peer.backend and len(set(backends)) > 1 else "" for name in backends}
+    return [
+        Peer(label + named[name], None if source is None else str(as_path(source)), name)
+        for (label, source), name in itertools.product(builds, backends)
+    ]
+
+
+def parse_sizes(what: str, text: str) -> list[int]:
+    """Numbers and inclusive ranges with an optional step: "1-16,120-136,512" or "16-512:16"."""
+    sizes: list[int] = []
+    for part in text.split(","):
+        match = _RANGE.fullmatch(part.strip())
+        if not match:
+            raise InputError(f"{what}: cannot read {part.strip()!r}; write numbers and ranges, as in 1-8,16-256:16,257")
+        first, last = whole_number(what, int(match[1])), int(match[2] or match[1])
+        if last < first:
+            raise InputError(f"{what}: the range {part.strip()} runs backwards; write {last}-{first}")
+        span = range(first, last + 1, whole_number(f"the step of {what}", int(match[3] or 1)))
+        require_short(what, len(sizes) + len(span))
+        sizes += span
+    return sizes
+
+
+def _several(what: str, value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return value.split(",")
+    if not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
+        return [value]
+    values = list(itertools.islice(value, _MAX_MEASUREMENTS + 1))
+    if not values:
+        raise InputError(f"{what} is empty; give at least one value")
+    require_short(what, len(values))
+    return values
+
+
+def sizes_of(what: str, value: Any) -> list[int]:
+    if isinstance(value, str):
+        return sorted(set(parse_sizes(what, value)))
+    return sorted({whole_number(what, size) for size in _several(what, value)})
+
+
+def parse_tiles(value: Any) -> list[Tile | None]:
+    values = _several("tile", value)
+    is_one_tile = all(item is not None and not isinstance(item, Iterable) for item in values)
+    return [None if one is None else _tile(one) for one in ([value] if is_one_tile else values)]
+
+
+def _tile(value: Any) -> Tile:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,9}([x×]\d{1,9}){2}", value.strip()):
+        value = [int(side) for side in re.split("[x×]", value)]
+    if isinstance(value, str) or not isinstance(value, Iterable) or len(sides := list(value)) != 3:
+        raise InputError(f"a tile is three numbers, as in (128, 128, 64) or 128x128x64, not {value!r}")
+    return Tile(*(whole_number("a tile's side", side) for side in sides))
+
+
+def _numbered(sides: Sequence[Variant | Peer]) -> tuple[Side, ...]:
+    """A side that is given twice is measured twice, which shows the noise. The second is labelled "after (2)"."""
+    seen, numbered = Counter[Side](), []
+    for side in sides:
+        alike = Peer(side.label) if isinstance(side, Peer) else side  # two builds must not share a label
+        seen[alike] += 1
+        numbered.append(replace(side, label=f"{side.label} ({seen[alike]})") if seen[alike] > 1 else side)
+    return tuple(numbered)
+
+
+def require_short(what: str, count: int) -> None:
+    if count > _MAX_MEASUREMENTS:
+        raise InputError(f"{what} asks for over {_MAX_MEASUREMENTS:,} measurements; use a step, or several sweeps")

@@ -1,0 +1,1 @@
+"""The tuner: the search for one problem, and how a budget is shared among several."""

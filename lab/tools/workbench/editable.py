@@ -1,0 +1,92 @@
+"""Which shader files can be edited on a device, and a problem and variant that run each."""
+
+import contextlib
+import dataclasses
+import itertools
+import re
+from typing import Any
+
+from lab.errors import InputError, UnsupportedError, one_of
+from lab.gpu.sources import shader_files, sources_of
+from lab.kernels.paths import PATHS
+from lab.kernels.planner import available_paths, make_plan, obstacles, path_name
+from lab.quants.types import TYPES
+from lab.spec.device import DeviceFacts
+from lab.spec.problem import Problem
+from lab.spec.request import Request
+from lab.spec.variant import AUTO, GGML, TileConfig, Variant
+from lab.tools.requests import make_request
+
+ORIGINAL, EDITED = "original", "edited"
+_TYPES_TO_TRY = ("q4_K", "f16", "iq4_nl", "iq1_s")  # the usual one, then one for each file that only some types include
+_FEW_TOKENS, _AROUND_A_CLIFF = "1,2", "128,129"
+_M, _K = 256, 512  # of the problem that shows which files a kernel is built from
+
+
+def shader_file(name: object) -> str:
+    """Takes a name with or without its folder and ending, so that "q4_K" is types/q4_K.glsl."""
+    files = shader_files()
+    spellings = {s.lower(): own for own, file in files.items() for s in (file.stem, f"{file.parent.name}/{file.name}")}
+    return spellings.get(str(name).strip().lower()) or one_of("shader", name, files)
+
+
+def original_source(file: str) -> str:
+    return shader_files()[file].read_text(encoding="utf-8")
+
+
+def editable_files(facts: DeviceFacts) -> list[str]:
+    """Those that some matmul on this device is built from."""
+    used = {f"types/{type}.glsl" for type in TYPES}
+    for type, path in itertools.product(_TYPES_TO_TRY, available_paths(facts)):
+        for variant in _ways(path, facts):
+            used |= _files_of(Problem(type, _M, 1, _K), variant, facts)
+    return [file for file in shader_files() if file in used]
+
+
+def usual_settings(file: str, facts: DeviceFacts) -> dict[str, Any]:
+    """The first type and path that are built from the file, and values of n that suit the path."""
+    own_type = file.removeprefix("types/").removesuffix(".glsl")
+    types = [own_type] if own_type in TYPES else _TYPES_TO_TRY
+    for type, path in itertools.product(types, available_paths(facts)):
+        if any(file in _files_of(Problem(type, _M, 1, _K), way, facts) for way in _ways(path, facts)):
+            return {"type": type, "path": path, "n": usual_n(path)}
+    for path, reason in obstacles(facts).items():
+        if re.match(rf"{path}[._]", file):
+            raise UnsupportedError(f"{facts.name} cannot run {file}: {reason}; edit another path's shader")
+    raise InputError(f"no matmul on {facts.name} is built from {file}; choose from {', '.join(editable_files(facts))}")
+
+
+def usual_n(path: str) -> str:
+    return _FEW_TOKENS if path in PATHS and PATHS[path].max_n else _AROUND_A_CLIFF
+
+
+def trial_request(
+    file: str, source: str, facts: DeviceFacts, *, type: str, m: int, k: int, n: Any, path: str
+) -> Request:
+    """Its variants are the original and the edit, with the same plan."""
+    if (path := path_name(path)) in (AUTO, GGML):
+        raise InputError(
+            f"an edit needs one of the lab's own paths, not {path}; choose from {', '.join(available_paths(facts))}"
+        )
+    request = make_request(type=type, m=m, k=k, n=n, path=path)
+    for problem in request.problems:
+        make_plan(problem, request.variants[0], facts)  # says why, if no variant can run it
+    for variant in _ways(path, facts):
+        if all(file in _files_of(problem, variant, facts) for problem in request.problems):
+            edited = dataclasses.replace(variant, label=EDITED, edit=(file, source))
+            return dataclasses.replace(request, sides=(variant, edited))
+    usual = usual_settings(file, facts)
+    if file.startswith("types/") and usual["type"] != (asked := request.problems[0].type):
+        raise InputError(f"{asked} is not built from {file}; choose type {usual['type']}, or edit types/{asked}.glsl")
+    raise InputError(f"{type} on {path} is not built from {file} at this size; try {usual['type']} on {usual['path']}")
+
+
+def _ways(path: str, facts: DeviceFacts) -> list[Variant]:
+    """Gives the planner's own choice, then those that bring in a file which it may leave out."""
+    return [Variant(ORIGINAL, config) for config in (TileConfig(path), *PATHS[path].alternatives(facts))]
+
+
+def _files_of(problem: Problem, variant: Variant, facts: DeviceFacts) -> set[str]:
+    with contextlib.suppress(UnsupportedError):
+        return {file for kernel in make_plan(problem, variant, facts).kernels for file in sources_of(kernel.shader)}
+    return set()

@@ -1,0 +1,73 @@
+"""The race from end to end, and the recordings that the manual quotes."""
+
+import dataclasses
+
+import pytest
+
+import lab
+from benchmarks import freshness, race, race_tables, targets
+from lab.run.ggml import pool
+from lab.store.results import REFERENCE, read_records, recorded_files
+
+
+def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch):
+    """The CPU stands in for CUDA. This build of ggml has tq2_0 there, and not on Vulkan."""
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    monkeypatch.setattr(pool, "worth_a_process_each", lambda builds, by_type, facts: builds > 0)
+    monkeypatch.setattr("lab.run.sweep.bytes_beyond_cache", lambda facts: 2**16)
+    shrunk = {"M": 64, "K": 256, "DECODE_N": 1, "MORE_TYPES": ("q5_1", "tq2_0"), "SMALL_N": (1, 2)}
+    shrunk |= dict.fromkeys(("GRID", "EVERY_EIGHTH", "CLIFFS", "SHAPE_N", "MORE_TYPES_N"), (1,))
+    shrunk |= dict.fromkeys(("TYPES", "COMMON_TYPES", "CLIFF_TYPES", "COLD_TYPES", "DECODE_TYPES"), ("q4_K",))
+    shrunk |= {name: [("q4_K", 48, 256)] for name in ("MODEL_SHAPES", "OTHER_SHAPES", "SMALL_SHAPES")}
+    for name, value in shrunk.items():
+        monkeypatch.setattr(race, name, value)
+    rehearsed, rehearse = [], pool.PeerContender.rehearse
+    monkeypatch.setattr(
+        pool.PeerContender,
+        "rehearse",
+        lambda self, problems, progress: rehearsed.append(problems[0].type) or rehearse(self, problems, progress),
+    )
+    monkeypatch.setattr("sys.argv", ["race", f"--into={tmp_path}", "--backend", "vulkan", "cpu"])
+    race.main()
+
+    (folder,) = tmp_path.iterdir()
+    assert {file.stem for file in folder.iterdir()} == set(race.requests([])) and set(rehearsed[:2]) == {"q4_K", "q5_1"}
+    tables = race_tables.race_tables(folder)
+    us = lab.read(folder / "race.jsonl").select(n=1).to_frame().set_index("label").time_us
+    row = tables["race-speedups"].iloc[0]
+    assert (row["over Vulkan"], row["over CPU"]) == tuple(
+        f"{us[peer] / us['auto']:.2f}×" for peer in ("ggml", "ggml cpu")
+    )
+    assert row["untuned, Vulkan"] == f"{us['ggml'] / us['untuned']:.2f}×"
+    assert tables["race-q4_K"]["1"].tolist() == [round(us[label]) for label in ("ggml", "ggml cpu", "auto", "untuned")]
+    assert tables["race-shapes"].points.tolist() == [1] * 4
+    more = tables["race-more-types"].set_index("type")
+    ggml_us, our_us = (
+        lab.read(folder / "race-more-types.jsonl").select(type="q5_1", label=["ggml", "auto"]).to_frame().time_us
+    )
+    assert more.loc["q5_1", "over Vulkan"] == f"{ggml_us / our_us:.2f}×"
+    assert more.loc["tq2_0", "over Vulkan"] == "" != more.loc["tq2_0", "the lab"]
+    assert next(targets.of_the_race(folder)).measured == pytest.approx(us["ggml"] / us["auto"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", recorded_files(), ids=lambda file: file.stem)
+def test_the_recordings_are_of_todays_kernels(file, recordings_compiler):
+    own = [record for record in read_records(file) if not record.peer]
+    stale = [f"{record.label} at {record.problem}" for record in own if not freshness.is_of_todays_kernels(record)]
+    assert own and stale == [], "record them again on the card, with `make record` or `make race`"
+
+
+def test_a_recording_of_another_kernel_is_stale(recordings_compiler):
+    record = read_records(REFERENCE / "cliffs.jsonl")[0]
+    other = tuple(dataclasses.replace(pipeline, hash="0" * 16) for pipeline in record.pipelines)
+    assert freshness.is_of_todays_kernels(record)
+    assert not freshness.is_of_todays_kernels(dataclasses.replace(record, pipelines=other))
+
+
+def test_the_targets_are_judged_by_the_recording(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["targets"])
+    status = targets.main()
+    verdicts = [line.split()[-1] for line in capsys.readouterr().out.splitlines()[1:]]
+    assert set(verdicts) <= {"met", "missed"} and len(verdicts) > 50 and status == ("missed" in verdicts)
+    assert [targets.Target("", value, 1, 2).met for value in (0.9, 1.5, 2.1)] == [False, True, False]
