@@ -120,7 +120,7 @@ def test_polling_waits_for_the_work():
 
 def test_a_crash_is_an_error_with_ggmls_last_words(peer):
     with pytest.raises(lab.DeviceError, match=r"crashed.*GGML_ASSERT"):
-        peer.load_weights(Problem("q4_K", 64, 1, 100), None)  # not a whole block
+        peer.load_weights(Problem("q4_K", 64, 1, 100), lab.Weights.random("q4_K", 64, 256))  # not a whole block
     with pytest.raises(lab.DeviceError, match="crashed"):
         peer.product()
 

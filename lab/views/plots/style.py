@@ -28,7 +28,7 @@ ON_DARK |= {"#000000": "#FFFFFF", BLUE: "#4C8DFF", SLATE: "#707070", SKY: "#A5DC
 _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "ggml": "#000000"}
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
 _COLOURS |= {"original": TEAL, "edited": ORANGE}
-_COLOURS |= {"ggml cuda": INDIGO, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, ORANGE, PINK, GREEN), strict=False))}
+_COLOURS |= {"ggml cuda": ORANGE, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, ORANGE, PINK, GREEN), strict=False))}
 _SPARE = (ORANGE, PINK, SKY, INDIGO, OLIVE, WINE, TEAL, SLATE)
 
 # In pixels.
