@@ -26,7 +26,7 @@ M, K = 4096, 14336
 TYPES = ("f32", "f16", "q4_0", "q8_0", "q4_K", "q5_K", "q6_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
 # Most of these lie at a cliff of ggml's or just past one, which flatters the lab. EVERY_EIGHTH makes no such choice.
 GRID = (1, 2, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512, 2048)
-EVERY_EIGHTH = tuple(range(8, 513, 8))
+EVERY_EIGHTH, EVERY_EIGHTH_TYPES = tuple(range(8, 513, 8)), ("q4_K", "q6_K", "q8_0", "f16")
 COMMON_TYPES = ("q4_K", "q4_0", "q8_0", "q6_K", "iq2_xxs", "f16")
 CLIFF_TYPES, CLIFFS = ("q4_K", "iq2_xxs"), (8, 64, 128, 256, 512)
 COLD_TYPES = ("f32", "f16", "q4_K")
@@ -78,7 +78,7 @@ def requests(peers: Sequence[Peer]) -> dict[str, Request]:
     return {
         "race": Request(grid(TYPES), (*peers, tuned, untuned)),
         "race-small": Request(_problems(SMALL_SHAPES, SMALL_N), (*peers, untuned)),
-        "race-every-eighth": Request(_problems(_large(COMMON_TYPES), EVERY_EIGHTH), (*peers, untuned)),
+        "race-every-eighth": Request(_problems(_large(EVERY_EIGHTH_TYPES), EVERY_EIGHTH), (*peers, untuned)),
         "race-cold": Request(_problems(_large(COLD_TYPES), [1]), (*peers, tuned), ("cold",)),
         "race-models": Request(_problems(MODEL_SHAPES, SHAPE_N), (*peers, untuned)),
         "race-other-shapes": Request(_problems(OTHER_SHAPES, SHAPE_N), (*peers, untuned)),

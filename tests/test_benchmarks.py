@@ -17,7 +17,9 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     monkeypatch.setattr("lab.run.sweep.bytes_beyond_cache", lambda facts: 2**16)
     shrunk = {"M": 64, "K": 256, "DECODE_N": 1, "MORE_TYPES": ("q5_1", "tq2_0"), "SMALL_N": (1, 2)}
     shrunk |= dict.fromkeys(("GRID", "EVERY_EIGHTH", "CLIFFS", "SHAPE_N", "MORE_TYPES_N"), (1,))
-    shrunk |= dict.fromkeys(("TYPES", "COMMON_TYPES", "CLIFF_TYPES", "COLD_TYPES", "DECODE_TYPES"), ("q4_K",))
+    shrunk |= dict.fromkeys(
+        ("TYPES", "COMMON_TYPES", "EVERY_EIGHTH_TYPES", "CLIFF_TYPES", "COLD_TYPES", "DECODE_TYPES"), ("q4_K",)
+    )
     shrunk |= {name: [("q4_K", 48, 256)] for name in ("MODEL_SHAPES", "OTHER_SHAPES", "SMALL_SHAPES")}
     for name, value in shrunk.items():
         monkeypatch.setattr(race, name, value)
