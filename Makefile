@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: lab test lint record race race-more-types figures
+.PHONY: lab test test-quick lint record race race-more-types figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -12,6 +12,10 @@ lab: $(INSTALLED)
 # One more process than cores, since the tests in a browser do much waiting.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --maxprocesses 4 --dist worksteal $(ARGS)
+
+# Leaves out the browser, ggml, the installs, and the tests that build a pipeline for every type.
+test-quick:
+	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -25,7 +29,7 @@ race: $(INSTALLED)
 	$(BIN)/python -m benchmarks.race $(ARGS)
 
 race-more-types: $(INSTALLED)
-	$(BIN)/python -m benchmarks.more_types $(ARGS)
+	$(BIN)/python -m benchmarks.race --only race-more-types $(ARGS)
 
 figures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tables

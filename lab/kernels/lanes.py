@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from lab.errors import UnsupportedError
 from lab.spec.device import LaneLayout, MatrixShape
 
-STEP = 16  # values along k that shaders/spans.glsl decodes at a time
+STEP = 16  # values along k that shaders/include/spans.glsl decodes at a time
 _NO_GRID = "its lanes do not form a grid over a matrix"
 
 

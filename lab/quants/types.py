@@ -23,7 +23,7 @@ class WeightType:
     table_of: str | None = None  # the type whose values those are, if not its own
     has_pair_decode: bool = False
     beyond_f16: bool = False  # its weights can be far larger or smaller than any f16
-    decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for lab/kernels/cost.py
+    decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for the cost model
 
     @functools.cached_property
     def ggml_type(self) -> gguf.GGMLQuantizationType:

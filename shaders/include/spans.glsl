@@ -2,7 +2,17 @@
 //
 // A row of A is cut into spans of 256 weights. Four lanes share a span, and each decodes its `quarter` in
 // 16 steps of one quad: four consecutive weights. The type chooses which quads those are, so that a lane's
-// bytes lie together. A dot product does not care, as long as B is met in the same order. A type gives:
+// bytes lie together. A dot product does not care, as long as B is met in the same order. For q4_0:
+//
+//   span      |<------------------- 256 weights of one row ------------------->|
+//   block     |   0   |   1   |   2   |   3   |   4   |   5   |   6   |   7   |   32 weights each
+//   quarter   |   0   |   1   |   2   |   3   |   0   |   1   |   2   |   3   |   whose lane decodes it
+//   piece     |   0   |   0   |   0   |   0   |   1   |   1   |   1   |   1   |   which of that lane's loads
+//             |       '-------------------------------------------------------.
+//   quad      |  0-3  |  4-7  | 8-11  | 12-15 | 16-19 | 20-23 | 24-27 | 28-31 |   the weights of block 0
+//   step      |   0   |   2   |   4   |   6   |   1   |   3   |   5   |   7   |   8 to 15 take piece 1
+//
+// A type gives:
 //
 //   PIECES                                        a quarter is loaded in this many equal parts: 1 to 16
 //   Header load_header(Span, quarter)             what all steps need, such as scales
