@@ -78,7 +78,7 @@ class RacePanel(SweepPanel):
     def __init__(self, name: str, open_session: OpenSession) -> None:
         super().__init__(name, open_session, RaceControls)
         self.lists_cliffs, self._tuned = True, Exhibit()
-        recorded = reference_recording("race")
+        recorded = [r for r in reference_recording("race") if r.peer or r.label == AUTO]
         self.recorded_points = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
         self.starters.append(button("Tune", lambda: self.start(self._tune)))
         self.lay_out()
