@@ -7,7 +7,7 @@ from typing import Any
 
 
 class LabError(Exception):
-    """The base of every error that the lab raises on purpose."""
+    """This is the base of every error that the lab raises on purpose."""
 
 
 class InputError(LabError, ValueError):
@@ -15,7 +15,7 @@ class InputError(LabError, ValueError):
 
 
 class UnsupportedError(LabError):
-    """A valid request that this device or path cannot carry out."""
+    """The request is valid, but this device or path cannot carry it out."""
 
 
 class SetupError(LabError):
@@ -47,7 +47,7 @@ class LabWarning(UserWarning):
 
 
 def one_of(what: str, name: object, known: Collection[str]) -> str:
-    """The known spelling of `name`, in any letter case."""
+    """Gives the known spelling of `name`, in any letter case."""
     spellings = {choice.lower(): choice for choice in known}
     lowered = name.strip().lower() if isinstance(name, str) else ""
     if lowered in spellings:
@@ -58,7 +58,7 @@ def one_of(what: str, name: object, known: Collection[str]) -> str:
 
 
 def whole_number(what: str, value: Any, least: int = 1) -> int:
-    """`value` as a plain int, numpy's integers included."""
+    """Gives `value` as a plain int, numpy's integers included."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0) != 0:
         raise InputError(f"{what} must be a whole number, not {value!r}")
     if value < least:

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -31,13 +32,13 @@ def cache_folder() -> Path:
 
 
 def can_write_in(folder: Path) -> bool:
-    """Or make it, if it is not there."""
+    """A folder that is not there must be possible to make."""
     nearest = next(one for one in (folder, *folder.absolute().parents) if os.path.lexists(one))
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)  # noqa: PTH112 - Path's own can raise
 
 
 def writable_cache_folder() -> Path:
-    """Where the home folder is read-only, a private one among the temporary files."""
+    """Where the home folder is read-only, it is a private one among the temporary files."""
     usual = cache_folder()
     if can_write_in(usual):
         return usual
@@ -67,7 +68,7 @@ def file_errors(verb: str, path: Path, remedy: str = "") -> Iterator[None]:
         yield
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
-        raise FileError(f"cannot {verb} {path}: {cause}" + f"; {remedy}" * bool(remedy)) from error
+        raise FileError(f"cannot {verb} {path}: {cause}" + (f"; {remedy}" if remedy else "")) from error
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,18 @@ class SizeLimit:
             stated = f"{self.most / 2**30:g} GiB" if self.most >= 2**30 else f"{self.most / 2**20:g} MiB"
             raise FileError(f"{name} is too large: the limit for {self.what} is {stated}; {self.remedy}")
 
-    def read(self, path: Path) -> bytes:
+    def read(self, path: Path) -> bytearray:
         """A file that is too large is refused unread. A pipe has no size, and is read up to the limit."""
         with file_errors("read", path), path.open("rb") as file:
-            self.require(os.fstat(file.fileno()).st_size, path)
-            content = bytearray()
-            while piece := file.read(2**20):
-                content += piece
-                self.require(len(content), path)
-        return bytes(content)
+            return self.read_on(file, path, os.fstat(file.fileno()).st_size)
+
+    def read_on(self, file: BinaryIO, name: object, size: int, head: bytes = b"") -> bytearray:
+        self.require(size, name)
+        content = bytearray(head)
+        while piece := file.read(2**20):
+            content += piece
+            self.require(len(content), name)
+        return content
 
 
 def decode_text(content: bytes | bytearray) -> str:
@@ -101,7 +105,7 @@ def decode_text(content: bytes | bytearray) -> str:
 
 
 def write_under_a_free_name(name: str, content: bytes) -> Path:
-    """In the current folder. After report.html comes report-2.html."""
+    """Writes in the current folder. After report.html comes report-2.html."""
     first = path = Path(name)
     with file_errors("write", first):
         for number in itertools.count(2):
@@ -113,7 +117,7 @@ def write_under_a_free_name(name: str, content: bytes) -> Path:
 
 
 def require_writable(path: Path, remedy: str = "choose another place") -> None:
-    """Asked before long work, so that the work is not lost at its end."""
+    """It is asked before long work, so that the work is not lost at its end."""
     with file_errors("write", path):
         if path.is_dir() or not path.parent.is_dir():
             raise FileError(f"cannot write {path}: it must name a file in a folder that exists")

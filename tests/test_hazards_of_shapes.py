@@ -13,7 +13,7 @@ from support import TILED_PATHS, f32_weights, require_path, variant
 
 import lab
 from lab.api.session import default_session
-from lab.kernels.launcher import launcher_for, upload_inputs
+from lab.kernels.launcher import launcher_for
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import available_paths, make_plan
 from lab.quants.types import TYPES
@@ -155,8 +155,8 @@ def test_garbage_in_padding(path):
     poison = np.full((128, 256), np.nan, np.float32)
     device = default_session().device
     with (
-        upload_inputs(device, larger.problem, lab.Weights.random("f16", 83, 256).blocks, poison) as dirty,
-        upload_inputs(device, smaller.problem, weights.blocks, b) as clean,
+        Operands(larger.problem, lab.Weights.random("f16", 83, 256), poison).uploaded(device) as dirty,
+        Operands(smaller.problem, weights, b).uploaded(device) as clean,
         launcher_for(dirty, [larger, smaller]) as launcher,
     ):
         assert np.isnan(launcher.product(larger)).all()

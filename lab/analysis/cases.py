@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from lab.analysis.grouping import Settings, any_logged, grouped
 from lab.analysis.means import mean_of, pooled_samples, pooled_time_us, speedup_of_means
 from lab.logs.timing import PERF_LOGGER
-from lab.spec.estimates import Estimate, paired_speedup, unpaired_speedup, verdict
-from lab.spec.record import Record
+from lab.spec import Estimate, Record
+from lab.spec.estimates import paired_speedup, unpaired_speedup, verdict
 
 NO_NOISE_ESTIMATE = "no noise estimate"
 _MOST_APART, _MOST_DEVIATIONS = 0.2, 6
@@ -18,7 +18,7 @@ _MOST_ONE_SIDED = 3  # settings. Beyond that, the sides are in formats that list
 
 @dataclass(frozen=True)
 class Case:
-    """One problem on both sides. A side holds several measurements when it was run more than once."""
+    """This is one problem on both sides. A side holds several measurements when it was run more than once."""
 
     before: list[Record]
     after: list[Record]
@@ -28,7 +28,7 @@ class Case:
 
     @functools.cached_property
     def note(self) -> str | None:
-        """What the labels do not tell."""
+        """Says what the labels do not tell."""
         if any_logged((self.before[0], self.after[0])):
             counts = len(self.before), len(self.after)
             pooled = ["{} and {} rows pooled".format(*counts)] if counts != (1, 1) else []

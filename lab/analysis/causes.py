@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lab.spec.plan import Tiling
-from lab.spec.record import PassSummary, Record
+from lab.spec import Record, Tiling
+from lab.spec.record import PassSummary
 
 UNEXPLAINED = "unexplained"
 _USUAL_WIDTHS = {512: "a micro-batch", 128: "a column of tiles", 32: "a column of small tiles"}
@@ -20,7 +20,7 @@ class Cause:
 
 
 def causes_of_step(left: Record, right: Record, slower: bool) -> list[Cause]:
-    """The weightiest first, and never empty. A difference that pulls the other way explains nothing."""
+    """Lists one at least, weightiest first. A difference that pulls the other way explains nothing."""
     found = differences(left, right)
     if fitting := [cause for cause in found if cause.slower in (None, slower)]:
         return fitting
@@ -36,7 +36,7 @@ def causes_of_step(left: Record, right: Record, slower: bool) -> list[Cause]:
 
 
 def usual_edge(left: Record, right: Record) -> str:
-    """For a log: a hint, not a cause. Empty if no such edge lies between the two."""
+    """Gives a hint for a log, and no cause. It is empty if no such edge lies between the two."""
     for width, what in _USUAL_WIDTHS.items():
         edge = -(-left.problem.n // width) * width
         if edge < right.problem.n <= left.problem.n + width // 2 and (width < 512 or left.problem.test):

@@ -12,8 +12,7 @@ import pandas as pd
 from lab.analysis.causes import UNEXPLAINED, Cause, causes_of_step, differences, usual_edge
 from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
-from lab.spec.problem import COLUMNS
-from lab.spec.record import Record
+from lab.spec import COLUMNS, Record
 
 _LEAST_STEP = 0.05
 # Of the scatter. A long sweep has thousands of chances to be unlucky, but only a few where its plan changes.
@@ -72,12 +71,12 @@ def find_cliffs(records: Sequence[Record]) -> list[Cliff]:
 
 
 def least_step_seen(records: Sequence[Record]) -> float:
-    """As a share of the time. On the noisiest curve, no smaller step can be found."""
+    """Gives a share of the time. On the noisiest curve, no smaller step can be found."""
     return max((_margin(_scatter(curve), with_a_cause=True) - 1 for curve in _curves(records)), default=0)
 
 
 def step_to(record: Record, among: Sequence[Record]) -> str:
-    """In words, if it is a cliff, or if the plan changes there."""
+    """Puts it in words, if it is a cliff, or if the plan changes there."""
     for curve in _curves(among):
         for left, right in itertools.pairwise(curve):
             if right.record.key == record.key:
@@ -168,7 +167,7 @@ def _direction(left: _Point, right: _Point, slopes: tuple[float, float], margin:
 
 
 def _usual_slopes(before: list[_Point], after: list[_Point]) -> tuple[float, float]:
-    """The least and most µs for a token. On a smooth curve, a stretch's slope lies between those on its two sides."""
+    """Gives the least and most µs for a token. A smooth stretch's slope lies between those on its two sides."""
     in_proportion = before[-1].us / before[-1].n
     sides = [
         statistics.median((b.us - a.us) / (b.n - a.n) for a, b in itertools.combinations(side, 2))
@@ -180,7 +179,7 @@ def _usual_slopes(before: list[_Point], after: list[_Point]) -> tuple[float, flo
 
 
 def _scatter(points: list[_Point]) -> float:
-    """How far a point strays from the line through its neighbours. Samples miss noise that outlasts a point."""
+    """Says how far a point strays from the line through its neighbours. Samples miss noise that outlasts a point."""
     strays = []
     for a, b, c in zip(points, points[1:], points[2:], strict=False):
         share = (b.n - a.n) / (c.n - a.n)

@@ -13,9 +13,7 @@ from lab.analysis.frames import log_columns, setting_columns, tokens_per_s, with
 from lab.analysis.grouping import any_logged, case_text, grouped, told_apart, varying, varying_within_a_problem
 from lab.errors import InputError
 from lab.logs.side_names import rank
-from lab.spec.problem import COLUMNS
-from lab.spec.record import Record
-from lab.spec.variant import AUTO, GGML
+from lab.spec import AUTO, COLUMNS, GGML, Record
 
 
 class Matching:
@@ -40,7 +38,7 @@ class Matching:
         self.only_after = [runs for key, runs in right.items() if key not in left]
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a case, with speedup, low, high and verdict."""
+        """Gives one row a case, with speedup, low, high and verdict."""
         settings = [identity(case.before[0]) for case in self.cases]
         cases, outcomes = (pd.DataFrame(map(row, self.cases)) for row in (self._problem, self._outcome))
         if self.of_logs:
@@ -50,7 +48,7 @@ class Matching:
         return pd.concat([with_whole_sizes(cases).assign(**told_by), outcomes], axis="columns")
 
     def name_of(self, record: Record) -> str:
-        """Of its case."""
+        """Names its case."""
         return case_text(record, self.varying)
 
     def _key(self, record: Record) -> Hashable:
@@ -90,7 +88,7 @@ def compare_sides(before: Sequence[Record], after: Sequence[Record]) -> Matching
 
 
 def compare_labels(records: Sequence[Record]) -> list[Matching]:
-    """Each later label against the first."""
+    """Sets each later label against the first."""
     records = told_apart(records)
     labels = labels_in_order(records)
     if len(labels) < 2:
@@ -108,7 +106,7 @@ def compare_labels(records: Sequence[Record]) -> list[Matching]:
 
 
 def in_two_halves(records: Sequence[Record]) -> list[Record] | None:
-    """Two logs, pasted one after the other with nothing to name them: the first of each case is then before."""
+    """Where two logs were pasted in a row with nothing to name them, the first of each case is before."""
     if not all(r.log and not r.log.label_stated for r in records):
         return None
     cases = grouped(records, lambda r: (r.label, r.problem, *r.settings.items()))
@@ -128,7 +126,7 @@ def against_first_label(records: Sequence[Record]) -> dict[str, Matching]:
 
 
 def speedups_frame(records: Sequence[Record]) -> pd.DataFrame:
-    """Each later label against the first, as one table. Empty where nothing can be compared."""
+    """Sets each later label against the first, in one table. It is empty where nothing can be compared."""
     return joined_frame(against_first_label(told_apart(records)).values())
 
 
@@ -138,7 +136,7 @@ def joined_frame(matchings: Iterable[Matching]) -> pd.DataFrame:
 
 
 def labels_in_order(records: Sequence[Record]) -> list[str]:
-    """As they first appear, except that the baseline leads: `ggml`, `bare` or `before`. Then `after` comes last."""
+    """They keep their order, except that `ggml`, `bare` or `before` leads, and `after` comes last."""
     labels = list(dict.fromkeys(r.label for r in records))
     ranks: dict[str, float] = {GGML: -3, "bare": -2, "before": -1, "after": 1}
     ranks |= {AUTO: 2} if GGML in labels else {}

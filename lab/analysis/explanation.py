@@ -8,8 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from lab.plurals import counted
-from lab.spec.plan import MATMUL, Tiling
-from lab.spec.record import Record
+from lab.spec import MATMUL, Record, Tiling
 
 _PASS_TEXT = {"convert": "converting B", "convert A": "converting A", "reduce": "adding the parts of K"}
 # Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.

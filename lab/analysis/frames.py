@@ -9,9 +9,9 @@ import pandas as pd
 
 from lab.analysis.grouping import Settings, varying
 from lab.analysis.means import mean_of
-from lab.spec.estimates import Estimate
-from lab.spec.problem import COLUMNS, DIMENSIONS, Problem
-from lab.spec.record import Logged, Record
+from lab.spec import COLUMNS, Estimate, Problem, Record
+from lab.spec.problem import DIMENSIONS
+from lab.spec.record import Logged
 
 _COLUMNS = ("label", "device", "source", *COLUMNS, "path", "time_us", "low_us", "high_us", "tflops", "gbps")
 _LATER = ("tokens_per_s", "nmse", "accumulate", "cache", "tile", "drifted", "error", "limit", "of_limit", "library")

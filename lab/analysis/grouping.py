@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from lab.spec.record import Record
+from lab.spec import Record
 
 _Key = TypeVar("_Key", bound=Hashable)
 Settings = Mapping[str, str | int | None]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from lab.analysis.grouping import grouped
 from lab.logs.timing import PERF_LOGGER
-from lab.spec.estimates import Estimate, median_estimate
-from lab.spec.record import Record
+from lab.spec import Estimate, Record
+from lab.spec.estimates import median_estimate
 
 _USUAL_REPETITIONS = 5  # llama-bench's default; its table does not say
 _LEAST_SPREAD = 0.001  # logs that agree to the last digit were rounded, not free of noise
@@ -53,11 +53,11 @@ def mean_of_runs(runs: Sequence[Mean]) -> Mean:
     between = math.sqrt(math.fsum((run.us / mean_us - 1) ** 2 for run in runs) / (count - 1))
     within = math.sqrt(statistics.fmean((run.error or 0) ** 2 for run in runs))
     freedom = sum(run.freedom for run in runs if run.error) if within > between else count - 1
-    return Mean(mean_us, max(between, within, _LEAST_SPREAD * (not within)) / math.sqrt(count), freedom)
+    return Mean(mean_us, max(between, within, 0 if within else _LEAST_SPREAD) / math.sqrt(count), freedom)
 
 
 def mean_of_blocks(times_us: Sequence[float]) -> Mean:
-    """By medians, since a run's first block often holds its warm-up."""
+    """It goes by medians, since a run's first block often holds its warm-up."""
     median = statistics.median(times_us)
     if len(times_us) < _LEAST_BLOCKS:
         return Mean(median, None, 1)
@@ -66,7 +66,7 @@ def mean_of_blocks(times_us: Sequence[float]) -> Mean:
 
 
 def speedup_of_means(before: Mean, after: Mean) -> Estimate:
-    """Welch's interval, on logarithms. Its ends are NaN unless both sides tell their noise."""
+    """Gives Welch's interval, on logarithms. Its ends are NaN unless both sides tell their noise."""
     if before.error is None or after.error is None:
         return Estimate(before.us / after.us, math.nan, math.nan)
     error = math.hypot(before.error, after.error)

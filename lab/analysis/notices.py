@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from lab.spec.record import Record
-from lab.spec.variant import AUTO
+from lab.spec import AUTO, Record
 
 
 def drift_notice(records: Iterable[Record]) -> str | None:
@@ -18,9 +17,8 @@ def drift_notice(records: Iterable[Record]) -> str | None:
 def wrong_notice(records: Iterable[Record]) -> str | None:
     if not (wrong := [record for record in records if record.error]):
         return None
-    return (
-        f"{len(wrong)} wrong and not timed; the first is {wrong[0].label} at n={wrong[0].problem.n}: {wrong[0].error}"
-    )
+    first = wrong[0]
+    return f"{len(wrong)} wrong and not timed; the first is {first.label} at n={first.problem.n}: {first.error}"
 
 
 def sums_notice(records: Iterable[Record]) -> str | None:

@@ -1,6 +1,8 @@
 """A prompt's matmul time, added up from measurements of a model's shapes."""
 
 import dataclasses
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,10 +14,7 @@ from lab.analysis.grouping import grouped, told_apart
 from lab.analysis.means import pooled_time_us
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH, OUTPUT, Matmul, Model
-from lab.spec.estimates import Estimate
-from lab.spec.problem import Problem
-from lab.spec.record import Record
-from lab.spec.variant import AUTO
+from lab.spec import AUTO, Estimate, Problem, Record
 
 _COUNTS = "matmuls only"
 
@@ -27,7 +26,7 @@ class Prompts:
     micro_batch: int = MICRO_BATCH
 
     def runs(self, length: int) -> Iterator[tuple[Matmul, Problem, int]]:
-        """Each matmul at each n that it meets, and how often. 513 tokens are n=512 and then n=1."""
+        """Lists each matmul at each n that it meets, and how often. 513 tokens are n=512 and then n=1."""
         whole, rest = divmod(length, self.micro_batch)
         batches = +Counter({self.micro_batch: whole}) + Counter({rest: int(rest > 0)})
         for one in self.model.matmuls:
@@ -40,7 +39,7 @@ class Prompts:
         return sorted(found, key=lambda problem: problem.order)
 
     def covered_by(self, records: Sequence[Record]) -> "Prompts":
-        """With every length of one micro-batch that was measured, if there is any."""
+        """Takes every length of one micro-batch that was measured, if there is any."""
         measured = {record.problem for record in records}
         lengths = [n for n in sorted({p.n for p in measured}) if {p for _, p, _ in self.runs(n)} <= measured]
         return dataclasses.replace(self, lengths=tuple(lengths) or self.lengths)
@@ -80,7 +79,7 @@ class PromptTimes:
         )
 
     def tensor_us(self, label: str, length: int) -> dict[str, Estimate] | None:
-        """None if a kernel was wrong. An interval is the sum of its parts', which errs on the wide side."""
+        """Gives None if a kernel was wrong. An interval is the sum of its parts', which errs on the wide side."""
         totals: dict[str, Estimate] = {}
         for one, problem, times in self.prompts.runs(length):
             if not (time_us := pooled_time_us(self._runs[label, problem])):
@@ -103,26 +102,20 @@ class PromptTimes:
 
     def to_frame(self) -> pd.DataFrame:
         rows = []
-        for length in self.prompts.lengths:
-            for label in self.labels:
-                time_ms, low_ms, high_ms = (us / 1000 for us in self.total_us(label, length) or (float("nan"),) * 3)
-                speedup = self.speedup(self.labels[0], label, length)
-                rows.append(
-                    {"label": label, "n": length, "time_ms": time_ms, "low_ms": low_ms, "high_ms": high_ms}
-                    | {"tokens_per_s": 1000 * length / time_ms, "speedup": speedup.value if speedup else float("nan")}
-                )
+        for length, label in itertools.product(self.prompts.lengths, self.labels):
+            time_ms, low_ms, high_ms = (us / 1000 for us in self.total_us(label, length) or (math.nan,) * 3)
+            speedup = self.speedup(self.labels[0], label, length)
+            row = {"label": label, "n": length, "time_ms": time_ms, "low_ms": low_ms, "high_ms": high_ms}
+            rows.append(row | {"tokens_per_s": 1000 * length / time_ms, "speedup": speedup[0] if speedup else math.nan})
         return self._described(rows)
 
     def by_tensor(self) -> pd.DataFrame:
         rows = []
-        for length in self.prompts.lengths:
-            for label in self.labels:
-                parts = self.tensor_us(label, length) or {}
-                total_us = sum(us.value for us in parts.values())
-                for name, (us, _, _) in parts.items():
-                    rows.append(
-                        {"label": label, "n": length, "tensor": name, "time_ms": us / 1000, "share": us / total_us}
-                    )
+        for length, label in itertools.product(self.prompts.lengths, self.labels):
+            parts = self.tensor_us(label, length) or {}
+            total_us = sum(us.value for us in parts.values())
+            for name, (us, _, _) in parts.items():
+                rows.append({"label": label, "n": length, "tensor": name, "time_ms": us / 1000, "share": us / total_us})
         return self._described(rows)
 
     def _described(self, rows: Sequence[dict[str, object]]) -> pd.DataFrame:

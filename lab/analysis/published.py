@@ -66,5 +66,5 @@ PHI_3_STEPS = {
 
 
 def phi_3_lengths() -> tuple[int, ...]:
-    """The 50 of both tables."""
+    """Gives the 50 of both tables."""
     return tuple(PUBLISHED["pad_n"].frame()["n"].tolist())

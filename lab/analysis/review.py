@@ -11,7 +11,7 @@ from lab.analysis.compare import Matching, compare_labels, compare_sides, in_two
 from lab.analysis.grouping import told_apart
 from lab.errors import InputError
 from lab.plurals import counted
-from lab.spec.record import Record
+from lab.spec import Record
 
 _VERDICTS = {name: name for name in ("faster", "slower", "same")}
 _VERDICTS |= {NO_NOISE_ESTIMATE: "with no noise estimate", "": "with no verdict"}
@@ -45,6 +45,14 @@ def review_of(before: Sequence[Record], after: Sequence[Record] | None) -> Revie
     return Review(compare_labels(before))
 
 
+def review_within(records: Sequence[Record]) -> Review | None:
+    """Gives None if they hold nothing to compare."""
+    try:
+        return review_of(records, None)
+    except InputError:
+        return None
+
+
 def side_names(matching: Matching) -> tuple[str, str]:
     """Their labels, if each has one of its own."""
     first, second = ({r.label for r in side} for side in matching.sides)
@@ -72,7 +80,7 @@ def unmatched_names(matching: Matching) -> list[str]:
 
 
 def fails_gate(case: Case, least: float) -> bool:
-    """Of a case that is below it. Noise does not fail a gate against regressions, nor pass one that asks for a gain."""
+    """The case is below it. Noise does not fail a gate against regressions, nor pass one that asks for a gain."""
     return case.verdict != "same" or least > 1
 
 

@@ -11,62 +11,58 @@ from lab.analysis.review import Review, geometric_mean, review_of
 from lab.api.results import Results
 from lab.api.showing import Shown, as_plotly
 from lab.errors import InputError, LabWarning
-from lab.spec.record import Record
+from lab.spec import Record
+from lab.views.exhibits.exhibit import Exhibit, remarks
+from lab.views.exhibits.review import review_exhibit
+from lab.views.plots.dots import draw_speedups
 from lab.views.review import review_text
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-    from lab.views.exhibits.exhibit import Exhibit
 
 Side = Results | Sequence[Results]
 
 
 class Comparison(Shown):
-    """From `compare`. Speed-up is the time before over the time after."""
+    """`compare` gives this. Speed-up is the time before over the time after."""
 
     def __init__(self, _review: Review, _notes: Sequence[str] = ()) -> None:
         self._review, self._notes = _review, list(dict.fromkeys(_notes))
 
     @property
     def geometric_mean(self) -> float:
-        """Of the speed-ups."""
+        """It is that of the speed-ups."""
         if len(self._review.matchings) > 1:
             raise InputError("each label has a geometric mean of its own; select two labels, and compare those")
         return geometric_mean(self._review.matchings[0])
 
     @property
     def unmatched(self) -> Results:
-        """The rows that have no counterpart on the other side."""
+        """Gives the rows that have no counterpart on the other side."""
         return Results(self._review.unmatched)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a case, with speedup, low, high and verdict."""
+        """Gives one row a case, with speedup, low, high and verdict."""
         return joined_frame(self._review.matchings)
 
     def to_markdown(self) -> str:
-        """For a pull request: the table, the geometric mean and the unmatched cases."""
+        """Gives the table, the geometric mean and the unmatched cases, for a pull request."""
         return review_text(self._review, "markdown")
 
     def plot(self) -> "go.Figure":
-        """Each case's speed-up, with its interval."""
-        from lab.views.exhibits.exhibit import Exhibit
-        from lab.views.plots.dots import draw_speedups
-
+        """Draws each case's speed-up, with its interval."""
         return as_plotly(Exhibit([draw_speedups(self._review.matchings)], self._review.records))
 
     def __repr__(self) -> str:
         return review_text(self._review, "table")
 
-    def _exhibit(self) -> "Exhibit":
-        from lab.views.exhibits.exhibit import Exhibit, remarks
-        from lab.views.exhibits.review import review_exhibit
-
+    def _exhibit(self) -> Exhibit:
         return Exhibit(remarks(self._notes)) + review_exhibit(self._review)
 
 
 def compare(before: Side, after: Side | None = None) -> Comparison:
-    """Two sides, or each label of one with its baseline. A side may be a list, whose repeated cases pool."""
+    """Compares two sides, or each label of one with its baseline. A side may be a list, whose repeats pool."""
     sides = [_results_of(side) for side in ([before] if after is None else [before, after])]
     review = review_of(_joined(sides[0]), _joined(sides[1]) if sides[1:] else None)
     if review.guess:

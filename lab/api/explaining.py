@@ -1,7 +1,7 @@
 """Why a point takes the time that it does, and how each of the four changes works."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -12,25 +12,24 @@ from lab.api.measuring import measure
 from lab.api.results import Results
 from lab.api.showing import Shown
 from lab.errors import InputError, one_of
-from lab.spec.problem import COLUMNS
-from lab.spec.record import Record
+from lab.spec import COLUMNS, Record
 from lab.tools.requests import make_request
-
-if TYPE_CHECKING:
-    from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.change import change_exhibit, change_text
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.point import point_exhibit, point_text
 
 _MOST_POINTS = 8
 _OF_A_POINT = (*COLUMNS, "path", "variant", "accumulate", "cache", "tile", "ggml", "backend", "tuning", "weights")
 
 
 class Explanation(Shown):
-    """From `explain`. `str` gives its words, and a notebook shows its figures too."""
+    """`explain` gives this. `str` gives its words, and a notebook shows its figures too."""
 
-    def __init__(self, _text: str, _exhibit: "Exhibit") -> None:
+    def __init__(self, _text: str, _exhibit: Exhibit) -> None:
         self._text, self._shown = _text, _exhibit
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each pass of each point: its time, workgroups, registers and shared memory."""
+        """Gives a row for each pass of each point: its time, workgroups, registers and shared memory."""
         frames = [
             passes_frame(r).assign(label=r.label, n=r.problem.n).set_index(["label", "n"]).reset_index()
             for r in self._shown.records
@@ -41,7 +40,7 @@ class Explanation(Shown):
     def __repr__(self) -> str:
         return self._text
 
-    def _exhibit(self) -> "Exhibit":
+    def _exhibit(self) -> Exhibit:
         return self._shown
 
 
@@ -52,7 +51,6 @@ def explain(subject: Results | str | None = None, /, **point: Any) -> Explanatio
     explain(type="q4_K", m=4096, k=4096, n=129, variant="before")
     explain("pad_n")
     """
-    from lab.views.exhibits.change import change_exhibit, change_text
 
     if isinstance(subject, Results):
         chosen = {(m.key, m.label) for m in subject.select(**point)._require_some()}
@@ -71,9 +69,6 @@ def explain(subject: Results | str | None = None, /, **point: Any) -> Explanatio
 
 
 def _of_points(points: Sequence[Record], among: Sequence[Record], live: bool) -> Explanation:
-    from lab.views.exhibits.exhibit import Exhibit
-    from lab.views.exhibits.point import point_exhibit, point_text
-
     if any_logged(points):
         raise InputError("a log's row has no plan to explain; replay its case, and explain that")
     _require_few(len(points))

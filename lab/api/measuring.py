@@ -20,8 +20,7 @@ from lab.kernels.planner import available_paths
 from lab.quants.weights import Weights
 from lab.run.ceilings import measure_ceilings
 from lab.run.progress import ProgressBar
-from lab.spec.device import Ceilings
-from lab.spec.request import Request
+from lab.spec import Ceilings, Request
 from lab.store.results import ResultsLog
 from lab.tools.multiply import multiply
 from lab.tools.refine import sweep_and_refine
@@ -44,7 +43,7 @@ class Device:
 
 
 def devices() -> list[Device]:
-    """Every Vulkan device. LAB_DEVICE picks the default by index or name; without it, the best is."""
+    """Lists every Vulkan device. LAB_DEVICE picks the default by index or name; without it, the best is."""
     default = default_session().facts
     return [
         Device(facts.index, facts.name, facts.kind, facts.driver, tuple(available_paths(facts)), facts == default)
@@ -53,7 +52,7 @@ def devices() -> list[Device]:
 
 
 def paths() -> list[str]:
-    """The paths that the default device can run. `auto` picks among them."""
+    """Lists the paths that the default device can run. `auto` picks among them."""
     return available_paths(default_session().facts)
 
 
@@ -66,7 +65,7 @@ def matmul(
     accumulate: str = "f32",
     tile: tuple[int, int, int] | None = None,
 ) -> NDArray[np.float32]:
-    """b · weightsᵀ on the device: n × k in, n × m out."""
+    """Computes b · weightsᵀ on the device: n × k in, n × m out."""
     chosen = make_variant(path, variant, accumulate, tile)
     return multiply(default_session(), weights, b, chosen)
 

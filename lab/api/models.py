@@ -15,20 +15,22 @@ from lab.api.showing import Shown, as_plotly
 from lab.errors import InputError, LabWarning, one_of
 from lab.files import FileName
 from lab.quants.models import MICRO_BATCH
-from lab.spec.request import Request
+from lab.spec import Request
 from lab.tools.defaults import PROMPTS, default_prompts
 from lab.tools.prompts import CACHE, VARIANTS, make_prompts, prompts_request
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.model import model_exhibit
+from lab.views.plots.prompts import draw_prompts, draw_steps
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-    from lab.views.exhibits.exhibit import Exhibit
 
 _SLOW_IN_SOFTWARE_FLOPS = 1e11  # for one operation of each kind; each is run about 15 times
 
 
 class ModelResults(Shown):
-    """From `model`: the time of a model's matmuls for each prompt length."""
+    """`model` gives this: the time of a model's matmuls for each prompt length."""
 
     def __init__(self, _times: PromptTimes, _results: Results) -> None:
         self._times = _times
@@ -43,9 +45,6 @@ class ModelResults(Shown):
 
     def plot(self, view: str = "prompts") -> "go.Figure":
         """`view` is prompts, or published for each step's speed-up beside llama.cpp's for Phi-3."""
-        from lab.views.exhibits.exhibit import Exhibit
-        from lab.views.plots.prompts import draw_prompts, draw_steps
-
         shown = self._times, self.results._live
         published = one_of("view", view, ("prompts", "published")) == "published"
         return as_plotly(Exhibit([draw_steps([shown]) if published else draw_prompts(*shown)], self._times.records))
@@ -54,9 +53,7 @@ class ModelResults(Shown):
         shown = self.to_frame()[["label", "n", "time_ms", "tokens_per_s", "speedup"]]
         return "\n".join([self._times.title, *self.not_counted, shown.to_string(index=False, max_rows=20)])
 
-    def _exhibit(self) -> "Exhibit":
-        from lab.views.exhibits.model import model_exhibit
-
+    def _exhibit(self) -> Exhibit:
         return model_exhibit(self._times, self.results._live)
 
 

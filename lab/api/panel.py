@@ -1,14 +1,12 @@
 """A notebook's panel, as users hold it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lab.api.results import Results
 from lab.api.session import default_session
 from lab.api.showing import Shown
 from lab.errors import InputError, one_of
-
-if TYPE_CHECKING:
-    from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.exhibit import Exhibit, prose
 
 
 class Panel(Shown):
@@ -22,12 +20,12 @@ class Panel(Shown):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What the controls say, as arguments of `sweep`, `model` or `Workbench`. Empty where there is no device."""
+        """Gives the controls as arguments of `sweep`, `model` or `Workbench`, or nothing if there is no device."""
         return self._widget.controls.settings() if self._widget.controls else {}
 
     @property
     def results(self) -> Results:
-        """The live points on show."""
+        """Gives the live points on show."""
         return Results(self._widget.records, _live=True)
 
     def run(self) -> Results:
@@ -44,10 +42,8 @@ class Panel(Shown):
     def _as_widget(self) -> Any:
         return self._widget
 
-    def _exhibit(self) -> "Exhibit":
+    def _exhibit(self) -> Exhibit:
         """A report shows a figure or a reason, never a blank, so a panel that has not been run is run now."""
-        from lab.views.exhibits.exhibit import Exhibit, prose
-
         self._widget.wait()
         if not self._widget.has_run:
             self._widget.start()

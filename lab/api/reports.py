@@ -12,13 +12,13 @@ from lab.errors import InputError
 from lab.files import FileName, as_path
 from lab.run.progress import ProgressBar
 from lab.tools.defaults import CLIFF_N, default_sweep
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.reports import kernel
+from lab.views.reports.files import sections
 
 
 def report(*sources: FileName | Results | Shown, out: FileName = "report.html") -> Path:
     """Writes one page that needs no network. A notebook is run; with no source, a short cliff sweep is."""
-    from lab.views.exhibits.exhibit import Exhibit
-    from lab.views.reports import kernel
-    from lab.views.reports.files import sections
     from lab.views.reports.page import require_report_path, write_page
 
     require_report_path(as_path(out))
@@ -52,6 +52,6 @@ def _named(sources: Sequence[Path | Results]) -> dict[str, Results]:
     names = ["Standard input" if name == "-" else name for name in names]
     unique = len(set(names)) == len(names)
     return {
-        name + f" ({number})" * (not unique): read(one) if isinstance(one, Path) else one
+        name if unique else f"{name} ({number})": read(one) if isinstance(one, Path) else one
         for number, (name, one) in enumerate(zip(names, sources, strict=True), 1)
     }

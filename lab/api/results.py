@@ -16,10 +16,12 @@ from lab.api.showing import as_plotly
 from lab.errors import InputError, one_of
 from lab.files import FileName, as_path
 from lab.logs.sources import Text, read_sources
-from lab.spec.problem import COLUMNS
-from lab.spec.record import Record
+from lab.spec import COLUMNS, Record
 from lab.store.results import REFERENCE, reference_recording, save_records
 from lab.tools.requests import parse_tiles
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.plots.choice import VIEWS, draw_view
+from lab.views.plots.facets import MEASURES
 from lab.views.tables import readable_columns
 
 if TYPE_CHECKING:
@@ -29,14 +31,14 @@ _PRINTED_COLUMNS = ["label", *COLUMNS, "path", "time_us", "tflops"]
 
 
 class Results:
-    """Measurements from `sweep` or `read`."""
+    """`sweep` and `read` give this."""
 
     def __init__(self, measurements: Iterable[Record], *, _live: bool = False, _notes: Iterable[str] = ()) -> None:
         self._records, self._live, self._notes = list(measurements), _live, tuple(_notes)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What each log gave, what was passed over, and what was a guess."""
+        """They say what each log gave, what was passed over, and what was a guess."""
         return self._notes
 
     def to_frame(self) -> pd.DataFrame:
@@ -44,22 +46,18 @@ class Results:
 
     def plot(self, view: str = "curves", *, y: str = "tflops") -> "go.Figure":
         """`view` is curves, heatmap, types, ablation or roofline, and `y` is tflops, time or gbps."""
-        from lab.views.exhibits.exhibit import Exhibit
-        from lab.views.plots.choice import VIEWS, draw_view
-        from lab.views.plots.facets import MEASURES
-
         view, y = one_of("view", view, VIEWS), one_of("y axis", y, MEASURES)
         return as_plotly(Exhibit([draw_view(self._require_some(), self._live, view, y)], self._records))
 
     def cliffs(self) -> pd.DataFrame:
-        """The steps along n that are beyond the trend and the noise, each with its cause."""
+        """Lists the steps along n that are beyond the trend and the noise, each with its cause."""
         return cliffs_frame(find_cliffs(self._records), self._records)
 
     def save(self, file: FileName, *, overwrite: bool = False) -> None:
         save_records(as_path(file), self._require_some(), overwrite)
 
     def select(self, **columns: Any) -> "Results":
-        """The rows whose columns have these values, or one of these values: `select(label="after", n=[128, 129])`."""
+        """Keeps the rows whose columns have these values, or one of them: `select(label="after", n=[128, 129])`."""
         frame = self.to_frame()
         keep = np.ones(len(frame), bool)
         for name, wanted in columns.items():
@@ -100,7 +98,7 @@ class Results:
 
 
 def read(file: FileName | None = None, *more: FileName, text: str | bytes | None = None) -> Results:
-    """Results files, or logs of llama.cpp's tools, told apart by their content. "-" is standard input."""
+    """Opens results files, or logs of llama.cpp's tools, told apart by their content. "-" is standard input."""
     if (file is None) == (text is None) or not isinstance(text, str | bytes | None):
         raise InputError("read takes one or more files, or else text= with what was pasted")
     if isinstance(file, str) and "\n" in file.strip() and not os.path.lexists(file):
@@ -111,5 +109,5 @@ def read(file: FileName | None = None, *more: FileName, text: str | bytes | None
 
 
 def recorded(name: str) -> Results:
-    """One of the recordings from an H100 that come with the lab, such as "cliffs"."""
+    """Opens one of the recordings from an H100 that come with the lab, such as "cliffs"."""
     return Results(reference_recording(one_of("recording", name, sorted(f.stem for f in REFERENCE.glob("*.jsonl")))))

@@ -1,23 +1,23 @@
 """How a public object shows itself: in a notebook, in a report, or as a plotly figure.
 
-The views are imported late, since plotly and the widgets would double the time that `import lab` takes.
+Plotly and the widgets are imported late, since they would double the time that a command takes to start.
 """
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lab.spec.record import Record
+from lab.spec import Record
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.reports import kernel
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
-
-    from lab.views.exhibits.exhibit import Exhibit
 
 
 class Shown:
     """Shows itself when it is the last expression of a cell, and can be given to `report`."""
 
-    def _exhibit(self) -> "Exhibit":
+    def _exhibit(self) -> Exhibit:
         raise NotImplementedError
 
     def _as_widget(self) -> Any:
@@ -28,8 +28,6 @@ class Shown:
         return widget
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        from lab.views.reports import kernel
-
         if kernel.reporting():
             return kernel.packed(self._exhibit())
         bundle = self._as_widget()._repr_mimebundle_(**options)
@@ -37,7 +35,7 @@ class Shown:
         return data | {"text/plain": repr(self)}
 
 
-def as_plotly(exhibit: "Exhibit") -> "go.Figure":
+def as_plotly(exhibit: Exhibit) -> "go.Figure":
     """The exhibit holds one figure."""
     import plotly.graph_objects as go
 
@@ -48,9 +46,6 @@ def as_plotly(exhibit: "Exhibit") -> "go.Figure":
 
 def offer_to_report(records: Sequence[Record]) -> None:
     """Where this kernel runs for a report, they join its downloads."""
-    from lab.views.exhibits.exhibit import Exhibit
-    from lab.views.reports import kernel
-
     if kernel.reporting():
         from IPython.display import publish_display_data
 

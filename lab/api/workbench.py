@@ -5,7 +5,7 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lab.api.measuring import Sizes
 from lab.api.results import Results
@@ -15,20 +15,19 @@ from lab.errors import InputError
 from lab.files import FileName, as_path
 from lab.kernels.planner import path_name
 from lab.run.progress import ProgressBar
-from lab.spec.request import Request
+from lab.spec import Request
 from lab.tools.defaults import default_shape
 from lab.tools.workbench import trial
 from lab.tools.workbench.editable import original_source, shader_file, trial_request, usual_n, usual_settings
 from lab.tools.workbench.files import read_source, write_copy
-
-if TYPE_CHECKING:
-    from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.exhibit import Exhibit
+from lab.views.exhibits.trial import trial_exhibit
 
 _FILE_NAME = re.compile(r"[^\n#;{}]+")  # no shader is one line without any of these
 
 
 class Trial(Shown):
-    """From `Workbench.run`. `status` is "right", "wrong", "does not compile" or "stopped"."""
+    """`Workbench.run` gives this. `status` is "right", "wrong", "does not compile" or "stopped"."""
 
     def __init__(self, _trial: trial.Trial) -> None:
         self._trial = _trial
@@ -39,14 +38,12 @@ class Trial(Shown):
     def __repr__(self) -> str:
         return self._trial.summary
 
-    def _exhibit(self) -> "Exhibit":
-        from lab.views.exhibits.trial import trial_exhibit
-
+    def _exhibit(self) -> Exhibit:
         return trial_exhibit(self._trial)
 
 
 class Workbench:
-    """One shader file and a problem that runs it. What is left out is chosen to suit the file and the device."""
+    """It holds one shader file and a problem that runs it. What is left out is chosen to suit them."""
 
     def __init__(
         self,

@@ -19,21 +19,9 @@ from lab.version import __version__
 
 _REFUSED, _INTERRUPTED = 2, 130
 _GREEDY = ("--before", "--after")  # each takes all the files that follow it
-_COMMANDS: dict[str, Callable[..., int | None]] = {
-    "open": measuring.open_notebooks,
-    "devices": measuring.devices,
-    "check": checking.check,
-    "ceilings": measuring.ceilings,
-    "tune": measuring.tune,
-    "run": measuring.run,
-    "model": measuring.model,
-    "show": reading.show,
-    "compare": reading.compare,
-    "replay": measuring.replay,
-    "cliffs": reading.cliffs,
-    "explain": reading.explain,
-    "report": reading.report,
-}
+_COMMANDS: list[Callable[..., int | None]] = [measuring.open, measuring.devices, checking.check, measuring.ceilings]
+_COMMANDS += [measuring.tune, measuring.run, measuring.model, reading.show, reading.compare, measuring.replay]
+_COMMANDS += [reading.cliffs, reading.explain, reading.report]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,8 +51,8 @@ def _run(arguments: list[str]) -> int:
         add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback(invoke_without_command=True)(_program)
-    for name, command in _COMMANDS.items():
-        app.command(name, short_help=command.__doc__)(command)
+    for command in _COMMANDS:
+        app.command(short_help=command.__doc__)(command)
     program = typer.main.get_command(app)
     try:
         with program.make_context("matmul-lab", arguments) as context:

@@ -17,7 +17,7 @@ from lab.plurals import counted
 from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors
 from lab.run.progress import ProgressBar
-from lab.spec.variant import AUTO, GGML
+from lab.spec import AUTO, GGML
 from lab.tools.check.random_cases import random_cases
 from lab.tools.check.running import edge_cases, run_cases
 from lab.tools.check.validated import Validated, run_validated

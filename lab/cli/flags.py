@@ -7,8 +7,7 @@ import typer
 from lab.kernels.paths import PATHS
 from lab.quants.types import TYPES
 from lab.run.ggml.builds import BACKENDS
-from lab.spec.request import CACHE_MODES
-from lab.spec.variant import AUTO, GGML
+from lab.spec import AUTO, CACHE_MODES, GGML
 
 
 def flag(help: str = "", metavar: str | None = None, *names: str) -> Any:

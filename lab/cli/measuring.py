@@ -14,14 +14,13 @@ from lab.errors import InputError
 from lab.files import as_path
 from lab.quants.models import MICRO_BATCH, presets
 from lab.quants.types import weight_type
-from lab.spec.problem import COLUMNS
-from lab.spec.variant import AUTO
+from lab.spec import AUTO, COLUMNS
 from lab.store.tuning import own_file
 from lab.tools.defaults import PROMPTS, default_race
 from lab.tools.requests import parse_sizes
 
 
-def open_notebooks(
+def open(
     dir: Annotated[str, flag("where your copies of the notebooks live")] = "matmul-lab-notebooks",
     port: Annotated[int, flag("the first port to try")] = 8888,
     no_browser: Annotated[bool, flag("only print the address", None, "--no-browser")] = False,
@@ -35,7 +34,7 @@ def open_notebooks(
 
 
 def devices() -> None:
-    """List the Vulkan devices and the paths that each can run."""
+    """Lists list the Vulkan devices and the paths that each can run."""
     default = default_session()
     for session in all_sessions():
         print("\n".join(device_lines(session.facts, default=session is default)))

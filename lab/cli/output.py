@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from lab.files import as_path
 from lab.kernels.planner import available_paths, obstacles
-from lab.spec.device import DeviceFacts
+from lab.spec import DeviceFacts
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,10 +3,12 @@
 import threading
 from typing import TYPE_CHECKING
 
-from lab.spec.device import DeviceFacts
+from lab.spec import DeviceFacts
 
 if TYPE_CHECKING:
+    from lab.gpu.device import Device as Device  # for annotations, which must not load Vulkan
     from lab.gpu.instance import Instance
+    from lab.gpu.memory import Region as Region
 
 _opening = threading.Lock()
 _instance: "Instance | None" = None

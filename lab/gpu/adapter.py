@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from lab.gpu.binding import chain, enumerate_structures, extension_function, ffi, structures, text, vk
-from lab.spec.device import DeviceFacts, MatrixShape
+from lab.spec import DeviceFacts, MatrixShape
 
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
 _KHR_MATRIX, _NV_MATRIX = "VK_KHR_cooperative_matrix", "VK_NV_cooperative_matrix2"
@@ -35,7 +35,8 @@ _WANTED_FEATURES: dict[str, tuple[int | str, tuple[str, ...]]] = {
 _WANTED_EXTENSIONS = (_KHR_MATRIX, _NV_MATRIX, _STATISTICS, "VK_KHR_portability_subset")
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 _FLOAT_TYPES = {0: "f16", 1: "f32"}  # by VkComponentTypeKHR
-_WORKGROUP_SCOPE, _SUBGROUP_SCOPE = 2, 3
+_OF_SUBGROUPS = "CooperativeMatrixPropertiesKHR", 3, "Size"  # the number is a VkScopeKHR
+_OF_WORKGROUPS = "CooperativeMatrixFlexibleDimensionsPropertiesNV", 2, "Granularity"
 _SMALLEST_SUBGROUP = 4  # assumed before Vulkan 1.3, where a device reports only its usual size
 
 
@@ -58,7 +59,7 @@ class Adapter:
         self.facts = self._facts(index, timestamp_bits, basics, newest)
 
     def enabled_features(self) -> list[Any]:
-        """The linked structures for vkCreateDevice. Keep the list alive during that call."""
+        """Gives the linked structures for vkCreateDevice. Keep the list alive during that call."""
         links = self._feature_structures()
         for name, link in links.items():
             for feature in _WANTED_FEATURES[name][1]:
@@ -86,7 +87,7 @@ class Adapter:
         ]
 
     def _query(self, name: str, needs: int | str) -> Any:
-        """One properties structure; all zeros where the device lacks it."""
+        """Gives one properties structure, which is all zeros where the device lacks it."""
         head, found = structures("VkPhysicalDeviceProperties2"), structures(name)
         if self._has(needs):
             vk.lib.vkGetPhysicalDeviceProperties2(self.handle, chain(head, found))
@@ -103,34 +104,17 @@ class Adapter:
         amd = self._query("VkPhysicalDeviceShaderCoreProperties2AMD", "VK_AMD_shader_core_properties2")
         return nvidia.shaderSMCount or amd.activeComputeUnitCount or None
 
-    def _matrices(self, function_name: str, structure: str, scope: int) -> list[Any]:
-        function = extension_function(self._instance, function_name, "int (*)(VkPhysicalDevice, uint32_t *, void *)")
-        found = enumerate_structures(function, structure, self.handle)
-        return [
-            _Owned(found, index)
-            for index, shape in enumerate(found)
-            if shape.scope == scope
-            and _FLOAT_TYPES.get(shape.AType) == _FLOAT_TYPES.get(shape.BType) == "f16"
-            and shape.CType == shape.ResultType
-            and shape.CType in _FLOAT_TYPES
-        ]
-
-    def _subgroup_matrices(self) -> tuple[MatrixShape, ...]:
-        found = self._matrices(
-            "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR", "VkCooperativeMatrixPropertiesKHR", _SUBGROUP_SCOPE
-        )
-        return tuple(MatrixShape(s.MSize, s.NSize, s.KSize, _FLOAT_TYPES[s.CType]) for s in found)
-
-    def _workgroup_matrices(self) -> tuple[MatrixShape, ...]:
-        found = self._matrices(
-            "vkGetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV",
-            "VkCooperativeMatrixFlexibleDimensionsPropertiesNV",
-            _WORKGROUP_SCOPE,
-        )
-        return tuple(
-            MatrixShape(s.MGranularity, s.NGranularity, s.KGranularity, _FLOAT_TYPES[s.CType], s.workgroupInvocations)
-            for s in found
-        )
+    def _matrices(self, name: str, scope: int, side: str) -> tuple[MatrixShape, ...]:
+        """The two extensions differ in their names, and in what they call a side: MSize or MGranularity."""
+        signature = "int (*)(VkPhysicalDevice, uint32_t *, void *)"
+        function = extension_function(self._instance, f"vkGetPhysicalDevice{name}", signature)
+        found, shapes = enumerate_structures(function, f"Vk{name}", self.handle), []
+        for one in found:
+            of_halves = _FLOAT_TYPES.get(one.AType) == _FLOAT_TYPES.get(one.BType) == "f16"
+            if one.scope == scope and of_halves and one.CType == one.ResultType and one.CType in _FLOAT_TYPES:
+                m, n, k = (getattr(one, axis + side) for axis in "MNK")
+                shapes.append(MatrixShape(m, n, k, _FLOAT_TYPES[one.CType], getattr(one, "workgroupInvocations", None)))
+        return tuple(shapes)
 
     def _facts(self, index: int, timestamp_bits: int, basics: Any, newest: Any) -> DeviceFacts:
         limits, version = self._properties.limits, self._properties.apiVersion
@@ -161,8 +145,8 @@ class Adapter:
             timestamp_bits=timestamp_bits,
             timestamp_period_ns=limits.timestampPeriod,
             cores=self._cores(),
-            subgroup_matrices=self._subgroup_matrices() if "cooperativeMatrix" in features else (),
-            workgroup_matrices=self._workgroup_matrices() if "cooperativeMatrixWorkgroupScope" in features else (),
+            subgroup_matrices=self._matrices(*_OF_SUBGROUPS) if "cooperativeMatrix" in features else (),
+            workgroup_matrices=self._matrices(*_OF_WORKGROUPS) if "cooperativeMatrixWorkgroupScope" in features else (),
             max_matrix_dimension=matrix2.maxDimension,
             reserved_shared_bytes=matrix2.reservedSharedMemory,
             max_subgroups=newest.maxComputeWorkgroupSubgroups or None,
@@ -170,16 +154,16 @@ class Adapter:
 
 
 class _Owned:
-    """An element of a cffi array that keeps the array alive, which indexing alone does not.
+    """This is an element of a cffi array that keeps the array alive, which indexing alone does not.
 
     A field that is an array does not either, so keep this in a variable while one is read.
     """
 
-    def __init__(self, array: Any, index: int = 0) -> None:
-        self._array, self._index = array, index
+    def __init__(self, array: Any) -> None:
+        self._array = array
 
     def __getattr__(self, field: str) -> Any:
-        return getattr(self._array[self._index], field)
+        return getattr(self._array[0], field)
 
 
 def _feature_fields(link: Any) -> Any:

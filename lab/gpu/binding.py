@@ -23,7 +23,7 @@ _LOADER_FILE = {"win32": "bin/vulkan-1.dll", "darwin": "lib/libvulkan.dylib"}.ge
 
 
 def _import_vulkan() -> tuple[Any, str | None]:
-    """The package, and the loader's file unless it is the system's."""
+    """Gives the package, and the loader's file unless it is the system's."""
     with contextlib.suppress(OSError):
         return importlib.import_module("vulkan"), None
     in_sdk = Path(os.environ.get("VULKAN_SDK", ""), _LOADER_FILE)
@@ -37,11 +37,6 @@ def _import_vulkan() -> tuple[Any, str | None]:
 
 vk, LOADER_PATH = _import_vulkan()
 ffi = vk.ffi
-
-# Flags that the package leaves out.
-BUFFER_USAGE_SHADER_DEVICE_ADDRESS = 0x20000
-MEMORY_ALLOCATE_DEVICE_ADDRESS = 0x2
-STAGE_REQUIRE_FULL_SUBGROUPS = 0x2
 
 _extra_ffi = cffi.FFI()
 _extra_ffi.cdef("""
@@ -69,7 +64,7 @@ _EXTRA_STRUCTURE_TYPES = {
 
 
 def structures(name: str, count: int = 1) -> Any:
-    """A zeroed array of a Vulkan structure, with sType set."""
+    """Gives a zeroed array of a Vulkan structure, with sType set."""
     if name in _EXTRA_STRUCTURE_TYPES:
         return _extra_ffi.new(f"{name}[]", [{"sType": _EXTRA_STRUCTURE_TYPES[name]}] * count)
     template = getattr(vk, name)()

@@ -16,7 +16,7 @@ from lab.errors import CompileError, SetupError
 from lab.gpu import cache
 from lab.gpu.fetch import COMPILER, fetch
 from lab.gpu.sources import includes_of, sources_of
-from lab.spec.kernel import Kernel, Shader
+from lab.spec import Kernel, Shader
 
 _EXTENSION = re.compile(r"^\s*#\s*extension\s+(\w+)", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^(?:\./)?(\S+?):(\d+): error: (.*)", re.MULTILINE)
@@ -43,7 +43,7 @@ class Diagnostic:
 
 
 def diagnostics_of(error: CompileError) -> list[Diagnostic]:
-    """Never empty. An error of the whole program, such as a missing main, has no line."""
+    """Lists one at least. An error of the whole program, such as a missing main, has no line."""
     found = _DIAGNOSTIC.findall("\n".join(getattr(error, "__notes__", ())))
     diagnostics = [Diagnostic(file, int(line), message.strip()) for file, line, message in found]
     return [one for one in diagnostics if "compilation terminated" not in one.message] or [
@@ -59,7 +59,7 @@ def compile_shader(shader: Shader) -> bytes:
     sources = sources_of(shader)
     glslc = _compiler_of(sources)
     flags = [f"--target-env=vulkan{shader.vulkan}", *(f"-D{name}={value}" for name, value in shader.defines)]
-    flags += ["-O"] * shader.optimize
+    flags += ["-O"] if shader.optimize else []
     key = hashlib.sha256(repr((_version(glslc), flags, shader.file, sorted(sources.items()))).encode()).hexdigest()
     spirv = cache.load(f"spirv/{key}")
     if spirv is None:
@@ -91,7 +91,7 @@ def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> by
 
 @functools.cache
 def _compiler_for(extensions: frozenset[str]) -> str:
-    """The system's glslc if it knows these extensions, else a fetched one."""
+    """Gives the system's glslc if it knows these extensions, else a fetched one."""
     probe = "\n".join(["#version 460", *(f"#extension {name} : require" for name in extensions), "void main() {}"])
     sdk = os.environ.get("VULKAN_SDK")
     for glslc in filter(None, (shutil.which("glslc"), sdk and shutil.which("glslc", path=Path(sdk, "bin")))):
@@ -107,7 +107,7 @@ def _compiler_for(extensions: frozenset[str]) -> str:
 
 
 def compiler_version(shader: Shader) -> str:
-    """Of the glslc that this shader gets."""
+    """It is that of the glslc that this shader gets."""
     return _version(_compiler_of(sources_of(shader))).partition("\n")[0]
 
 

@@ -100,7 +100,7 @@ class Device:
                 vk.lib.vkCmdFillBuffer(commands, buffer.handle, buffer.offset, buffer.size, word)
 
     def run_by_host_clock(self, steps: Sequence[Step]) -> float:
-        """The microseconds from submitting the steps to their end. Recording them is not counted."""
+        """Gives the microseconds from submitting the steps to their end. Recording them is not counted."""
         # Waking from a wait takes up to half a millisecond, so it polls, as ggml does. A CPU device needs that core.
         self.run(steps, poll=not self.facts.software)
         return self._waited_us

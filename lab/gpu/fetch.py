@@ -31,7 +31,7 @@ class Tool:
 
     @property
     def root(self) -> Path:
-        """The folder that holds bin/, lib/ and share/."""
+        """This is the folder that holds bin/, lib/ and share/."""
         return self.prefix / "Library" if sys.platform == "win32" else self.prefix
 
     @property
@@ -69,7 +69,7 @@ LLAMA_CPP = Tool(
 
 
 def fetch(tool: Tool) -> Path:
-    """The tool's root, installed first if it is missing or damaged."""
+    """Gives the tool's root, installed first if it is missing or damaged."""
     if tool.installed:
         return tool.root
     if switched_on("LAB_NO_DOWNLOAD"):
@@ -93,7 +93,7 @@ def fetch(tool: Tool) -> Path:
 def _missing(tool: Tool, why_not_fetched: str) -> SetupError:
     """The compiler is needed last, so a person with no network hears of it along with whatever is missed first."""
     next_need = tool in (LOADER, LAVAPIPE) and not (shutil.which("glslc") or COMPILER.installed)
-    also = f". glslc is missing too; {COMPILER.remedy}" * next_need
+    also = f". glslc is missing too; {COMPILER.remedy}" if next_need else ""
     state = "is damaged" if (tool.prefix / _SIZES).exists() else "was not found"
     return SetupError(f"{tool.description} {state} and {why_not_fetched}; {tool.remedy}{also}")
 

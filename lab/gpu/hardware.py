@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from lab.spec.device import DeviceFacts
+from lab.spec import DeviceFacts
 
 _GPU_VENDORS = {"0x10de": "NVIDIA", "0x1002": "AMD", "0x8086": "Intel"}
 _DISPLAY_CONTROLLER = "0x03"

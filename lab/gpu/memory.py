@@ -1,14 +1,16 @@
 """Buffers, each with its own allocation."""
 
+import contextlib
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from lab.errors import OutOfMemoryError
 from lab.gpu.adapter import Adapter
-from lab.gpu.binding import BUFFER_USAGE_SHADER_DEVICE_ADDRESS, MEMORY_ALLOCATE_DEVICE_ADDRESS, driver_errors, ffi, vk
+from lab.gpu.binding import driver_errors, ffi, vk
 
+_USAGE_DEVICE_ADDRESS, _ALLOCATE_DEVICE_ADDRESS = 0x20000, 0x2  # flags that the `vulkan` package leaves out
 _TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
-_SHADER = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | BUFFER_USAGE_SHADER_DEVICE_ADDRESS
+_SHADER = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | _USAGE_DEVICE_ADDRESS
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 # Reading uncached memory from the host is many times slower.
 _HOST_MEMORY_BEST_FIRST = (_MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _MAPPABLE)
@@ -16,7 +18,7 @@ _HOST_MEMORY_BEST_FIRST = (_MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _M
 
 @dataclass
 class Region:
-    """A stretch of a buffer."""
+    """This is a stretch of a buffer."""
 
     handle: Any
     offset: int
@@ -27,7 +29,7 @@ class Region:
         return Region(self.handle, self.offset + offset, size, self.address + offset)
 
 
-class Buffer(Region):
+class Buffer(Region, contextlib.AbstractContextManager["Buffer"]):
     """Device-local memory that shaders reach by `address`, or, `on_host`, memory that is `mapped`."""
 
     def __init__(self, adapter: Adapter, device: Any, size: int, on_host: bool = False) -> None:
@@ -47,7 +49,7 @@ class Buffer(Region):
         needs = ffi.new("VkMemoryRequirements *")
         vk.lib.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
         memory_type = _memory_type(adapter.memory, needs, on_host)
-        flags = vk.VkMemoryAllocateFlagsInfo(flags=0 if on_host else MEMORY_ALLOCATE_DEVICE_ADDRESS)
+        flags = vk.VkMemoryAllocateFlagsInfo(flags=0 if on_host else _ALLOCATE_DEVICE_ADDRESS)
         allocation = vk.VkMemoryAllocateInfo(pNext=flags, allocationSize=needs.size, memoryTypeIndex=memory_type)
         self._memory = vk.vkAllocateMemory(self._device, allocation, None)
         vk.vkBindBufferMemory(self._device, self.handle, self._memory, 0)
@@ -63,9 +65,6 @@ class Buffer(Region):
         if self._memory is not None:
             vk.vkFreeMemory(self._device, self._memory, None)
         self.handle = self._memory = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

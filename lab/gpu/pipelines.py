@@ -8,23 +8,15 @@ from typing import Any
 
 from lab.gpu import cache
 from lab.gpu.adapter import Adapter
-from lab.gpu.binding import (
-    STAGE_REQUIRE_FULL_SUBGROUPS,
-    driver_errors,
-    enumerate_structures,
-    extension_function,
-    ffi,
-    structures,
-    text,
-    vk,
-)
+from lab.gpu.binding import driver_errors, enumerate_structures, extension_function, ffi, structures, text, vk
 from lab.gpu.compiler import compile_shader
 from lab.gpu.instance import Instance
 from lab.gpu.sources import constants_by_id
 from lab.gpu.work import PUSH_CONSTANT_BYTES
-from lab.spec.kernel import Kernel
+from lab.spec import Kernel
 
 _MAX_CACHE_BYTES = 2**27  # a tuning run leaves thousands of pipelines that nobody asks for again
+_REQUIRE_FULL_SUBGROUPS = 0x2  # a flag that the `vulkan` package leaves out
 _KEPT = 256  # pipelines, between runs
 _STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStatisticFormatKHR
 
@@ -42,7 +34,7 @@ class Pipelines:
         self._built: dict[Kernel, BuiltPipeline] = {}
         self._has_statistics = "pipelineExecutableInfo" in adapter.facts.features
         # The validation layer rewrites shaders, so its pipelines are kept apart.
-        self._cache_name = f"pipelines/{adapter.cache_id}{'-validated' * instance.validating}"
+        self._cache_name = f"pipelines/{adapter.cache_id}{'-validated' if instance.validating else ''}"
         push_range = vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=PUSH_CONSTANT_BYTES)
         layout_info = vk.VkPipelineLayoutCreateInfo(pPushConstantRanges=[push_range])
         self.layout = vk.vkCreatePipelineLayout(device, layout_info, None)
@@ -72,20 +64,15 @@ class Pipelines:
         while len(self._built) > (_KEPT if kept is None else kept):
             vk.vkDestroyPipeline(self._device, self._built.pop(next(iter(self._built))).handle, None)
 
-    def build(self, kernels: Iterable[Kernel], progress: Callable[[int, int], None] | None = None) -> None:
+    def build(self, kernels: Iterable[Kernel], progress: Callable[[int, int], None] = lambda done, total: None) -> None:
         """`progress` hears how many are done, of how many, and may raise to stop the rest."""
-        missing = self.missing(kernels)
-        if not missing:
-            self._save_cache()
-            return
-        threads = ThreadPoolExecutor(os.cpu_count())
+        missing, threads = self.missing(kernels), ThreadPoolExecutor(os.cpu_count())
         try:
-            if progress:
+            if missing:
                 progress(0, len(missing))
             for done, future in enumerate(as_completed([threads.submit(self.create, k) for k in missing]), 1):
                 future.result()
-                if progress:
-                    progress(done, len(missing))
+                progress(done, len(missing))
         finally:
             threads.shutdown(cancel_futures=True)
             self._save_cache()
@@ -113,7 +100,7 @@ class Pipelines:
         vk.vkDestroyPipelineCache(self._device, old, None)
 
     def create(self, kernel: Kernel) -> None:
-        """One pipeline, in this thread. The next `build` saves it to disk."""
+        """Builds one pipeline, in this thread. The next `build` saves it to disk."""
         self._unsaved = True
         spirv = compile_shader(kernel.shader)
         with driver_errors(f"building {kernel.shader.file}"):
@@ -141,18 +128,15 @@ class Pipelines:
         if self._has_statistics:
             info[0].flags = vk.VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
         stage = info[0].stage
-        stage.sType, stage.stage = (
-            vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-            vk.VK_SHADER_STAGE_COMPUTE_BIT,
-        )
+        stage.sType = vk.VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO
+        stage.stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
         stage.module, stage.pName, stage.pSpecializationInfo = module, entry_point, specialization
         if kernel.subgroup_size:
-            stage.flags = STAGE_REQUIRE_FULL_SUBGROUPS
+            stage.flags = _REQUIRE_FULL_SUBGROUPS
             if self._adapter.can_fix_subgroup_size:
                 fixed_size[0].requiredSubgroupSize = kernel.subgroup_size
                 stage.pNext = fixed_size
-        handles = vk.vkCreateComputePipelines(self._device, self._cache, 1, info, None)
-        return handles[0]
+        return vk.vkCreateComputePipelines(self._device, self._cache, 1, info, None)[0]
 
     def _statistics(self, pipeline: Any) -> dict[str, float]:
         if not self._has_statistics:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lab.errors import CompileError
 from lab.files import SHADERS
-from lab.spec.kernel import Kernel, Shader
+from lab.spec import Kernel, Shader
 
 _FOLDERS = ("paths", "passes", "probes", "include")
 _INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)

@@ -28,7 +28,7 @@ def requested() -> bool:
 
 
 def child_settings(checked_loads: bool) -> dict[str, str]:
-    """What to add to the child's environment."""
+    """Gives what to add to the child's environment."""
     manifest = _find_manifest(_installed_folders()) or _find_manifest(_folders_in(fetch(VALIDATION_LAYER)))
     # Without GPU-assisted validation, the layer misses reads out of bounds.
     environment = {_REQUEST: "1", "VK_LAYER_VALIDATE_SYNC": "1", "VK_LAYER_GPUAV_ENABLE": str(int(checked_loads))}

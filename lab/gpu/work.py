@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lab.spec.kernel import Kernel
+from lab.spec import Kernel
 
 PUSH_CONSTANT_BYTES = 128  # the most that every device allows
 

@@ -8,7 +8,7 @@ The rates are fitted to an H100. Only their ratios matter, and those differ far 
 do. docs/tuning.md says how good the choices are; `tune` corrects them by measuring.
 """
 
-from lab.spec.device import DeviceFacts
+from lab.spec import DeviceFacts
 
 _CORES_IF_UNKNOWN = 32
 _REGISTERS = 65536  # of a core

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from lab.spec.device import DeviceFacts, MatrixShape
+from lab.spec import DeviceFacts, MatrixShape
 
 BASIC = ("bufferDeviceAddress", "storageBuffer16BitAccess", "storageBuffer8BitAccess", "shaderInt8", "shaderInt16")
 FULL_SUBGROUPS = ("computeFullSubgroups", "subgroupSizeControl")

@@ -15,7 +15,8 @@ import itertools
 from collections.abc import Sequence
 
 from lab.errors import UnsupportedError
-from lab.spec.device import LaneLayout, MatrixShape
+from lab.spec import MatrixShape
+from lab.spec.device import LaneLayout
 
 STEP = 16  # values along k that shaders/include/spans.glsl decodes at a time
 _NO_GRID = "its lanes do not form a grid over a matrix"
@@ -56,7 +57,7 @@ def lane_layout(shape: MatrixShape, indices: Sequence[Sequence[int]]) -> LaneLay
 
 
 def _sources(column_of: dict[tuple[int, int], int], across: int, k: int) -> tuple[int, ...]:
-    """For each column of a step, the decoded value that lands there. A lane decodes consecutive values."""
+    """Gives the decoded value that lands in each column of a step. A lane decodes consecutive values."""
     sources = [0] * STEP
     for depth, ((lane, own), column) in itertools.product(range(STEP // k), column_of.items()):
         sources[depth * k + column] = (lane * STEP + depth * k) // across + own

@@ -4,73 +4,29 @@ import contextlib
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lab import gpu
 from lab.gpu.work import Dispatch
 from lab.kernels import long_dispatch
-from lab.spec.plan import Plan, round_up
-from lab.spec.problem import Problem
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
-    from lab.gpu.memory import Region
+from lab.spec import Plan
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
-_COPY_ALIGNMENT = 256
-_WIDEST_LOAD = 16  # windows.glsl reads the whole aligned word around A's last byte
 
-Allocate = Callable[[str, int], contextlib.AbstractContextManager["Region"]]  # a buffer's name and size
+Allocate = Callable[[str, int], contextlib.AbstractContextManager["gpu.Region"]]  # a buffer's name and size
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A and B on a device. They serve any problem with the same A and up to as many rows of B."""
+    """These are A and B on a device. They serve any problem with the same A and up to as many rows of B."""
 
-    device: "Device"
+    device: "gpu.Device"
     a_copies: Sequence[int]  # the address of the first row of each
     b: int
     codebook: int
     allocate: Allocate
-
-
-@contextlib.contextmanager
-def upload_inputs(
-    device: "Device",
-    problem: Problem,
-    blocks: NDArray[np.uint8],
-    b: NDArray[np.float32],
-    copies: int = 1,
-    allocate: Allocate | None = None,
-) -> Iterator[Inputs]:
-    allocate = allocate or (lambda name, size: device.allocate(size))
-    kind = problem.weight_type
-    pitch = round_up(problem.a_bytes, _COPY_ALIGNMENT)
-    a_bytes = round_up((copies - 1) * pitch + problem.a_bytes, _WIDEST_LOAD)
-    codebook = np.frombuffer(kind.codebook() or bytes(4), np.uint8)
-    with allocate("a", a_bytes) as a, allocate("b", b.nbytes) as b_buffer, allocate("codebook", len(codebook)) as table:
-        device.upload(a, _strided(problem, blocks))
-        device.upload(b_buffer, b)
-        device.upload(table, codebook)
-        filled = pitch
-        while filled < a_bytes:
-            device.copy(a, 0, a, filled, min(filled, a_bytes - filled))
-            filled *= 2
-        first_row = a.address + kind.bytes_of(problem.a_offset)
-        a_copies = range(first_row, first_row + copies * pitch, pitch)
-        yield Inputs(device, a_copies, b_buffer.address, table.address, allocate)
-
-
-def _strided(problem: Problem, blocks: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    if blocks.nbytes == problem.a_bytes:
-        return blocks
-    kind = problem.weight_type
-    offset, stride = kind.bytes_of(problem.a_offset), kind.bytes_of(problem.row_stride)
-    laid_out = np.full(offset + problem.m * stride, 0xFF, np.uint8)  # NaN in the gaps exposes a stray read
-    laid_out[offset:].reshape(problem.m, stride)[:, : blocks.shape[1]] = blocks
-    return laid_out[: problem.a_bytes]
 
 
 @dataclass(frozen=True)
@@ -78,11 +34,11 @@ class Launcher:
     """Plans for one problem. They share D and their scratch, so that none gains from where its memory lies."""
 
     inputs: Inputs
-    buffers: dict[str, "Region"]
+    buffers: dict[str, "gpu.Region"]
     _piece_sizes: dict[Plan, list[int | None]] = field(default_factory=dict)
 
     def dispatches(self, plan: Plan, copy: int = 0) -> list[Dispatch]:
-        """One whole operation, on one of the copies of A."""
+        """Gives one whole operation, on one of the copies of A."""
         inputs = self.inputs
         addresses = {name: buffer.address for name, buffer in self.buffers.items()}
         addresses |= {"a": inputs.a_copies[copy % len(inputs.a_copies)], "b": inputs.b, "codebook": inputs.codebook}
@@ -100,7 +56,7 @@ class Launcher:
         ]
 
     def pieces(self, plan: Plan, copy: int = 0) -> list[list[Dispatch]] | None:
-        """For each pass, what to submit one at a time. None for an operation that is short enough to stay whole."""
+        """Lists for each pass what to submit one at a time, or gives None if the operation can stay whole."""
         if not long_dispatch.may_be_long(plan.problem):
             return None
         device, dispatches = self.inputs.device, self.dispatches(plan, copy)

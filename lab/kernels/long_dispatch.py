@@ -4,16 +4,11 @@ import dataclasses
 import math
 import os
 import struct
-from typing import TYPE_CHECKING
 
+from lab import gpu
 from lab.gpu.work import Dispatch, Timestamp
 from lab.kernels.passes import fold
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import round_up
-from lab.spec.problem import Problem
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
+from lab.spec import DeviceFacts, Problem, round_up
 
 _WHOLE_UP_TO_US = 250_000  # each cut idles some cores for a while, so a dispatch that is safe stays whole
 _SHORTEST_PIECE_US = 70_000
@@ -25,8 +20,8 @@ def may_be_long(problem: Problem) -> bool:
     return round_up(problem.m, 64) * round_up(problem.n, 32) * round_up(problem.k, 256) > _SURELY_SHORT
 
 
-def piece_size(device: "Device", dispatch: Dispatch) -> int | None:
-    """The workgroups in a piece, or None if it can stay whole. Runs more and more of its first workgroups to see."""
+def piece_size(device: "gpu.Device", dispatch: Dispatch) -> int | None:
+    """Gives the workgroups in a piece, or None if it can stay whole, by running more and more of them."""
     facts, total = device.facts, math.prod(dispatch.groups)
     # A multiple of the cores, so that a piece is whole waves.
     size = facts.cores or (os.cpu_count() if facts.software else None) or 1
@@ -56,7 +51,7 @@ def pieces(dispatch: Dispatch, size: int | None, facts: DeviceFacts) -> list[Dis
     ]
 
 
-def _time_us(device: "Device", dispatch: Dispatch) -> float:
+def _time_us(device: "gpu.Device", dispatch: Dispatch) -> float:
     if device.facts.timestamp_bits:
         return device.run([Timestamp(), dispatch, Timestamp()])[0]
     return device.run_by_host_clock([dispatch])

@@ -2,11 +2,7 @@
 
 from dataclasses import replace
 
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Kernel, Shader
-from lab.spec.plan import Pass, divide_up, round_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
+from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem, Shader, divide_up, round_up
 
 HELPER_THREADS = 128  # the most that every device allows
 SPAN = 256  # weights; shaders/include/spans.glsl has the picture

@@ -5,13 +5,9 @@ from typing import Protocol
 
 from lab.kernels.features import BASIC, why_lacking
 from lab.quants.types import weight_type
+from lab.spec import PRESETS, SWITCHES, DeviceFacts, Plan, Precision, Problem, TileConfig, Variant, round_up
 from lab.spec import variant as spec
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import Plan, round_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.switches import PRESETS, SWITCHES, parse_switches
-from lab.spec.variant import TileConfig, Variant
+from lab.spec.switches import parse_switches
 
 # The shapes at which a kernel is likeliest to go wrong. Each m has a whole tile and a ragged one.
 EDGE_K = 768

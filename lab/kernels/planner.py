@@ -9,12 +9,7 @@ from lab.gpu.sources import sources_of
 from lab.kernels.path import Path
 from lab.kernels.paths import PATHS
 from lab.quants.weights import MAX_MATRIX_BYTES
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Kernel
-from lab.spec.plan import Plan
-from lab.spec.problem import Problem
-from lab.spec.switches import SWITCHES
-from lab.spec.variant import AUTO, GGML, TileConfig, Variant
+from lab.spec import AUTO, GGML, SWITCHES, DeviceFacts, Kernel, Plan, Problem, TileConfig, Variant
 
 _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
 

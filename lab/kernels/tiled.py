@@ -11,13 +11,24 @@ from typing import Protocol
 from lab.errors import UnsupportedError
 from lab.kernels.passes import convert_pass, fold, matmul_arguments, matmul_constants, reduce_pass
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Kernel, Shader
-from lab.spec.plan import MATMUL, Pass, Plan, Tiling, divide_up, round_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.switches import PRESETS
-from lab.spec.variant import Config, Tile, TileConfig, Variant
+from lab.spec import (
+    MATMUL,
+    PRESETS,
+    Config,
+    DeviceFacts,
+    Kernel,
+    Pass,
+    Plan,
+    Precision,
+    Problem,
+    Shader,
+    Tile,
+    TileConfig,
+    Tiling,
+    Variant,
+    divide_up,
+    round_up,
+)
 
 _SPLIT_STEP = 256  # a split starts on a block of any type, and on a step of any tile
 _MAX_SPLITS = 8
@@ -28,7 +39,7 @@ _NARROW_EDGES = (40, 160, 190, 330, 400)  # of n: half and quarter tiles, filled
 
 @dataclass(frozen=True)
 class Layout:
-    """How a path runs one tile on one device."""
+    """This is how a path runs one tile on one device."""
 
     tile: Tile
     threads: int
@@ -138,7 +149,7 @@ def _narrow_width(layout: Layout, divisor: int, variant: Variant) -> int:
 
 
 def _splits(problem: Problem, tile: Tile, facts: DeviceFacts) -> int:
-    """Enough to give every core a workgroup. No switch changes this, so both sides of a comparison split alike."""
+    """Every core gets a workgroup. No switch changes this, so both sides of a comparison split alike."""
     if facts.cores is None or problem.k < _MIN_K_TO_SPLIT:
         return 1
     tiles = divide_up(problem.m, tile.m) * divide_up(problem.n, tile.n)

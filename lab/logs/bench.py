@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 
 from lab.logs.timing import Work, is_a_size
-from lab.spec.problem import LARGEST_SIZE, LENGTH, Problem
+from lab.spec import Problem
+from lab.spec.problem import LARGEST_SIZE, LENGTH
 
 TEST = re.compile(r"\b(?:pp ?(\d{1,9})(?: ?\+ ?tg ?(\d{1,9}))?|tg ?(\d{1,9}))(?: ?@ ?d(\d{1,9}))?\b", re.IGNORECASE)
 MODEL, DEVICE, FILE, BUILD = "model", "device", "file", "build"

@@ -78,7 +78,7 @@ def series_of(table: Table, names: list[str], figures: dict[int, list[re.Match[s
                 Series(
                     place,
                     label,
-                    unit[1].lower() if unit else "s" * bool(_TIME.search(name) or titled_as_times),
+                    unit[1].lower() if unit else ("s" if _TIME.search(name) or titled_as_times else ""),
                     values,
                     deviations,
                 )
@@ -98,7 +98,7 @@ def _may_be_split(table: Table) -> bool:
 
 
 def _follows_from(values: list[float], series: list[Series]) -> bool:
-    """Whether a column is the ratio or the difference of two earlier ones, whatever it is called."""
+    """Says whether a column is the ratio or the difference of two earlier ones, whatever it is called."""
     for first, second in itertools.permutations(series[-4:], 2):
         rows = [row for row in zip(first.values, second.values, values, strict=True) if row[0] > 0 and row[1] > 0]
         rows = [row for row in rows if not math.isnan(row[2])]

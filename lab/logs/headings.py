@@ -29,7 +29,7 @@ class Headings(NamedTuple):
 
 
 def inline_side(line: str) -> tuple[str, str]:
-    """A side that is written on its row's own line, and the row."""
+    """Gives a side that is written on its row's own line, and the row."""
     if found := _LEADING.match(line):
         return found[1], line[found.end() :]
     line = line.rstrip(" ")
@@ -46,13 +46,13 @@ class Outline:
         self._new: list[str] = []
 
     def headings(self) -> Headings:
-        """Of the row that comes next."""
+        """They are those of the row that comes next."""
         if self._new:
             self._now = self._now._replace(below=self._replacing(self._now.below))
         return self._now
 
     def read(self, line: str) -> bool:
-        """Whether it names a side."""
+        """Says whether it names a side."""
         line = line.rstrip(",;\t").strip('"')
         line = line if len(line) <= _LONGEST else f"{line[:_LONGEST]}…"
         decorated = bool(_DECORATED.match(line))

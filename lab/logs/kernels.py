@@ -4,7 +4,7 @@ import re
 
 from lab.logs import timing
 from lab.logs.operations import MATMULS, logged_operation, tested_operation
-from lab.logs.timing import BACKEND_OPS, PERF_LOGGER, Findings, Timing
+from lab.logs.timing import BACKEND_OPS, PERF_LOGGER, Reader, Timing
 
 _FIGURE = r"\d{1,12}(?:\.\d{1,9}|,\d\d)?"
 _CASE_OR_TIME = re.compile(
@@ -24,10 +24,8 @@ _LOGGED_SHAPE = re.compile(r"MUL_MAT\w{0,8} +(?:\w{1,12} +)?m=")
 _NO_SETTINGS: dict[str, str] = {}
 
 
-class ConsoleReader:
-    def __init__(self, found: Findings) -> None:
-        self._found = found
-        self._case: tuple[str, str, int] | None = None  # the operation, its parameters and its line
+class ConsoleReader(Reader):
+    _case: tuple[str, str, int] | None = None  # the operation, its parameters and its line
 
     def take(self, number: int, line: str) -> bool:
         if "s/run" not in line and "):" not in line:
@@ -71,10 +69,7 @@ class ConsoleReader:
         return False
 
 
-class LoggerReader:
-    def __init__(self, found: Findings) -> None:
-        self._found = found
-
+class LoggerReader(Reader):
     def take(self, number: int, line: str) -> bool:
         logged = _LOGGED.search(line) if " x " in line else None
         name = line[: logged.start()].strip() if logged else line
@@ -98,9 +93,6 @@ class LoggerReader:
             self._found.caution("the old logger names no type or batch, so a batched matmul's TFLOPS read too low")
         self._found.add(Timing(number, PERF_LOGGER, work, _figure(logged[1]), _NO_SETTINGS))
         return True
-
-    def finish(self) -> None:
-        pass
 
 
 def _figure(text: str) -> float:

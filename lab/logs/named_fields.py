@@ -29,7 +29,7 @@ def is_record(fields: Fields | list[str]) -> bool:
 
 
 def named_values(found: Findings, columns: list[str], values: list[str]) -> dict[str, Any] | None:
-    """None unless they fit.
+    """Gives None unless they fit.
 
     llama-bench's own manual has rows with a value more than their header. The figures come last and check one
     another, so they can still be trusted.
@@ -106,7 +106,7 @@ def _why_untimed(record: Fields) -> str | None:
 
 
 def _settings(record: Fields) -> tuple[str, str, dict[str, str]]:
-    """The model, the device and the rest. A long log repeats a few of these, so they are worked out once."""
+    """Gives the model, the device and the rest. A long log repeats a few, so each is worked out once."""
     names, pick = _setting_fields(tuple(record))
     try:
         return _settings_once(names, pick(record))

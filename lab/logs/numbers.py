@@ -49,6 +49,6 @@ class Numbers:
 
 
 def _decimal_mark(cell: str) -> str | None:
-    """Where only one of the two fits."""
+    """There is one where only one of the two fits."""
     point, comma = _WRITTEN["."].fullmatch(cell), _WRITTEN[","].fullmatch(cell)
     return None if bool(point) == bool(comma) else "." if point else ","

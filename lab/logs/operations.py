@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lab.logs.timing import Work, is_a_size
 from lab.quants.types import WeightType, known_type
-from lab.spec.problem import Problem
+from lab.spec import Problem
 from lab.spec.record import LARGEST_COUNT
 
 MATMULS = ("MUL_MAT", "MUL_MAT_ID")
@@ -23,7 +23,7 @@ _NO_SETTINGS: dict[str, str] = {}
 
 
 class _Form(NamedTuple):
-    """All of an operation but m, n and k. A long log has few, so each is worked out once."""
+    """This is all of an operation but m, n and k. A long log has few, so each is worked out once."""
 
     type: str
     op: str  # empty for a plain matmul
@@ -45,7 +45,7 @@ class _Form(NamedTuple):
 
 
 def tested_operation(name: str, parameters: str, stated_flops: float = 0) -> tuple[Work, dict[str, str]] | None:
-    """As test-backend-ops writes it, with its settings. None if the parameters are damaged."""
+    """Reads test-backend-ops's form, with its settings. Gives None if the parameters are damaged."""
     try:
         if "sources=" in parameters:
             return _from_test_file(name, parameters)
@@ -58,7 +58,7 @@ def tested_operation(name: str, parameters: str, stated_flops: float = 0) -> tup
 
 
 def logged_operation(name: str, fusion: str, type: str, shape: tuple[int, int, int], more: str) -> Work | None:
-    """As the performance logger writes it. For experts, its n is the experts used and its batch is the tokens."""
+    """Reads the performance logger's form. For experts, its n is the experts used and its batch is the tokens."""
     try:
         return _logged_form(name, fusion, type, more).work(*shape)
     except ValueError:
@@ -77,7 +77,7 @@ def _logged_form(name: str, fusion: str, type: str, more: str) -> _Form:
     given = dict(re.findall(r"(\w+)=(\d+)", more)) | {"fused": fusion}
     batch = int(given.pop("batch", 1))
     # It does not say how many of a batch share their A.
-    return _form(name, type, given | {"batch": str(batch) * (batch != 1)}, int(batch == 1), batch)
+    return _form(name, type, given | {"batch": "" if batch == 1 else str(batch)}, int(batch == 1), batch)
 
 
 def _from_test_file(name: str, parameters: str) -> tuple[Work, dict[str, str]]:

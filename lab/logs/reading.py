@@ -16,7 +16,7 @@ from lab.logs.tables import TableReader
 from lab.logs.text import clean_lines
 from lab.logs.timing import Findings
 from lab.plurals import counted
-from lab.spec.record import Record
+from lab.spec import Record
 
 _PASSED_OVER = {
     timing.OTHER_OPERATION: "timing other operations",
@@ -70,14 +70,7 @@ def read_log(text: str, name: str, label: str) -> Log:
 
 def _scan(lines: list[str]) -> Findings:
     found = Findings()
-    readers = (
-        JsonReader(found),
-        SqlReader(found),
-        ConsoleReader(found),
-        LoggerReader(found),
-        CsvReader(found),
-        TableReader(found),
-    )
+    readers = [kind(found) for kind in (JsonReader, SqlReader, ConsoleReader, LoggerReader, CsvReader, TableReader)]
     takers = [reader.take for reader in readers]
     for number, whole in enumerate(lines, 1):
         if not whole or whole.isspace():
@@ -100,7 +93,8 @@ def _summary(found: Findings) -> str:
     read = " and ".join(f"{counted(count, 'row')} of {tool}" for tool, count in tools.items())
     others = len({number for number, _ in found.others} - found.understood - {one.line for one in found.timings})
     kinds = ", ".join(f"{found.untimed[kind]:,} {words}" for kind, words in _PASSED_OVER.items() if found.untimed[kind])
-    return read + f"; passed over {counted(others, 'other line')}" * bool(others) + f" ({kinds})" * bool(kinds)
+    read += f"; passed over {counted(others, 'other line')}" if others else ""
+    return f"{read} ({kinds})" if kinds else read
 
 
 def _damage(found: Findings) -> str:

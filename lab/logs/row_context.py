@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 def places_of(found: Findings) -> list[Place]:
-    """One for each timing. Those that a later `build:` line covers gain that setting."""
+    """Gives one for each timing. Those that a later `build:` line covers gain that setting."""
     found.timings.sort(key=lambda timing: timing.line)
     others = sorted(found.others, key=lambda other: other[0], reverse=True)
     place, outline, unbuilt = Place(), Outline(), 0

@@ -8,8 +8,8 @@ from lab.logs.bench import BUILD, FILE
 from lab.logs.headings import LEVELS
 from lab.logs.row_context import Place, places_of
 from lab.logs.timing import PERF_LOGGER, Findings, Timing
-from lab.spec.device import DeviceFacts
-from lab.spec.record import Logged, Record
+from lab.spec import DeviceFacts, Record
+from lab.spec.record import Logged
 
 
 def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
@@ -60,14 +60,14 @@ def _complete_settings(timings: list[Timing], places: list[Place]) -> None:
                 if path not in files:
                     name = re.split(r"[/\\]", path)[-1]
                     names[name] += 1
-                    files[path] = name + f" ({names[name]})" * (names[name] > 1)
+                    files[path] = name + (f" ({names[name]})" if names[name] > 1 else "")
                 settings[FILE] = files[path]
             made[key] = settings, timing.settings  # kept alive, so that its id stays its own
         timing.settings = made[key][0]
 
 
 def _case_numbers(timings: list[Timing]) -> list[int]:
-    """Equal where two rows differ in nothing but their build."""
+    """They are equal where two rows differ in nothing but their build."""
     numbers: dict[Hashable, int] = {}
     settings: dict[int, Hashable] = {}
     for timing in timings:
@@ -79,7 +79,7 @@ def _case_numbers(timings: list[Timing]) -> list[int]:
 
 
 def _levels(outlines: list[tuple[str, ...]]) -> list[list[str]]:
-    """Each row's innermost heading, then each row's next, and so on."""
+    """Gives each row's innermost heading, then each row's next, and so on."""
     depth = min(max(map(len, outlines)), LEVELS)
     return [[outline[-level] if len(outline) >= level else "" for outline in outlines] for level in range(1, depth + 1)]
 
@@ -99,7 +99,7 @@ def _add_sections(timings: list[Timing], cases: Sequence[Hashable], levels: list
 def _labels_from_the_rows(
     found: Findings, cases: list[int], places: list[Place], labels: list[str], below: list[list[str]]
 ) -> list[str]:
-    """Where the log names one side or none, or leaves some rows out of its sides."""
+    """This serves where the log names one side or none, or leaves some rows out of its sides."""
     several = len(set(labels) - {""}) > 1
     for headings in below:
         guessed = [

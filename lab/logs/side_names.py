@@ -9,7 +9,7 @@ NAME = r"before|after|master|main|baseline|upstream|old|new|patched|(?:this |my 
 
 
 def rank(label: str) -> int:
-    """By its first telling word: -1 for "without this PR", 1 for "PR, rebased on master", and 0 for neither."""
+    """Its first telling word gives -1 for "without this PR", 1 for "PR, rebased on master", and 0 for neither."""
     word = _EITHER.search(label)
     return 0 if not word else -1 if word[1] else 1
 

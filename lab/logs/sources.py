@@ -5,7 +5,6 @@ import dataclasses
 import gc
 import io
 import re
-import stat
 import sys
 import warnings
 from collections import Counter
@@ -18,7 +17,7 @@ from lab.errors import InputError, LabWarning
 from lab.files import SizeLimit, decode_text, file_errors
 from lab.logs.reading import read_log
 from lab.logs.text import refuse_other_kinds
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.store.results import RESULTS_LIMIT, records_in
 
 LOG_LIMIT = SizeLimit(2**30, "a log", "cut out the part to read")
@@ -30,7 +29,7 @@ _OWN_RECORD = re.compile(r'^[\s\ufeff]{0,8}\{(?:\s*"format"\s*:|.*"lab_version"\
 
 @dataclass(frozen=True)
 class Text:
-    """Pasted or uploaded."""
+    """It was pasted or uploaded."""
 
     content: str | bytes
     name: str = "the text"
@@ -58,7 +57,7 @@ def read_sources(sources: Sequence[Path | Text]) -> Reading:
         name, label = _names(source)
         labels[label] += 1
         with _without_collection():
-            one = _read(source, name, label + f" ({labels[label]})" * (labels[label] > 1))
+            one = _read(source, name, label + (f" ({labels[label]})" if labels[label] > 1 else ""))
         first = one.records[0]
         earlier = seen.setdefault((first.run, len(one.records)), one.records)
         if one.notes and earlier is not one.records and _same_rows(earlier, one.records):
@@ -96,22 +95,16 @@ def _text_of(source: Path | Text, name: str) -> str:
     with file_errors("read", source):
         if source != _STANDARD_INPUT:
             with source.open("rb") as file:
-                status = source.stat()
-                return _read_stream(file, name, status.st_size if stat.S_ISREG(status.st_mode) else 0)
+                return _read_stream(file, name, source.stat().st_size)
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("there is nothing on standard input; name a file, or pipe a log in")
         return _read_stream(sys.stdin.buffer, name, 0) if hasattr(sys.stdin, "buffer") else sys.stdin.read()
 
 
 def _read_stream(file: BinaryIO, name: str, size: int) -> str:
-    content = bytearray(file.read(_HEAD))
-    refuse_other_kinds(bytes(content), name)
-    limit = RESULTS_LIMIT if _OWN_RECORD.search(decode_text(bytes(content))) else LOG_LIMIT
-    limit.require(size, name)
-    while piece := file.read(2**24):
-        content += piece
-        limit.require(len(content), name)
-    return decode_text(content)
+    refuse_other_kinds(head := file.read(_HEAD), name)
+    limit = RESULTS_LIMIT if _OWN_RECORD.search(decode_text(head)) else LOG_LIMIT
+    return decode_text(limit.read_on(file, name, size, head))
 
 
 @contextlib.contextmanager

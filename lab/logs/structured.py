@@ -10,7 +10,7 @@ from typing import Any
 
 from lab.logs.named_fields import FIGURES, add_record, is_record, named_values
 from lab.logs.numbers import Numbers
-from lab.logs.timing import Findings
+from lab.logs.timing import Findings, Reader
 
 _DECODER = json.JSONDecoder()
 _OPENS = re.compile(r'\[?\s*\{\s*(?:"|$)')
@@ -23,13 +23,8 @@ _GOES_ON = re.compile(r"[(')]|(?i:VALUES)\b|\w+(?:,|\)| (?:TEXT|INTEGER|REAL)\b)
 _CSV_HEADER = re.compile(r'([,;\t|])[ "]*(?:avg_ts|avg_ns|op_params)[ "]*(?:\1|$)')
 
 
-class JsonReader:
+class JsonReader(Reader):
     """An object is on one line or, as in llama-bench's array, opens and closes on lines of its own."""
-
-    def __init__(self, found: Findings) -> None:
-        self._found = found
-        self._open: list[str] = []
-        self._start = 0
 
     def take(self, number: int, line: str) -> bool:
         line = line.lstrip()
@@ -83,11 +78,9 @@ def _records_in(value: Any) -> Iterator[dict[str, Any]]:
             yield from _records_in(inner)
 
 
-class SqlReader:
+class SqlReader(Reader):
     def __init__(self, found: Findings) -> None:
-        self._found = found
-        self._open: list[str] = []
-        self._start = 0
+        super().__init__(found)
         self._tables: dict[str, list[str]] = {}  # a dump names the columns only where it creates the table
         self._lists: dict[str, list[str]] = {}
 
@@ -150,9 +143,9 @@ def _parser() -> sqlite3.Connection:
     return database
 
 
-class CsvReader:
+class CsvReader(Reader):
     def __init__(self, found: Findings) -> None:
-        self._found = found
+        super().__init__(found)
         self._columns: list[str] = []
         self._delimiter = ""
         self._rows: list[tuple[int, dict[str, Any]]] = []
@@ -186,7 +179,7 @@ class CsvReader:
 
 
 def split_csv(line: str, delimiter: str) -> list[str]:
-    """Empty if a quote is left open."""
+    """It is empty if a quote is left open."""
     if '"' not in line:
         return line.split(delimiter)
     try:

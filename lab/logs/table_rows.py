@@ -82,7 +82,7 @@ def _case(key: str, names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[Wor
 
 @functools.lru_cache(maxsize=1 << 12)
 def _described(names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[str, str, str, dict[str, str]]:
-    """The model, the matmul's name, the device, and the other settings."""
+    """Gives the model, the matmul's name, the device, and the other settings."""
     settings = settings_of(zip(names, cells, strict=True))
     op = next((settings.pop(name) for name, value in list(settings.items()) if value in MATMULS), "")
     return settings.pop(MODEL, ""), op, settings.pop(DEVICE, ""), settings

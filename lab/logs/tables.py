@@ -7,7 +7,7 @@ from lab.logs.bench import TEST
 from lab.logs.columns import KEY_NAMES, LENGTH_NAMES, PLUS_MINUS, VALUE, Table
 from lab.logs.structured import split_csv
 from lab.logs.table_rows import add_table
-from lab.logs.timing import Findings
+from lab.logs.timing import Findings, Reader
 
 _PARAMETERS = re.compile(r"\b(?:type_a|name)=[^|\t;\"]{0,600}?\b(?:k=\d|sources=)[^|\t;\" ]*")
 _PIPE = re.compile(r"(?<!\\)\|")
@@ -21,7 +21,7 @@ _LONGEST_ROW = 4000
 
 
 @dataclass
-class TableReader:
+class TableReader(Reader):
     found: Findings
     _tables: list[Table] = field(default_factory=list)
     _seen: int = 0  # of the other lines, when the last row came
@@ -64,7 +64,7 @@ class TableReader:
         return not any(text.startswith("|") and not text.rstrip().endswith("|") for _, text in self._candidates())
 
     def _row(self, line: str) -> tuple[str, list[str], int] | None:
-        """Its delimiter, its cells, and which of them names the case."""
+        """Gives its delimiter, its cells, and which of them names the case."""
         keys = list(TEST.finditer(line)) or ([found] if "=" in line and (found := _PARAMETERS.search(line)) else [])
         for key in keys:  # a model's name may hold what looks like a test
             after = line[key.end() :].lstrip('"*`')
@@ -93,13 +93,13 @@ class TableReader:
         return self.found.others[max(self._seen, len(self.found.others) - _HEADER_WITHIN) :]
 
     def _header(self, delimiter: str, cells: list[str], key: int) -> list[str]:
-        """A name for each cell, from the nearest line above that fits. That line is then no heading."""
+        """Gives a name for each cell, from the nearest line above that fits. That line is then no heading."""
         others, candidates = self.found.others, self._candidates()
         # A comma or a space proves little, so such a header must stand right above its table.
         for back, (number, line) in enumerate(reversed(candidates[-1:] if delimiter in ", " else candidates), 1):
             if len(line) > _LONGEST_ROW or not line.strip(_RULE) or line.lstrip().startswith("ggml_"):
                 continue
-            spellings = [_split(line, delimiter)] + [_GAP.split(line.strip())] * (delimiter == " ")
+            spellings = [_split(line, delimiter)] + ([_GAP.split(line.strip())] if delimiter == " " else [])
             for names in reversed(spellings):
                 if not any(map(TEST.fullmatch, names)) and (aligned := _aligned(names, cells, key)):
                     others[-back] = (number, "")

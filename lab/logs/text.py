@@ -28,7 +28,7 @@ def refuse_other_kinds(head: bytes, name: str) -> None:
 
 
 def clean_lines(text: str) -> list[str]:
-    """As many as the text has, so that a message can name one. Leading tabs stay: they are a table's empty cells."""
+    """No line is dropped, so that a message can name one. Leading tabs stay: they are a table's empty cells."""
     for spelling, meant in _RESPELLED.items():
         if spelling in text:
             text = text.replace(spelling, meant)

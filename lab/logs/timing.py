@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lab.spec.problem import LARGEST_SIZE, Problem
+from lab.spec import Problem
+from lab.spec.problem import LARGEST_SIZE
 from lab.spec.record import LONGEST_US, SHORTEST_US
 
 BACKEND_OPS, LLAMA_BENCH, PERF_LOGGER = "test-backend-ops", "llama-bench", "GGML_VK_PERF_LOGGER"
@@ -53,6 +54,21 @@ class Findings:
 
     def caution(self, text: str) -> None:
         self.cautions[text] = None
+
+
+class Reader:
+    """It is offered each line that no earlier reader took, and adds to the findings."""
+
+    def __init__(self, found: Findings) -> None:
+        self._found = found
+        self._open: list[str] = []  # the lines so far, of a record that takes several
+        self._start = 0  # the number of the first of them
+
+    def take(self, number: int, line: str) -> bool:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Whatever is still open has ended."""
 
 
 OTHER_OPERATION, UNSUPPORTED, NOT_PERF, NO_TIME_COLUMN = "other operation", "unsupported", "not perf", "no time column"

@@ -18,7 +18,7 @@ def grid_of_bytes(quant: Any) -> Table:
 
 
 def grid_of_bit_pairs(quant: Any) -> Table:
-    """For 2,048 entries of eight weights from −1 to 1, which as bytes would fill a small device's shared memory.
+    """As bytes, 2,048 entries of eight weights from −1 to 1 would fill a small device's shared memory.
 
     A word holds two entries. From the bottom, its byte j has weights j and j + 4 of the first, then of the second.
     Each is two bits, and one more than its value.
@@ -28,5 +28,5 @@ def grid_of_bit_pairs(quant: Any) -> Table:
 
 
 def levels(quant: Any) -> Table:
-    """The 16 values that a nibble stands for, each an f16 in a word, and so a shared-memory bank, of its own."""
+    """Gives the 16 values that a nibble stands for. Each is an f16 in a word, and so a memory bank, of its own."""
     return np.asarray(quant.kvalues, np.float16).view(np.uint16).astype("<u4")[:, None].view(np.uint8)

@@ -37,7 +37,7 @@ class Model:
     not_counted: tuple[str, ...] = ()  # a sentence for each kind of matmul that the lab cannot run
 
     def shrunk(self, times: int) -> "Model":
-        """For a slow device. n stays as it is, and so do the cliffs."""
+        """This is for a slow device. n stays as it is, and so do the cliffs."""
         if whole_number("shrink", times) == 1:
             return self
         smaller = []
@@ -53,7 +53,7 @@ def presets() -> dict[str, Path]:
 
 
 def load_model(source: object) -> Model:
-    """A preset's name, or a file."""
+    """Takes a preset's name, or a file."""
     path, known = as_path(source), presets()
     if isinstance(source, str) and (source.strip().lower() in known or not _looks_like_a_file(source, path)):
         try:
@@ -80,9 +80,9 @@ def _from_gguf(path: Path) -> Model:
 
     notes = []
     if stacked:
-        experts = any("_exps" in tensor.name for tensor in stacked)
+        opening = "This is a mixture of experts. " if any("_exps" in tensor.name for tensor in stacked) else ""
         notes.append(
-            f"{'This is a mixture of experts. ' * experts}Not counted: {_described(stacked, multiplied)}. The lab "
+            f"{opening}Not counted: {_described(stacked, multiplied)}. The lab "
             "multiplies one matrix at a time, and these are stacks of them, so the real time is longer."
         )
     if lacking:

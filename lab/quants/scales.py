@@ -15,7 +15,7 @@ def _as_f16(blocks: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
 
 
 def as_f16_in_nibbles(blocks: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
-    """At the top of four 16-bit words, lowest first."""
+    """It lies at the top of four 16-bit words, lowest first."""
     nibbles = values.astype(np.float16).view(np.uint16)[:, None] >> 4 * np.arange(4) & 0x0F
     blocks[:, 1:8:2] = blocks[:, 1:8:2] & 0x0F | nibbles << 4
 

@@ -61,7 +61,7 @@ class WeightType:
             raise self._unknown_to_gguf() from None
 
     def codebook(self) -> bytes:
-        """Empty for a type that has none."""
+        """It is empty for a type that has none."""
         return self._table.tobytes()
 
     @property
@@ -122,7 +122,7 @@ _MIXES = {r"(?:ud-)?(q[2-68])_k_(?:s|m|l|xl)": r"\1_k", "iq2_m": "iq2_s", "iq3_x
 
 
 def known_type(name: str) -> WeightType | None:
-    """In any letter case."""
+    """The name may have any letter case."""
     return _BY_LOWER_CASE.get(name.strip().lower())
 
 

@@ -21,7 +21,7 @@ class Vector:
     expected: NDArray[np.float32]  # its values
 
     def shuffled_to(self, m: int, k: int) -> tuple[Weights, NDArray[np.float32]]:
-        """An m × k matrix that uses every block before it repeats one, with its expected values."""
+        """Gives an m × k matrix that uses every block before it repeats one, with its expected values."""
         chosen = np.random.default_rng(0).permutation(m * k // self.type.block_size) % len(self.blocks)
         return Weights(self.type.name, self.blocks[chosen].reshape(m, -1)), self.expected[chosen].reshape(m, k)
 

@@ -17,7 +17,7 @@ _TYPICAL_WEIGHT = 0.05  # root mean square, about that of a trained layer
 
 
 class Weights:
-    """An m × k matrix of one ggml type. `blocks` is a uint8 array of m × bytes per row."""
+    """This is an m × k matrix of one ggml type. `blocks` is a uint8 array of m × bytes per row."""
 
     def __init__(self, type: str, blocks: NDArray[np.uint8]) -> None:
         kind = weight_type(type)
@@ -37,7 +37,7 @@ class Weights:
 
     @classmethod
     def random(cls, type: str, m: int, k: int, seed: int = 0) -> "Weights":
-        """Valid blocks with random quants and realistic scales."""
+        """Makes valid blocks with random quants and realistic scales."""
         kind, m, k = weight_type(type), whole_number("m", m), whole_number("k", k)
         kind.require_whole_blocks("k", k)
         if kind.bytes_of(m * k) > MAX_MATRIX_BYTES:
@@ -54,7 +54,7 @@ class Weights:
 
     @classmethod
     def from_gguf(cls, file: FileName, tensor: str) -> "Weights":
-        """One 2-D tensor. It is mapped, so the rest of the file is never read."""
+        """Opens one 2-D tensor. It is mapped, so the rest of the file is never read."""
         path = as_path(file)
         tensors = read_gguf(path).tensors
         if not isinstance(tensor, str) or tensor not in tensors:
@@ -71,7 +71,7 @@ class Weights:
         return weights
 
     def decode(self) -> NDArray[np.float32]:
-        """The m × k values, by the `gguf` package's decoding."""
+        """Gives the m × k values, by the `gguf` package's decoding."""
         return weight_type(self.type).decode(self.blocks)
 
     def __repr__(self) -> str:

@@ -9,7 +9,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 from lab import gpu
 from lab.errors import LabError
@@ -17,10 +16,7 @@ from lab.gpu.compiler import compile_shader
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import WorkerFailure, run_together, workers_at_once
-from lab.spec.kernel import Kernel
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
+from lab.spec import Kernel
 
 _KERNELS_FOR_A_WORKER = 2  # at least, since a worker takes as long to start as one takes to build
 _SLOW_BUILD_S = 0.15  # longer than any that a cache answers
@@ -41,7 +37,7 @@ def build_pipelines(session: Session, kernels: Iterable[Kernel], report: _Report
     device.pipelines.build(missing, report)
 
 
-def _build_until_one_is_slow(device: "Device", kernels: Sequence[Kernel]) -> int:
+def _build_until_one_is_slow(device: "gpu.Device", kernels: Sequence[Kernel]) -> int:
     for done, kernel in enumerate(kernels, 1):
         started = time.monotonic()
         device.pipelines.create(kernel)
@@ -51,15 +47,18 @@ def _build_until_one_is_slow(device: "Device", kernels: Sequence[Kernel]) -> int
 
 
 def _build_in_workers(session: Session, kernels: Sequence[Kernel], report: _Report) -> None:
-    """Only fills the device's pipeline cache. A worker that fails costs time, and this process then meets its error."""
+    """It only fills the pipeline cache. A worker that fails costs time, and this process then meets its error."""
+    from lab.gpu.pipelines import Pipelines  # loads Vulkan
+
     untaken, built = iter(kernels), list[Kernel]()
 
     def build(progress: Progress) -> bytes:
         with contextlib.closing(session.worker(progress)) as worker, contextlib.suppress(WorkerFailure, LabError):
-            worker.call(_forget_cache)
+            worker.call(_on_pipelines, Pipelines.forget_cache)
             for kernel in untaken:
-                built.append(worker.call(_create, kernel))
-            return worker.call(_cache_data)
+                worker.call(_on_pipelines, Pipelines.create, kernel)
+                built.append(kernel)
+            return worker.call(_on_pipelines, Pipelines.cache_data) or b""
         return b""
 
     if (count := min(workers_at_once(), len(kernels) // _KERNELS_FOR_A_WORKER)) > 1:
@@ -67,14 +66,5 @@ def _build_in_workers(session: Session, kernels: Sequence[Kernel], report: _Repo
             session.device.pipelines.merge_cache(data)
 
 
-def _forget_cache(session: Session) -> None:
-    session.device.pipelines.forget_cache()
-
-
-def _create(session: Session, kernel: Kernel) -> Kernel:
-    session.device.pipelines.create(kernel)
-    return kernel
-
-
-def _cache_data(session: Session) -> bytes:
-    return session.device.pipelines.cache_data()
+def _on_pipelines(session: Session, method: Callable[..., bytes | None], *arguments: Kernel) -> bytes | None:
+    return method(session.device.pipelines, *arguments)

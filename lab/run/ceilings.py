@@ -4,23 +4,19 @@ import hashlib
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from lab import gpu
 from lab.gpu import cache
 from lab.gpu.work import Dispatch, Timestamp
 from lab.kernels.cost import cores_of
 from lab.kernels.features import why_no_matrices
 from lab.kernels.passes import fold
+from lab.run.contenders import Timed
 from lab.run.timer import Timer, require_timestamps, scalar_multiplies
-from lab.spec.device import Ceilings, DeviceFacts
-from lab.spec.kernel import Kernel, Shader
+from lab.spec import Ceilings, DeviceFacts, Kernel, Shader
 from lab.spec.record import now
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
-    from lab.gpu.memory import Buffer
 
 # Vulkan does not tell the size of the last-level cache. This is four times the largest on a current GPU.
 BEYOND_ANY_CACHE_BYTES = 512 * 2**20
@@ -31,30 +27,26 @@ _ROUNDS, _SOFTWARE_ROUNDS = 2048, 64
 
 
 @dataclass(frozen=True)
-class _OneDispatch:
-    device: "Device"
+class _OneDispatch(Timed):
+    device: "gpu.Device"
     dispatch: Dispatch
-    submissions: int = 1
 
     def sample_us(self, repeats: int) -> float:
         return self.device.run([self.dispatch, Timestamp(), *[self.dispatch] * repeats, Timestamp()])[0] / repeats
 
-    def pass_us(self) -> dict[str, float]:
-        return {}
-
 
 def bytes_beyond_cache(facts: DeviceFacts) -> int:
-    """Enough that reading it all comes from memory, as far as the device has room."""
+    """It is enough that reading it all comes from memory, as far as the device has room."""
     return min(BEYOND_ANY_CACHE_BYTES, facts.memory_bytes // 8, facts.max_buffer_bytes // 2)
 
 
-def known_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
-    """Those last measured with this device and driver, or else new ones."""
+def known_ceilings(device: "gpu.Device", checkpoint: Callable[[], None]) -> Ceilings:
+    """Gives those last measured with this device and driver, or else new ones."""
     remembered = cache.load(_cache_name(device))
     return msgspec.json.decode(remembered, type=Ceilings) if remembered else measure_ceilings(device, checkpoint)
 
 
-def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilings:
+def measure_ceilings(device: "gpu.Device", checkpoint: Callable[[], None]) -> Ceilings:
     require_timestamps(facts := device.facts)
     groups = _WORKGROUPS_A_CORE * cores_of(facts)
     rounds = _SOFTWARE_ROUNDS if facts.software else _ROUNDS
@@ -84,13 +76,13 @@ def measure_ceilings(device: "Device", checkpoint: Callable[[], None]) -> Ceilin
     return ceilings
 
 
-def _reading(source: "Buffer", loads: int, facts: DeviceFacts) -> tuple[int, Dispatch]:
-    """The bytes, and the dispatch that reads them."""
+def _reading(source: "gpu.Region", loads: int, facts: DeviceFacts) -> tuple[int, Dispatch]:
+    """Gives the bytes, and the dispatch that reads them."""
     workgroups = source.size // (16 * loads * _THREADS)
     kernel = Kernel(Shader("read_rate.comp"), (("THREADS", _THREADS), ("LOADS", loads)))
     arguments = struct.pack("<QQI", source.address, source.address, workgroups)
     return 16 * loads * _THREADS * workgroups, Dispatch(kernel, arguments, fold(workgroups, facts))
 
 
-def _cache_name(device: "Device") -> str:
+def _cache_name(device: "gpu.Device") -> str:
     return f"ceilings/{hashlib.sha256(repr(device.facts).encode()).hexdigest()}"

@@ -18,12 +18,8 @@ from lab.kernels.launcher import Launcher
 from lab.kernels.planner import acting_switches
 from lab.run.operands import Operands
 from lab.run.session import Session
-from lab.spec.plan import Plan
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.record import Asked, Pipeline, PlanSummary, Record
-from lab.spec.switches import SWITCHES
-from lab.spec.variant import Variant
+from lab.spec import SWITCHES, Plan, Precision, Problem, Record, Variant
+from lab.spec.record import Asked, Pipeline, PlanSummary
 from lab.store.tuning import Winners
 
 _PROFILED_US, _PROFILED_RUNS = 2000, 8
@@ -32,13 +28,15 @@ _PROFILED_US, _PROFILED_RUNS = 2000, 8
 class Timed(Protocol):
     @property
     def submissions(self) -> int:
-        """That the lab cuts one operation into."""
+        """The lab cuts one operation into this many."""
+        return 1
 
     def sample_us(self, repeats: int) -> float:
-        """The time of one whole operation, among `repeats` in a row."""
+        """Gives the time of one whole operation, among `repeats` in a row."""
 
     def pass_us(self) -> dict[str, float]:
-        """The time of each pass, where that can be seen."""
+        """Gives the time of each pass, where that can be seen."""
+        return {}
 
 
 class Operation(Timed, Protocol):
@@ -151,7 +149,7 @@ class OwnKernel:
         return device.run_by_host_clock(timed) / repeats
 
     def pass_us(self) -> dict[str, float]:
-        """The timestamps between passes cost a little, so samples are taken without them."""
+        """Gives the timestamps between passes cost a little, so samples are taken without them."""
         runs = [self._time_passes()]
         count = min(math.ceil(_PROFILED_US / max(sum(runs[0]), 1)), _PROFILED_RUNS)
         runs += [self._time_passes() for _ in range(count - 1)]

@@ -4,8 +4,8 @@ import time
 
 from lab.run.contenders import Contender, Timed
 from lab.run.timer import Timer
+from lab.spec import Problem
 from lab.spec.estimates import unpaired_speedup, verdict
-from lab.spec.problem import Problem
 
 _EVERY_S = 3.0
 

@@ -6,10 +6,10 @@ import struct
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lab import gpu
 from lab.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from lab.gpu import cache
 from lab.gpu.sources import shader_files
@@ -19,18 +19,13 @@ from lab.kernels.lanes import STEP, lane_layout
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
-from lab.spec.device import DeviceFacts, MatrixShape
-from lab.spec.kernel import Kernel, Shader
-from lab.spec.problem import Problem
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
+from lab.spec import DeviceFacts, Kernel, MatrixShape, Problem, Shader
 
 _SELF_CHECK = Problem("q4_K", 75, 19, 512)  # ragged on both sides
 _UNWRITTEN = 0xFFFFFFFF
 
 
-_Turn = Callable[[], AbstractContextManager["Device"]]
+_Turn = Callable[[], AbstractContextManager["gpu.Device"]]
 
 
 def with_lane_layout(facts: DeviceFacts, turn: _Turn) -> DeviceFacts:
@@ -65,8 +60,8 @@ def _probe_and_check(facts: DeviceFacts, shape: MatrixShape, turn: _Turn) -> tup
     return indices, found
 
 
-def probe_lanes(device: "Device", shape: MatrixShape) -> list[list[int]]:
-    """For each lane, row × k + column of each element that it holds of a left operand."""
+def probe_lanes(device: "gpu.Device", shape: MatrixShape) -> list[list[int]]:
+    """Gives, for each lane, row × k + column of each element that it holds of a left operand."""
     lanes = device.facts.subgroup_size
     kernel = Kernel(Shader("lanes.comp", vulkan="1.3"), (("THREADS", lanes), ("TM", shape.m), ("TK", shape.k)), lanes)
     with device.allocate(4 * lanes * shape.m * shape.k) as buffer:

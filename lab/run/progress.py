@@ -19,7 +19,7 @@ class Progress:
         """`done` of `total` steps of this stage have finished."""
 
     def detail(self, text: str) -> None:
-        """What this stage is busy with."""
+        """Says what this stage is busy with."""
 
     def measured(self, records: Sequence["Record"]) -> None:
         """A point has finished."""
@@ -30,11 +30,11 @@ class Progress:
             print(f"{WAITING} on this device", file=sys.stderr)
 
     def checkpoint(self) -> None:
-        """Called often, wherever stopping is safe."""
+        """It is called often, wherever stopping is safe."""
 
 
 class ProgressBar(Progress):
-    """A bar on standard error, shown in a terminal or a notebook and erased at the end."""
+    """This is a bar on standard error, shown in a terminal or a notebook and erased at the end."""
 
     def __init__(self) -> None:
         self._shown = ("", 0)

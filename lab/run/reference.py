@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from lab.quants.weights import Weights
 from lab.run.operands import Operands
-from lab.spec.plan import Plan
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
+from lab.spec import Plan, Precision, Problem
 
 _WHOLE_UP_TO = 2**27  # multiply-adds
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 48, 96
@@ -27,7 +25,7 @@ class Judgement:
 
 
 class Reference:
-    """The true product for one problem: all of it when small, else a sample that includes the tiles' edges."""
+    """It holds the true product: all of it when small, else a sample that includes the tiles' edges."""
 
     def __init__(
         self, problem: Problem, operands: Operands, plans: Iterable[Plan], decoded: NDArray[np.float32] | None = None

@@ -12,8 +12,7 @@ from lab.run.device_lock import SHARING, lock_for
 from lab.run.lane_probe import with_lane_layout
 from lab.run.progress import Progress
 from lab.run.worker import Worker
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Kernel
+from lab.spec import DeviceFacts, Kernel
 from lab.store.tuning import TuningFiles, Winners
 
 if TYPE_CHECKING:

@@ -22,12 +22,8 @@ from lab.run.progress import Progress
 from lab.run.reference import Judgement, Reference
 from lab.run.session import Session
 from lab.run.timer import Timer, Timing, require_timestamps
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import Plan, divide_up
-from lab.spec.problem import Problem
-from lab.spec.record import Method, Record, now
-from lab.spec.request import Request
-from lab.spec.variant import Peer, Side, Variant
+from lab.spec import DeviceFacts, Peer, Plan, Problem, Record, Request, Side, Variant, divide_up
+from lab.spec.record import Method, now
 from lab.store.results import ResultsLog
 from lab.store.tuning import Winners
 from lab.version import __version__

@@ -7,17 +7,13 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from lab import gpu
 from lab.errors import UnsupportedError
 from lab.gpu.work import Dispatch, Timestamp
 from lab.run.contenders import Timed
-from lab.spec.device import DeviceFacts
+from lab.spec import DeviceFacts, Kernel, Shader
 from lab.spec.estimates import MIN_SAMPLES, median_estimate
-from lab.spec.kernel import Kernel, Shader
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
 
 # An idle H100 drops to a fifth of its clock and stays there, steadily, for up to 0.4 s of load.
 # So steady samples prove nothing, and waking goes by the wall clock. After 1 s idle it is still awake.
@@ -54,7 +50,7 @@ class Timing:
 class Timer:
     """`checkpoint` is called between submissions, and may raise to stop."""
 
-    def __init__(self, device: "Device", checkpoint: Callable[[], None], clock: str = "gpu") -> None:
+    def __init__(self, device: "gpu.Device", checkpoint: Callable[[], None], clock: str = "gpu") -> None:
         self._device, self.checkpoint, self._clock = device, checkpoint, clock
 
     def time(self, contenders: Sequence[Timed]) -> list[Timing]:
@@ -94,7 +90,7 @@ class Timer:
         return timings
 
     def screen(self, contenders: Sequence[Timed]) -> list[float]:
-        """A rough time for each, good for throwing out the slow ones and never reported."""
+        """Gives a rough time for each, good for throwing out the slow ones and never reported."""
         self._keep_awake(contenders[0])
         rough_us = [self._roughly_us(one) for one in contenders]
         self._device.awake_at = time.monotonic()
@@ -140,7 +136,7 @@ class Timer:
             previous_us, latest_us = latest_us, statistics.median(window)
 
     def _roughly_us(self, contender: Timed) -> float:
-        """The least of a few tries: the first can be cold, and one operation alone is mostly its submission."""
+        """Takes the least of a few tries: the first can be cold, and a lone operation is mostly its submission."""
         least_us = self._sample(contender, 1)
         for _ in range(_ROUGH_TRIES if least_us < _LONG_OPERATION_US else 0):
             least_us = min(least_us, self._sample(contender, self._repeats_for(4 * least_us)))
@@ -163,7 +159,7 @@ def require_timestamps(facts: DeviceFacts) -> None:
 
 
 def scalar_multiplies(workgroups: int, rounds: int) -> Dispatch:
-    """Arithmetic alone. It never writes, so it needs no buffer."""
+    """This is arithmetic alone. It never writes, so it needs no buffer."""
     kernel = Kernel(Shader("multiply_rate.comp", (("MATRICES", 0),)), (("THREADS", 128),))
     return Dispatch(kernel, struct.pack("<QI", 0, rounds), (workgroups, 1))
 

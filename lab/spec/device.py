@@ -25,7 +25,7 @@ class Ceilings:
 
 @dataclass(frozen=True)
 class MatrixShape:
-    """A cooperative multiply of f16 matrices, m × k by k × n.
+    """This is a cooperative multiply of f16 matrices, m × k by k × n.
 
     With `threads` it has workgroup scope, and any multiple of the shape is allowed.
     """
@@ -39,7 +39,7 @@ class MatrixShape:
 
 @dataclass(frozen=True)
 class LaneLayout:
-    """How a subgroup's lanes hold the left operand of a multiply. lab/kernels/lanes.py has the picture."""
+    """This is how a subgroup's lanes hold a multiply's left operand. lab/kernels/lanes.py has the picture."""
 
     shape: MatrixShape
     down: int  # lanes that share a column
@@ -90,17 +90,17 @@ class DeviceFacts:
 
     @property
     def max_threads_in_subgroups(self) -> int:
-        """For a kernel that asks for full subgroups of `subgroup_size`."""
+        """This holds for a kernel that asks for full subgroups of `subgroup_size`."""
         return min(self.max_threads, (self.max_subgroups or self.max_threads) * self.subgroup_size)
 
     @property
     def builds_pipelines_in_turn(self) -> bool:
-        """One at a time in a process, however many threads ask."""
+        """It builds one at a time in a process, however many threads ask."""
         return self.driver.startswith("NVIDIA")
 
 
 def choose_device(devices: list[DeviceFacts], wanted: str) -> DeviceFacts:
-    """The device with that index or that text in its name; the best one if `wanted` is empty."""
+    """Gives the device with that index or that text in its name, or the best one if `wanted` is empty."""
     wanted = wanted.strip()
     by_index = [device for device in devices if str(device.index) == wanted]
     # A single digit is an index. As part of a name it would match some driver's version number.

@@ -31,12 +31,12 @@ def median_estimate(samples: Sequence[float]) -> Estimate:
 
 
 def paired_speedup(before: Sequence[float], after: Sequence[float]) -> Estimate:
-    """For samples taken in turn. Whatever slowed a round slowed both sides, and cancels in their ratio."""
+    """The samples were taken in turn. Whatever slowed a round slowed both sides, and cancels in their ratio."""
     return median_estimate([b / a for b, a in zip(before, after, strict=True)])
 
 
 def unpaired_speedup(before: Sequence[float], after: Sequence[float], drift: float = 0.0) -> Estimate:
-    """For separate runs.
+    """The samples are from separate runs.
 
     More samples do not make two runs agree, because the machine's state differs between them. So the
     interval comes from the spread of the samples, not of their median, and widens by the runs' drift.
@@ -55,7 +55,7 @@ def verdict(speedup: Estimate) -> str:
 
 @functools.cache
 def _samples_outside(count: int) -> int:
-    """How many samples lie beyond each end of the median's interval, by the binomial distribution."""
+    """Says how many samples lie beyond each end of the median's interval, by the binomial distribution."""
     outside, tail = 0, 1 + count
     while 2 * tail / 2**count <= 1 - _CONFIDENCE:
         outside += 1

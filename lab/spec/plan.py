@@ -19,7 +19,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 @dataclass(frozen=True)
 class Pass:
-    """One dispatch. Its push constants are the addresses of `buffers`, then `arguments`."""
+    """This is one dispatch. Its push constants are the addresses of `buffers`, then `arguments`."""
 
     name: str
     kernel: Kernel
@@ -30,7 +30,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Tiling:
-    """How D is shared out. Each workgroup is counted once, as full, narrow or clamped."""
+    """This is how D is shared out. Each workgroup is counted once, as full, narrow or clamped."""
 
     tile: Tile
     rows: Positive  # of tiles, along m

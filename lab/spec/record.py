@@ -26,7 +26,7 @@ _Time = Annotated[float, msgspec.Meta(ge=SHORTEST_US, le=LONGEST_US)]
 
 @dataclass(frozen=True)
 class Asked:
-    """What was asked of the lab's kernels or of a peer."""
+    """This is what was asked of the lab's kernels or of a peer."""
 
     path: str
     optimizations: tuple[str, ...]
@@ -101,7 +101,7 @@ class PeerBuild:
 
 @dataclass(frozen=True, slots=True)
 class Logged:
-    """What only a log's row has. Often its mean is all that it tells of its time."""
+    """This is what only a log's row has. Often its mean is all that it tells of its time."""
 
     tool: str
     label_stated: bool  # or else the label is the file's name

@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
 
 class Config:
-    """A path's choices for one kernel. Subclasses are frozen dataclasses, whose fields a tuning file stores."""
+    """It holds a path's choices for one kernel. Subclasses are frozen dataclasses, which a tuning file stores."""
 
     path: str
 
@@ -54,7 +54,7 @@ class TileConfig(Config):
 
 
 class Chooser(enum.Enum):
-    """How `auto` picks its kernel."""
+    """This is how `auto` picks its kernel."""
 
     FIXED_ORDER = "fixed order"  # keeps to the paths on which the switches act
     COST_MODEL = "cost model"
@@ -102,7 +102,7 @@ class Variant(Side):
 
 @dataclass(frozen=True)
 class Peer(Side):
-    """One backend of one build of ggml."""
+    """This is one backend of one build of ggml."""
 
     label: str
     source: str | None = None  # a folder or conda-forge; None is the default build

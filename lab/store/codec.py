@@ -9,10 +9,7 @@ import numpy as np
 from lab.errors import FileError
 from lab.kernels.paths import PATHS
 from lab.quants.weights import Weights
-from lab.spec.plan import Plan
-from lab.spec.record import Record
-from lab.spec.request import Request
-from lab.spec.variant import Config, Peer, Side, TileConfig, Variant
+from lab.spec import Config, Peer, Plan, Record, Request, Side, TileConfig, Variant
 
 _Noun = TypeVar("_Noun", Request, Plan, Record)
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from lab.errors import FileError
-from lab.spec.record import LARGEST_COUNT, MEASURED, Record
-from lab.spec.variant import GGML
+from lab.spec import GGML, Record
+from lab.spec.record import LARGEST_COUNT, MEASURED
 
 _MEASURED, _LOGGED = 1, 2
 _AS_READ = "_line_as_read"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab.errors import FileError, InputError, LabWarning
 from lab.files import DATA, SizeLimit, decode_text, file_errors, require_writable, write_atomically
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.store.formats import as_line, from_line
 
 REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
@@ -17,12 +17,12 @@ _RECORD_START = '{"format":'
 
 
 def recorded_files() -> list[Path]:
-    """The recordings that come with the lab, in a folder for each device."""
+    """Lists the recordings that come with the lab, in a folder for each device."""
     return sorted((DATA / "recorded").glob("[!.]*/*.jsonl"))
 
 
 def reference_recording(name: str) -> list[Record]:
-    """One of those that the notebooks and the manual quote."""
+    """Opens one of those that the notebooks and the manual quote."""
     return read_records(REFERENCE / f"{name}.jsonl")
 
 
@@ -47,7 +47,7 @@ def save_records(path: Path, records: Sequence[Record], overwrite: bool) -> None
 
 
 class ResultsLog:
-    """A file that grows as a sweep runs. It is not touched until there is a point to write."""
+    """This is a file that grows as a sweep runs. It is not touched until there is a point to write."""
 
     def __init__(self, path: Path, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
@@ -59,7 +59,7 @@ class ResultsLog:
         self._open()
 
     def catch_up(self) -> None:
-        """With what another run wrote while this one waited for the device."""
+        """Reads what another run wrote while this one waited for the device."""
         with file_errors("read", self._path):
             if self._size() != self._known_size:
                 self._open()

@@ -20,10 +20,8 @@ from lab.files import DATA, as_path, decode_text, file_errors, require_writable,
 from lab.gpu.compiler import pipeline_hash
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
-from lab.spec.device import DeviceFacts, Rate
-from lab.spec.plan import Plan
-from lab.spec.problem import Problem
-from lab.spec.variant import AUTO, Chooser, Config, TileConfig, Variant
+from lab.spec import AUTO, Chooser, Config, DeviceFacts, Plan, Problem, TileConfig, Variant
+from lab.spec.device import Rate
 from lab.store.codec import unpacked
 from lab.version import __version__
 
@@ -32,7 +30,7 @@ SHIPPED = DATA / "tuning"
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """How far the search for one problem has got, on one device and driver."""
+    """This is how far the search for one problem has got, on one device and driver."""
 
     format: Literal[1]
     device: str
@@ -82,7 +80,7 @@ class TuningFiles:
 
 
 class Winners:
-    """The stored winners of one device, for one piece of work. It does not see a shader that changes meanwhile."""
+    """It holds a device's stored winners for one piece of work, and does not see a shader change meanwhile."""
 
     def __init__(self, facts: DeviceFacts, files: Sequence[_Entries]) -> None:
         self._facts, self._files = facts, files

@@ -11,8 +11,7 @@ from lab.kernels.planner import make_plan
 from lab.quants.types import TYPES
 from lab.run.operands import Operands
 from lab.run.session import Session
-from lab.spec.problem import Problem
-from lab.spec.variant import Variant
+from lab.spec import Problem, Variant
 
 TYPE = "q4_K"
 N = "1-16,24-384:8,127,129,255,257"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lab.errors import UnsupportedError, WrongResultError
 from lab.quants.types import weight_type
 from lab.quants.weights import Weights
-from lab.spec.precision import Precision
+from lab.spec import Precision
 
 _LARGEST_HALF, _LARGEST_EXPONENT = 65504.0, 15
 _SMALLEST_NORMAL_HALF = 2.0**-14  # below it, f16 loses precision bit by bit
@@ -22,7 +22,7 @@ class Rounding(NamedTuple):
 
 
 def scaling_exponents(b: NDArray[np.float32], kernel: Rounding) -> NDArray[np.int32]:
-    """For each token, 0 or the power of two to divide it by. That is exact, and the product is scaled back."""
+    """Gives 0, or the power of two to divide each token by. That is exact, and the product is scaled back."""
     largest = np.abs(b).max(axis=1, keepdims=True, where=np.isfinite(b), initial=0)
     exponents = np.frexp(largest)[1]
     # A small one is scaled on any path, since a device may flush f32's subnormals too.

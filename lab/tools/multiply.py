@@ -13,9 +13,8 @@ from lab.run.ggml.pool import PeerPool
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
 from lab.run.session import Session
-from lab.spec.plan import Plan
-from lab.spec.problem import DIMENSIONS, Problem
-from lab.spec.variant import GGML, Chooser, Peer, Variant
+from lab.spec import GGML, Chooser, Peer, Plan, Problem, Variant
+from lab.spec.problem import DIMENSIONS
 from lab.tools import half_range
 
 _TRIAL_SIDE = 256  # a multiple of every block and alignment, so that a trial needs the same kernel

@@ -6,7 +6,7 @@ from lab.analysis.prompts import Prompts
 from lab.analysis.published import phi_3_lengths
 from lab.errors import InputError, whole_number
 from lab.quants.models import load_model
-from lab.spec.request import Request
+from lab.spec import Request
 from lab.tools.requests import request_for, sizes_of
 
 VARIANTS = ("before", "after", None)

@@ -7,9 +7,7 @@ from lab.run.ggml.pool import PeerPool
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
-from lab.spec.problem import Problem
-from lab.spec.record import Record
-from lab.spec.request import Request
+from lab.spec import Problem, Record, Request
 from lab.store.results import ResultsLog, in_order_of_n
 
 _MAX_ROUNDS = 12  # closes a gap of 4,096

@@ -9,10 +9,7 @@ from typing import Any
 from lab.errors import InputError, LabError
 from lab.kernels.planner import make_plan
 from lab.quants.types import TYPES
-from lab.spec.device import DeviceFacts
-from lab.spec.problem import Problem
-from lab.spec.record import Record
-from lab.spec.request import Request
+from lab.spec import DeviceFacts, Problem, Record, Request
 from lab.tools.requests import request_for
 
 

@@ -17,11 +17,11 @@ from lab.kernels.paths import PATHS
 from lab.kernels.planner import fixed_order, path_name
 from lab.quants.weights import Weights
 from lab.run.ggml.builds import BACKENDS
-from lab.spec.precision import ACCUMULATORS, Precision
-from lab.spec.problem import Problem
-from lab.spec.request import CACHE_MODES, Request
+from lab.spec import Peer, Precision, Problem, Request, Tile, TileConfig, Variant
+from lab.spec.precision import ACCUMULATORS
+from lab.spec.request import CACHE_MODES
 from lab.spec.switches import BARE, PRESETS, SWITCHES, parse_switches
-from lab.spec.variant import AUTO, GGML, Chooser, Peer, Side, Tile, TileConfig, Variant
+from lab.spec.variant import AUTO, GGML, Chooser, Side
 
 _ABLATION = "ablation"
 _NO_VARIANT = "none"  # as None, for the command line

@@ -20,9 +20,8 @@ def described(outcome: Outcome) -> str:
         parts.append(f"A's offset {problem.a_offset} and stride {problem.row_stride}")
     if plan.tiling:
         parts += [f"tile {plan.tiling.tile}", f"K in {plan.tiling.splits}"]
-    return (
-        f"{', '.join(parts)}, {plan.precision.sums} sums, {plan.matmul.kernel.shader.file}: {outcome.judgement.error}"
-    )
+    parts += [f"{plan.precision.sums} sums", plan.matmul.kernel.shader.file]
+    return f"{', '.join(parts)}: {outcome.judgement.error}"
 
 
 def totals(outcomes: Sequence[Outcome], by: list[str]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ _FIRST_NOTEBOOK = "01-device.ipynb"
 
 
 def _copy_notebooks(folder: Path) -> None:
-    """Never over one that is there: the user may have edited it."""
+    """It never replaces one that is there: the user may have edited it."""
     with file_errors("copy the notebooks to", folder, "name another folder with --dir"):
         folder.mkdir(parents=True, exist_ok=True)
         for notebook in NOTEBOOKS.glob("*.ipynb"):

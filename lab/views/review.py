@@ -34,7 +34,7 @@ def closing_words(matchings: Sequence[Matching], format: str) -> str:
     if format != "markdown":
         return "\n".join(sentences + lone)
     listed = "\n".join(f"- {as_markdown(name)}" for name in lone)
-    return "\n\n".join([as_markdown(" ".join(sentences)), *["Unmatched cases:", listed] * bool(lone)])
+    return "\n\n".join([as_markdown(" ".join(sentences)), *(["Unmatched cases:", listed] if lone else [])])
 
 
 def gate_lines(review: Review, least: float) -> Iterator[tuple[str, bool]]:
@@ -54,7 +54,7 @@ def sentences_on(matching: Matching) -> list[str]:
         if len(devices) == 1 and "section" not in matching.varying:  # whose headings may name other devices
             sentences += [f"On {device}." for device in devices if device]
         sentences += [f"In every case: {text}." for column in _SAID_ONCE if (text := _shared(matching, column))]
-        sentences += [_HOW_TO_JUDGE] * any(case.verdict == NO_NOISE_ESTIMATE for case in matching.cases)
+        sentences += [_HOW_TO_JUDGE] if any(case.verdict == NO_NOISE_ESTIMATE for case in matching.cases) else []
     return sentences
 
 

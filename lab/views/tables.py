@@ -72,7 +72,7 @@ def printable(text: str) -> str:
 
 
 def with_yes_or_no(frame: pd.DataFrame, column: str) -> pd.DataFrame:
-    """For a column whose "no" matters. Otherwise that is left blank, and a blank column is dropped."""
+    """This is for a column whose "no" matters. Otherwise that is left blank, and a blank column is dropped."""
     return frame.assign(**{column: frame[column].map({True: "yes", False: "no"})})
 
 
@@ -81,10 +81,10 @@ def is_numeric(frame: pd.DataFrame, name: str) -> bool:
 
 
 def _implied(frame: pd.DataFrame) -> list[str]:
-    """The columns of a log's frame that tell a reader nothing more."""
-    names = ["n", "time_us", "low_us", "high_us"] * bool(frame["test"].notna().all())
-    names += ["tool"] * ("tool" in frame and frame["tool"].nunique(dropna=False) == 1)
-    names += ["op"] * ("op" in frame and set(frame["op"].dropna()) == {"MUL_MAT"})
+    """Lists the columns of a log's frame that tell a reader nothing more."""
+    names = ["n", "time_us", "low_us", "high_us"] if frame["test"].notna().all() else []
+    names += ["tool"] if "tool" in frame and frame["tool"].nunique(dropna=False) == 1 else []
+    names += ["op"] if "op" in frame and set(frame["op"].dropna()) == {"MUL_MAT"} else []
     return [name for name in names if name in frame]
 
 

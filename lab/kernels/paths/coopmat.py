@@ -7,10 +7,7 @@ from lab.errors import UnsupportedError
 from lab.kernels.features import MATRICES, subgroup_shapes, why_no_matrices
 from lab.kernels.passes import matmul_shader
 from lab.kernels.tiled import Layout, TiledPath
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Shader
-from lab.spec.problem import Problem
-from lab.spec.variant import Tile, Variant
+from lab.spec import DeviceFacts, Problem, Shader, Tile, Variant
 
 _TILES = (Tile(128, 128, 32), Tile(64, 128, 32), Tile(64, 64, 32), Tile(32, 32, 32), Tile(16, 32, 16))
 _SUBGROUP_GRIDS = ((4, 2), (2, 2), (4, 1), (2, 1), (1, 2), (1, 1))  # along m and n, best first

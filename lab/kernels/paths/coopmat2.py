@@ -7,11 +7,7 @@ from lab.errors import UnsupportedError
 from lab.kernels.features import MATRICES, storable
 from lab.kernels.passes import matmul_shader
 from lab.kernels.tiled import Layout, TiledPath
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Shader
-from lab.spec.plan import Plan
-from lab.spec.problem import Problem
-from lab.spec.variant import Config, Tile, TileConfig, Variant
+from lab.spec import Config, DeviceFacts, Plan, Problem, Shader, Tile, TileConfig, Variant
 
 _TILES = (Tile(128, 256, 64), Tile(128, 128, 64), Tile(64, 64, 64))
 # 64×128 is what upstream had for K-quants when it made these changes, with a depth of 64; the depth of 128 is the

@@ -22,12 +22,9 @@ from lab.kernels.passes import (
 )
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.quants.types import weight_type
-from lab.spec.device import DeviceFacts, LaneLayout
-from lab.spec.kernel import Kernel
-from lab.spec.plan import MATMUL, Pass, Plan, Tiling, divide_up, round_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.variant import Config, Tile, Variant
+from lab.spec import Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Tile, Tiling, Variant
+from lab.spec.device import LaneLayout
+from lab.spec.plan import MATMUL, divide_up, round_up
 
 _PRECISION = Precision("f32")
 _DEPTHS = (256, 128, 64)  # of a stage of B

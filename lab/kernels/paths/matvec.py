@@ -17,12 +17,7 @@ from lab.kernels.passes import (
     span_shader,
 )
 from lab.kernels.path import M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Kernel
-from lab.spec.plan import MATMUL, Pass, Plan, divide_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.variant import Config, Variant
+from lab.spec import MATMUL, Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant, divide_up
 
 _EXACT = Precision("f32", "f32", "f32")
 _STAGED_SPAN_BYTES = 72 * 16

@@ -6,11 +6,7 @@ from dataclasses import replace
 from lab.errors import UnsupportedError
 from lab.kernels.passes import matmul_shader
 from lab.kernels.tiled import Layout, TiledPath
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Shader
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.variant import Tile, Variant
+from lab.spec import DeviceFacts, Precision, Problem, Shader, Tile, Variant
 
 _TILES = (Tile(128, 128, 16), Tile(32, 128, 16), Tile(64, 64, 16), Tile(32, 32, 32), Tile(32, 32, 16))
 _THREAD_GRIDS = ((16, 16), (16, 8), (8, 8))  # along m and n, best first

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from lab.errors import DeviceError, LabError, UnsupportedError
 from lab.quants.weights import Weights
+from lab.run.contenders import Operation
 from lab.run.ggml.builds import Backend, Build
 from lab.run.ggml.library import Library
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import Worker, WorkerFailure
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
+from lab.spec import Precision, Problem
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
@@ -23,11 +23,7 @@ _Arguments = ParamSpec("_Arguments")
 PRECISION = Precision(sums="ggml's")  # it rounds or quantises as it sees fit
 
 
-class Process:
-    """With operands loaded, it is an Operation."""
-
-    submissions = 1  # ggml cuts its own work
-
+class Process(Operation):
     def __init__(self, build: Build, backend: Backend, session: Session) -> None:
         from lab.gpu.binding import LOADER_PATH
 
@@ -75,9 +71,6 @@ class Process:
         if repeats > 1 and self._backend.replays_graphs:  # an even count starts every graph on the same B
             return self._call(Library.sample, 2, repeats + repeats % 2)
         return self._call(Library.sample, int(repeats > 1), repeats)
-
-    def pass_us(self) -> dict[str, float]:
-        return {}
 
     def _call(
         self,

@@ -8,7 +8,6 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Self
 
 from lab.errors import UnsupportedError
 from lab.run.contenders import Arena, Contender
@@ -18,12 +17,8 @@ from lab.run.operands import Operands
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import run_together
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import Plan, divide_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.record import Asked, PeerBuild, PlanSummary, Record
-from lab.spec.variant import GGML, Peer
+from lab.spec import GGML, DeviceFacts, Peer, Plan, Precision, Problem, Record, divide_up
+from lab.spec.record import Asked, PeerBuild, PlanSummary
 
 _PROCESS_BYTES = 2**29  # of device memory, before any matrix
 _COPIES_OF_B_AND_D = 4  # two of each, and ggml's scratch
@@ -98,13 +93,10 @@ class PeerContender(Contender):
         return replace(record, peer=build, ceilings=ceilings)
 
 
-class PeerPool:
+class PeerPool(contextlib.AbstractContextManager["PeerPool"]):
     def __init__(self, session: Session) -> None:
         self._session = session
         self._contenders: dict[Peer, PeerContender] = {}
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         for contender in self._contenders.values():

@@ -14,12 +14,7 @@ from lab.kernels.path import Path
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan, runnable_path
 from lab.quants.types import weight_type
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import divide_up
-from lab.spec.precision import Precision
-from lab.spec.problem import Problem
-from lab.spec.switches import SWITCHES
-from lab.spec.variant import Variant
+from lab.spec import SWITCHES, DeviceFacts, Precision, Problem, Variant, divide_up
 from lab.tools.check.running import Case
 
 _MAX_CASES = 100_000
@@ -32,7 +27,7 @@ _TILE_SIDES = (8, 16, 32, 64, 128, 256)
 def random_cases(
     types: Sequence[str], paths: Sequence[str], facts: DeviceFacts, count: int, seed: int = 0
 ) -> list[Case]:
-    """`count` for each type and path. Their cases do not depend on which others are asked for."""
+    """Draws `count` for each type and path. Their cases do not depend on which others are asked for."""
     count, seed = whole_number("the number of random cases", count, 0), whole_number("the seed", seed, 0)
     if count * len(types) * len(paths) > _MAX_CASES:
         raise InputError(f"that is over {_MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
@@ -83,7 +78,7 @@ def _problem(rng: random.Random, type: str, n: int) -> Problem:
 
 
 def _size(rng: random.Random, largest: int) -> int:
-    """Tiny, near the edge of a tile, or anything."""
+    """It is tiny, near the edge of a tile, or anything."""
     side = rng.choice(_TILE_SIDES)
     near_an_edge = side * rng.randint(1, largest // side) + rng.randint(-1, 1)
     return rng.choice((round(largest ** rng.random()), near_an_edge, rng.randint(1, largest)))

@@ -15,9 +15,7 @@ from lab.run.judging import judge_plan
 from lab.run.progress import Progress
 from lab.run.reference import Judgement
 from lab.run.session import Session
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import Plan
-from lab.spec.variant import Variant
+from lab.spec import DeviceFacts, Plan, Variant
 
 
 class Case(NamedTuple):

@@ -23,8 +23,7 @@ from lab.run.progress import Progress
 from lab.run.reference import Judgement
 from lab.run.session import Session, release_vulkan
 from lab.run.worker import WorkerFailure, run_together, workers_at_once
-from lab.spec.device import DeviceFacts
-from lab.spec.kernel import Kernel, Shader
+from lab.spec import DeviceFacts, Kernel, Shader
 from lab.tools.check.running import Case, Outcome, run_cases
 
 

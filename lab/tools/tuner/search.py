@@ -15,12 +15,9 @@ from lab.kernels.planner import available_paths, make_plan
 from lab.run.contenders import OwnKernel
 from lab.run.reference import Reference
 from lab.run.timer import Timer
-from lab.spec.device import DeviceFacts
+from lab.spec import AUTO, Chooser, Config, DeviceFacts, Plan, Problem, Variant
 from lab.spec.estimates import paired_speedup
-from lab.spec.plan import Plan
-from lab.spec.problem import Problem
 from lab.spec.record import now
-from lab.spec.variant import AUTO, Chooser, Config, Variant
 from lab.store.tuning import Entry, Winners
 
 _FINALISTS = 2

@@ -5,10 +5,11 @@ import math
 import numbers
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from lab import gpu
 from lab.errors import InputError
 from lab.kernels.launcher import launcher_for
 from lab.kernels.planner import require_memory
@@ -19,14 +20,9 @@ from lab.run.reference import Reference
 from lab.run.session import Session
 from lab.run.timer import Timer, require_timestamps
 from lab.run.worker import workers_at_once
-from lab.spec.kernel import Kernel
-from lab.spec.plan import Plan
-from lab.spec.problem import Problem
+from lab.spec import Kernel, Plan, Problem
 from lab.store.tuning import own_file, prepare_file, save_entry
 from lab.tools.tuner.search import Search
-
-if TYPE_CHECKING:
-    from lab.gpu.device import Device
 
 _FIRST_BUILD_S = 4.0  # for a pipeline on one core, until some have been timed
 _CHALLENGERS = 4  # in one contest, so that every problem gets its likeliest before any gets its last
@@ -77,8 +73,8 @@ def run_tuning(
     return pd.DataFrame([search.row() for search in searches])
 
 
-def _next_batch(device: "Device", waiting: collections.deque[Search], left_s: float, build_s: float) -> _Batch:
-    """As many candidates as there is time to build. Finished searches leave the queue for good."""
+def _next_batch(device: "gpu.Device", waiting: collections.deque[Search], left_s: float, build_s: float) -> _Batch:
+    """Takes as many candidates as there is time to build. Finished searches leave the queue for good."""
     building_s = min(_SHARE_FOR_BUILDING * left_s, _MAX_BUILDING_S)
     allowance = max(1, building_s / build_s)
     batch: _Batch = []
@@ -97,7 +93,7 @@ def _next_batch(device: "Device", waiting: collections.deque[Search], left_s: fl
 
 
 def _hold_contests(
-    device: "Device", batch: _Batch, progress: Progress, out_of_time: Callable[[], bool]
+    device: "gpu.Device", batch: _Batch, progress: Progress, out_of_time: Callable[[], bool]
 ) -> Iterator[Search]:
     for widest, alike in sharing_a(batch, lambda item: item[0].problem):
         with (operands := Operands.random(widest)).uploaded(device) as inputs:

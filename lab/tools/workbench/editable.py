@@ -11,10 +11,7 @@ from lab.gpu.sources import shader_files, sources_of
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import available_paths, make_plan, obstacles, path_name
 from lab.quants.types import TYPES
-from lab.spec.device import DeviceFacts
-from lab.spec.problem import Problem
-from lab.spec.request import Request
-from lab.spec.variant import AUTO, GGML, TileConfig, Variant
+from lab.spec import AUTO, GGML, DeviceFacts, Problem, Request, TileConfig, Variant
 from lab.tools.requests import make_request
 
 ORIGINAL, EDITED = "original", "edited"
@@ -35,7 +32,7 @@ def original_source(file: str) -> str:
 
 
 def editable_files(facts: DeviceFacts) -> list[str]:
-    """Those that some matmul on this device is built from."""
+    """Lists those that some matmul on this device is built from."""
     used = {f"types/{type}.glsl" for type in TYPES}
     for type, path in itertools.product(_TYPES_TO_TRY, available_paths(facts)):
         for variant in _ways(path, facts):
@@ -44,7 +41,7 @@ def editable_files(facts: DeviceFacts) -> list[str]:
 
 
 def usual_settings(file: str, facts: DeviceFacts) -> dict[str, Any]:
-    """The first type and path that are built from the file, and values of n that suit the path."""
+    """Gives the first type and path that are built from the file, and values of n that suit the path."""
     own_type = file.removeprefix("types/").removesuffix(".glsl")
     types = [own_type] if own_type in TYPES else _TYPES_TO_TRY
     for type, path in itertools.product(types, available_paths(facts)):

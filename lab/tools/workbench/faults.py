@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lab.spec.plan import Plan, divide_up
+from lab.spec import Plan, divide_up
 
 RIGHT, WRONG, NOT_FINITE = range(3)
 _MAX_CELLS = 160  # along each side of the map

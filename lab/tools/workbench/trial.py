@@ -18,10 +18,7 @@ from lab.run.reference import Reference
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
 from lab.run.worker import Relay, WorkerFailure
-from lab.spec.device import DeviceFacts
-from lab.spec.plan import Plan
-from lab.spec.record import Record
-from lab.spec.request import Request
+from lab.spec import DeviceFacts, Plan, Record, Request
 from lab.tools.workbench.editable import original_source
 from lab.tools.workbench.faults import Faults, find_faults
 

@@ -6,8 +6,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from lab.analysis.cliffs import cliffs_frame, find_cliffs, least_step_seen
-from lab.spec.problem import COLUMNS
-from lab.spec.record import Record
+from lab.spec import COLUMNS, Record
 from lab.views.exhibits.exhibit import folded, prose, table
 
 _ROUGH = 0.1
@@ -17,10 +16,11 @@ _LEAST_N = 3  # for "no cliff" to be worth saying
 def cliffs_block(records: Sequence[Record], title: str = "Cliffs", unfolded: bool = True) -> Markup:
     frame = cliffs_frame(find_cliffs(records), records)
     least = least_step_seen(records)
-    rough = f" Its roughest curve would hide a step of under {least:.0%}." * (least > _ROUGH)
+    rough = f" Its roughest curve would hide a step of under {least:.0%}." if least > _ROUGH else ""
     if frame.empty:
         along_n = len({r.problem.n for r in records}) >= _LEAST_N
-        return prose(f"{title}: no step between these values of n is beyond the noise.{rough}" * along_n, "quiet")
+        verdict = f"{title}: no step between these values of n is beyond the noise.{rough}"
+        return prose(verdict if along_n else "", "quiet")
     about: dict[str, Sequence[object]] = {
         "label": [r.label for r in records],
         "device": [r.device_name for r in records],

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from lab.analysis.notices import drift_notice, wrong_notice
 from lab.logs.sources import READ
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.plots.style import Figure
 from lab.views.tables import is_numeric, printable, readable_columns
 
@@ -27,7 +27,7 @@ class Exhibit:
         return Exhibit([*self.blocks, *other.blocks], [*self.records, *other.records])
 
     def as_data(self) -> list[dict[str, Any]]:
-        """For exhibit.js."""
+        """exhibit.js reads this."""
         return [
             {"figure": block} if isinstance(block, dict) else {"html": str(block)} for block in self.blocks if block
         ]
@@ -60,7 +60,7 @@ def table(frame: pd.DataFrame) -> Markup:
 
 
 def folded(title: str, content: Markup, unfolded: bool = False) -> Markup:
-    return Markup("<details{}><summary>{}</summary>{}</details>").format(" open" * unfolded, title, content)
+    return Markup("<details{}><summary>{}</summary>{}</details>").format(" open" if unfolded else "", title, content)
 
 
 def code(caption: str, lines: Iterable[tuple[int | None, str, str]]) -> Markup:
@@ -71,7 +71,7 @@ def code(caption: str, lines: Iterable[tuple[int | None, str, str]]) -> Markup:
 
 
 def remarks(notes: Iterable[str]) -> list[Markup]:
-    """What a reader of logs had to say."""
+    """Shows what a reader of logs had to say."""
     return [prose(f"{note}.", "quiet" if note.startswith(READ) else "caution") for note in notes]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lab.analysis.cliffs import step_to
 from lab.analysis.explanation import paragraph, passes_frame, waves_of
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose, table
 from lab.views.plots.facets import origin_of
 from lab.views.plots.roofline import draw_rooflines
@@ -34,7 +34,7 @@ def point_exhibit(record: Record, among: Sequence[Record], live: bool) -> Exhibi
             "how many registers a kernel takes": passes["registers"].isna().all(),
         }
         silent = ", nor ".join(what for what, missing in unknown.items() if missing)
-        blocks += [table(passes), prose(f"This driver does not say {silent}." * bool(silent), "quiet")]
+        blocks += [table(passes), prose(f"This driver does not say {silent}." if silent else "", "quiet")]
     if record.samples_us and not roofline:
         blocks.append(prose("This record has no ceilings of its device, so it has no roofline.", "quiet"))
     return Exhibit(blocks, [record])

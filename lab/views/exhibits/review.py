@@ -7,9 +7,8 @@ import pandas as pd
 
 from lab.analysis.compare import Matching
 from lab.analysis.frames import to_frame
-from lab.analysis.review import Review, review_of, side_names, unmatched_names
-from lab.errors import InputError
-from lab.spec.record import Record
+from lab.analysis.review import Review, review_within, side_names, unmatched_names
+from lab.spec import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, notices, prose, table
 from lab.views.plots.choice import draw_view
@@ -22,22 +21,13 @@ _MOST_LABELS = 12
 
 
 def logs_exhibit(records: Sequence[Record]) -> Exhibit:
-    """A comparison if they hold one, or else what they hold."""
-    try:
-        if len({r.label for r in records}) <= _MOST_LABELS:
-            return review_exhibit(review_of(records, None))
-    except InputError:
-        pass
-    return rows_exhibit(records)
+    """Shows a comparison if they hold one, or else what they hold."""
+    review = review_within(records) if len({r.label for r in records}) <= _MOST_LABELS else None
+    return review_exhibit(review) if review else rows_exhibit(records)
 
 
 def rows_exhibit(records: Sequence[Record]) -> Exhibit:
-    blocks: list[Block] = [
-        draw_view(records, live=False),
-        cliffs_block(records),
-        _rows(records, unfolded=True),
-    ]
-    return Exhibit(blocks, records)
+    return Exhibit([draw_view(records, live=False), cliffs_block(records), _rows(records, unfolded=True)], records)
 
 
 def review_exhibit(review: Review) -> Exhibit:
@@ -60,7 +50,7 @@ def review_exhibit(review: Review) -> Exhibit:
 
 
 def _named_by_side(matching: Matching) -> list[Record]:
-    """So that several logs of one side make one curve."""
+    """Several logs of one side then make one curve."""
     return [
         dataclasses.replace(r, label=f"{name}: {r.label}" if "label" in matching.varying else name)
         for name, side in zip(side_names(matching), matching.sides, strict=True)
@@ -73,5 +63,5 @@ def _rows(records: Sequence[Record], unfolded: bool) -> Block:
 
 
 def _folded_table(title: str, frame: pd.DataFrame, unfolded: bool) -> Block:
-    cut = f", of which the first {_MOST_ROWS:,} are shown" * (len(frame) > _MOST_ROWS)
+    cut = f", of which the first {_MOST_ROWS:,} are shown" if len(frame) > _MOST_ROWS else ""
     return folded(f"{title} ({len(frame):,}{cut})", table(frame.head(_MOST_ROWS)), unfolded)

@@ -8,8 +8,7 @@ from markupsafe import Markup
 from lab.analysis.explanation import passes_frame
 from lab.analysis.grouping import grouped
 from lab.gpu.compiler import Diagnostic
-from lab.spec.plan import MATMUL
-from lab.spec.record import Record
+from lab.spec import MATMUL, Record
 from lab.tools.workbench.editable import EDITED, ORIGINAL, original_source
 from lab.tools.workbench.trial import Trial
 from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
@@ -43,9 +42,10 @@ def trial_exhibit(trial: Trial) -> Exhibit:
 def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
     """An edit can break a line of a file that includes it, and then that line is shown."""
     if not (diagnostic.line and (source := trial.source_of(diagnostic.file))):
-        return prose(str(diagnostic) * (diagnostic != trial.diagnostics[0]), "quiet")  # the summary has the first
-    lines = enumerate(source.split("\n"), 1)
-    near = [(n, text, "error" * (n == diagnostic.line)) for n, text in lines if abs(n - diagnostic.line) <= _CONTEXT]
+        in_the_summary = diagnostic == trial.diagnostics[0]
+        return Markup() if in_the_summary else prose(str(diagnostic), "quiet")
+    lines = ((n, text) for n, text in enumerate(source.split("\n"), 1) if abs(n - diagnostic.line) <= _CONTEXT)
+    near = [(n, text, "error" if n == diagnostic.line else "") for n, text in lines]
     return code(str(diagnostic), near)
 
 
@@ -63,7 +63,7 @@ def _costs(trial: Trial) -> Markup:
 
 
 def _changed_passes(original: Record, edited: Record) -> list[dict[str, str]]:
-    """Those built from the file: with an edit that changes nothing, the matmul."""
+    """Lists those that are built from the file, or the matmul if the edit changes nothing."""
     before, after = (passes_frame(m).set_index("pass") for m in (original, edited))
     pairs = zip(original.pipelines, edited.pipelines, strict=True)
     return [
@@ -77,8 +77,8 @@ def _difference(trial: Trial) -> Markup:
     old, new = original_source(trial.file).splitlines(), trial.source.splitlines()
     lines: list[tuple[int | None, str, str]] = []
     for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(_CONTEXT):
-        lines += [(None, "…", "")] * bool(lines)
+        lines += [(None, "…", "")] if lines else []
         for kind, old_start, old_stop, start, stop in group:
             lines += [(None, text, "removed") for text in old[old_start:old_stop] if kind != "equal"]
-            lines += [(index + 1, new[index], "added" * (kind != "equal")) for index in range(start, stop)]
+            lines += [(index + 1, new[index], "" if kind == "equal" else "added") for index in range(start, stop)]
     return folded("Your edit", code(trial.file, lines)) if lines else Markup()

@@ -7,11 +7,8 @@ import ipywidgets as widgets
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import available_paths, fixed_order, obstacles, paths_with
 from lab.run.session import Session
-from lab.spec.device import DeviceFacts
-from lab.spec.precision import ACCUMULATORS, Precision
-from lab.spec.request import CACHE_MODES
-from lab.spec.switches import PRESETS, SWITCHES, Switch, name_switches
-from lab.spec.variant import AUTO
+from lab.spec import ACCUMULATORS, AUTO, CACHE_MODES, PRESETS, SWITCHES, DeviceFacts, Precision
+from lab.spec.switches import Switch, name_switches
 from lab.tools.defaults import default_sweep
 from lab.views.panels.controls import Controls
 from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row

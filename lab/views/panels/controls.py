@@ -7,15 +7,12 @@ import ipywidgets as widgets
 
 from lab.errors import LabError
 from lab.kernels.planner import acting_switches, make_plan
-from lab.spec.device import DeviceFacts
-from lab.spec.problem import Problem
-from lab.spec.request import Request
-from lab.spec.variant import Variant
+from lab.spec import DeviceFacts, Problem, Request, Variant
 from lab.tools.requests import make_request
 
 
 class Controls(widgets.VBox):
-    """As they stand, the controls of a sweep: each field is named after its argument, and `fixed` has the others."""
+    """These serve a sweep: each field is named after its argument, and `fixed` has the others."""
 
     def __init__(
         self,

@@ -7,14 +7,12 @@ import pandas as pd
 from lab.analysis.frames import to_frame
 from lab.kernels.paths import PATHS
 from lab.run.ceilings import measure_ceilings
-from lab.run.session import Session
-from lab.spec.device import DeviceFacts
-from lab.spec.record import Record
+from lab.spec import DeviceFacts, Record
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_experiment
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import OpenSession, PanelProgress
+from lab.views.panels.live import PanelProgress
 from lab.views.panels.parts import problem_fields, problem_rows
 from lab.views.panels.sweep import SweepPanel
 
@@ -22,11 +20,16 @@ _RECORDED_N = (1, 8, 64, 512)
 
 
 class DevicePanel(SweepPanel):
-    def __init__(self, name: str, open_session: OpenSession) -> None:
-        super().__init__(name, open_session, _controls, view="roofline")
+    view = "roofline"
+
+    def make_controls(self) -> Controls:
+        fields = problem_fields(default_experiment(self.session, "device"))
+        return Controls(self.session.facts, fields, problem_rows(fields))
+
+    def set_up(self, *choosers: Any) -> list[Any]:
         recorded = reference_recording("race-by-device-clock")
         self.recorded_points = [r for r in recorded if r.problem.type == "q4_K" and r.problem.n in _RECORDED_N]
-        self.lay_out()
+        return super().set_up()
 
     def work(self, settings: dict[str, Any]) -> str:
         progress = PanelProgress(self)
@@ -38,11 +41,6 @@ class DevicePanel(SweepPanel):
     def exhibit(self) -> Exhibit:
         about = _about(self.controls.facts) if self.controls else Exhibit()
         return about + super().exhibit() + _limits(self.records)
-
-
-def _controls(session: Session) -> Controls:
-    fields = problem_fields(default_experiment(session, "device"))
-    return Controls(session.facts, fields, problem_rows(fields))
 
 
 def _about(facts: DeviceFacts) -> Exhibit:

@@ -5,14 +5,11 @@ import ipywidgets as widgets
 from lab.analysis.published import PUBLISHED
 from lab.kernels.planner import available_paths, paths_with
 from lab.run.session import Session
-from lab.spec.device import DeviceFacts
-from lab.spec.switches import SWITCHES
-from lab.spec.variant import AUTO
+from lab.spec import AUTO, SWITCHES, DeviceFacts
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_experiment
 from lab.views.exhibits.exhibit import Exhibit, prose
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import OpenSession
 from lab.views.panels.parts import CAUTION, field, list_fields, note, problem_rows, row
 from lab.views.panels.sweep import SweepPanel
 
@@ -21,34 +18,30 @@ _EXAMINED = 200  # problems; keeps the controls quick under a very long list of 
 
 
 class ViewPanel(SweepPanel):
-    """Named after its view."""
+    """It is named after its view."""
 
-    def __init__(self, name: str, open_session: OpenSession) -> None:
-        super().__init__(name, open_session, lambda session: _view_controls(session, name), view=name)
-        self.lay_out()
-
-
-def _view_controls(session: Session, view: str) -> Controls:
-    facts, defaults = session.facts, default_experiment(session, view)
-    fields = list_fields(defaults) | {
-        "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
-        "variant": field(widgets.Text, "variant", 270, value=defaults["variant"], continuous_update=False),
-    }
-    hint = widgets.HTML(note("such as before,after or ablation; none is the fastest code"))
-    return Controls(facts, fields, [*problem_rows(fields), row([fields["path"], fields["variant"], hint])])
+    def make_controls(self) -> Controls:
+        self.view, facts, defaults = self.name, self.session.facts, default_experiment(self.session, self.name)
+        fields = list_fields(defaults) | {
+            "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
+            "variant": field(widgets.Text, "variant", 270, value=defaults["variant"], continuous_update=False),
+        }
+        hint = widgets.HTML(note("such as before,after or ablation; none is the fastest code"))
+        return Controls(facts, fields, [*problem_rows(fields), row([fields["path"], fields["variant"], hint])])
 
 
 class ChangePanel(SweepPanel):
-    """Named after its switch."""
+    """It is named after its switch."""
 
-    def __init__(self, name: str, open_session: OpenSession) -> None:
-        super().__init__(name, open_session, lambda session: _ChangeControls(session, name))
-        sides = PUBLISHED[name].variants
-        self.recorded_points = [m for m in reference_recording(_RECORDINGS[name]) if m.label in sides]
-        self.published_change = name
-        if all(path.max_n for path in paths_with(name)):  # with a few tokens, memory is the limit
+    def make_controls(self) -> Controls:
+        return _ChangeControls(self.session, self.name)
+
+    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
+        self.published_change, sides, above = self.name, PUBLISHED[self.name].variants, super().set_up()
+        if all(path.max_n for path in paths_with(self.name)):  # with a few tokens, memory is the limit
             self.measure.value = "gbps"
-        self.lay_out()
+        self.recorded_points = [r for r in reference_recording(_RECORDINGS[self.name]) if r.label in sides]
+        return above
 
     def exhibit(self) -> Exhibit:
         notice = _lacking_notice(self.name, self.controls.facts) if self.controls else None

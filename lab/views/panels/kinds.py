@@ -1,18 +1,16 @@
 """Every panel, by the name that `lab.Panel` takes."""
 
-from collections.abc import Callable
-
 from lab.analysis.published import PUBLISHED
 from lab.views.panels.cliffs import CliffPanel
 from lab.views.panels.device import DevicePanel
 from lab.views.panels.experiments import ChangePanel, ViewPanel
-from lab.views.panels.live import LivePanel, OpenSession
+from lab.views.panels.live import LivePanel
 from lab.views.panels.model import ModelPanel, Phi3Panel
 from lab.views.panels.race import RacePanel
 from lab.views.panels.review import ReviewPanel
 from lab.views.panels.workbench import WorkbenchPanel
 
-PANELS: dict[str, Callable[[str, OpenSession], LivePanel | ReviewPanel]] = {
+PANELS: dict[str, type[LivePanel | ReviewPanel]] = {
     "device": DevicePanel,
     "cliffs": CliffPanel,
     **dict.fromkeys(("heatmap", "types", "ablation"), ViewPanel),

@@ -12,7 +12,7 @@ from lab.errors import LabError
 from lab.gpu.hardware import unusable_gpu_notice
 from lab.run.progress import WAITING, Progress
 from lab.run.session import Session
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.widget import ExhibitWidget
 from lab.views.panels.controls import Controls
@@ -24,17 +24,14 @@ _REDRAW_S = 0.7  # faster than this stalls the page
 _SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S = 2.5, 0.5
 
 
-OpenSession = Callable[[], Session]  # which raises if there is no device
-
-
 class _Cancelled(Exception):
     pass
 
 
 class LivePanel(widgets.VBox):
-    """A subclass says what Run does in `work`, and what is on show in `exhibit`. It ends its set-up with `lay_out`."""
+    """A subclass gives its controls, says what Run does in `work`, and what is on show in `exhibit`."""
 
-    def __init__(self, name: str, open_session: OpenSession, make_controls: Callable[[Session], Controls]) -> None:
+    def __init__(self, name: str, open_session: Callable[[], Session]) -> None:
         super().__init__()
         self.name = name
         self.records: list[Record] = []
@@ -51,21 +48,34 @@ class LivePanel(widgets.VBox):
         self.status, self.problem, self.outcome = widgets.HTML(), widgets.HTML(), widgets.HTML()
         self.display = ExhibitWidget()
         self.controls: Controls | None = None
-        self._top: list[Any] = []
+        top: list[Any] = []
         try:
             self.session = open_session()
-            facts, self.controls = self.session.facts, make_controls(self.session)
+            facts, self.controls = self.session.facts, self.make_controls()
         except LabError as error:
             self.refusal = f"Nothing can run live: {error}"
             self.problem.value = note(self.refusal, ERROR)
-            return
-        self.controls.on_change = self._on_settings
-        heading = note(f"Live on {facts.name}{', a software device' * facts.software}", "font-weight: 600")
-        self._top = [widgets.HTML(heading + note(unusable_gpu_notice(gpu.all_facts()) or "", CAUTION)), self.controls]
+        else:
+            self.controls.on_change = self._on_settings
+            heading = note(f"Live on {facts.name}{', a software device' if facts.software else ''}", "font-weight: 600")
+            top = [widgets.HTML(heading + note(unusable_gpu_notice(gpu.all_facts()) or "", CAUTION)), self.controls]
+        above_the_exhibit = self.set_up()
+        running = row([*self.starters, self.cancel_button, self.export_button, self.bar, self.status])
+        self.children = [*top, running, self.problem, self.outcome, *above_the_exhibit, self.display]
+        if self.controls:
+            self.controls.refresh()
+        self.redraw()
 
     @property
     def has_run(self) -> bool:
         return self._thread is not None
+
+    def make_controls(self) -> Controls:
+        raise NotImplementedError
+
+    def set_up(self) -> list[widgets.Widget]:
+        """Gives the widgets that go above the exhibit. There may be no device, and then no controls."""
+        return []
 
     def work(self, settings: dict[str, Any]) -> str:
         """Returns its last words."""
@@ -73,13 +83,6 @@ class LivePanel(widgets.VBox):
 
     def exhibit(self) -> Exhibit:
         raise NotImplementedError
-
-    def lay_out(self, *above_the_exhibit: widgets.Widget) -> None:
-        running = row([*self.starters, self.cancel_button, self.export_button, self.bar, self.status])
-        self.children = [*self._top, running, self.problem, self.outcome, *above_the_exhibit, self.display]
-        if self.controls:
-            self.controls.refresh()
-        self.redraw()
 
     def start(self, work: Callable[[dict[str, Any]], str] | None = None) -> bool:
         if self.refusal or not self.controls or not self._busy.acquire(blocking=False):

@@ -9,15 +9,14 @@ from lab.analysis.published import PHI_3_PRESET, PHI_3_VARIANTS, phi_3_lengths
 from lab.quants.models import MICRO_BATCH, load_model, presets
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
-from lab.spec.request import Request
-from lab.spec.variant import AUTO
+from lab.spec import AUTO, Request
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_prompts
 from lab.tools.prompts import CACHE, make_prompts, prompts_request
 from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
 from lab.views.exhibits.model import model_exhibit
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import LivePanel, OpenSession, PointsProgress
+from lab.views.panels.live import LivePanel, PointsProgress
 from lab.views.panels.parts import CAUTION, field, note, row
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import measured_facets
@@ -42,7 +41,7 @@ class _ModelControls(Controls):
         self.file = widgets.Text(placeholder="models/mine.gguf", continuous_update=False)
         self._not_counted = widgets.HTML()
         rows = [
-            *[row([fields["source"], self.file, fields["variant"]])] * (not phi_3_steps),
+            *([] if phi_3_steps else [row([fields["source"], self.file, fields["variant"]])]),
             row([fields["n"], widgets.HTML(note("prompt lengths"))]),
             row(
                 [fields["shrink"], widgets.HTML(note("divides every m and k, for a slow device; 1 is the real model"))]
@@ -58,7 +57,7 @@ class _ModelControls(Controls):
     def check(self) -> None:
         self._not_counted.value = ""
         prompts, _ = _prepared(self.settings())
-        self._not_counted.value = note(_PARTLY_COUNTED * bool(prompts.model.not_counted), CAUTION)
+        self._not_counted.value = note(_PARTLY_COUNTED if prompts.model.not_counted else "", CAUTION)
 
     def adjust(self) -> None:
         self.file.layout.display = None if self.fields["source"].value == _OWN_FILE else "none"
@@ -70,15 +69,19 @@ def _prepared(settings: dict[str, Any]) -> tuple[Prompts, Request]:
 
 
 class ModelPanel(LivePanel):
-    def __init__(self, name: str, open_session: OpenSession, phi_3_steps: bool = False) -> None:
-        super().__init__(name, open_session, lambda session: _ModelControls(session, phi_3_steps))
-        labels = PHI_3_VARIANTS if phi_3_steps else ("before", PHI_3_VARIANTS[-1], AUTO)
-        recorded = [m for m in reference_recording("phi-3") if m.label in labels]
+    phi_3_steps = False
+    times: PromptTimes | None = None  # of the last run, once it is whole
+    _length: int | None = None
+
+    def make_controls(self) -> Controls:
+        return _ModelControls(self.session, self.phi_3_steps)
+
+    def set_up(self) -> list[widgets.Widget]:
+        labels = PHI_3_VARIANTS if self.phi_3_steps else ("before", PHI_3_VARIANTS[-1], AUTO)
+        recorded = [r for r in reference_recording("phi-3") if r.label in labels]
         self.recorded = PromptTimes(Prompts(load_model(PHI_3_PRESET), phi_3_lengths()), recorded)
-        self.times: PromptTimes | None = None  # of the last run, once it is whole
-        self._length: int | None = None
         self.display.on_click(self._select)
-        self.lay_out(*[widgets.HTML(note("Click a point to see that prompt by tensor."))] * (not phi_3_steps))
+        return [] if self.phi_3_steps else [widgets.HTML(note("Click a point to see that prompt by tensor."))]
 
     def work(self, settings: dict[str, Any]) -> str:
         prompts, request = _prepared(settings)
@@ -108,8 +111,7 @@ class ModelPanel(LivePanel):
 
 
 class Phi3Panel(ModelPanel):
-    def __init__(self, name: str, open_session: OpenSession) -> None:
-        super().__init__(name, open_session, phi_3_steps=True)
+    phi_3_steps = True
 
     def exhibit(self) -> Exhibit:
         if self.records and not self.times:

@@ -39,8 +39,9 @@ def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
     return widgets.HBox(list(children), layout={"flex_flow": "row wrap", "grid_gap": "0 10px", "align_items": "center"})
 
 
-def field(kind: Any, description: str, width: int, **options: Any) -> Any:
-    return kind(description=description, layout={"width": f"{width}px"}, style={"description_width": "50px"}, **options)
+def field(kind: Any, description: str, width: int, label_width: int = 50, **options: Any) -> Any:
+    style = {"description_width": f"{label_width}px"}
+    return kind(description=description, layout={"width": f"{width}px"}, style=style, **options)
 
 
 def checkbox(description: str, value: bool = False) -> Any:
@@ -57,7 +58,7 @@ def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
 
 
 def list_fields(defaults: dict[str, Any]) -> dict[str, Any]:
-    """As `problem_fields`, but each takes a list."""
+    """It is like `problem_fields`, but each takes a list."""
     widths = {"type": 330, "m": 290, "k": 150, "n": 430}
     return {
         name: field(widgets.Text, name, width, value=str(defaults[name]), continuous_update=False)
@@ -81,9 +82,4 @@ def button(description: str, pressed: Callable[[], object], **options: Any) -> A
 
 def chooser(description: str, options: dict[str, Any]) -> Any:
     """Its "none" is "", since a dropdown shows None as a blank."""
-    return widgets.Dropdown(
-        description=description,
-        options=[("none", ""), *options.items()],
-        layout={"width": "230px"},
-        style={"description_width": "66px"},
-    )
+    return field(widgets.Dropdown, description, 230, 66, options=[("none", ""), *options.items()])

@@ -9,15 +9,14 @@ from lab.errors import InputError
 from lab.kernels.planner import why_auto_keeps_to_tiles
 from lab.run.ggml.builds import BACKENDS, CONDA_FORGE, default_source, find_build
 from lab.run.session import Session
-from lab.spec.problem import COLUMNS
-from lab.spec.variant import AUTO, GGML
+from lab.spec import AUTO, COLUMNS, GGML
 from lab.store.results import reference_recording
 from lab.tools.defaults import TYPE, default_race
 from lab.tools.requests import make_request
 from lab.tools.tuner.tuner import run_tuning
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import OpenSession, PanelProgress
+from lab.views.panels.live import PanelProgress
 from lab.views.panels.parts import button, checkbox, field, note, problem_fields, problem_rows, row
 from lab.views.panels.sweep import SweepPanel
 from lab.views.tables import with_yes_or_no
@@ -41,18 +40,16 @@ class RaceControls(Controls):
         self.folder = widgets.Text(
             source if chosen == _FOLDER else "", placeholder="llama.cpp/build/bin", continuous_update=False
         )
-        self.backend = field(widgets.Dropdown, "backend", 150, options=list(BACKENDS))
-        self.backend.style.description_width = "60px"
+        self.backend = field(widgets.Dropdown, "backend", 150, 60, options=list(BACKENDS))
         self.tuning = checkbox("auto takes tuned kernels", True)
-        self.budget = field(widgets.BoundedIntText, "Tune for", 140, value=60, min=1, max=86400)
-        self.budget.style.description_width = "60px"
+        self.budget = field(widgets.BoundedIntText, "Tune for", 140, 60, value=60, min=1, max=86400)
         self._ggml_note = widgets.HTML()
-        avoided = why_auto_keeps_to_tiles(facts)
+        why = why_auto_keeps_to_tiles(facts)
         rows = [
             *problem_rows(fields),
             row([self.ggml, self.folder, self.backend, self._ggml_note]),
             row([self.budget, widgets.HTML("seconds"), self.tuning]),
-            widgets.HTML(note(f"Here auto uses the tiled paths, and keeps their cliffs: {avoided}." * bool(avoided))),
+            widgets.HTML(note(f"Here auto uses the tiled paths, and keeps their cliffs: {why}." if why else "")),
         ]
         super().__init__(facts, fields, rows, others=[self.ggml, self.folder, self.backend, self.tuning, self.budget])
 
@@ -75,13 +72,16 @@ class RaceControls(Controls):
 
 
 class RacePanel(SweepPanel):
-    def __init__(self, name: str, open_session: OpenSession) -> None:
-        super().__init__(name, open_session, RaceControls)
-        self.lists_cliffs, self._tuned = True, Exhibit()
+    lists_cliffs, _tuned = True, Exhibit()
+
+    def make_controls(self) -> RaceControls:
+        return RaceControls(self.session)
+
+    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
         recorded = [r for r in reference_recording("race") if r.peer or r.label == AUTO]
         self.recorded_points = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
         self.starters.append(button("Tune", lambda: self.start(self._tune)))
-        self.lay_out()
+        return super().set_up()
 
     def exhibit(self) -> Exhibit:
         return super().exhibit() + self._tuned
@@ -96,7 +96,7 @@ class RacePanel(SweepPanel):
 
 def _tuning_summary(frame: pd.DataFrame, problem: str) -> Exhibit:
     more = "" if frame["finished"].all() else " Tune again to go on with the unfinished ones."
-    wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." * bool(frame["wrong"].any())
+    wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." if frame["wrong"].any() else ""
     return Exhibit(
         [
             prose(f"The winners for {problem} are stored. Press Run to race them.{more}"),

@@ -7,14 +7,12 @@ import ipywidgets as widgets
 from lab.analysis.compare import joined_frame
 from lab.analysis.frames import to_frame
 from lab.analysis.published import PUBLISHED
-from lab.analysis.review import Review, review_of
-from lab.errors import InputError
+from lab.analysis.review import review_of, review_within
 from lab.logs.sources import Reading, Text, read_sources
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.exhibits.exhibit import Exhibit, prose, remarks
 from lab.views.exhibits.review import review_exhibit, rows_exhibit
 from lab.views.exhibits.widget import ExhibitWidget
-from lab.views.panels.live import OpenSession
 from lab.views.panels.parts import ERROR, button, failure_text, hand_over, note, row
 from lab.views.reports.page import render_page
 from lab.views.review import review_text
@@ -43,7 +41,7 @@ class _Side(widgets.VBox):
     def texts(self) -> list[Text]:
         files = [Text(bytes(file.content), file.name, self.name) for file in self.upload.value]
         self.names.value = note(", ".join(file.name for file in files))
-        return [Text(self.box.value, f"the {self.name} box", self.name)] * bool(self.box.value.strip()) + files
+        return ([Text(self.box.value, f"the {self.name} box", self.name)] if self.box.value.strip() else []) + files
 
     def clear(self) -> None:
         self.box.value, self.upload.value = "", ()
@@ -55,7 +53,7 @@ class ReviewPanel(widgets.VBox):
     controls = refusal = None
     has_run = True
 
-    def __init__(self, name: str, open_session: OpenSession) -> None:
+    def __init__(self, name: str, open_session: object) -> None:
         self.name = name
         self.records: list[Record] = []
         self.failure: str | None = None
@@ -98,7 +96,8 @@ class ReviewPanel(widgets.VBox):
         return self._shown
 
     def _show(self, readings: list[Reading], is_example: bool) -> None:
-        review = _review(readings)
+        before, *after = (reading.records for reading in readings)
+        review = review_of(before, after[0]) if after else review_within(before)
         self.records = [r for reading in readings for r in reading.records]
         opening = remarks(note for reading in readings for note in reading.notes + reading.cautions)
         if is_example:
@@ -118,16 +117,6 @@ class ReviewPanel(widgets.VBox):
 
     def _export_csv(self) -> None:
         self.outcome.value = hand_over(self.display, f"{self.name}.csv", self._csv.encode(errors="backslashreplace"))
-
-
-def _review(readings: list[Reading]) -> Review | None:
-    """None where one side is given, and it holds nothing to compare."""
-    if readings[1:]:
-        return review_of(readings[0].records, readings[1].records)
-    try:
-        return review_of(readings[0].records, None)
-    except InputError:
-        return None
 
 
 def _example() -> Text:

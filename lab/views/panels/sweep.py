@@ -1,7 +1,7 @@
 """A panel whose Run is a sweep: its figure grows as the points arrive, and a click on one explains it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -9,15 +9,13 @@ import ipywidgets as widgets
 from lab.analysis.grouping import told_apart
 from lab.errors import InputError
 from lab.plurals import counted
-from lab.run.session import Session
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.tools.refine import sweep_and_refine
 from lab.tools.requests import make_request
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
 from lab.views.exhibits.point import point_exhibit
-from lab.views.panels.controls import Controls
-from lab.views.panels.live import LivePanel, OpenSession, PointsProgress
+from lab.views.panels.live import LivePanel, PointsProgress
 from lab.views.panels.parts import checkbox, field, note, row
 from lab.views.plots.choice import draw_view
 from lab.views.plots.curves import draw
@@ -27,26 +25,19 @@ from lab.views.plots.style import Figure
 
 
 class SweepPanel(LivePanel):
-    def __init__(
-        self, name: str, open_session: OpenSession, make_controls: Callable[[Session], Controls], view: str = "curves"
-    ) -> None:
-        super().__init__(name, open_session, make_controls)
-        self.view = view
-        self.recorded_points: list[Record] = []  # shown beside the live ones
-        self.published_change: str | None = None  # likewise
-        self.lists_cliffs = False
-        self.selected = ""
-        self._planned_n: list[int] = []  # empty once the sweep is whole
+    view, lists_cliffs, selected = "curves", False, ""
+    recorded_points: Sequence[Record] = ()  # shown beside the live ones
+    published_change: str | None = None  # likewise
+    _planned_n: Sequence[int] = ()  # empty once the sweep is whole
+
+    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
         self.measure = field(widgets.Dropdown, "show", 150, options=[(m.title, y) for y, m in MEASURES.items()])
         self.log_n = checkbox("log n")
         for one in (self.measure, self.log_n):
             one.observe(lambda change: self.redraw(), "value")
         self.display.on_click(self.select)
-
-    def lay_out(self, *above_the_exhibit: widgets.Widget) -> None:
-        axes = [self.measure] * (self.view != "roofline") + [self.log_n] * self.lists_cliffs
-        hint = widgets.HTML(note("Click a point to explain it."))
-        super().lay_out(row([*axes, *above_the_exhibit, hint]))
+        axes = [] if self.view == "roofline" else [self.measure, self.log_n] if self.lists_cliffs else [self.measure]
+        return [row([*axes, *choosers, widgets.HTML(note("Click a point to explain it."))])]
 
     def select(self, key: str) -> None:
         self.selected = key
@@ -62,7 +53,7 @@ class SweepPanel(LivePanel):
         return counted(len({record.problem for record in self.records}), "point")
 
     def exhibit(self) -> Exhibit:
-        live, recorded = self.records, self.recorded_points
+        live, recorded = self.records, list(self.recorded_points)
         blocks: list[Block] = []
         try:
             blocks += filter(None, [self._figure(live, recorded)])

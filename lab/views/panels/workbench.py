@@ -11,7 +11,7 @@ from lab.tools.workbench.files import read_source, write_copy
 from lab.tools.workbench.trial import Trial, run_trial
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.trial import trial_exhibit
-from lab.views.panels.live import LivePanel, OpenSession, PanelProgress
+from lab.views.panels.live import LivePanel, PanelProgress
 from lab.views.panels.parts import ERROR, note
 from lab.views.panels.workbench_controls import WorkbenchControls
 
@@ -20,14 +20,16 @@ _POLL_S = 0.3
 
 class WorkbenchPanel(LivePanel):
     controls: WorkbenchControls | None
+    trial: Trial | None = None
 
-    def __init__(self, name: str, open_session: OpenSession) -> None:
+    def __init__(self, *arguments: Any) -> None:
         self._stop_watching = threading.Event()
-        super().__init__(name, open_session, lambda session: WorkbenchControls(session, self.start))
-        self.trial: Trial | None = None
-        if self.controls:
-            self.controls.watching.observe(lambda change: self._set_watching(change["new"]), "value")
-        self.lay_out()
+        super().__init__(*arguments)
+
+    def make_controls(self) -> WorkbenchControls:
+        controls = WorkbenchControls(self.session, self.start)
+        controls.watching.observe(lambda change: self._set_watching(change["new"]), "value")
+        return controls
 
     def work(self, settings: dict[str, Any]) -> str:
         assert self.controls

@@ -49,12 +49,12 @@ class WorkbenchControls(Controls):
 
     @property
     def source(self) -> str:
-        """The text on show."""
+        """This is the text on show."""
         return original_source(self.fields["shader"].value) if self.shows_original.value else self.edit
 
     @property
     def edit(self) -> str:
-        """Whether or not it is on show."""
+        """It need not be on show."""
         file = self.fields["shader"].value
         return self._edits.get(file, original_source(file))
 

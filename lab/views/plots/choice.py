@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lab.analysis.grouping import any_logged
 from lab.errors import InputError
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import Facet, ablation_facets, measured_facets
 from lab.views.plots.heat_map import draw_heat_maps
@@ -16,13 +16,7 @@ VIEWS = ("curves", "heatmap", "types", "ablation", "roofline")
 _MAX_FACETS = 24  # of a view that has one for each n
 
 
-def draw_view(
-    records: Sequence[Record],
-    live: bool,
-    view: str = "curves",
-    y: str = "tflops",
-    planned_n: Sequence[int] = (),
-) -> Figure:
+def draw_view(records: Sequence[Record], live: bool, view: str = "curves", y: str = "tflops") -> Figure:
     if any_logged(records):
         if view != "curves":
             raise InputError(f"the {view} view is for the lab's own measurements; a log has the default view only")
@@ -37,7 +31,7 @@ def draw_view(
         return _draw_few(measured_facets(records, live, y=y, axis="type"), view)
     if view == "ablation":
         return _draw_few(ablation_facets(records, live, y), view)
-    return draw(measured_facets(records, live, planned_n, y))
+    return draw(measured_facets(records, live, y=y))
 
 
 def _draw_few(facets: Sequence[Facet], view: str) -> Figure:

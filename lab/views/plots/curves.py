@@ -25,12 +25,11 @@ def draw(facets: Sequence[Facet], columns: int | None = None) -> Figure:
 class _Canvas(Grid):
     def __init__(self, facets: Sequence[Facet], columns: int | None) -> None:
         self._upper = _RATIOS if all(facet.ratios_within for facet in facets) else _CURVES
-        height = self._upper + any(facet.speedups for facet in facets) * (_GAP + _SPEEDUPS)
+        height = self._upper + (_GAP + _SPEEDUPS if any(facet.speedups for facet in facets) else 0)
         names = max((len({p.x for c in f.curves.values() for p in c}) for f in facets if _has_categories(f)), default=0)
-        height += _SLANTED_NAMES * (names >= _LEAST_NAMES_TO_SLANT and len(facets) > 1)
+        height += _SLANTED_NAMES if names >= _LEAST_NAMES_TO_SLANT and len(facets) > 1 else 0
         super().__init__([(facet.title, facet.origin) for facet in facets], height, columns)
         self._colours = colours_of(label for facet in facets for label in facet.curves)
-        self._in_legend: set[str] = set()
 
     def add(self, facet: Facet, index: int) -> None:
         x, upper, lower = map(axis_number, (index + 1, 2 * index + 1, 2 * index + 2))
@@ -68,9 +67,8 @@ class _Canvas(Grid):
             "customdata": [point.key for point in points],
             "hoverinfo": "text",
             "hovertext": [hover(f"{label} at {p.x}", f"{quantity}: {rounded(p.y)}", *p.details) for p in points],
-            "showlegend": label not in self._in_legend and facet.bars != "overlay",  # there the axis names them
+            "showlegend": facet.bars != "overlay",  # there the axis names them
         }
-        self._in_legend.add(label)
         if categories and any(point.low < point.high for point in points):
             above, below = [p.high - p.y for p in points], [p.y - p.low for p in points]
             trace["error_y"] = {"array": above, "arrayminus": below, "color": GREY, "thickness": 1}
@@ -116,7 +114,7 @@ def _x_range(facet: Facet, columns: int) -> dict[str, Any]:
 
 
 def _speedup_range(values: Iterable[float]) -> dict[str, Any]:
-    """Never so magnified that a difference of 1% fills the panel."""
+    """It is never so magnified that a difference of 1% fills the panel."""
     ends = [1, 1.1, *values]
     margin = (max(ends) - min(ends)) * 0.15
     return {"range": [min(ends) - margin, max(ends) + margin], "ticksuffix": "×"}

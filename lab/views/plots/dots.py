@@ -9,7 +9,7 @@ from lab.analysis.cases import NO_NOISE_ESTIMATE
 from lab.analysis.compare import Matching
 from lab.analysis.review import geometric_mean, side_names
 from lab.errors import InputError
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.plots.facets import Point
 from lab.views.plots.style import BLUE, GREY, GRID, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
 
@@ -43,7 +43,6 @@ def draw_dots(plots: Sequence[Dots], marks: dict[str, dict[str, Any]], rows: Seq
     wrapped = [[textwrap.wrap(name, _NAME_CHARACTERS, max_lines=3) for name in names] for names in rows]
     pitch = _LINE * max(len(lines) for names in wrapped for lines in names) + _BETWEEN_ROWS
     grid = Grid([(plot.title, plot.origin) for plot in plots], pitch * (max(map(len, rows)) + 1), columns=1)
-    in_legend: set[str] = set()
     for index, plot in enumerate(plots):
         places = {name: place for place, name in enumerate(rows[index])}
         ticks = {"tickvals": list(places.values()), "ticktext": ["<br>".join(map(plain, n)) for n in wrapped[index]]}
@@ -52,11 +51,9 @@ def draw_dots(plots: Sequence[Dots], marks: dict[str, dict[str, Any]], rows: Seq
         if plot.parity:
             grid.line(axes["xaxis"], (1, 1), f"{axes['yaxis']} domain", (0, 1), layer="above", opacity=0.6)
         for name, every in plot.series.items():
-            points = [point for point in every if point.x in places]
-            if points:
-                legend = {"name": plain(name), "legendgroup": plain(name), "showlegend": name not in in_legend}
+            if points := [point for point in every if point.x in places]:
+                legend = {"name": plain(name), "legendgroup": plain(name), "showlegend": True}
                 grid.traces.append(axes | legend | _trace(name, points, places, plot.quantity, marks[name]))
-                in_legend.add(name)
     return grid.figure(meta={"min_width": _MIN_WIDTH, "small": False})
 
 
@@ -76,7 +73,7 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
         rows.append(list(dict.fromkeys(str(point.x) for point in points if point.x in largest)))
         before, after = side_names(matching)
         title = f"{after} over {before}: {geometric_mean(matching):.3f}× by geometric mean"
-        cut = f"; the {MOST_ROWS} largest changes of {len(points):,}" * (len(points) > MOST_ROWS)
+        cut = f"; the {MOST_ROWS} largest changes of {len(points):,}" if len(points) > MOST_ROWS else ""
         origin = origin_of_logs([r for side in matching.sides for r in side]) + cut
         plots.append(Dots(title, origin, "speed-up", series, {}, parity=True))
     if not plots:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lab.analysis.cases import Case
@@ -13,8 +13,7 @@ from lab.analysis.explanation import hover_lines
 from lab.analysis.grouping import SETTING_TEXT, grouped, told_apart
 from lab.analysis.means import pooled_time_us
 from lab.analysis.published import PUBLISHED
-from lab.spec.problem import COLUMNS, Problem
-from lab.spec.record import Record
+from lab.spec import COLUMNS, Problem, Record
 
 N_TITLE, LENGTH_TITLE = "n (tokens)", "prompt length (tokens)"
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
@@ -45,6 +44,9 @@ class Point:
     key: str = ""  # what a click on it reports; a speed-up has the keys of both sides
 
 
+_MakePoint = Callable[[int | str, list[Record]], Point]
+
+
 @dataclass(frozen=True)
 class Facet:
     title: str
@@ -62,11 +64,7 @@ class Facet:
 
 
 def measured_facets(
-    records: Sequence[Record],
-    live: bool,
-    planned_n: Sequence[int] = (),
-    y: str = "tflops",
-    axis: str | None = None,
+    records: Sequence[Record], live: bool, planned_n: Sequence[int] = (), y: str = "tflops", axis: str | None = None
 ) -> list[Facet]:
     """By default n is on the axis. Where there is one n and several types, the types are.
 
@@ -78,7 +76,7 @@ def measured_facets(
 
 
 def ablation_facets(records: Sequence[Record], live: bool, y: str) -> list[Facet]:
-    """A bar for each label, and under it the gain over the one before."""
+    """Gives a bar for each label, and under it the gain over the one before."""
     facets = []
     for group in cases_of(records, []):
         labels, runs = labels_in_order(group), grouped(group, lambda r: r.label)
@@ -164,7 +162,7 @@ def origin_of(group: Sequence[Record], live: bool) -> str:
     origin = f"live on {device}" if live else f"recorded on {device}, {day}"
     if wrong := len(group) - len(_timed(group)):
         origin += f"; {wrong} wrong and not timed"
-    return origin + "; drifted" * any(r.drifted for r in group)
+    return origin + ("; drifted" if any(r.drifted for r in group) else "")
 
 
 def point_of(x: int | str, runs: Sequence[Record], measure: Measure, *remarks: str) -> Point:
@@ -176,7 +174,7 @@ def point_of(x: int | str, runs: Sequence[Record], measure: Measure, *remarks: s
 
 
 def speedup_points(case: Case, x: int | str) -> list[Point]:
-    """One, or none if a side is wrong."""
+    """Gives one, or none if a side is wrong."""
     if not case.speedup:
         return []
     value, low, high = (case.speedup.value if math.isnan(end) else end for end in case.speedup)
@@ -196,35 +194,37 @@ def _facet(group: list[Record], axis: str, live: bool, planned_n: Sequence[int],
     ns = sorted({*planned_n, *(r.problem.n for r in group)})
     along_a_line = axis == "n" and not scattered(ns)
 
-    def x_of(record: Record) -> int | str:
-        return record.problem.n if along_a_line else str(record.problem.columns[axis])
-
     # Until the last point is in, a gap would pass for a cliff.
     cliffs = find_cliffs(group) if axis == "n" and not planned_n else []
     remarks = {cliff.right.key: [f"a step of {cliff.change:+.0%}: {cliff.named}"] for cliff in cliffs}
-    by_label = grouped(group, lambda r: r.label)
-    curves = {
-        label: [
-            point_of(x, runs, measure, *remarks.get(runs[0].key, ()))
-            for x, runs in grouped(_timed(by_label[label]), x_of).items()
-        ]
-        for label in labels_in_order(group)
-    }
-    speedups = {
-        label: [point for case in comparison.cases for point in speedup_points(case, x_of(case.before[0]))]
-        for label, comparison in against_first_label(group).items()
-    }
-    return Facet(
-        *(title_of(group, [axis]), origin_of(group, live), N_TITLE if axis == "n" else axis, measure.title),
-        *(curves, speedups),
-        x_span=(ns[0], ns[-1]) if along_a_line else None,
-        cliffs=tuple(_marked(cliff, curves) for cliff in cliffs if along_a_line and cliff.slower),
+    facet = Facet(title_of(group, [axis]), origin_of(group, live), N_TITLE if axis == "n" else axis, measure.title, {})
+    facet = replace(facet, x_span=(ns[0], ns[-1]) if along_a_line else None)
+    return with_curves(
+        facet, group, cliffs, lambda x, runs: point_of(x, runs, measure, *remarks.get(runs[0].key, ())), axis
     )
 
 
-def _marked(cliff: Cliff, curves: dict[str, list[Point]]) -> tuple[str, Point, Point]:
-    points = {point.x: point for point in curves[cliff.left.label]}
-    return cliff.left.label, points[cliff.left.problem.n], points[cliff.right.problem.n]
+def with_curves(
+    facet: Facet, group: list[Record], cliffs: Sequence[Cliff], point: _MakePoint, axis: str = "n"
+) -> Facet:
+    """Adds a curve for each label, its speed-ups over the first, and the cliffs that lie along a line."""
+
+    def x_of(record: Record) -> int | str:
+        return record.problem.n if facet.x_span else str(record.problem.columns[axis])
+
+    timed = {label: _timed(runs) for label, runs in grouped(group, lambda r: r.label).items()}
+    points = {
+        label: {x: point(x, runs) for x, runs in grouped(timed[label], x_of).items()}
+        for label in labels_in_order(group)
+    }
+    speedups = {
+        label: [one for case in matching.cases for one in speedup_points(case, x_of(case.before[0]))]
+        for label, matching in against_first_label(group).items()
+    }
+    sides = [(cliff.left.label, cliff.left, cliff.right) for cliff in cliffs if cliff.slower and facet.x_span]
+    marked = tuple((label, points[label][x_of(left)], points[label][x_of(right)]) for label, left, right in sides)
+    curves = {label: list(by_x.values()) for label, by_x in points.items()}
+    return replace(facet, curves=curves, speedups=speedups, cliffs=marked)
 
 
 def _timed(records: Sequence[Record]) -> list[Record]:

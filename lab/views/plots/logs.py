@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Sequence
 
 from lab.analysis.cliffs import find_cliffs
-from lab.analysis.compare import against_first_label, labels_in_order
+from lab.analysis.compare import labels_in_order
 from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
 from lab.errors import InputError
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.plots.curves import draw
 from lab.views.plots.dots import MOST_ROWS, Dots, draw_dots, origin_of_logs
-from lab.views.plots.facets import LENGTH_TITLE, MEASURES, N_TITLE, Facet, Point, scattered, speedup_points
+from lab.views.plots.facets import LENGTH_TITLE, MEASURES, N_TITLE, Facet, Point, scattered, with_curves
 from lab.views.plots.style import Figure, colours_of
 
 _MOST_CURVES, _LEAST_POINTS = 12, 3
@@ -70,39 +70,17 @@ def _point(x: int | str, runs: list[Record], y: str) -> Point:
     assert time_us
     tokens = first.log.tokens if first.log and y != "time" else 0
     value, *ends = (tokens * 1e6 / us or MEASURES[y].of(first.flops, first.bytes_moved, us) for us in time_us)
-    noise = ["no noise estimate"] * (time_us.low == time_us.high)
+    noise = ["no noise estimate"] if time_us.low == time_us.high else []
     return Point(x, value, min(ends), max(ends), (f"{time_us.value:,.1f} µs", *noise))
 
 
 def _facet(title: str, group: list[Record], y: str) -> Facet:
     ns = sorted({r.problem.n for r in group})
     by_ratios = ns[-1] > _LOG_AXIS * 2 * ns[len(ns) // 2] and ns[-1] < 8 * ns[-2]
-    along_a_line = by_ratios or not scattered(ns)
-
-    def x_of(record: Record) -> int | str:
-        return record.problem.n if along_a_line else str(record.problem.n)
-
-    by_label = grouped(group, lambda r: r.label)
-    curves = {
-        label: {x: _point(x, runs, y) for x, runs in grouped(by_label[label], x_of).items()}
-        for label in labels_in_order(group)
-    }
-    speedups = {
-        label: [point for case in matching.cases for point in speedup_points(case, x_of(case.before[0]))]
-        for label, matching in against_first_label(group).items()
-    }
-    cliffs = [cliff for cliff in find_cliffs(group) if cliff.slower and along_a_line]
-    of_a_prompt = group[0].problem.test.startswith("pp")
-    return Facet(
-        *(title, origin_of_logs(group), LENGTH_TITLE if of_a_prompt else N_TITLE, _quantity(group[0], y)),
-        curves={label: list(points.values()) for label, points in curves.items()},
-        speedups=speedups,
-        x_span=(ns[0], ns[-1]) if along_a_line else None,
-        cliffs=tuple(
-            (c.left.label, curves[c.left.label][x_of(c.left)], curves[c.left.label][x_of(c.right)]) for c in cliffs
-        ),
-        x_log=by_ratios,
-    )
+    x_title = LENGTH_TITLE if group[0].problem.test.startswith("pp") else N_TITLE
+    span = (ns[0], ns[-1]) if by_ratios or not scattered(ns) else None
+    facet = Facet(title, origin_of_logs(group), x_title, _quantity(group[0], y), {}, x_span=span, x_log=by_ratios)
+    return with_curves(facet, group, find_cliffs(group), lambda x, runs: _point(x, runs, y))
 
 
 def _dots(group: list[Record], names: list[str], y: str) -> tuple[Dots, list[str]]:

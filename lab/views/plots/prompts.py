@@ -7,7 +7,7 @@ from lab.analysis.prompts import PromptTimes
 from lab.analysis.published import PHI_3_STEPS, Published
 from lab.errors import InputError
 from lab.plurals import counted
-from lab.spec.estimates import Estimate
+from lab.spec import Estimate
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import LENGTH_TITLE, Facet, Point, origin_of, scattered
 from lab.views.plots.style import Figure
@@ -46,7 +46,7 @@ def draw_tensors(times: PromptTimes, live: bool, length: int) -> Figure:
 
 
 def draw_steps(sets: Sequence[tuple[PromptTimes, bool]]) -> Figure:
-    """A row for each pull request: the speed-ups of each set, which comes with whether it is live, then its own."""
+    """Each pull request gets a row: the speed-ups of each set, which says whether it is live, then its own."""
     steps = {
         name: source
         for name, source in PHI_3_STEPS.items()

@@ -6,7 +6,7 @@ from typing import Any
 
 from lab.analysis.compare import labels_in_order
 from lab.analysis.grouping import grouped, told_apart
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.plots.facets import MEASURES, origin_of, point_of
 from lab.views.plots.style import GREY, Figure, Grid, axis, colours_of, hover, plain
 
@@ -29,19 +29,17 @@ def draw_rooflines(sets: Sequence[tuple[Sequence[Record], bool]], small: bool = 
     headings = [("Roofline", _ceilings(group) if small else origin_of(group, live)) for group, live in facets]
     grid = Grid(headings, _SMALL_HEIGHT if small else _HEIGHT, small=small)
     colours = colours_of(r.label for group, _ in facets for r in group)
-    in_legend = set(colours) if small else set()
     for index, (group, _) in enumerate(facets):
         axes = _add_roof(grid, index, group, named=not small)
         for label in labels_in_order(group):
             marks = _marks([r for r in group if r.label == label], group)
             look = {"marker": {"color": colours[label], "size": 9}, "name": plain(label), "legendgroup": plain(label)}
-            grid.traces.append(axes | marks | look | {"showlegend": label not in in_legend})
-            in_legend.add(label)
+            grid.traces.append(axes | marks | look | {"showlegend": not small})
     return grid.figure()
 
 
 def _peaks(group: Sequence[Record]) -> tuple[float, float]:
-    """TFLOPS and GB/s."""
+    """Gives TFLOPS and GB/s."""
     ceilings = group[-1].ceilings
     assert ceilings
     return max(ceilings.matrix_tflops or 0, ceilings.scalar_tflops), ceilings.memory_gbps
@@ -77,7 +75,7 @@ def _log_axis(title: str, low: float, high: float) -> dict[str, Any]:
 
 
 def _stands_alone(point: Record, among: Sequence[Record]) -> bool:
-    """With room for its name on its right."""
+    """Says whether there is room for its name on its right."""
 
     def in_the_way(other: Record) -> bool:
         across = other.flops / other.bytes_moved / (point.flops / point.bytes_moved)
@@ -94,7 +92,7 @@ def _marks(records: Sequence[Record], among: Sequence[Record]) -> dict[str, Any]
         "mode": "markers+text",
         "x": [r.flops / r.bytes_moved for r in records],
         "y": [point.y for point in points],
-        "text": [f" n={r.problem.n}" * _stands_alone(r, among) for r in records],
+        "text": [f" n={r.problem.n}" if _stands_alone(r, among) else "" for r in records],
         "textposition": "middle right",
         "customdata": [point.key for point in points],
         "hoverinfo": "text",

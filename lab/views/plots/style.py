@@ -58,7 +58,7 @@ def hover(*lines: str) -> str:
 
 
 def rounded(value: float, digits: int = 4) -> str:
-    """Never with an exponent for a large number."""
+    """A large number never gets an exponent."""
     return f"{value:,.0f}" if value >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
@@ -70,7 +70,7 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
 
 
 class Grid:
-    """A figure of facets, each under its own heading. A `small` one shares its row of the page with another."""
+    """This is a figure of facets, each under its own heading. A `small` one shares its row of the page."""
 
     def __init__(
         self, headings: Sequence[tuple[str, str]], plot_height: int, columns: int | None = None, small: bool = False
@@ -99,7 +99,7 @@ class Grid:
         return (top - height) / self._height, top / self._height
 
     def add_axes(self, index: int, x: dict[str, Any], y: dict[str, Any]) -> dict[str, str]:
-        """One pair that fills the facet. Returns what puts a trace there."""
+        """Adds one pair that fills the facet. Returns what puts a trace there."""
         number = axis_number(index + 1)
         self.layout[f"xaxis{number}"] = x | {"domain": self.across(index), "anchor": f"y{number}"}
         down = self.down(index, 0, self._plot_height)
@@ -117,7 +117,10 @@ class Grid:
         self.layout["shapes"].append(ends | look | {"type": "line", "line": {"color": GREY, "width": 1} | style})
 
     def figure(self, **layout: Any) -> Figure:
-        names = [trace["name"] for trace in self.traces if trace.get("showlegend")]
+        names: list[str] = []
+        for trace in (trace for trace in self.traces if trace.get("showlegend")):
+            trace["showlegend"] = trace["name"] not in names  # several facets may have one name
+            names += [trace["name"]] if trace["showlegend"] else []
         width = _SMALL_WIDTH if self._small else _MIN_WIDTHS[self.columns]
         # Plotly gives each entry of a wrapped legend the width of the longest.
         entries_in_a_row = max(width // (50 + 7 * max(map(len, names), default=0)), 1)

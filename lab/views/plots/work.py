@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 from lab.analysis.explanation import Waves, passes_frame, tile_regions
-from lab.spec.plan import Tiling
-from lab.spec.record import Record
+from lab.spec import Record, Tiling
 from lab.tools.workbench.faults import Faults
 from lab.views.plots.style import GRID, INK, OLIVE, ORANGE, TEAL, WINE, Figure, Grid, axis, colours_of, plain
 
@@ -19,7 +18,7 @@ _TOKENS, _ROWS = "token (row of B)", "row of A"
 def draw_tile_map(record: Record, tiling: Tiling) -> Figure:
     m, n = record.problem.m, record.problem.n
     (tile_m, tile_n, _), regions = tiling.tile, tile_regions(record)
-    parts = f", each in {tiling.splits} parts of K" * (tiling.splits > 1)
+    parts = f", each in {tiling.splits} parts of K" if tiling.splits > 1 else ""
     counts = f"{tiling.rows} × {tiling.columns} tiles of {tiling.tile}{parts}"
     grid = Grid([("Tile map", counts)], _HEIGHT, small=True)
     width, height = tiling.columns * tile_n, tiling.rows * tile_m
@@ -72,7 +71,7 @@ def draw_passes(record: Record) -> Figure:
 def draw_fault_map(faults: Faults) -> Figure:
     problem, tiling = faults.plan.problem, faults.plan.tiling
     (cell_m, cell_n), (tile_m, tile_n) = faults.cell_size, tiling.tile[:2] if tiling else (problem.m, problem.n)
-    about = f"{problem} on {faults.plan.path}" + f", in tiles of {tile_m} rows × {tile_n} tokens" * bool(tiling)
+    about = f"{problem} on {faults.plan.path}" + (f", in tiles of {tile_m} rows × {tile_n} tokens" if tiling else "")
     grid = Grid([("Where it is wrong", about)], 300)
     grid.add_axes(0, *_axes_of_d(problem.n, problem.m, tile_n, tile_m))
     kinds = {"right": GRID, "wrong": ORANGE, "never written, or not finite": WINE}

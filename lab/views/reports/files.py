@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from lab.analysis.compare import against_first_label, speedups_frame
 from lab.analysis.frames import to_frame
 from lab.analysis.grouping import any_logged, told_apart
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, heading, notices, remarks, table
 from lab.views.exhibits.review import logs_exhibit
@@ -28,27 +28,27 @@ def sections(named: _Named, notes: Mapping[str, Sequence[str]]) -> Exhibit:
 def _log_sections(logs: _Named) -> list[tuple[list[str], Exhibit]]:
     """Logs of one series each are compared with the first, if each has a case in common with it."""
     if len(logs) > 1 and all(len({r.label for r in found}) == 1 for found in logs.values()):
-        clash = len({found[0].label for found in logs.values()}) < len(logs)
-        joined = [dataclasses.replace(r, label=name) if clash else r for name, found in logs.items() for r in found]
+        joined = _as_sides(logs)
         if all(matching.cases for matching in against_first_label(joined).values()):
             return [(list(logs), logs_exhibit(joined))]
     return [([name], logs_exhibit(found)) for name, found in logs.items()]
 
 
 def _together(named: _Named) -> _Named:
-    """Files with a case in common share a section if each is from another device, or if each has one curve.
-
-    The second kind are the sides of one comparison. If their labels clash, their names serve.
-    """
+    """Files with a case in common share a section if each is from another device, or if each has one curve."""
     if len(named) < 2 or not set.intersection(*({r.problem for r in found} for found in named.values())):
         return named
     one_each = all(len({r.label for r in told_apart(found)}) == 1 for found in named.values())
     devices = [device for found in named.values() for device in {r.device_name for r in found}]
     if not one_each and len(set(devices)) < len(devices):
         return named
-    clash = one_each and len({found[0].label for found in named.values()}) < len(named)
-    joined = [dataclasses.replace(r, label=name) if clash else r for name, found in named.items() for r in found]
-    return {", ".join(named): joined}
+    return {", ".join(named): _as_sides(named) if one_each else [r for found in named.values() for r in found]}
+
+
+def _as_sides(named: _Named) -> list[Record]:
+    """Each has one label. If those clash, the names serve."""
+    clash = len({found[0].label for found in named.values()}) < len(named)
+    return [dataclasses.replace(r, label=name) if clash else r for name, found in named.items() for r in found]
 
 
 def _section(name: str, records: Sequence[Record]) -> list[Block]:

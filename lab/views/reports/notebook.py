@@ -40,7 +40,7 @@ def read_notebook(path: Path) -> Any:
 
 
 def title_of(notebook: Any) -> str | None:
-    """If it opens with one."""
+    """It has one only if it opens with one."""
     first = next((cell.source for cell in notebook.cells[:1] if cell.cell_type == "markdown"), "")
     return found[1] if (found := re.match(r"# +(.+)", first)) else None
 

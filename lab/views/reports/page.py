@@ -12,7 +12,7 @@ from lab.analysis.frames import to_frame
 from lab.analysis.grouping import grouped
 from lab.files import file_errors, require_new_or_own, write_atomically
 from lab.plurals import counted
-from lab.spec.record import Record
+from lab.spec import Record
 from lab.store.results import as_lines
 from lab.version import __version__
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
@@ -70,7 +70,7 @@ def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
 
 def _devices_and_data(records: Sequence[Record]) -> list[Block]:
     distinct = {(r.key, r.label): r for r in records}.values()
-    blocks: list[Block] = [heading("Devices and data", 2)] * bool(distinct)
+    blocks: list[Block] = [heading("Devices and data", 2)] if distinct else []
     devices = grouped(distinct, lambda r: (r.source, r.device_name, r.device.driver))
     for number, found in enumerate(devices.values(), 1):
         csv = format_frame(to_frame(found), "csv").encode(errors="backslashreplace") + b"\n"
