@@ -52,7 +52,7 @@ def _run(arguments: list[str]) -> int:
     )
     app.callback(invoke_without_command=True)(_program)
     for command in _COMMANDS:
-        app.command(short_help=command.__doc__)(command)
+        app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
     program = typer.main.get_command(app)
     try:
         with program.make_context("matmul-lab", arguments) as context:

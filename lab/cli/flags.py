@@ -10,13 +10,13 @@ from lab.run.ggml.builds import BACKENDS
 from lab.spec import AUTO, CACHE_MODES, GGML
 
 
-def flag(help: str = "", metavar: str | None = None, *names: str) -> Any:
+def flag(help: str = "", metavar: str | None = "VALUE", *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar)
 
 
 _SIZES = "a number, or lists and ranges such as 1-16,32-256:32,257"
 
-Format = Annotated[Literal["table", "csv", "markdown"], flag()]
+Format = Annotated[Literal["table", "csv", "markdown"], flag(metavar=None)]
 Types = Annotated[str | None, flag(f"with commas, from: {', '.join(TYPES)}")]
 M = Annotated[str | None, flag(f"rows of A: {_SIZES}")]
 K = Annotated[str | None, flag("the length of a row, likewise; a multiple of the type's block")]

@@ -34,7 +34,7 @@ def open(
 
 
 def devices() -> None:
-    """Lists list the Vulkan devices and the paths that each can run."""
+    """List the Vulkan devices and the paths that each can run."""
     default = default_session()
     for session in all_sessions():
         print("\n".join(device_lines(session.facts, default=session is default)))

@@ -36,8 +36,8 @@ def show(files: Files = None, format: Format = "table") -> None:
 
 
 def compare(
-    first: Annotated[str | None, typer.Argument(metavar="[BEFORE]", help="with none, or -, standard input")] = None,
-    second: Annotated[str | None, typer.Argument(metavar="[AFTER]")] = None,
+    first: Annotated[str | None, typer.Argument(metavar="BEFORE", help="with none, or -, standard input")] = None,
+    second: Annotated[str | None, typer.Argument(metavar="AFTER")] = None,
     before: _Pooled = None,
     after: _Pooled = None,
     fail_below: Annotated[float | None, flag("exit with 1 if a case is below this, such as 0.97", "SPEEDUP")] = None,

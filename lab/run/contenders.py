@@ -149,7 +149,7 @@ class OwnKernel:
         return device.run_by_host_clock(timed) / repeats
 
     def pass_us(self) -> dict[str, float]:
-        """Gives the timestamps between passes cost a little, so samples are taken without them."""
+        """The timestamps between passes cost a little, so samples are taken without them."""
         runs = [self._time_passes()]
         count = min(math.ceil(_PROFILED_US / max(sum(runs[0]), 1)), _PROFILED_RUNS)
         runs += [self._time_passes() for _ in range(count - 1)]
