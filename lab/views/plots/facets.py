@@ -148,8 +148,8 @@ def cases_of(records: Sequence[Record], axes: Sequence[str]) -> list[list[Record
 
 def title_of(group: Sequence[Record], axes: Sequence[str]) -> str:
     parts = [weights.rpartition(" ")[0]] if (weights := group[0].method.weights) else []
-    parts += group[0].problem.without(*axes).terms()
-    parts.append(" + ".join(dict.fromkeys(str(r.peer or r.plan.path) for r in group)))
+    ran = dict.fromkeys(str(replace(r.peer, commit=None)) if r.peer else r.plan.path for r in group)
+    parts += [*group[0].problem.without(*axes).terms(), " + ".join(ran)]
     for name, default in _DEFAULT_SETTINGS.items():
         values = {r.settings[name] for r in group}
         if len(values) == 1 and default not in values:
