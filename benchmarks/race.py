@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import lab
+from benchmarks import cross_check
 from benchmarks.recording import recording
 from lab.api.session import default_session
 from lab.files import DATA
@@ -21,6 +22,7 @@ from lab.spec.request import Request
 from lab.spec.variant import AUTO, GGML, Chooser, Peer, Variant
 from lab.store.results import ResultsLog
 from lab.tools.requests import make_variant
+from lab.views.tables import format_frame
 
 M, K = 4096, 14336
 TYPES = ("f32", "f16", "q4_0", "q8_0", "q4_K", "q5_K", "q6_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
@@ -60,10 +62,14 @@ def main() -> None:
     parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
     parser.add_argument("--backend", nargs="+", choices=PEERS, default=["vulkan", "cuda"], help="(%(default)s)")
     parser.add_argument("--only", nargs="+", choices=list(requests([])), metavar="FILE", help="%(choices)s (all)")
+    parser.add_argument("--cross-check", metavar="COMMAND", help=cross_check.HELP)
     options = parser.parse_args()
     wanted = requests([PEERS[backend] for backend in options.backend])
     with recording(options.into) as folder:
         race(folder, {name: wanted[name] for name in options.only or wanted})
+    if options.cross_check:
+        recorded = options.into / folder.name.removeprefix(".") / "race.jsonl"
+        print(format_frame(cross_check.cross_check(options.cross_check, recorded), "table"))
 
 
 def requests(peers: Sequence[Peer]) -> dict[str, Request]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import lab
-from benchmarks import responsiveness
+from benchmarks import cross_check, responsiveness
 from benchmarks.race import DECODE_N, DECODE_TYPES
 from benchmarks.recording import recording
 from lab.analysis.published import PHI_3_PRESET, PHI_3_VARIANTS
@@ -41,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
     parser.add_argument("--only", nargs="+", choices=list(parts()), metavar="PART", help="%(choices)s (all)")
+    parser.add_argument("--peer", metavar="COMMAND", help=cross_check.HELP)
     options = parser.parse_args()
     if "coopmat2" not in lab.paths():
         sys.exit("error: these recordings need coopmat2, which this device cannot run; use `matmul-lab run --out`")
@@ -49,6 +50,8 @@ def main() -> None:
             if name in (options.only or [name]):
                 print(f"Measuring {name}", file=sys.stderr)
                 record(folder)
+    if options.peer:
+        print(json.dumps(cross_check.time_by_command(options.peer, DECODE_TYPES, [DECODE_N])))
 
 
 def parts() -> dict[str, Callable[[Path], object]]:

@@ -1,16 +1,19 @@
 """The race from end to end, and the recordings that the manual quotes."""
 
 import dataclasses
+import shlex
+import sys
 
 import pytest
 
 import lab
 from benchmarks import freshness, race, race_tables, targets
+from benchmarks.cross_check import time_by_command
 from lab.run.ggml import pool
 from lab.store.results import REFERENCE, read_records, recorded_files
 
 
-def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch):
+def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch, capsys):
     """The CPU stands in for CUDA. This build of ggml has tq2_0 there, and not on Vulkan."""
     monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
     monkeypatch.setattr(pool, "worth_a_process_each", lambda builds, by_type, facts: builds > 0)
@@ -29,7 +32,10 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
         "rehearse",
         lambda self, problems, progress: rehearsed.append(problems[0].type) or rehearse(self, problems, progress),
     )
-    monkeypatch.setattr("sys.argv", ["race", f"--into={tmp_path}", "--backend", "vulkan", "cpu"])
+    other = shlex.join([sys.executable, "-c", "print('q4_K 1:6/7')"])
+    monkeypatch.setattr(
+        "sys.argv", ["race", f"--into={tmp_path}", "--backend", "vulkan", "cpu", "--cross-check", other]
+    )
     race.main()
 
     (folder,) = tmp_path.iterdir()
@@ -42,6 +48,8 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     )
     assert row["untuned, Vulkan"] == f"{us['ggml'] / us['untuned']:.2f}×"
     assert tables["race-q4_K"]["1"].tolist() == [round(us[label]) for label in ("ggml", "ggml cpu", "auto", "untuned")]
+    in_the_race, alone = map(float, capsys.readouterr().out.splitlines()[1].split()[2:])
+    assert (in_the_race, alone) == (pytest.approx(us["ggml"], rel=1e-3), 7)
     assert tables["race-shapes"].points.tolist() == [1] * 4
     more = tables["race-more-types"].set_index("type")
     ggml_us, our_us = (
@@ -50,6 +58,12 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     assert more.loc["q5_1", "over Vulkan"] == f"{ggml_us / our_us:.2f}×"
     assert more.loc["tq2_0", "over Vulkan"] == "" != more.loc["tq2_0", "the lab"]
     assert next(targets.of_the_race(folder)).measured == pytest.approx(us["ggml"] / us["auto"])
+
+
+def test_another_programs_times_are_read_by_type_and_n():
+    prints = "print('found 1 device'); print('q4_K 1:20/23 129:171.5/168.5'); print('f16 1:53/49')"
+    times = time_by_command(shlex.join([sys.executable, "-c", prints]), ["q4_K", "f16"], [1, 129])
+    assert times == {"q4_K": {"1": 23, "129": 168.5}, "f16": {"1": 49}}
 
 
 @pytest.mark.slow

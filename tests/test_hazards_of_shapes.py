@@ -202,10 +202,8 @@ def test_values_outside_f16(path):
     ],
     ids=["f32", "bf16", "large mxfp4", "small mxfp4", "large q8_0", "small iq2_xxs"],
 )
-def test_values_outside_f16_in_the_weights(type, block, path, thorough):
+def test_values_outside_f16_in_the_weights(type, block, path):
     require_path(path)
-    if type != "f32" and path not in ("fragment", "matvec")[: 1 + (type == "bf16")] and not thorough:
-        pytest.skip("only with --thorough")
     weights = lab.Weights(type, np.tile(np.frombuffer(block, np.uint8), (4, 1)))
     try:
         d = lab.matmul(weights, np.ones((8, weights.k)), path)
