@@ -7,7 +7,6 @@ import functools
 import os
 import sys
 
-from benchmarks.race import UNTUNED
 from lab.gpu import compiler
 from lab.gpu.fetch import Tool, fetch
 from lab.spec.device import DeviceFacts
@@ -15,7 +14,7 @@ from lab.spec.kernel import Shader
 from lab.spec.precision import Precision
 from lab.spec.record import Record
 from lab.spec.variant import Chooser, TileConfig, Variant
-from lab.store.results import read_records, recorded_files
+from lab.store.results import UNTUNED, read_records, recorded_files
 from lab.store.tuning import TuningFiles, Winners
 
 _GLSLC = "shaderc v2026.3 2fbab056"

@@ -20,7 +20,7 @@ from lab.run.sweep import run_sweep
 from lab.spec.problem import Problem
 from lab.spec.request import Request
 from lab.spec.variant import AUTO, GGML, Chooser, Peer, Variant
-from lab.store.results import ResultsLog
+from lab.store.results import UNTUNED, ResultsLog
 from lab.tools.requests import make_variant
 from lab.views.tables import format_frame
 
@@ -53,7 +53,6 @@ OTHER_SHAPES = [
     ("q8_0", 3001, 7168),
 ]
 
-UNTUNED = "untuned"
 PEERS = {"vulkan": Peer(GGML), "cuda": Peer(f"{GGML} cuda", backend="cuda"), "cpu": Peer(f"{GGML} cpu", backend="cpu")}
 
 
@@ -74,7 +73,7 @@ def main() -> None:
 
 def requests(peers: Sequence[Peer]) -> dict[str, Request]:
     """Gives each under the name of the file that it goes into."""
-    tuned, untuned = Variant(AUTO, chooser=Chooser.TUNING), Variant(UNTUNED, chooser=Chooser.COST_MODEL)
+    tuned, untuned = Variant(AUTO, chooser=Chooser.TUNING), Variant(AUTO, chooser=Chooser.COST_MODEL)
     beyond_cliffs = [n + 1 for n in CLIFFS]
 
     def grid(types: Iterable[str]) -> tuple[Problem, ...]:
@@ -82,7 +81,7 @@ def requests(peers: Sequence[Peer]) -> dict[str, Request]:
         return tuple(Problem(type, M, n, K) for type in sizes for n in sizes[type])
 
     return {
-        "race": Request(grid(TYPES), (*peers, tuned, untuned)),
+        "race": Request(grid(TYPES), (*peers, tuned, replace(untuned, label=UNTUNED))),
         "race-small": Request(_problems(SMALL_SHAPES, SMALL_N), (*peers, untuned)),
         "race-every-eighth": Request(_problems(_large(EVERY_EIGHTH_TYPES), EVERY_EIGHTH), (*peers, untuned)),
         "race-cold": Request(_problems(_large(COLD_TYPES), [1]), (*peers, tuned), ("cold",)),
@@ -90,7 +89,7 @@ def requests(peers: Sequence[Peer]) -> dict[str, Request]:
         "race-other-shapes": Request(_problems(OTHER_SHAPES, SHAPE_N), (*peers, untuned)),
         "race-more-types": Request(_problems(_large(MORE_TYPES), MORE_TYPES_N), (*peers, tuned)),
         "race-by-device-clock": Request(grid(COMMON_TYPES), (tuned,)),
-        "f16-sums": Request(
+        "race-f16-sums": Request(
             _problems(_large(DECODE_TYPES), [DECODE_N]), (*peers[:1], make_variant(AUTO, "after", "f16", None))
         ),
     }

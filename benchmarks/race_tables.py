@@ -9,10 +9,11 @@ import pandas as pd
 
 import lab
 from benchmarks import race
-from benchmarks.race import PEERS, UNTUNED
+from benchmarks.race import PEERS
 from lab.quants.types import weight_type
 from lab.spec.problem import COLUMNS
 from lab.spec.variant import AUTO
+from lab.store.results import UNTUNED
 
 VULKAN, CUDA, CPU = "Vulkan", "CUDA", "CPU"
 _NAMES = {PEERS[name.lower()].label: name for name in (VULKAN, CUDA, CPU)}
@@ -24,7 +25,7 @@ def race_tables(folder: Path) -> dict[str, pd.DataFrame]:
     grid = us("race").query("n in @race.GRID")
     return {
         "race-headline": _headline(grid, us("race-every-eighth"), us("race-small")),
-        "race-every-eighth": _speedups(us("race-every-eighth"), UNTUNED),
+        "race-every-eighth": _speedups(us("race-every-eighth"), AUTO),
         "race-speedups": _tuned_and_untuned(grid),
         "race-q4_K": _by_n(grid[grid["type"] == "q4_K"]),
         "race-small": _small(us("race-small")),
@@ -80,15 +81,15 @@ def _worst(us: pd.DataFrame, peer: str, ours: str, place: str = "n={n}") -> str:
 def _headline(grid: pd.DataFrame, every_eighth: pd.DataFrame, small: pd.DataFrame) -> pd.DataFrame:
     grid, large = grid[grid["type"] == "q4_K"], f"{race.M} × {race.K}"
     cases = [
-        (large, "every eighth to 512", every_eighth[every_eighth["type"] == "q4_K"], UNTUNED),
-        (large, f"{len(race.GRID)}, most at ggml's cliffs", grid, UNTUNED),
-        (large, f"the same {len(race.GRID)}", grid, AUTO),
-        (large, _listed([n for n in race.GRID if n <= _FEW_TOKENS]), grid[grid["n"] <= _FEW_TOKENS], AUTO),
-        ("three small ones", _listed(race.SMALL_N[:-1]), small[small["n"] <= _FEW_TOKENS], UNTUNED),
+        (large, "every eighth to 512", every_eighth[every_eighth["type"] == "q4_K"], AUTO, "no"),
+        (large, f"{len(race.GRID)}, most at ggml's cliffs", grid, UNTUNED, "no"),
+        (large, f"the same {len(race.GRID)}", grid, AUTO, "yes"),
+        (large, _listed([n for n in race.GRID if n <= _FEW_TOKENS]), grid[grid["n"] <= _FEW_TOKENS], AUTO, "yes"),
+        ("three small ones", _listed(race.SMALL_N[:-1]), small[small["n"] <= _FEW_TOKENS], AUTO, "no"),
     ]
     return pd.DataFrame(
-        {"matrix": matrix, "values of n": sizes, "tuned": "yes" if ours == AUTO else "no"} | _means(us, ours)
-        for matrix, sizes, us, ours in cases
+        {"matrix": matrix, "values of n": sizes, "tuned": tuned} | _means(us, ours)
+        for matrix, sizes, us, ours, tuned in cases
     )
 
 
@@ -123,7 +124,7 @@ def _cells(us: "pd.Series[float]", digits: int = 0) -> str:
 
 def _small(us: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
-        {"m × k": f"{m} × {k}", "the lab": _cells(points[UNTUNED], 1)}
+        {"m × k": f"{m} × {k}", "the lab": _cells(points[AUTO], 1)}
         | {peer: _cells(points[peer], 1) for peer in _peers(us)}
         for (m, k), points in us.groupby(["m", "k"], sort=False)
     )
@@ -132,9 +133,9 @@ def _small(us: pd.DataFrame) -> pd.DataFrame:
 def _shapes(sets: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(
         {"shapes": shapes, "points": len(us), "peer": peer}
-        | {"speedup": f"{geometric_mean(speedups(us, peer, UNTUNED)):.2f}×"}
-        | {"under 0.95×": int((speedups(us, peer, UNTUNED) < 0.95).sum())}
-        | {"least": _worst(us, peer, UNTUNED, "{type} {m}×{k}, n={n}")}
+        | {"speedup": f"{geometric_mean(speedups(us, peer, AUTO)):.2f}×"}
+        | {"under 0.95×": int((speedups(us, peer, AUTO) < 0.95).sum())}
+        | {"least": _worst(us, peer, AUTO, "{type} {m}×{k}, n={n}")}
         for shapes, us in sets.items()
         for peer in _peers(us)
     )

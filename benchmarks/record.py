@@ -34,6 +34,7 @@ SWEEPS: dict[str, dict[str, Any]] = {
     # Decoding is a larger share of a narrower tile's work. f16 sums are what upstream had.
     "pair-decode-128x128": _DECODE | {"tile": (128, 128, 64), "accumulate": "f16", "variant": _PAIR_DECODE},
     "paired-loads": _PUBLISHED | {"type": "f32", "n": "1-5,8,512", "variant": ["before", "before+paired_loads"]},
+    "f16-sums": _DECODE | {"variant": "after", "accumulate": "f16"},
 }
 
 

@@ -78,7 +78,7 @@ def _gain(file: Path, axis: str, without: str, with_it: str) -> pd.DataFrame:
 
 
 def _against_ggml(folder: Path) -> pd.DataFrame:
-    us = times(folder, "f16-sums")
+    us = times(folder, "race-f16-sums")
     return pd.DataFrame({"type": us["type"], "ggml µs": us[VULKAN], "lab µs": us["after"]}).assign(
         speedup=us[VULKAN] / us["after"]
     )

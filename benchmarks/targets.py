@@ -59,7 +59,7 @@ def of_the_race(folder: Path) -> Iterator[Target]:
             f"{type} over Vulkan", geometric_mean(speedups(points, VULKAN, AUTO)), 1.3 if type == "bf16" else 1.5
         )
     for name in ("race-models", "race-other-shapes"):
-        yield Target(f"{name} over Vulkan", geometric_mean(speedups(times(folder, name), VULKAN, race.UNTUNED)), 1.6)
+        yield Target(f"{name} over Vulkan", geometric_mean(speedups(times(folder, name), VULKAN, AUTO)), 1.6)
     for type in race.CLIFF_TYPES:
         yield Target(f"{type}, the largest step", max(cliff_steps(us, type).values()), most=0.12)
     for name in ("race", "race-by-device-clock"):
@@ -77,7 +77,7 @@ def of_the_switches(folder: Path) -> Iterator[Target]:
     for name in ("pair-decode", "pair-decode-128x128"):
         gains = speedups(times(folder, name).set_index("type"), "before", "before+pair_decode").drop("q4_K")
         yield from (Target(f"{type} in {name}", gain, 1.5) for type, gain in gains.items())
-    yield Target("f16 sums over Vulkan", geometric_mean(speedups(times(folder, "f16-sums"), VULKAN, "after")), 0.9)
+    yield Target("f16 sums over Vulkan", geometric_mean(speedups(times(folder, "race-f16-sums"), VULKAN, "after")), 0.9)
 
 
 def of_the_method(folder: Path) -> Iterator[Target]:

@@ -146,8 +146,11 @@ def test_each_backend_is_a_side_and_its_record_names_the_build(ggml_folder, tmp_
 
 def test_a_sweep_is_not_resumed_with_another_backends_times(ggml_folder, tmp_path):
     arguments = SMALL | {"path": "ggml", "ggml": ggml_folder, "out": tmp_path / "run.jsonl", "resume": True}
-    peers = [lab.sweep(**arguments, backend=backend)._records[0].peer for backend in ("vulkan", "cpu", "cpu")]
-    assert [one.backend for one in peers] == ["vulkan", "cpu", "cpu"] and len(lab.read(arguments["out"])) == 2
+    assert [lab.sweep(**arguments, backend="cpu")._records[0].peer.backend for _ in range(2)] == ["cpu", "cpu"]
+    for backend in ("vulkan", "vulkan,cpu"):
+        with pytest.raises(lab.FileError, match="'ggml' is ggml's cpu backend"):
+            lab.sweep(**arguments, backend=backend)
+    assert len(lab.read(arguments["out"])) == 1
 
 
 def test_a_backend_that_the_build_lacks_is_named(ggml_folder, tmp_path):

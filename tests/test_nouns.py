@@ -73,7 +73,7 @@ def test_a_plan_read_from_json_runs(path, session):
 
 def test_a_record_comes_back_equal(results):
     stored = [record for file in STORED for record in lab.read(file)._records]
-    records = [*results._records, *stored, *lab.recorded("race-cold")._records]
+    records = [*results._records, *stored, *lab.recorded("race-cold", every_side=True)._records]
     assert list(map(again, records)) == records
     assert any(record.log for record in records) and any(record.peer for record in records)
 

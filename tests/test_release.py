@@ -62,6 +62,30 @@ def test_every_name_of_a_type_a_recording_and_a_panel_is_still_known(monkeypatch
     assert set(PINS["panels"]) <= set(str(refusal.value).partition("choose from ")[2].split(", "))
 
 
+@pytest.mark.parametrize("name", ["race", "race-cold", "race-models", "race-other-shapes", "race-more-types"])
+def test_a_recorded_race_is_still_ggml_against_auto(name):
+    results = lab.recorded(name)
+    assert set(results.to_frame().label) == {"ggml", "auto"} and lab.compare(results).geometric_mean > 1
+    assert "ggml cuda" in set(lab.recorded(name, every_side=True).to_frame().label)
+
+
+def test_a_comparison_names_the_backend_only_where_a_side_has_several():
+    one, two = (lab.recorded("race-cold", every_side=every) for every in (False, True))
+    assert ["backend" in lab.compare(side, side).to_frame() for side in (one, two)] == [False, True]
+
+
+def test_a_flag_does_not_take_the_next_one_for_its_value(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert status_of(["run", "--type=q4_K", "--m=32", "--k=256", "--n=1", "--out", "--resume"]) == 2
+    assert "--out needs a value" in capsys.readouterr().err and list(tmp_path.iterdir()) == []
+
+
+def test_whole_numbers_may_have_been_saved_again_with_a_point():
+    text = (STORED / "format-1.jsonl").read_text()
+    again = re.sub(r'("(?:flops|repeats|a_stride|rows|cores)":\d+)', r"\1.0", text)
+    assert again != text and lab.read(text=again).to_frame().equals(lab.read(text=text).to_frame())
+
+
 def test_every_shader_answers_to_its_name():
     for name in PINS["shaders"]:
         try:

@@ -31,6 +31,8 @@ class Matching:
         # Repeats may come from any of several equal cards, unless both sides ran on the same few.
         if "card" in self.varying and {r.device.id for r in before} != {r.device.id for r in after}:
             self.varying.remove("card")
+        if not self.of_logs and all(len({r.peer.backend for r in side if r.peer}) < 2 for side in self.sides):
+            self.varying = [name for name in self.varying if name != "backend"]  # that the lab has none tells nothing
         left, right = (grouped(side, self._key) for side in self.sides)
         drift = _drift_by_run([*before, *after])
         self.cases = [judge(left[key], right[key], drift) for key in left if key in right]

@@ -115,11 +115,7 @@ def hover_lines(record: Record) -> list[str]:
     return lines
 
 
-def paragraph(record: Record) -> str:
-    return " ".join(_sentences(record))
-
-
-def _sentences(record: Record) -> Iterator[str]:
+def sentences(record: Record) -> Iterator[str]:
     n, path, time_us = record.problem.n, str(record.peer or record.plan.path), record.time_us
     on_path = "" if path == record.label else f" on {path}"
     if time_us:

@@ -108,6 +108,7 @@ def read(file: FileName | None = None, *more: FileName, text: str | bytes | None
     return Results(reading.records, _notes=reading.notes + reading.cautions)
 
 
-def recorded(name: str) -> Results:
+def recorded(name: str, *, every_side: bool = False) -> Results:
     """Opens one of the recordings from an H100 that come with the lab, such as "cliffs"."""
-    return Results(reference_recording(one_of("recording", name, sorted(f.stem for f in REFERENCE.glob("*.jsonl")))))
+    names = sorted(file.stem for file in REFERENCE.glob("*.jsonl"))
+    return Results(reference_recording(one_of("recording", name, names), every_side))

@@ -4,11 +4,12 @@ A command's docstring is its help. Each imports what it needs as it runs, so tha
 """
 
 import io
+import itertools
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,7 +54,11 @@ def _run(arguments: list[str]) -> int:
     app.callback(invoke_without_command=True)(_program)
     for command in _COMMANDS:
         app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
-    program = typer.main.get_command(app)
+    program: Any = typer.main.get_command(app)
+    valued = {p.opts[0] for one in program.commands.values() for p in one.params if not getattr(p, "is_flag", True)}
+    for flag, value in itertools.pairwise(arguments):
+        if flag in valued and value.startswith("--"):  # Typer would take it, and write a file called --resume
+            raise InputError(f"{flag} needs a value, and is followed by {value}")
     try:
         with program.make_context("matmul-lab", arguments) as context:
             return int(program.invoke(context) or 0)

@@ -56,6 +56,7 @@ def run_sweep(
         if log:
             log.catch_up()
         earlier = [record for record in (log.earlier if log else []) if not record.log]
+        _require_same_backends(request, earlier)
         found = {_resume_key(record): record for record in earlier}
         wanted = list(_entries(request, contenders, _as_known(session.facts, earlier)))
         keys = [_resume_key(entry) for point in wanted for entry in point.entries.values()]
@@ -105,8 +106,14 @@ def _as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:
 
 def _resume_key(record: Record) -> Hashable:
     """It is equal for two records when a resumed sweep need not measure the second."""
-    device, backend = (record.device.name, record.device.driver, record.device.id), record.peer and record.peer.backend
-    return record.label, record.problem, replace(record.variant, acting=()), record.method, device, backend
+    device = record.device.name, record.device.driver, record.device.id
+    return record.label, record.problem, replace(record.variant, acting=()), record.method, device
+
+
+def _require_same_backends(request: Request, earlier: Iterable[Record]) -> None:
+    for peer, (label, build) in itertools.product(request.peers, {(r.label, r.peer) for r in earlier}):
+        if build and label == peer.label and build.backend != peer.backend:
+            raise FileError(f"cannot resume: {label!r} is ggml's {build.backend} backend in that file; name another")
 
 
 def _still_to_measure(point: _Point, found: Mapping[Hashable, Record]) -> _Point:

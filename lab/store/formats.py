@@ -37,7 +37,8 @@ def from_line(line: str, fields: object, place: str) -> Record:
     if version not in (_MEASURED, _LOGGED):
         raise FileError(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")
     try:
-        record = msgspec.convert(_from_logged(fields) if version == _LOGGED else _from_measured(fields), Record)
+        nested = _from_logged(fields) if version == _LOGGED else _from_measured(fields)
+        record = msgspec.convert(nested, Record, strict=False)  # a tool that saves it again may write 8 as 8.0
         _require_agreement(record)
     except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
         cause = error if isinstance(error, ValueError) else "a field is missing or of the wrong kind"

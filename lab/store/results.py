@@ -8,10 +8,11 @@ from pathlib import Path
 
 from lab.errors import FileError, InputError, LabWarning
 from lab.files import DATA, SizeLimit, decode_text, file_errors, require_writable, write_atomically
-from lab.spec import Record
+from lab.spec import GGML, Record
 from lab.store.formats import as_line, from_line
 
 REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
+UNTUNED = "untuned"  # in the race that has `auto` both with and without tuning
 RESULTS_LIMIT = SizeLimit(16 * 2**30, "a results file", "cut it into several, at the ends of lines")
 _RECORD_START = '{"format":'
 
@@ -21,9 +22,10 @@ def recorded_files() -> list[Path]:
     return sorted((DATA / "recorded").glob("[!.]*/*.jsonl"))
 
 
-def reference_recording(name: str) -> list[Record]:
-    """Opens one of those that the notebooks and the manual quote."""
-    return read_records(REFERENCE / f"{name}.jsonl")
+def reference_recording(name: str, every_side: bool = False) -> list[Record]:
+    """Opens one of those that the manual quotes. A race is `ggml` against `auto`, unless every side is asked for."""
+    records = read_records(REFERENCE / f"{name}.jsonl")
+    return [r for r in records if every_side or (r.label == GGML if r.peer else r.label != UNTUNED)]
 
 
 def read_records(path: Path) -> list[Record]:

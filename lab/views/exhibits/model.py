@@ -10,16 +10,13 @@ _USUAL_LENGTH = 129
 def model_exhibit(times: PromptTimes, live: bool, length: int | None = None) -> Exhibit:
     """`length` is the prompt to break down by tensor."""
     frame = times.to_frame().drop(columns=["model", "device", "counts"])
+    nearest = min(times.prompts.lengths, key=lambda n: (n != length, abs(n - _USUAL_LENGTH)))
     blocks: list[Block] = [
         *(prose(sentence, "caution") for sentence in times.prompts.model.not_counted),
         *notices(times.records),
         draw_prompts(times, live),
         prose(times.scope, "quiet"),
-        draw_tensors(times, live, length if length in times.prompts.lengths else _usual_length(times)),
+        draw_tensors(times, live, nearest),
         folded(f"Every prompt length ({len(times.prompts.lengths)})", table(frame)),
     ]
     return Exhibit(blocks, times.records)
-
-
-def _usual_length(times: PromptTimes) -> int:
-    return min(times.prompts.lengths, key=lambda length: abs(length - _USUAL_LENGTH))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lab.analysis.cliffs import step_to
-from lab.analysis.explanation import paragraph, passes_frame, waves_of
+from lab.analysis.explanation import passes_frame, sentences, waves_of
 from lab.spec import Record
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose, table
 from lab.views.plots.facets import origin_of
@@ -13,7 +13,7 @@ from lab.views.plots.work import draw_passes, draw_tile_map, draw_waves
 
 def point_text(record: Record, among: Sequence[Record]) -> str:
     """`among` is its sweep, in which it may be the foot of a cliff."""
-    return f"{paragraph(record)} {step_to(record, among)}".rstrip()
+    return " ".join([*sentences(record), step_to(record, among)]).rstrip()
 
 
 def point_exhibit(record: Record, among: Sequence[Record], live: bool) -> Exhibit:

@@ -78,7 +78,7 @@ class RacePanel(SweepPanel):
         return RaceControls(self.session)
 
     def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
-        recorded = [r for r in reference_recording("race") if r.peer or r.label == AUTO]
+        recorded = [r for r in reference_recording("race", every_side=True) if r.peer or r.label == AUTO]
         self.recorded_points = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
         self.starters.append(button("Tune", lambda: self.start(self._tune)))
         return super().set_up()

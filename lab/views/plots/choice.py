@@ -6,7 +6,7 @@ from lab.analysis.grouping import any_logged
 from lab.errors import InputError
 from lab.spec import Record
 from lab.views.plots.curves import draw
-from lab.views.plots.facets import Facet, ablation_facets, measured_facets
+from lab.views.plots.facets import ablation_facets, measured_facets
 from lab.views.plots.heat_map import draw_heat_maps
 from lab.views.plots.logs import draw_logs
 from lab.views.plots.roofline import draw_rooflines
@@ -27,14 +27,9 @@ def draw_view(records: Sequence[Record], live: bool, view: str = "curves", y: st
         if figure := draw_rooflines([(records, live)]):
             return figure
         raise InputError("none of these results has a time and its device's ceilings; choose another view")
-    if view == "types":
-        return _draw_few(measured_facets(records, live, y=y, axis="type"), view)
-    if view == "ablation":
-        return _draw_few(ablation_facets(records, live, y), view)
-    return draw(measured_facets(records, live, y=y))
-
-
-def _draw_few(facets: Sequence[Facet], view: str) -> Figure:
+    if view == "curves":
+        return draw(measured_facets(records, live, y=y))
+    facets = measured_facets(records, live, y=y, axis="type") if view == "types" else ablation_facets(records, live, y)
     if len(facets) > _MAX_FACETS:
         raise InputError(
             f"the {view} view has a plot for each n and shape, and here that makes {len(facets)}; "

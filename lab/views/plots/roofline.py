@@ -12,6 +12,7 @@ from lab.views.plots.style import GREY, Figure, Grid, axis, colours_of, hover, p
 
 _HEIGHT, _SMALL_HEIGHT = 270, 190
 _MAX_NAMED_POINTS = 8
+_ROOF = "ceilings: {:.4g} TFLOPS and {:.4g} GB/s"
 _DIGITS = (1, 2, 5)
 
 
@@ -26,7 +27,7 @@ def draw_rooflines(sets: Sequence[tuple[Sequence[Record], bool]], small: bool = 
     ]
     if not facets:
         return None
-    headings = [("Roofline", _ceilings(group) if small else origin_of(group, live)) for group, live in facets]
+    headings = [("Roofline", _ROOF.format(*_peaks(one)) if small else origin_of(one, live)) for one, live in facets]
     grid = Grid(headings, _SMALL_HEIGHT if small else _HEIGHT, small=small)
     colours = colours_of(r.label for group, _ in facets for r in group)
     for index, (group, _) in enumerate(facets):
@@ -43,10 +44,6 @@ def _peaks(group: Sequence[Record]) -> tuple[float, float]:
     ceilings = group[-1].ceilings
     assert ceilings
     return max(ceilings.matrix_tflops or 0, ceilings.scalar_tflops), ceilings.memory_gbps
-
-
-def _ceilings(group: Sequence[Record]) -> str:
-    return "ceilings: {:.4g} TFLOPS and {:.4g} GB/s".format(*_peaks(group))
 
 
 def _add_roof(grid: Grid, index: int, group: Sequence[Record], named: bool) -> dict[str, str]:
