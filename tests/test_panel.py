@@ -154,6 +154,12 @@ def test_a_click_on_a_recorded_point_explains_that_point():
     assert "At n=129, before takes" in words(panel) and "At n=129, before+pad_n takes" in words(panel)
 
 
+def test_a_figures_widget_loads_before_plotly_does(panel):
+    """Or on a busy machine it misses anywidget's limit of 2 s, and then never shows anything new."""
+    display = panel._widget.display
+    assert len(display._esm) < 20_000 and len(display.plotly_module) > 1_000_000
+
+
 def test_export_never_overwrites(panel, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert panel._widget.export_button.disabled

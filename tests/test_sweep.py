@@ -60,12 +60,17 @@ def test_a_wrong_kernel_gets_no_time(broken_scalar_path):
 
 @pytest.fixture
 def dispatches(monkeypatch):
-    """Every dispatch that reaches the device, as a list for each submission."""
+    """Every matmul's dispatches, as a list for each submission. A GPU's clock is also probed, which is left out."""
     device, seen = default_session().device, []
     run = device.run
-    monkeypatch.setattr(
-        device, "run", lambda steps: seen.append([s for s in steps if isinstance(s, Dispatch)]) or run(steps)
-    )
+
+    def noting(steps):
+        dispatched = [step for step in steps if isinstance(step, Dispatch)]
+        if not any(step.kernel.shader.file == "multiply_rate.comp" for step in dispatched):
+            seen.append(dispatched)
+        return run(steps)
+
+    monkeypatch.setattr(device, "run", noting)
     return seen
 
 

@@ -6,9 +6,11 @@ export default {
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
     });
   },
-  render({ model, el }) {
+  async render({ model, el }) {
+    const address = () => URL.createObjectURL(new Blob([model.get("plotly_module")], { type: "text/javascript" }));
+    const { default: plotly } = await (globalThis.matmulLabPlotlyModule ??= import(address()));
     const root = el.appendChild(document.createElement("div"));
-    const exhibit = mountExhibit(root, loadPlotly(), model.get("options"), (key) => model.send({ clicked: key }));
+    const exhibit = mountExhibit(root, plotly, model.get("options"), (key) => model.send({ clicked: key }));
     const draw = () => exhibit.show(JSON.parse(model.get("blocks_json")));
     model.on("change:blocks_json", draw);
     draw();

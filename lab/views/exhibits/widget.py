@@ -12,12 +12,14 @@ import anywidget
 import traitlets
 
 from lab.views.exhibits.exhibit import Exhibit
-from lab.views.exhibits.scripts import OPTIONS, SCRIPT, STYLE
+from lab.views.exhibits.scripts import DRAWING, OPTIONS, PLOTLY, STYLE
 
 
 class ExhibitWidget(anywidget.AnyWidget):
-    _esm = SCRIPT + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _esm = DRAWING + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
     _css = STYLE
+    # It stays out of _esm, since anywidget drops every later message to a widget that takes over 2 s to load.
+    plotly_module = traitlets.Unicode(PLOTLY + "export default loadPlotly();").tag(sync=True)
     blocks_json = traitlets.Unicode("[]").tag(sync=True)
     options = traitlets.Dict(OPTIONS).tag(sync=True)
 

@@ -16,7 +16,7 @@ from lab.spec import Record
 from lab.store.results import as_lines
 from lab.version import __version__
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
-from lab.views.exhibits.scripts import OPTIONS, SCRIPT, STYLE
+from lab.views.exhibits.scripts import DRAWING, OPTIONS, PLOTLY, STYLE
 from lab.views.tables import format_frame
 
 _TITLE = "Vulkan matmul lab report"
@@ -61,7 +61,7 @@ def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
         title=own_title or _TITLE,
         blocks=whole.as_data(),
         options=OPTIONS,
-        script=SCRIPT,
+        script=PLOTLY + DRAWING,
         style=STYLE,
         nonce=secrets.token_hex(16),
     )
