@@ -22,17 +22,18 @@ _FEW_TOKENS = 9
 
 def race_tables(folder: Path) -> dict[str, pd.DataFrame]:
     us = functools.partial(times, folder)
-    grid = us("race").query("n in @race.GRID")
+    whole, every_eighth, small = us("race"), us("race-every-eighth"), us("race-small")
+    grid = whole[whole["n"].isin(race.GRID)]
     return {
-        "race-headline": _headline(grid, us("race-every-eighth"), us("race-small")),
-        "race-every-eighth": _speedups(us("race-every-eighth"), AUTO),
+        "race-headline": _headline(grid, every_eighth, small),
+        "race-every-eighth": _speedups(every_eighth),
         "race-speedups": _tuned_and_untuned(grid),
         "race-q4_K": _by_n(grid[grid["type"] == "q4_K"]),
-        "race-small": _small(us("race-small")),
+        "race-small": _small(small),
         "race-shapes": _shapes({"three dense models": us("race-models"), "others": us("race-other-shapes")}),
         "race-more-types": _more_types(us("race-more-types")),
         "race-times": _rounded(grid.pivot_table(index="type", columns="n", values=AUTO, sort=False)[list(race.GRID)]),
-        "race-cliffs": _cliffs(us("race")),
+        "race-cliffs": _cliffs(whole),
         "race-peak": _peak(folder),
         "race-cold": _cold(us("race-cold")),
     }
@@ -73,8 +74,8 @@ def _means(us: pd.DataFrame, ours: str, heading: str = "over {}") -> dict[str, s
     return {heading.format(peer): f"{geometric_mean(some):.2f}×" if len(some) else "" for peer, some in ratios.items()}
 
 
-def _worst(us: pd.DataFrame, peer: str, ours: str, place: str = "n={n}") -> str:
-    worst = us.assign(speedup=us[peer] / us[ours]).dropna(subset="speedup").nsmallest(1, "speedup")
+def _worst(us: pd.DataFrame, peer: str, place: str = "n={n}") -> str:
+    worst = us.assign(speedup=speedups(us, peer, AUTO)).dropna(subset="speedup").nsmallest(1, "speedup")
     return "".join(f"{row['speedup']:.2f}× at {place.format_map(row)}" for row in worst.to_dict("records"))
 
 
@@ -97,16 +98,16 @@ def _listed(sizes: Sequence[int]) -> str:
     return ", ".join(map(str, sizes))
 
 
-def _speedups(us: pd.DataFrame, ours: str) -> pd.DataFrame:
+def _speedups(us: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
-        {"type": type} | _means(points, ours) | {f"least, {peer}": _worst(points, peer, ours) for peer in _peers(us)}
+        {"type": type} | _means(points, AUTO) | {f"least, {peer}": _worst(points, peer) for peer in _peers(us)}
         for type, points in us.groupby("type", sort=False)
     )
 
 
 def _tuned_and_untuned(grid: pd.DataFrame) -> pd.DataFrame:
     untuned = pd.DataFrame(_means(points, UNTUNED, "untuned, {}") for _, points in grid.groupby("type", sort=False))
-    return _speedups(grid, AUTO).join(untuned)
+    return _speedups(grid).join(untuned)
 
 
 def _by_n(us: pd.DataFrame) -> pd.DataFrame:
@@ -135,7 +136,7 @@ def _shapes(sets: dict[str, pd.DataFrame]) -> pd.DataFrame:
         {"shapes": shapes, "points": len(us), "peer": peer}
         | {"speedup": f"{geometric_mean(speedups(us, peer, AUTO)):.2f}×"}
         | {"under 0.95×": int((speedups(us, peer, AUTO) < 0.95).sum())}
-        | {"least": _worst(us, peer, AUTO, "{type} {m}×{k}, n={n}")}
+        | {"least": _worst(us, peer, "{type} {m}×{k}, n={n}")}
         for shapes, us in sets.items()
         for peer in _peers(us)
     )

@@ -41,11 +41,11 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
 def _tables(folder: Path) -> dict[str, pd.DataFrame]:
     return {
         "cliffs": _cliffs(folder),
-        "pad-n": _gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants),
-        "narrow-tiles": _gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants),
-        "pair-decode": _gain(folder / "pair-decode.jsonl", "type", "before", "before+pair_decode"),
-        "pair-decode-128x128": _gain(folder / "pair-decode-128x128.jsonl", "type", "before", "before+pair_decode"),
-        "paired-loads": _gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads"),
+        "pad-n": gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants),
+        "narrow-tiles": gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants),
+        "pair-decode": gain(folder / "pair-decode.jsonl", "type", "before", "before+pair_decode"),
+        "pair-decode-128x128": gain(folder / "pair-decode-128x128.jsonl", "type", "before", "before+pair_decode"),
+        "paired-loads": gain(folder / "paired-loads.jsonl", "n", "before", "before+paired_loads"),
         "ggml": _against_ggml(folder),
         "method": _method(folder),
         "planner": _planner(folder),
@@ -68,7 +68,7 @@ def _cliffs(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _gain(file: Path, axis: str, without: str, with_it: str) -> pd.DataFrame:
+def gain(file: Path, axis: str, without: str, with_it: str) -> pd.DataFrame:
     results = lab.read(file)
     if file.stem == "steps":
         results = results.select(n=_AROUND_THE_CLIFFS)

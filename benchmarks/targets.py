@@ -16,6 +16,8 @@ import pandas as pd
 from benchmarks import race, responsiveness
 from benchmarks.race_tables import VULKAN, cliff_steps, gbps_of_a, peak, speedups, times
 from benchmarks.record import HOST_FILE
+from benchmarks.tables import gain
+from lab.analysis.published import PUBLISHED
 from lab.spec.variant import AUTO
 from lab.store.results import REFERENCE
 from lab.views.tables import format_frame
@@ -69,14 +71,15 @@ def of_the_race(folder: Path) -> Iterator[Target]:
 
 
 def of_the_switches(folder: Path) -> Iterator[Target]:
-    steps = times(folder, "steps").set_index("n")
-    for n in (127, 129, 255):
-        yield Target(f"pad_n at n={n}", speedups(steps, "before", "before+pad_n")[n], 1.1)
-    for n in (129, 257):
-        yield Target(f"narrow_tiles at n={n}", speedups(steps, "before+pad_n", "before+pad_n+narrow_tiles")[n], 1.06)
+    def gains(name: str, axis: str, switch: str) -> "pd.Series[float]":
+        return gain(folder / f"{name}.jsonl", axis, *PUBLISHED[switch].variants).set_index(axis)["speedup"]
+
+    for switch, sizes, least in (("pad_n", (127, 129, 255), 1.1), ("narrow_tiles", (129, 257), 1.06)):
+        by_n = gains("steps", "n", switch)
+        yield from (Target(f"{switch} at n={n}", by_n[n], least) for n in sizes)
     for name in ("pair-decode", "pair-decode-128x128"):
-        gains = speedups(times(folder, name).set_index("type"), "before", "before+pair_decode").drop("q4_K")
-        yield from (Target(f"{type} in {name}", gain, 1.5) for type, gain in gains.items())
+        by_type = gains(name, "type", "pair_decode").drop("q4_K")
+        yield from (Target(f"{type} in {name}", speedup, 1.5) for type, speedup in by_type.items())
     yield Target("f16 sums over Vulkan", geometric_mean(speedups(times(folder, "race-f16-sums"), VULKAN, "after")), 0.9)
 
 

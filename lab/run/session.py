@@ -24,7 +24,7 @@ _with_an_open_device: set["Session"] = set()
 class Session:
     def __init__(self, index: int) -> None:
         adapter = gpu.current_instance().adapters[index]
-        self.index, self.uuid, self.queried_facts = index, adapter.uuid, adapter.facts
+        self.index, self.uuid, self._queried_facts = index, adapter.uuid, adapter.facts
         self.lock = lock_for(adapter.uuid)
         self.kernels_found_right: set[tuple[Kernel, ...]] = set()
         self._tuning = TuningFiles()
@@ -35,7 +35,7 @@ class Session:
     def facts(self) -> DeviceFacts:
         """Adds to what the driver says the lane layout, which only running a shader can tell."""
         if self._facts is None:
-            self._facts = with_lane_layout(self.queried_facts, self.turn)
+            self._facts = with_lane_layout(self._queried_facts, self.turn)
         return self._facts
 
     @property

@@ -15,7 +15,7 @@ from lab.spec.record import LARGEST_COUNT, MEASURED
 _MEASURED, _LOGGED = 1, 2
 _AS_READ = "_line_as_read"
 _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
-_WHERE_SET = {"problem": ("op", "model", "test"), "method": ("weights",), "plan": ("tuned",)}
+_LEFT_OUT = [("op", ""), ("model", ""), ("test", ""), ("weights", None), ("tuned", False), ("submissions", 1)]
 
 
 def as_line(record: Record) -> str:
@@ -24,8 +24,8 @@ def as_line(record: Record) -> str:
         return str(line)
     fields = msgspec.to_builtins(record)
     fields["problem"] |= record.problem.columns | {"a_stride": record.problem.row_stride or None}
-    for part, names in _WHERE_SET.items():
-        fields[part] = {name: value for name, value in fields[part].items() if value or name not in names}
+    for part in ("problem", "method", "plan"):
+        fields[part] = dict(item for item in fields[part].items() if item not in _LEFT_OUT)
     stored = _as_logged(fields) if record.log else _as_measured(fields)
     return json.dumps(stored, separators=(",", ":"), allow_nan=False)
 
@@ -50,8 +50,6 @@ def from_line(line: str, fields: object, place: str) -> Record:
 def _as_measured(fields: dict[str, Any]) -> dict[str, Any]:
     ceilings, peer, _ = (fields.pop(name) for name in ("ceilings", "peer", "log"))
     fields["device"] |= {"ceilings": ceilings} if ceilings else {}
-    if fields["plan"].get("submissions") == 1:
-        del fields["plan"]["submissions"]
     pipelines = [{"step": GGML, **peer, "statistics": {}}] if peer else fields["pipelines"]
     fields["pipelines"] = [{"pass": one.pop("step"), **one} for one in pipelines]
     return {"format": _MEASURED, "label": fields["label"], "source": MEASURED} | fields

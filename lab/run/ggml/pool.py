@@ -118,5 +118,5 @@ class PeerPool(contextlib.AbstractContextManager["PeerPool"]):
 
 def worth_a_process_each(builds: int, by_type: Sequence[Sequence[Problem]], facts: DeviceFacts) -> bool:
     largest = (max(p.a_bytes + _COPIES_OF_B_AND_D * (p.b_bytes + p.d_bytes) for p in problems) for problems in by_type)
-    needed = builds * sum(_PROCESS_BYTES + size for size in largest)
-    return facts.builds_pipelines_in_turn and builds * len(by_type) > 1 and 2 * needed < facts.memory_bytes
+    helps = facts.builds_pipelines_in_turn and builds * len(by_type) > 1
+    return helps and 2 * builds * sum(_PROCESS_BYTES + size for size in largest) < facts.memory_bytes

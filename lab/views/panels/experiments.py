@@ -20,8 +20,12 @@ _EXAMINED = 200  # problems; keeps the controls quick under a very long list of 
 class ViewPanel(SweepPanel):
     """It is named after its view."""
 
+    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
+        self.view = self.name
+        return super().set_up()
+
     def make_controls(self) -> Controls:
-        self.view, facts, defaults = self.name, self.session.facts, default_experiment(self.session, self.name)
+        facts, defaults = self.session.facts, default_experiment(self.session, self.name)
         fields = list_fields(defaults) | {
             "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
             "variant": field(widgets.Text, "variant", 270, value=defaults["variant"], continuous_update=False),
