@@ -14,7 +14,7 @@ from lab.gpu.sources import sources_of
 from lab.kernels.planner import make_plan
 from lab.tools.workbench import editable
 from lab.tools.workbench.faults import NOT_FINITE, RIGHT
-from lab.tools.workbench.trial import Trial
+from lab.tools.workbench.outcome import Trial
 
 SMALL = {"m": 64, "k": 256, "n": 40}
 STORE = "if (row < m && column < n)"

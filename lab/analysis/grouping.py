@@ -8,6 +8,7 @@ from typing import TypeVar
 from lab.spec import Record
 
 _Key = TypeVar("_Key", bound=Hashable)
+_Item = TypeVar("_Item")
 Settings = Mapping[str, str | int | None]
 
 SETTING_TEXT = {
@@ -20,10 +21,10 @@ SETTING_TEXT = {
 }
 
 
-def grouped(records: Iterable[Record], key: Callable[[Record], _Key]) -> dict[_Key, list[Record]]:
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
     groups = defaultdict(list)
-    for record in records:
-        groups[key(record)].append(record)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 

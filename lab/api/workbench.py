@@ -17,7 +17,7 @@ from lab.kernels.planner import path_name
 from lab.run.progress import ProgressBar
 from lab.spec import Request
 from lab.tools.defaults import default_shape
-from lab.tools.workbench import trial
+from lab.tools.workbench import outcome, trial
 from lab.tools.workbench.editable import original_source, shader_file, trial_request, usual_n, usual_settings
 from lab.tools.workbench.files import read_source, write_copy
 from lab.views.exhibits.exhibit import Exhibit
@@ -27,12 +27,13 @@ _FILE_NAME = re.compile(r"[^\n#;{}]+")  # no shader is one line without any of t
 
 
 class Trial(Shown):
-    """`Workbench.run` gives this. `status` is "right", "wrong", "does not compile" or "stopped"."""
+    """`Workbench.run` gives this. `status` is "right", "not fully tried", "wrong", "does not compile" or "stopped"."""
 
-    def __init__(self, _trial: trial.Trial) -> None:
+    def __init__(self, _trial: outcome.Trial) -> None:
         self._trial = _trial
         self.status = _trial.status
         self.errors = [(one.file, one.line, one.message) for one in _trial.diagnostics]
+        self.unreached = list(_trial.unreached)
         self.results = Results(_trial.records, _live=True)
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors
 from lab.run.progress import ProgressBar
 from lab.spec import AUTO, GGML
-from lab.tools.check.random_cases import random_cases
+from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import edge_cases, run_cases
 from lab.tools.check.validated import Validated, run_validated
 
@@ -26,7 +26,7 @@ from lab.tools.check.validated import Validated, run_validated
 def check(
     type: Annotated[str | None, flag("types, with commas (all)")] = None,
     path: Annotated[str | None, flag("paths, with commas (all that the device has)")] = None,
-    random: Annotated[int, flag("random cases for each type and path", "COUNT")] = 10,
+    random: Annotated[int, flag("random cases for each type and path", "COUNT")] = USUAL_COUNT,
     seed: Annotated[int, flag("of the random cases")] = 0,
     no_edges: Annotated[bool, flag("run only the random cases", None, "--no-edges")] = False,
     out: Annotated[str | None, flag("also write a report in Markdown, to paste into a bug report", "FILE")] = None,

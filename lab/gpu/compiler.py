@@ -16,6 +16,7 @@ from lab.errors import CompileError, SetupError
 from lab.gpu import cache
 from lab.gpu.fetch import COMPILER, fetch
 from lab.gpu.sources import includes_of, sources_of
+from lab.gpu.tracing import traced
 from lab.spec import Kernel, Shader
 
 _EXTENSION = re.compile(r"^\s*#\s*extension\s+(\w+)", re.MULTILINE)
@@ -59,14 +60,14 @@ def compile_shader(shader: Shader) -> bytes:
     sources = sources_of(shader)
     glslc = _compiler_of(sources)
     flags = [f"--target-env=vulkan{shader.vulkan}", *(f"-D{name}={value}" for name, value in shader.defines)]
-    flags += ["-O"] if shader.optimize else []
+    flags += ["-g"] if shader.trace else ["-O"] if shader.optimize else []  # optimizing would move and drop lines
     key = hashlib.sha256(repr((_version(glslc), flags, shader.file, sorted(sources.items()))).encode()).hexdigest()
     spirv = cache.load(f"spirv/{key}")
     if spirv is None:
         _require_no_loop(sources)
         spirv = _run(glslc, shader.file, sources, flags)
         cache.store(f"spirv/{key}", spirv)
-    return spirv
+    return traced(spirv, shader.trace) if shader.trace and shader.trace.lines else spirv
 
 
 def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> bytes:

@@ -23,6 +23,11 @@ def shader_path(name: str) -> Path | None:
     return next((file for folder in (*_FOLDERS, "") if (file := SHADERS / folder / name).is_file()), None)
 
 
+def without_comments(text: str) -> str:
+    """Every line keeps its number."""
+    return _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
+
+
 def includes_of(text: str) -> list[str]:
     return _INCLUDE.findall(text)
 
@@ -49,7 +54,7 @@ def constants_by_id(kernel: Kernel) -> dict[int, int]:
     shader, values = kernel.shader, dict(kernel.constants)
     unedited = replace(shader, overlay=tuple(file for file in shader.overlay if not shader_path(file[0])))
     original, edited = (
-        {name: int(id) for id, name in _CONSTANT.findall(_COMMENT.sub("", "\n".join(sources_of(one).values())))}
+        {name: int(id) for id, name in _CONSTANT.findall(without_comments("\n".join(sources_of(one).values())))}
         for one in (unedited, shader)
     )
     if undeclared := values.keys() - original.keys() - edited.keys():

@@ -84,7 +84,11 @@ def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     plan = _within_memory(runnable_path(variant.path, facts).plan(problem, variant, facts), facts)
     if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
         plan = plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
-    return plan.with_kernels(functools.partial(_edited, *variant.edit)) if variant.edit else plan
+    return with_edit(plan, *variant.edit) if variant.edit else plan
+
+
+def with_edit(plan: Plan, file: str, source: str) -> Plan:
+    return plan.with_kernels(functools.partial(_edited, file, source))
 
 
 def acting_switches(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[str]:

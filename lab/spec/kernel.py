@@ -5,12 +5,22 @@ from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
+class Trace:
+    """It asks a shader to set a word for each of these lines that runs."""
+
+    file: str
+    lines: tuple[int, ...] = ()
+    address: int = 0  # of the first line's word
+
+
+@dataclass(frozen=True)
 class Shader:
     file: str  # its name, which has no folder unless that is types/
     defines: tuple[tuple[str, int | str], ...] = ()
     overlay: tuple[tuple[str, str], ...] = ()  # the name and text of files that stand in for, or add to, the lab's
     vulkan: str = "1.2"
     optimize: bool = True
+    trace: Trace | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from lab.quants.types import weight_type
 from lab.spec import SWITCHES, DeviceFacts, Precision, Problem, Variant, divide_up
 from lab.tools.check.running import Case
 
-_MAX_CASES = 100_000
+USUAL_COUNT, _MAX_CASES = 10, 100_000
 _FAMILY = 40
 _TRIES = 200  # for each case; most are refused for needing another kernel than their family's
 _LARGEST_M, _LARGEST_N, _LARGEST_K = 600, 600, 2304

@@ -30,7 +30,7 @@ class Faults:
             f"{count:,} {'is' if count == 1 else 'are'} {kind}" for kind, count in kinds.items() if count
         )
         where = f"{_span('row', self.rows)} and {_span('token', self.tokens)}"
-        return f"Of the {problem.m * problem.n:,} outputs of {problem}, {counts}, in {where}."
+        return f"Of the {problem.m * problem.n:,} outputs of {problem} on {self.plan.path}, {counts}, in {where}."
 
 
 def find_faults(plan: Plan, d: NDArray[np.float32], expected: NDArray[np.float32]) -> Faults | None:

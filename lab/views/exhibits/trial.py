@@ -10,7 +10,7 @@ from lab.analysis.grouping import grouped
 from lab.gpu.compiler import Diagnostic
 from lab.spec import MATMUL, Record
 from lab.tools.workbench.editable import EDITED, ORIGINAL, original_source
-from lab.tools.workbench.trial import Trial
+from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT, Trial
 from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
 from lab.views.plots.choice import draw_view
 from lab.views.plots.work import draw_fault_map
@@ -23,9 +23,12 @@ _COSTS = ["registers", "shared_bytes", "spilled_bytes"]
 def trial_exhibit(trial: Trial) -> Exhibit:
     blocks: list[Block] = [
         heading(f"The last trial of {trial.file}"),
-        prose(trial.summary, "good" if trial.status == "right" else "error"),
+        prose(trial.summary, {RIGHT: "good", NOT_FULLY_TRIED: "caution"}.get(trial.status, "error")),
     ]
     blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
+    if trial.unreached:
+        lines = trial.source.split("\n")
+        blocks.append(code("Lines that no trial reached", [(n, lines[n - 1], "") for n in trial.unreached]))
     if trial.faults:
         blocks.append(draw_fault_map(trial.faults))
     if trial.records:
@@ -58,8 +61,8 @@ def _costs(trial: Trial) -> Markup:
         return Markup()
     frame = pd.DataFrame(rows)
     frame = frame.drop_duplicates([name for name in frame if name != "n"])
-    silent = "registers" not in frame
-    return prose("This driver does not say how many registers a kernel takes.", "quiet") if silent else table(frame)
+    silence = "" if "registers" in frame else "This driver does not say how many registers a kernel takes."
+    return (table(frame) if set(_COSTS) & set(frame) else Markup()) + prose(silence, "quiet")
 
 
 def _changed_passes(original: Record, edited: Record) -> list[dict[str, str]]:

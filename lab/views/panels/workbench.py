@@ -8,7 +8,8 @@ from lab.errors import FileError, LabError
 from lab.files import as_path
 from lab.tools.workbench.editable import trial_request
 from lab.tools.workbench.files import read_source, write_copy
-from lab.tools.workbench.trial import Trial, run_trial
+from lab.tools.workbench.outcome import Trial
+from lab.tools.workbench.trial import run_trial
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.trial import trial_exhibit
 from lab.views.panels.live import LivePanel, PanelProgress

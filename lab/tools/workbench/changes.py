@@ -1,0 +1,43 @@
+"""What an edit changes in its file, leaving comments and spacing aside."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+from lab.gpu.sources import without_comments
+
+_DEFINED = re.compile(r"#\s*define\s+(\w+)|(?:struct|buffer)\s+(\w+)|(\w+) ?[(=]")
+
+
+@dataclass(frozen=True)
+class Change:
+    """This is one run of changed lines."""
+
+    lines: tuple[int, ...]  # in the edit; for a removal, the one that now stands there
+    removal: bool
+    undone: str  # the whole edit, without this change
+    names: frozenset[str]  # of the functions and macros that it lies in
+
+
+def changes_of(original: str, edit: str) -> list[Change]:
+    old, new = ([" ".join(line.split()) for line in without_comments(text).split("\n")] for text in (original, edit))
+    texts, owners, changes = without_comments(edit).split("\n"), _owners(new), []
+    for kind, old_start, old_stop, start, stop in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        added = [index for index in range(start, stop) if new[index]]
+        if kind != "equal" and (added or any(old[old_start:old_stop])):
+            places = added or [min(start, len(new) - 1)]
+            undone = "\n".join([*texts[:start], *old[old_start:old_stop], *texts[stop:]])
+            names = frozenset(name for index in places for name in owners[index])
+            changes.append(Change(tuple(index + 1 for index in places), not added, undone, names))
+    return changes
+
+
+def _owners(lines: list[str]) -> list[set[str]]:
+    """Gives for each line the names in the first line of its outermost definition."""
+    owners, names, depth = [], set[str](), 0
+    for line in lines:
+        if not depth and (found := _DEFINED.search(line)):
+            names = set(filter(None, found.groups()))
+        depth = max(depth + line.count("{") - line.count("}"), 0)
+        owners.append(names)
+    return owners
