@@ -39,7 +39,7 @@ class Mutation(NamedTuple):
     description: str
 
 
-def mutations(files: Sequence[str], seed: int) -> Iterator[Mutation]:
+def draw_mutations(files: Sequence[str], seed: int) -> Iterator[Mutation]:
     chance = random.Random(seed)
     while True:
         lines = without_comments(original_source(file := chance.choice(files))).split("\n")
@@ -63,7 +63,11 @@ def fault_by_the_check(session: Session, mutation: Mutation) -> str | None:
             cases = edge_cases([type], [path], facts) + random_cases([type], [path], facts, USUAL_COUNT)
             edited = [Case(variant, with_edit(plan, mutation.file, mutation.source)) for variant, plan in cases]
             shaders = [
-                {(old.shader, new.shader) for old, new in zip(a.plan.kernels, b.plan.kernels, strict=True) if old != new}
+                {
+                    (old.shader, new.shader)
+                    for old, new in zip(a.plan.kernels, b.plan.kernels, strict=True)
+                    if old != new
+                }
                 for a, b in zip(cases, edited, strict=True)
             ]
             differing = {(old, new) for old, new in set().union(*shaders) if compile_shader(old) != compile_shader(new)}
@@ -79,7 +83,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=100, help="of mutations that compile")
     parser.add_argument("--seed", type=int, default=0)
     options, session, statuses, missed = parser.parse_args(), default_session(), Counter[str](), 0
-    for mutation in mutations(editable_files(session.facts), options.seed):
+    for mutation in draw_mutations(editable_files(session.facts), options.seed):
         status, fault = lab.Workbench(mutation.file, m=64, k=256).run(mutation.source).status, None
         if status == "right":
             with contextlib.closing(session.worker(Progress())) as worker:
@@ -97,4 +101,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    from benchmarks import mutations as imported  # a worker can be sent no function of __main__
+
+    sys.exit(imported.main())

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import math
+import mimetypes
 import os
+import re
 import stat
 import tempfile
 import uuid
@@ -14,10 +16,14 @@ from typing import BinaryIO
 
 import platformdirs
 
-from lab.errors import FileError, InputError, SetupError
+from lab.errors import FileError, InputError, SetupError, shown
 
 FileName = str | os.PathLike[str]
 
+HOLE = "\0"
+_NULS = re.compile(r"(\0(?:[^\0]{1,2}\0(?!\0\0)){3,}+)|\0+")
+_LONGEST_NAME, _LONGEST_PATH = 255, 4095  # bytes
+_MORE_ENDINGS = (".md", ".xlsx", ".docx", ".webp", ".ipynb", ".jsonl", ".parquet", ".gguf")  # than Python knows
 _PACKAGE = Path(__file__).parent
 # A wheel carries these folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
@@ -58,8 +64,15 @@ def switched_on(variable: str) -> bool:
 
 def as_path(name: object) -> Path:
     if not isinstance(name, str | os.PathLike) or "\0" in str(name):
-        raise InputError(f"a file's name must be text or a path, not {name!r}")
-    return Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises on an unknown user
+        raise InputError(f"a file's name must be text or a path, not {shown(name)}")
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises on an unknown user
+    try:
+        too_long = len(bytes(path)) > _LONGEST_PATH or any(len(os.fsencode(one)) > _LONGEST_NAME for one in path.parts)
+    except UnicodeEncodeError:
+        raise FileError(f"{shown(str(name))} has a character that no file's name can") from None
+    if too_long:
+        raise FileError(f"{shown(str(name))} is too long for the name of a file or folder, which has up to 255 bytes")
+    return path
 
 
 @contextlib.contextmanager
@@ -104,6 +117,14 @@ def decode_text(content: bytes | bytearray) -> str:
     return str(from_bytes(content, 1, 1, math.inf, cp_isolation=encodings, preemptive_behaviour=False).best())
 
 
+def with_holes_marked(text: str) -> str:
+    """A power cut leaves NULs where text was. Each stretch becomes one HOLE, since closing it up would join two lines.
+
+    PowerShell's >> adds UTF-16 to a file that is not, with a NUL beside every letter. Those are dropped.
+    """
+    return _NULS.sub(lambda found: found[0].replace(HOLE, "") if found[1] else HOLE, text) if HOLE in text else text
+
+
 def write_under_a_free_name(name: str, content: bytes) -> Path:
     """Writes in the current folder. After report.html comes report-2.html."""
     first = path = Path(name)
@@ -125,6 +146,16 @@ def require_writable(path: Path, remedy: str = "choose another place") -> None:
             raise FileError(f"cannot write {path}: permission denied; {remedy}")
 
 
+def misleading_ending(path: Path, *own: str) -> bool:
+    """Says whether its ending promises another kind of file than any of these do."""
+    return (ending := path.suffix.lower()) not in own and (ending in mimetypes.types_map or ending in _MORE_ENDINGS)
+
+
+def require_ending(path: Path, what: str, *own: str) -> None:
+    if misleading_ending(path, *own):
+        raise FileError(f"{path} would hold {what}, whatever it is called; end its name with {own[0]}")
+
+
 def require_new_or_own(path: Path, start: bytes, what: str) -> None:
     """A report may replace an earlier one, which it knows by its start, but no other kind of file."""
     require_writable(path)
@@ -140,7 +171,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         path.write_bytes(content)
         return
     path = path.resolve()  # replace a link's target, not the link
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    partial = path.with_name(f".{path.name[:32]}.{uuid.uuid4().hex}")
     try:
         partial.write_bytes(content)
         partial.replace(path)

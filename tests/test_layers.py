@@ -10,7 +10,7 @@ import lab
 from lab.kernels.paths import PATHS
 
 TOP_DOWN = ["__main__", "cli", "__init__", "api", "views", "tools", "analysis", "logs", "run", "store", "kernels"]
-TOP_DOWN += ["gpu", "spec", "quants", "files", "plurals", "errors", "version"]
+TOP_DOWN += ["gpu", "spec", "quants", "files", "text", "plurals", "errors", "version"]
 NEED_NO_DEVICE = {"analysis", "logs"}
 ONLY_IN = {
     "vulkan": {"gpu"},

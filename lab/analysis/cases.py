@@ -5,10 +5,11 @@ import math
 from dataclasses import dataclass
 
 from lab.analysis.grouping import Settings, any_logged, grouped
-from lab.analysis.means import mean_of, pooled_samples, pooled_time_us, speedup_of_means
+from lab.analysis.means import around, pooled_samples, pooled_time_us, runs_of
+from lab.analysis.noise import Allowance, SeparateRuns, Spread
 from lab.logs.timing import PERF_LOGGER
 from lab.spec import Estimate, Record
-from lab.spec.estimates import paired_speedup, unpaired_speedup, verdict
+from lab.spec.estimates import INCONCLUSIVE, paired_speedup, settling_margin, verdict
 
 NO_NOISE_ESTIMATE = "no noise estimate"
 _MOST_APART, _MOST_DEVIATIONS = 0.2, 6
@@ -17,14 +18,62 @@ _MOST_ONE_SIDED = 3  # settings. Beyond that, the sides are in formats that list
 
 
 @dataclass(frozen=True)
-class Case:
+class Sides:
     """This is one problem on both sides. A side holds several measurements when it was run more than once."""
 
     before: list[Record]
     after: list[Record]
+
+    @functools.cached_property
+    def obstacle(self) -> str | None:
+        """Says why they can have no verdict."""
+        if wrong := next((r for r in self.before + self.after if not r.samples_us), None):
+            return f"{wrong.label} is wrong: {wrong.error}"
+        first, second = self.before[0], self.after[0]
+        if first.tool != second.tool:
+            return f"timed by different methods: {first.tool} against {second.tool}"
+        if apart := max(map(_too_far_apart, (self.before, self.after))):
+            return f"a side's log has this case more than once, {apart:.0%} apart; if they are no repeats, head each"
+        old, new = vars(first.method), vars(second.method)
+        differences = [f"{name} {old[name]} against {new[name]}" for name in old if old[name] != new[name]]
+        return f"timed by different methods: {', '.join(differences)}" if differences else None
+
+    @property
+    def took_turns(self) -> bool:
+        before, after = ([(r.run, r.method, len(r.samples_us)) for r in side] for side in (self.before, self.after))
+        return not self.before[0].log and before == after
+
+    @functools.cached_property
+    def runs(self) -> SeparateRuns:
+        return SeparateRuns(runs_of(self.before), runs_of(self.after))
+
+    @property
+    def ran_one_kernel(self) -> bool:
+        """They ran the same code on the same card, so any difference is noise."""
+        both = self.before + self.after
+        return not any_logged(both) and all(
+            (_what_ran(r), r.device) == (_what_ran(both[0]), both[0].device) for r in both
+        )
+
+
+@dataclass(frozen=True)
+class Case:
+    before: list[Record]
+    after: list[Record]
     speedup: Estimate | None
     verdict: str | None
-    caution: str | None
+    caution: str | None = None  # why there is no verdict
+    spread: Spread | None = None  # the noise between runs that was allowed for; None if the sides took turns
+
+    @functools.cached_property
+    def more_runs(self) -> int | None:
+        """It is about how many more of each side would settle an inconclusive case."""
+        if self.verdict != INCONCLUSIVE or not self.speedup:
+            return None
+        margin = settling_margin(self.speedup.value)
+        if self.spread:
+            return Sides(self.before, self.after).runs.more_runs(self.spread, margin)
+        return max(math.ceil(len(self.before) * ((self.speedup.margin / margin) ** 2 - 1)), 1)
 
     @functools.cached_property
     def note(self) -> str | None:
@@ -67,39 +116,26 @@ def time_of(side: list[Record]) -> float:
     return time_us.value if time_us else math.nan
 
 
-def judge(before: list[Record], after: list[Record], drift: dict[str, float]) -> Case:
-    if wrong := next((r for r in before + after if not r.samples_us), None):
-        return Case(before, after, None, None, f"{wrong.label} is wrong: {wrong.error}")
-    if any_logged((before[0], after[0])):
-        return _judge_logs(before, after)
-    first, second = vars(before[0].method), vars(after[0].method)
-    differences = [f"{name} {first[name]} against {second[name]}" for name in first if first[name] != second[name]]
-    before_rounds, after_rounds = ([(r.run, len(r.samples_us)) for r in side] for side in (before, after))
-    if before_rounds == after_rounds and not differences:
+def judge(sides: Sides, seen: Spread | None, allowance: Allowance, drift: dict[str, float]) -> Case:
+    """`seen` is the noise between runs that all the cases show, and `drift` that of each run."""
+    before, after, obstacle = sides.before, sides.after, sides.obstacle
+    if not all(r.samples_us for r in before + after):
+        return Case(before, after, None, None, obstacle)
+    if sides.took_turns:
         speedup = paired_speedup(pooled_samples(before), pooled_samples(after))
-    else:
-        speedup = unpaired_speedup(
-            pooled_samples(before), pooled_samples(after), max(drift[r.run] for r in before + after)
+        return Case(before, after, speedup, verdict(speedup))
+    ratio = time_of(before) / time_of(after)
+    of_unlike_logs = obstacle and any_logged((before[0], after[0]))
+    if of_unlike_logs or not (spread := sides.runs.spread(seen, allowance)):
+        return Case(
+            before, after, Estimate(ratio, math.nan, math.nan), None if obstacle else NO_NOISE_ESTIMATE, obstacle
         )
-    if differences:
-        return Case(before, after, speedup, None, f"timed by different methods: {', '.join(differences)}")
-    return Case(before, after, speedup, verdict(speedup), None)
-
-
-def _judge_logs(before: list[Record], after: list[Record]) -> Case:
-    first, second = before[0].tool, after[0].tool
-    if first != second:
-        ratio = Estimate(time_of(before) / time_of(after), math.nan, math.nan)
-        return Case(before, after, ratio, None, f"timed by different methods: {first} against {second}")
-    speedup = speedup_of_means(mean_of(before), mean_of(after))
-    if apart := max(map(_too_far_apart, (before, after))):
-        caution = f"a side's log has this case more than once, {apart:.0%} apart; if they are no repeats, head each"
-        return Case(before, after, Estimate(speedup.value, math.nan, math.nan), None, caution)
-    return Case(before, after, speedup, NO_NOISE_ESTIMATE if math.isnan(speedup.low) else verdict(speedup), None)
+    speedup = around(ratio, sides.runs.margin(spread) + math.log1p(max(drift[r.run] for r in before + after)))
+    return Case(before, after, speedup, None if obstacle else verdict(speedup), obstacle, spread)
 
 
 def _too_far_apart(side: list[Record]) -> float:
-    """Within one text, such rows more likely differ in something that it does not say. Pooled, they would be "same"."""
+    """Within one text, such rows more likely differ in something that it does not say."""
     for runs in grouped(side if side[1:] else [], lambda r: r.run).values():
         logs = [r.log for r in runs if r.log and r.tool != PERF_LOGGER]
         apart = max(log.mean_us for log in logs) / min(log.mean_us for log in logs) - 1 if logs else 0

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from lab.analysis.causes import UNEXPLAINED, Cause, causes_of_step, differences, usual_edge
+from lab.analysis.frames import with_cautions
 from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
 from lab.spec import COLUMNS, Record
@@ -98,7 +99,20 @@ def cliffs_frame(cliffs: Sequence[Cliff], among: Sequence[Record]) -> pd.DataFra
     if logs := [r for r in among if r.log]:
         names = [name for name in varying_within_a_problem(logs) if name != "device"]
         frame.insert(2, "curve", [case_text(cliff.left, names, without_n=True) for cliff in cliffs])
-    return frame
+    return with_cautions(frame, [cliff.left for cliff in cliffs])
+
+
+def without_cliffs(records: Sequence[Record]) -> str:
+    """Says what it means that none was found."""
+    steps = [step for curve in _curves(records) for step in itertools.pairwise(curve)]
+    too_wide = sum(_bent_by_attention(*step) for step in steps)
+    why = f"beyond {_LONG_PROMPT} tokens, attention bends a model's curve"
+    if not steps:
+        return "no step along n was judged, since no curve has a time at two values of n"
+    if too_wide == len(steps):
+        return f"no step along n was judged, since each is too wide: {why}"
+    unjudged = f", but {too_wide:,} of the {len(steps):,} are too wide to judge: {why}" if too_wide else ""
+    return f"no step along n is beyond the noise{unjudged}"
 
 
 def _curves(records: Sequence[Record]) -> Iterator[list[_Point]]:
@@ -137,11 +151,15 @@ def _steps(points: list[_Point]) -> Iterator[Cliff]:
 def _log_pairs(points: list[_Point], index: int) -> Iterable[tuple[_Point, _Point]]:
     """A log has no plan to back a step up either, but its neighbours can speak only where they are near."""
     left, right = points[index : index + 2]
-    if left.record.problem.test and left.n >= _LONG_PROMPT and _far_apart(left, right):
+    if _bent_by_attention(left, right):
         return []
     before = [point for point in points[max(index - 1, 0) : index] if not _far_apart(point, left)]
     after = [point for point in points[index + 2 : index + 3] if not _far_apart(right, point)]
     return itertools.product([*before, left], [right, *after])
+
+
+def _bent_by_attention(left: _Point, right: _Point) -> bool:
+    return bool(left.record.problem.test) and left.n >= _LONG_PROMPT and _far_apart(left, right)
 
 
 def _far_apart(left: _Point, right: _Point) -> bool:

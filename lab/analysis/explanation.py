@@ -11,6 +11,7 @@ from lab.plurals import counted
 from lab.spec import MATMUL, Record, Tiling
 
 _PASS_TEXT = {"convert": "converting B", "convert A": "converting A", "reduce": "adding the parts of K"}
+_MOST_COST = 0.6  # of the shortest pass's time. What is over that was noise, and comes off in proportion
 # Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
 _REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs")
 _SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes")
@@ -81,7 +82,7 @@ def passes_frame(record: Record) -> pd.DataFrame:
 def _passes(record: Record) -> list[_Pass]:
     """Shared memory is the driver's figure where it gives one, and otherwise the planner's."""
     statistics = {pipeline.step: pipeline.statistics for pipeline in record.pipelines}
-    rows = []
+    rows, times_us = [], _pass_times_us(record)
     for step in record.plan.passes:
         known = statistics.get(step.name, {})
         planned = record.plan.shared_bytes if step.name == MATMUL else None
@@ -89,9 +90,19 @@ def _passes(record: Record) -> list[_Pass]:
             next((int(known[name]) for name in names if name in known), otherwise)
             for names, otherwise in ((_REGISTERS, None), (_SHARED_BYTES, planned), (_SPILLED_BYTES, None))
         )
-        time_us = record.pass_us.get(step.name, math.nan)
+        time_us = times_us.get(step.name, math.nan)
         rows.append(_Pass(step.name, step.shader, time_us, math.prod(step.groups), registers, shared, spilled))
     return rows
+
+
+def _pass_times_us(record: Record) -> dict[str, float]:
+    """Shares the whole time out among the passes, whose own times each hold the cost of a timestamp too."""
+    if not (record.time_us and sum(record.pass_us.values())):
+        return {}
+    whole_us, measured = record.time_us.value, record.pass_us
+    cost_us = min(max(sum(measured.values()) - whole_us, 0) / len(measured), _MOST_COST * min(measured.values()))
+    scale = whole_us / (sum(measured.values()) - cost_us * len(measured))
+    return {name: (us - cost_us) * scale for name, us in measured.items()}
 
 
 def hover_lines(record: Record) -> list[str]:
@@ -135,9 +146,10 @@ def sentences(record: Record) -> Iterator[str]:
             f"{counted(waves.workgroups, 'workgroup')} on {waves.cores} cores make {counted(waves.count, 'wave')}, "
             f"with {waves.busy_in_last} of the cores {in_last}."
         )
-    total_us = sum(record.pass_us.values())
+    times_us = _pass_times_us(record)
+    total_us = sum(times_us.values())
     if others := [
-        f"{text} takes {us / total_us:.0%}" for name, text in _PASS_TEXT.items() if (us := record.pass_us.get(name))
+        f"{text} takes {us / total_us:.0%}" for name, text in _PASS_TEXT.items() if (us := times_us.get(name))
     ]:
         yield f"Of the time, {' and '.join(others)}."
     if spilled := sum(step.spilled_bytes or 0 for step in _passes(record)):

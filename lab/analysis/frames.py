@@ -29,7 +29,16 @@ def to_frame(records: Sequence[Record]) -> pd.DataFrame:
     frame = pd.DataFrame(map(row_of, records), columns=columns).astype(_TYPES | {"drifted": "bool", "tuned": "bool"})
     names = [name for name in varying(r.settings for r in logs) if name not in ("device", "tool")]
     settings = [r.settings if r.log else {} for r in records] if names else []
-    return with_whole_sizes(frame).assign(**setting_columns(names, settings, frame.columns))
+    frame = with_whole_sizes(frame).assign(**setting_columns(names, settings, [*frame.columns, "calls", "caution"]))
+    if any(r.log and r.log.calls for r in logs):
+        frame["calls"] = pd.array([(r.log and r.log.calls) or None for r in records], dtype="Int64")
+    return with_cautions(frame, records)
+
+
+def with_cautions(frame: pd.DataFrame, records: Sequence[Record]) -> pd.DataFrame:
+    """There is a record for each row. The column is there only if one has a caution."""
+    cautions: list[Any] = ["; ".join(r.cautions) or None for r in records]
+    return frame.assign(caution=cautions) if any(cautions) else frame
 
 
 def row_of(record: Record) -> dict[str, object]:

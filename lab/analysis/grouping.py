@@ -11,7 +11,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 _Item = TypeVar("_Item")
 Settings = Mapping[str, str | int | None]
 
-SETTING_TEXT = {
+_SETTING_TEXT = {
     "path": "{}",
     "accumulate": "{} sums",
     "cache": "{} cache",
@@ -58,6 +58,19 @@ def case_text(record: Record, settings: Iterable[str] = (), without_n: bool = Fa
     return ", ".join(filter(None, (str(problem), settings_text(values, settings))))
 
 
+def setting_text(name: str, records: Sequence[Record]) -> str:
+    """They were all asked for one value of it. The text says what ran, where a path did otherwise."""
+    text = _SETTING_TEXT[name].format(records[0].settings[name] or "auto")
+    if name == "accumulate":
+        others = {r.plan.path: f"{r.plan.accumulate} sums" for r in records if r.plan.accumulate != r.settings[name]}
+    else:
+        asked_for_tiles = name == "tile" and records[0].variant.tile
+        others = {r.plan.path: "no tile" for r in records if asked_for_tiles and not r.plan.tiling}
+    if others and others.keys() == {r.plan.path for r in records}:
+        return f"{min(others.values())} ({records[0].settings[name]} was asked for)"
+    return text + "".join(f" ({ran} on {path})" for path, ran in others.items())
+
+
 def told_apart(records: Sequence[Record]) -> Sequence[Record]:
     """Where one label covers several tiles, paths, sums, cache modes or a log's settings, those become the labels."""
     if len({record.label for record in records}) > 1:
@@ -67,6 +80,9 @@ def told_apart(records: Sequence[Record]) -> Sequence[Record]:
         labels = [settings_text(r.settings, names) or r.label for r in records]
     else:
         differing = varying(r.settings for r in records)
-        names = [name for name in SETTING_TEXT if name in differing]
-        labels = [", ".join(SETTING_TEXT[n].format(r.settings[n] or "auto") for n in names) for r in records]
+        names = [name for name in _SETTING_TEXT if name in differing]
+        asked = {id(r): tuple(map(r.settings.get, names)) for r in records}
+        alike = grouped(records, lambda r: asked[id(r)])
+        texts = {values: ", ".join(setting_text(name, group) for name in names) for values, group in alike.items()}
+        labels = [texts[asked[id(r)]] for r in records]
     return [replace(r, label=label) for r, label in zip(records, labels, strict=True)] if names else records

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lab.spec import AUTO, Record
+from lab.spec import Record
 
 
 def drift_notice(records: Iterable[Record]) -> str | None:
@@ -22,6 +22,6 @@ def wrong_notice(records: Iterable[Record]) -> str | None:
 
 
 def sums_notice(records: Iterable[Record]) -> str | None:
-    overruled = (r.plan for r in records if r.variant.path != AUTO and r.plan.accumulate != r.variant.accumulate)
+    overruled = (r.plan for r in records if r.plan.accumulate != r.variant.accumulate)
     plan = next(overruled, None)
     return f"{plan.path} always sums in {plan.accumulate}; f16 sums need a tiled path" if plan else None

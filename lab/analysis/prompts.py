@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lab.analysis.compare import labels_in_order
 from lab.analysis.grouping import grouped, told_apart
 from lab.analysis.means import pooled_time_us
+from lab.analysis.sides import labels_in_order
 from lab.errors import InputError
-from lab.quants.models import MICRO_BATCH, OUTPUT, Matmul, Model
+from lab.quants.models import MICRO_BATCH, Matmul, Model
 from lab.spec import AUTO, Estimate, Problem, Record
+from lab.spec.record import cautions_of
 
 _COUNTS = "matmuls only"
 
@@ -30,13 +31,19 @@ class Prompts:
         whole, rest = divmod(length, self.micro_batch)
         batches = +Counter({self.micro_batch: whole}) + Counter({rest: int(rest > 0)})
         for one in self.model.matmuls:
-            for n, times in ({1: 1} if one.tensor == OUTPUT else batches).items():
+            for n, times in ({1: 1} if one.outputs_only else batches).items():
                 yield one, Problem(one.type, one.m, n, one.k), times * one.count
 
     def problems(self) -> list[Problem]:
         """Those of one A stand together, so that it is uploaded once."""
         found = {problem for length in self.lengths for _, problem, _ in self.runs(length)}
         return sorted(found, key=lambda problem: problem.order)
+
+    def as_measured(self, records: Sequence[Record]) -> "Prompts":
+        """Results from before the last layer was cropped lack its matmuls at n=1, and are added up as they were."""
+        measured = {record.problem for record in records}
+        cropped = {Problem(one.type, one.m, 1, one.k) for one in self.model.matmuls if one.outputs_only}
+        return self if cropped <= measured else dataclasses.replace(self, model=self.model.uncropped())
 
     def covered_by(self, records: Sequence[Record]) -> "Prompts":
         """Takes every length of one micro-batch that was measured, if there is any."""
@@ -74,8 +81,8 @@ class PromptTimes:
     def scope(self) -> str:
         return (
             f"These are the weights' matmuls only, in micro-batches of {self.prompts.micro_batch}, with the output "
-            "tensor run for the last token. Attention, norms and all else are left out, so a real model is slower, "
-            "and gains less from a faster matmul."
+            "tensor and the last layer's feed-forward run for the last token. Attention, norms and all else are left "
+            "out, so a real model is slower, and gains less from a faster matmul."
         )
 
     def tensor_us(self, label: str, length: int) -> dict[str, Estimate] | None:
@@ -119,6 +126,7 @@ class PromptTimes:
         return self._described(rows)
 
     def _described(self, rows: Sequence[dict[str, object]]) -> pd.DataFrame:
+        cautions = {"caution": "; ".join(texts)} if (texts := cautions_of(self.records)) else {}
         return pd.DataFrame(rows).assign(
-            model=self.prompts.model.name, device=self.records[0].device_name, counts=self.counts
+            model=self.prompts.model.name, device=self.records[0].device_name, counts=self.counts, **cautions
         )

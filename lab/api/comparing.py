@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from lab.analysis.compare import joined_frame
-from lab.analysis.review import Review, geometric_mean, review_of
+from lab.analysis.compare import Matching, joined_frame
+from lab.analysis.noise import Allowance
+from lab.analysis.review import Review, geometric_mean, review_of, total_of
 from lab.api.results import Results
 from lab.api.showing import Shown, as_plotly
 from lab.errors import InputError, LabWarning
@@ -33,9 +34,17 @@ class Comparison(Shown):
     @property
     def geometric_mean(self) -> float:
         """It is that of the speed-ups."""
-        if len(self._review.matchings) > 1:
-            raise InputError("each label has a geometric mean of its own; select two labels, and compare those")
-        return geometric_mean(self._review.matchings[0])
+        return geometric_mean(self._only_matching()).value
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """It is that of the geometric mean, or NaN if a case has none."""
+        return geometric_mean(self._only_matching())[1:]
+
+    @property
+    def total_us(self) -> tuple[float, float] | None:
+        """Gives the time of all the calls before and after, where the performance logger has counted them."""
+        return total[:2] if (total := total_of(self._only_matching())) else None
 
     @property
     def unmatched(self) -> Results:
@@ -57,14 +66,31 @@ class Comparison(Shown):
     def __repr__(self) -> str:
         return review_text(self._review, "table")
 
+    def _only_matching(self) -> Matching:
+        if len(self._review.matchings) > 1:
+            raise InputError("each label has a geometric mean of its own; select two labels, and compare those")
+        return self._review.matchings[0]
+
     def _exhibit(self) -> Exhibit:
         return Exhibit(remarks(self._notes)) + review_exhibit(self._review)
 
 
-def compare(before: Side, after: Side | None = None) -> Comparison:
+def compare(
+    before: Side,
+    after: Side | None = None,
+    *,
+    baseline: str | None = None,
+    noise: float | None = None,
+    control: str | Sequence[str] = (),
+) -> Comparison:
     """Compares two sides, or each label of one with its baseline. A side may be a list, whose repeats pool."""
     sides = [_results_of(side) for side in ([before] if after is None else [before, after])]
-    review = review_of(_joined(sides[0]), _joined(sides[1]) if sides[1:] else None)
+    controls = tuple(control) if isinstance(control, list | tuple) else (control,)
+    if not all(isinstance(words, str) for words in controls):
+        raise InputError('a control is some words from the names of its cases, such as "q4_K" or "n=512"')
+    review = review_of(
+        _joined(sides[0]), _joined(sides[1]) if sides[1:] else None, baseline, Allowance(noise, controls)
+    )
     if review.guess:
         warnings.warn(review.guess, LabWarning, stacklevel=2)
     return Comparison(review, [note for side in sides for results in side for note in results.notes])

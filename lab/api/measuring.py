@@ -14,18 +14,18 @@ from lab.analysis.notices import drift_notice, sums_notice, wrong_notice
 from lab.api.results import Results
 from lab.api.session import all_sessions, default_session
 from lab.api.showing import offer_to_report
-from lab.errors import InputError, LabWarning
+from lab.errors import InputError, LabWarning, yes_or_no
 from lab.files import FileName, as_path
 from lab.kernels.planner import available_paths
 from lab.quants.weights import Weights
 from lab.run.ceilings import measure_ceilings
 from lab.run.progress import ProgressBar
-from lab.spec import Ceilings, Request
+from lab.spec import GGML, Ceilings, Precision, Request
 from lab.store.results import ResultsLog
 from lab.tools.multiply import multiply
 from lab.tools.refine import sweep_and_refine
 from lab.tools.replay import replay_request
-from lab.tools.requests import make_request, make_variant
+from lab.tools.requests import make_request, make_variant, warn_of_ggmls_own_choice
 from lab.tools.tuner.tuner import run_tuning
 
 Names = str | Iterable[str]
@@ -67,6 +67,9 @@ def matmul(
 ) -> NDArray[np.float32]:
     """Computes b · weightsᵀ on the device: n × k in, n × m out."""
     chosen = make_variant(path, variant, accumulate, tile)
+    if chosen.path == GGML:
+        asked = {"accumulate": chosen.precision != Precision(), "variant": variant, "tile": chosen.wishes.tile}
+        warn_of_ggmls_own_choice([name for name, given in asked.items() if given])
     return multiply(default_session(), weights, b, chosen)
 
 
@@ -119,6 +122,7 @@ def replay(
 
 def measure(request: Request, out: FileName | None, resume: bool, overwrite: bool) -> Results:
     """A public function calls this, and its warnings point at that one's caller."""
+    resume, overwrite = yes_or_no("resume", resume), yes_or_no("overwrite", overwrite)
     if out is None and resume:
         raise InputError("there is nothing to resume without a file; name one with --out or out=")
     log = None if out is None else ResultsLog(as_path(out), resume, overwrite)

@@ -16,6 +16,8 @@ from lab.errors import InputError, LabWarning, one_of
 from lab.files import FileName
 from lab.quants.models import MICRO_BATCH
 from lab.spec import Request
+from lab.spec.record import cautioned, cautions_of
+from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_prompts
 from lab.tools.prompts import CACHE, VARIANTS, make_prompts, prompts_request
 from lab.views.exhibits.exhibit import Exhibit
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 
+_UNCROPPED = "These results lack n=1, so the last layer's feed-forward is counted for every token, which is too much"
 _SLOW_IN_SOFTWARE_FLOPS = 1e11  # for one operation of each kind; each is run about 15 times
 
 
@@ -36,6 +39,7 @@ class ModelResults(Shown):
         self._times = _times
         self.results = _results
         self.not_counted = _times.prompts.model.not_counted
+        self.notes = _times.prompts.model.notes
 
     def to_frame(self) -> pd.DataFrame:
         return self._times.to_frame()
@@ -51,7 +55,9 @@ class ModelResults(Shown):
 
     def __repr__(self) -> str:
         shown = self.to_frame()[["label", "n", "time_ms", "tokens_per_s", "speedup"]]
-        return "\n".join([self._times.title, *self.not_counted, shown.to_string(index=False, max_rows=20)])
+        lines = [self._times.title, *self.not_counted, *self.notes, *cautions_of(self._times.records)]
+        shown = shown.assign(label=shown["label"].map(printable))
+        return "\n".join([*map(printable, lines), shown.to_string(index=False, max_rows=20)])
 
     def _exhibit(self) -> Exhibit:
         return model_exhibit(self._times, self.results._live)
@@ -75,6 +81,7 @@ def model(
     prompts = make_prompts(source, PROMPTS if n is None else n, micro_batch, shrink)
     for sentence in prompts.model.not_counted:
         warnings.warn(sentence, LabWarning, stacklevel=2)
+    measured_now = results is None
     if results is None:
         request = prompts_request(prompts, variant=variant, path=path, cache=cache)
         _warn_if_slow(request)
@@ -83,9 +90,14 @@ def model(
         raise InputError("results must come from lab.read, and nothing is then measured or written; leave out `out`")
     elif any_logged(results._records):
         raise InputError("results must be the lab's own measurements, and these come from a log")
-    elif n is None:
-        prompts = prompts.covered_by(results._records)
-    return ModelResults(PromptTimes(prompts, results._records), results)
+    records, measured = results._records, prompts.as_measured(results._records)
+    times = PromptTimes(
+        measured.covered_by(records) if n is None and not measured_now else measured,
+        records if measured == prompts else cautioned(records, _UNCROPPED),
+    )
+    if measured != prompts:
+        warnings.warn(_UNCROPPED, LabWarning, stacklevel=2)
+    return ModelResults(times, results)
 
 
 def _warn_if_slow(request: Request) -> None:

@@ -13,11 +13,13 @@ from lab.analysis.cliffs import cliffs_frame, find_cliffs
 from lab.analysis.frames import to_frame
 from lab.analysis.grouping import any_logged
 from lab.api.showing import as_plotly
-from lab.errors import InputError, one_of
+from lab.errors import InputError, one_of, shown, yes_or_no
 from lab.files import FileName, as_path
 from lab.logs.sources import Text, read_sources
 from lab.spec import COLUMNS, Record
+from lab.spec.record import cautions_of
 from lab.store.results import REFERENCE, reference_recording, save_records
+from lab.text import printable
 from lab.tools.requests import parse_tiles
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.plots.choice import VIEWS, draw_view
@@ -27,6 +29,7 @@ from lab.views.tables import readable_columns
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
+_MOST_VALUES = 10**6
 _PRINTED_COLUMNS = ["label", *COLUMNS, "path", "time_us", "tflops"]
 
 
@@ -54,7 +57,7 @@ class Results:
         return cliffs_frame(find_cliffs(self._records), self._records)
 
     def save(self, file: FileName, *, overwrite: bool = False) -> None:
-        save_records(as_path(file), self._require_some(), overwrite)
+        save_records(as_path(file), self._require_some(), yes_or_no("overwrite", overwrite))
 
     def select(self, **columns: Any) -> "Results":
         """Keeps the rows whose columns have these values, or one of them: `select(label="after", n=[128, 129])`."""
@@ -64,12 +67,15 @@ class Results:
             column = frame[one_of("column", name, frame.columns.tolist())]
             if column.name == "tile":
                 matches = column.isin([str(tile) for tile in parse_tiles(wanted) if tile])
+            elif isinstance(wanted, range):  # which may be far too long to list
+                matches = column.isin(
+                    [one for one in column.unique().tolist() if isinstance(one, int) and one in wanted]
+                )
             else:
-                several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-                matches = column.isin(list(wanted) if several else [wanted])
+                matches = column.isin(_listed(name, wanted))
             if not (keep & (found := matches.to_numpy(bool))).any():
                 present = ", ".join(map(str, column[keep].drop_duplicates().head(12)))
-                raise InputError(f"no row has {name}={wanted!r}; there is {present or 'nothing'}")
+                raise InputError(f"no row has {name}={shown(wanted)}; there is {present or 'nothing'}")
             keep &= found
         kept = itertools.compress(self._records, keep)
         return Results(kept, _live=self._live, _notes=self._notes)
@@ -78,23 +84,32 @@ class Results:
         return len(self._records)
 
     def __repr__(self) -> str:
+        frame = self.to_frame().drop(columns="caution", errors="ignore")
         if any_logged(self._records):
-            return "\n".join([self._readable().to_string(index=False, max_rows=20), *self._notes])
-        return self.to_frame()[_PRINTED_COLUMNS].to_string(index=False, max_rows=20)
+            frame = pd.DataFrame(readable_columns(frame))
+        else:
+            frame = frame[_PRINTED_COLUMNS].assign(label=frame["label"].map(printable))
+        notes = map(printable, dict.fromkeys([*self._notes, *cautions_of(self._records)]))
+        return "\n".join([frame.to_string(index=False, max_rows=20), *notes])
 
     def _repr_html_(self) -> str:
-        if any_logged(self._records):
-            notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
-            return self._readable().to_html(index=False, max_rows=20) + notes
-        return self.to_frame().dropna(axis="columns", how="all").to_html(index=False, max_rows=20, na_rep="")
-
-    def _readable(self) -> pd.DataFrame:
-        return pd.DataFrame(readable_columns(self.to_frame()))
+        frame = self.to_frame().drop(columns="caution", errors="ignore")
+        frame = pd.DataFrame(readable_columns(frame)) if any_logged(self._records) else frame.dropna(axis=1, how="all")
+        notes = dict.fromkeys([*self._notes, *cautions_of(self._records)])
+        return frame.to_html(index=False, max_rows=20, na_rep="") + "".join(f"<p>{html.escape(n)}</p>" for n in notes)
 
     def _require_some(self) -> list[Record]:
         if not self._records:
             raise InputError("there are no measurements yet; run a sweep first")
         return self._records
+
+
+def _listed(name: str, wanted: object) -> list[object]:
+    if isinstance(wanted, str) or not isinstance(wanted, Iterable) or getattr(wanted, "ndim", 1) == 0:
+        return [wanted]
+    if len(values := list(itertools.islice(wanted, _MOST_VALUES + 1))) > _MOST_VALUES:
+        raise InputError(f"select takes up to {_MOST_VALUES:,} values of {name}; give a range, or fewer")
+    return values
 
 
 def read(file: FileName | None = None, *more: FileName, text: str | bytes | None = None) -> Results:
@@ -111,4 +126,4 @@ def read(file: FileName | None = None, *more: FileName, text: str | bytes | None
 def recorded(name: str, *, every_side: bool = False) -> Results:
     """Opens one of the recordings from an H100 that come with the lab, such as "cliffs"."""
     names = sorted(file.stem for file in REFERENCE.glob("*.jsonl"))
-    return Results(reference_recording(one_of("recording", name, names), every_side))
+    return Results(reference_recording(one_of("recording", name, names), yes_or_no("every_side", every_side)))

@@ -1,7 +1,6 @@
 """Try an edit of one of the lab's shaders against the original."""
 
 import contextlib
-import math
 import os
 import re
 from pathlib import Path
@@ -11,7 +10,7 @@ from lab.api.measuring import Sizes
 from lab.api.results import Results
 from lab.api.session import default_session
 from lab.api.showing import Shown
-from lab.errors import InputError
+from lab.errors import InputError, seconds
 from lab.files import FileName, as_path
 from lab.kernels.planner import path_name
 from lab.run.progress import ProgressBar
@@ -57,8 +56,7 @@ class Workbench:
         path: str | None = None,
         time_limit: float = trial.TIME_LIMIT_S,
     ) -> None:
-        if isinstance(time_limit, bool) or not isinstance(time_limit, int | float) or not 0 < time_limit < math.inf:
-            raise InputError(f"time_limit must be a number of seconds over 0, not {time_limit!r}")
+        seconds("time_limit", time_limit)
         self._file, self._time_limit_s = shader_file(shader), time_limit
         self.original = original_source(self._file)
         usual = usual_settings(self._file, default_session().facts) | default_shape(default_session())

@@ -1,89 +1,40 @@
 """Arguments in, text out. Data goes to standard output; progress and messages to standard error.
 
-A command's docstring is its help. Each imports what it needs as it runs, so that --help is quick.
+This file imports next to nothing, so that Ctrl+C is answered from the start.
 """
 
-import io
-import itertools
 import os
+import signal
 import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Annotated, Any
+import traceback
+from collections.abc import Sequence
+from types import FrameType
 
-import typer
-
-from lab.cli import checking, measuring, reading
-from lab.cli.output import say
-from lab.errors import InputError, LabError, LabWarning
-from lab.version import __version__
-
-_REFUSED, _INTERRUPTED = 2, 130
-_GREEDY = ("--before", "--after")  # each takes all the files that follow it
-_COMMANDS: list[Callable[..., int | None]] = [measuring.open, measuring.devices, checking.check, measuring.ceilings]
-_COMMANDS += [measuring.tune, measuring.run, measuring.model, reading.show, reading.compare, measuring.replay]
-_COMMANDS += [reading.cliffs, reading.explain, reading.report]
+_FAULT, _INTERRUPTED = 2, 130
+_AFTER_AN_INTERRUPT = "interrupted; a sweep with --out goes on with --resume, and tune goes on when run again"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a console that lacks "×" must not cost a sweep's output
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", LabWarning)
-        warnings.showwarning = lambda message, *rest, **more: say(f"warning: {message}")
-        try:
-            status = _run(list(_one_value_a_flag(sys.argv[1:] if arguments is None else arguments)))
-            sys.stdout.flush()
-            return status
-        except LabError as error:
-            say(f"error: {error}")
-            return _REFUSED
-        except KeyboardInterrupt:
-            say("interrupted; a sweep with --out goes on with --resume, and tune goes on when run again")
-            return _INTERRUPTED
-        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 0
-
-
-def _run(arguments: list[str]) -> int:
-    """Typer's own runner would give an interrupt and a closed pipe exit statuses of its own."""
-    app = typer.Typer(
-        add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
-    )
-    app.callback(invoke_without_command=True)(_program)
-    for command in _COMMANDS:
-        app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
-    program: Any = typer.main.get_command(app)
-    valued = {p.opts[0] for one in program.commands.values() for p in one.params if not getattr(p, "is_flag", True)}
-    for flag, value in itertools.pairwise(arguments):
-        if flag in valued and value.startswith("--"):  # Typer would take it, and write a file called --resume
-            raise InputError(f"{flag} needs a value, and is followed by {value}")
+    """Without arguments it is the process's own program, and takes those of the command line."""
+    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _on_interrupt)
     try:
-        with program.make_context("matmul-lab", arguments) as context:
-            return int(program.invoke(context) or 0)
-    except typer.Exit as ending:
-        return int(ending.exit_code)
-    except typer.TyperException as error:
-        command_path = getattr(getattr(error, "ctx", None), "command_path", "matmul-lab")
-        raise InputError(f"{error.format_message().rstrip('.')}; see {command_path} --help") from None
+        from lab.cli.program import run
+
+        return run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        print(_AFTER_AN_INTERRUPT, file=sys.stderr)
+        return _INTERRUPTED
+    except Exception:
+        if arguments is not None:
+            raise
+        traceback.print_exc()
+        return _FAULT  # Python's own status would pass for a failed gate
 
 
-def _program(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
-    """Vulkan matrix multiplication on ggml's quantised weights."""
-    if version:
-        print(__version__)
-        raise typer.Exit
-    if not context.invoked_subcommand:
-        raise InputError("name a COMMAND; see matmul-lab --help")
-
-
-def _one_value_a_flag(arguments: Iterable[str]) -> Iterator[str]:
-    """Turns `--before a b` into `--before a --before b`, which is the only form that Typer reads."""
-    flag = previous = ""
-    for word in arguments:
-        if word.startswith("-") and word != "-":
-            flag = word
-        elif flag in _GREEDY and previous != flag:
-            yield flag
-        yield (previous := word)
+def _on_interrupt(number: int, frame: FrameType | None) -> None:
+    """A library that is interrupted while it loads may swallow the exception, or raise another in its place."""
+    if any(one.f_code.co_filename.startswith("<frozen importlib") for one, _ in traceback.walk_stack(frame)):
+        os.write(2, f"{_AFTER_AN_INTERRUPT}\n".encode())
+        os._exit(_INTERRUPTED)
+    raise KeyboardInterrupt

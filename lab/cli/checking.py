@@ -2,7 +2,6 @@
 
 import contextlib
 import platform
-import sys
 from typing import Annotated
 
 import lab
@@ -10,7 +9,7 @@ from lab.api.session import default_session
 from lab.cli.flags import Format, flag
 from lab.cli.output import WRONG_RESULT, device_lines, print_frame, say
 from lab.errors import InputError
-from lab.files import as_path, file_errors, require_new_or_own, write_atomically
+from lab.files import as_path, file_errors, require_ending, require_new_or_own, write_atomically
 from lab.gpu.compiler import compiler_version
 from lab.kernels.planner import path_name
 from lab.plurals import counted
@@ -43,6 +42,7 @@ def check(
         raise InputError("check is for the lab's own paths; `run --path ggml` checks ggml wherever it times it")
     if out is not None:
         require_new_or_own(as_path(out), conformance.TITLE.encode(), "an earlier report of check")
+        require_ending(as_path(out), "Markdown", ".md", ".txt")
     real = read_vectors(as_path(vectors), types) if vectors else None
     facts = (session := default_session()).facts
     drawn = random_cases(types, paths or [AUTO], facts, random, seed)
@@ -66,7 +66,6 @@ def check(
     if done.caught:
         setting.append(f"The validation layer is active: it caught each planted fault ({', '.join(done.caught)})")
     print_frame(conformance.totals(done.outcomes, ["path", "type", "accumulate"]), format)
-    sys.stdout.flush()
     for line in (*setting, *wrong, *done.messages, verdict):
         say(line)
     if out is not None:

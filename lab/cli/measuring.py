@@ -1,5 +1,6 @@
 """The commands that use the device."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +9,7 @@ import lab
 from lab.api.session import all_sessions, default_session
 from lab.cli import flags
 from lab.cli.flags import Format, flag, given
-from lab.cli.output import WRONG_RESULT, device_lines, print_frame, require_report, say
+from lab.cli.output import WRONG_RESULT, device_lines, emit, print_frame, require_report, say
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
@@ -16,6 +17,7 @@ from lab.quants.models import MICRO_BATCH, presets
 from lab.quants.types import weight_type
 from lab.spec import AUTO, COLUMNS
 from lab.store.tuning import own_file
+from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_race
 from lab.tools.requests import parse_sizes
 
@@ -37,17 +39,17 @@ def devices() -> None:
     """List the Vulkan devices and the paths that each can run."""
     default = default_session()
     for session in all_sessions():
-        print("\n".join(device_lines(session.facts, default=session is default)))
+        emit("\n".join(device_lines(session.facts, default=session is default)))
 
 
 def ceilings() -> None:
     """Measure the device's rates of arithmetic and of reading memory."""
     measured = lab.ceilings()
-    print(f"measured on {measured.device}")
+    emit(f"measured on {measured.device}")
     if measured.matrix_tflops:
-        print(f"matrices  {measured.matrix_tflops:.4g} TFLOPS (f16, with f32 sums)")
-    print(f"scalars   {measured.scalar_tflops:.4g} TFLOPS (f32)")
-    print(f"memory    {measured.memory_gbps:.4g} GB/s (reading)")
+        emit(f"matrices  {measured.matrix_tflops:.4g} TFLOPS (f16, with f32 sums)")
+    emit(f"scalars   {measured.scalar_tflops:.4g} TFLOPS (f32)")
+    emit(f"memory    {measured.memory_gbps:.4g} GB/s (reading)")
 
 
 def tune(
@@ -143,12 +145,16 @@ def _print_measured(results: "lab.Results", format: str) -> int:
 
 def _builds(named: list[str] | None) -> dict[str, str] | list[str] | None:
     """A folder's own name may hold an equals sign."""
-    labelled = [text.split("=", 1) for text in named or [] if "=" in text and not as_path(text).is_dir()]
+    labelled = [text.split("=", 1) for text in named or [] if "=" in text and not _is_a_folder(text)]
     if not named or not labelled:
         return named or None
     if len(dict(labelled)) < len(named):
         raise InputError("give each --ggml a label of its own, as in --ggml master=FOLDER --ggml patch=FOLDER")
     return dict(labelled)
+
+
+def _is_a_folder(text: str) -> bool:
+    return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112 - Path's own can raise
 
 
 def model(
@@ -174,9 +180,11 @@ def model(
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
     frame = times.by_tensor() if by_tensor else times.to_frame()
     if format == "table":
-        print(f"{frame['model'][0]} on {frame['device'][0]}, {frame['counts'][0]}")
+        emit(printable(f"{frame['model'][0]} on {frame['device'][0]}, {frame['counts'][0]}"))
         frame = frame.drop(columns=["model", "device", "counts"])
     print_frame(frame, format)
+    for note in times.notes:
+        say(note)
     if report is not None:
         say(f"Wrote {lab.report(times, out=report)}")
     return WRONG_RESULT if times.results.to_frame()["error"].notna().any() else 0

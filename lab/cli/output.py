@@ -1,26 +1,60 @@
-"""How a command speaks."""
+"""How a command speaks. A stream that fails does not stop it, since its exit status may still be wanted."""
 
+import contextlib
+import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TextIO
 
+from lab.errors import FileError
 from lab.files import as_path
 from lab.kernels.planner import available_paths, obstacles
 from lab.spec import DeviceFacts
+from lab.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 WRONG_RESULT = TOO_SLOW = 1  # exit statuses
+REFUSED, UNSETTLED = 2, 3
+
+_failures: list[OSError] = []  # of standard output
+
+
+def emit(data: str = "") -> None:
+    if error := _write(data, sys.stdout):
+        _failures.append(error)
 
 
 def say(message: str) -> None:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+    _write(printable(" ".join(message.splitlines())), sys.stderr)
+
+
+@contextlib.contextmanager
+def whole_output() -> Iterator[None]:
+    """Raises at the end if data was lost. A closed pipe is no loss: its reader, such as `head`, has all it wants."""
+    _failures.clear()
+    yield
+    if lost := [error for error in _failures if not isinstance(error, BrokenPipeError)]:
+        raise FileError(f"cannot write to standard output: {(lost[0].strerror or str(lost[0])).lower()}")
+
+
+def _write(text: str, stream: TextIO | None) -> OSError | None:
+    try:
+        if stream:
+            print(text, file=stream, flush=True)
+    except OSError as error:
+        assert stream
+        with contextlib.suppress(OSError):  # or Python would fail on the same bytes as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None
 
 
 def print_frame(frame: "pd.DataFrame", format: str) -> None:
     from lab.views.tables import format_frame
 
-    print(format_frame(frame, format))
+    emit(format_frame(frame, format))
 
 
 def require_report(page: str | None) -> None:

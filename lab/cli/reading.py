@@ -8,7 +8,7 @@ import typer
 import lab
 from lab.analysis.notices import drift_notice
 from lab.cli.flags import Files, Format, Report, flag, given
-from lab.cli.output import TOO_SLOW, WRONG_RESULT, print_frame, require_report, say
+from lab.cli.output import TOO_SLOW, UNSETTLED, WRONG_RESULT, emit, print_frame, require_report, say
 from lab.errors import InputError
 
 _Pooled = Annotated[list[str] | None, flag("several logs of one side pool their noise", "FILE...")]
@@ -18,12 +18,11 @@ _WHICH = "of the point, where the file has several"
 def read_files(files: Sequence[str] | None) -> "lab.Results":
     """Reads standard input if there are none."""
     from lab.logs.sources import READ
-    from lab.views.tables import printable
 
     results = lab.read(*files or ["-"])
     for note in results.notes:
         if note.startswith(READ):  # the others came as warnings
-            say(printable(note))
+            say(note)
     return results
 
 
@@ -41,42 +40,52 @@ def compare(
     before: _Pooled = None,
     after: _Pooled = None,
     fail_below: Annotated[float | None, flag("exit with 1 if a case is below this, such as 0.97", "SPEEDUP")] = None,
+    strict: Annotated[
+        bool, flag("exit with 3 if a case is on one side only, or may lie below the gate", None, "--strict")
+    ] = False,
+    baseline: Annotated[str | None, flag("the side that the others of one file are set against", "LABEL")] = None,
+    noise: Annotated[float | None, flag("between runs, where no repeats or controls show it (0.02)", "SHARE")] = None,
+    control: Annotated[
+        list[str] | None, flag("names cases that the change leaves alone, such as q4_K; may be repeated", "WORDS")
+    ] = None,
     report: Report = None,
     format: Format = "table",
 ) -> int:
-    """Compare two results files or logs, or each label of one with its baseline: ggml, before, or else the first."""
-    from lab.analysis.review import require_a_gate
-    from lab.views.review import closing_words, gate_lines, review_text
+    """Compare two results files or logs, or each label of one with its baseline."""
+    from lab.analysis.gate import Gate, Outcome
+    from lab.views.review import closing_words, review_text
 
-    if fail_below is not None:
-        require_a_gate(fail_below)
+    gate = Gate(fail_below, strict)
     require_report(report)
     if (before or after) and (first is not None or not (before and after)):
         raise InputError("--before and --after go together, in place of BEFORE and AFTER")
     sides = [before, after] if before and after else [[file] for file in (first, second) if file is not None] or [["-"]]
     if sum(side.count("-") for side in sides) > 1:
         raise InputError("standard input can be read only once; name a file for the other side")
-    comparison = lab.compare(*map(read_files, sides))
+    comparison = lab.compare(*map(read_files, sides), baseline=baseline, noise=noise, control=control or ())
     review, frame = comparison._review, comparison.to_frame()
     if format == "markdown" or (format == "table" and review.of_logs):
-        print(review_text(review, format))
+        emit(review_text(review, format))
     else:
         print_frame(frame, format)
         for line in closing_words(review.matchings, "table").splitlines():
             say(line)
     if report is not None:
         say(f"Wrote {lab.report(comparison, out=report)}")
-    below = [] if fail_below is None else list(gate_lines(review, fail_below))
-    for line, _ in below:
-        say(line)
-    return WRONG_RESULT if frame["speedup"].isna().any() else TOO_SLOW if any(fails for _, fails in below) else 0
+    findings = list(gate.findings(review))
+    for finding in findings:
+        say(finding.text)
+    outcome = max((finding.outcome for finding in findings), default=Outcome.PASSES)
+    statuses = {Outcome.PASSES: 0, Outcome.UNSETTLED: UNSETTLED, Outcome.FAILS: TOO_SLOW}
+    return WRONG_RESULT if frame["speedup"].isna().any() else statuses[outcome]
 
 
 def cliffs(files: Files = None, format: Format = "table") -> None:
     """List the cliffs in a results file or a log, each with its cause."""
-    frame = read_files(files).cliffs()
-    if frame.empty:
-        say("No step along n is beyond the noise")
+    from lab.analysis.cliffs import without_cliffs
+
+    if (frame := (results := read_files(files)).cliffs()).empty:
+        say(without_cliffs(results._records).capitalize())
     if not frame.empty or format == "csv":
         print_frame(frame, format)
 
@@ -92,9 +101,9 @@ def explain(
 ) -> None:
     """Say why a point of a results file takes the time that it does."""
     explanation = lab.explain(lab.read(file), **given(label=label, type=type, m=m, n=n, k=k))
-    print(explanation)
+    emit(str(explanation))
     if not (passes := explanation.to_frame()).empty:
-        print()
+        emit()
         print_frame(passes, "table")
     if report is not None:
         say(f"Wrote {lab.report(explanation, out=report)}")

@@ -8,7 +8,10 @@ from lab.logs.timing import Work, is_a_size
 from lab.spec import Problem
 from lab.spec.problem import LARGEST_SIZE, LENGTH
 
-TEST = re.compile(r"\b(?:pp ?(\d{1,9})(?: ?\+ ?tg ?(\d{1,9}))?|tg ?(\d{1,9}))(?: ?@ ?d(\d{1,9}))?\b", re.IGNORECASE)
+# A depth is also written as the prompt that came before, as in tg64@pp128.
+TEST = re.compile(
+    r"\b(?:pp[ -]?(\d{1,9})(?: ?\+ ?tg ?(\d{1,9}))?|tg[ -]?(\d{1,9}))(?: ?@ ?(?:d|pp) ?(\d{1,9}))?\b", re.IGNORECASE
+)
 MODEL, DEVICE, FILE, BUILD = "model", "device", "file", "build"
 # The Markdown table's name, then those of the other formats and of compare-llama-bench.py.
 _NAMES = {

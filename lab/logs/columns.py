@@ -1,144 +1,250 @@
-"""Tells a table's columns apart, as settings, series and ratios."""
+"""Tells what each of a table's columns of figures is: a series, a setting, or something to pass over."""
 
 import itertools
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from lab.errors import FileError
 from lab.logs import side_names
 from lab.logs.bench import SETTINGS
-from lab.logs.numbers import NUMBER, Numbers
+from lab.logs.cells import DEVIATION, RATIO, UNIT, VALUE, Table
+from lab.logs.numbers import Numbers
 from lab.logs.timing import Findings
 
-# Whatever stands between a mean and its deviation is "±", as some code page spelled it.
-PLUS_MINUS = r"[^\x00-\x7f]{1,2}|\?\??|\+-"
-VALUE = re.compile(rf"({NUMBER})\**(?: *(?:{PLUS_MINUS}) *({NUMBER}))?\** *([%x×])?(?: *\([^()]*\))?")
-LENGTH_NAMES = re.compile(r"pp(?:[ _-]?(?:length|size))?|n_prompt|prompt(?:[ _](?:length|size|tokens))?", re.IGNORECASE)
-KEY_NAMES = re.compile(rf"test(?: name)?|op parameters|n|length|tokens|{LENGTH_NAMES.pattern}", re.IGNORECASE)
-RATIO = re.compile(
-    r"speed[ -]?up|\bratio\b|\bvs\b|%$|^%|\(%\)|Δ|^(?:change|delta|diff|difference|gain|improvement)$", re.IGNORECASE
+_TIME = re.compile(r"\btime\b|\bseconds\b|\(s\)|latency|duration", re.IGNORECASE)
+_TIMES_BELOW = re.compile(
+    r"(?:\bin |[(\[]|^)(?:[uµm]s|(?:milli|micro)?seconds)\b|(?:lower|less|smaller) is better", re.IGNORECASE
 )
-_DEVIATION = re.compile(r"^(?:±|std ?dev|stdev|sd|\u03c3)", re.IGNORECASE)
-UNIT = re.compile(r"\(?(?<![\w/])(t(?:ok|okens?)?/s(?:ec)?|[MGT]FLOPS|GB/s|[uµm]s(?:/run)?)(?![\w/])\)?", re.IGNORECASE)
-_TIME = re.compile(r"\btime\b|\bseconds\b|\(s\)", re.IGNORECASE)
-_TIME_UNIT = re.compile(r"(?:\bin |\()(?:[uµm]s|(?:milli|micro)?seconds)\b", re.IGNORECASE)
-_SIDE = re.compile(rf"\b(?:{side_names.NAME})\b", re.IGNORECASE)
-_RATIO_FORMS = ((0, 1), (1, 1), (1, 100))  # less what, and times what: 1.05, 0.05 or 5
-
-
-@dataclass
-class Table:
-    delimiter: str
-    key: int  # the column that names the test, or has the operation's parameters
-    names: list[str]  # empty without a header
-    closed: bool  # its rows end with a bar
-    title: str  # the line above its header
-    rows: list[tuple[int, list[str]]] = field(default_factory=list)
+_OTHER_QUANTITY = re.compile(
+    r"\b(?:v?ram|mem(?:ory)?|power|watts?|temp(?:erature)?|ppl|perplexity|kld|[KMG]i?B(?!/)|MHz|runs|[kMGT]?FLOP/run)\b"
+    r"|°|\([WJ]\)|/[WJ]\b",
+    re.IGNORECASE,
+)
+_GAIN = re.compile(r"speed[ -]?up|gain|improvement", re.IGNORECASE)
+_RATIO_FORMS = ((0, 1), (1, 1), (1, 100), (0, 100))  # less what, and times what: 1.05, 0.05, 5 or 105
 
 
 @dataclass
 class Series:
     place: int
+    name: str
     label: str
     unit: str
+    cells: list[re.Match[str] | None]
     values: list[float]
     deviations: list[float]
     section: str = ""
 
+    @property
+    def is_a_time(self) -> bool:
+        return self.unit[:2] in ("s", "us", "µs", "μs", "ms")
 
-def series_of(table: Table, names: list[str], figures: dict[int, list[re.Match[str] | None]]) -> list[Series]:
-    numbers = Numbers(
-        {part for column in figures.values() for cell in column if cell for part in (cell[1], cell[2]) if part},
-        table.delimiter,
-    )
-    lines = [line for line, _ in table.rows]
-    with_units = any(UNIT.search(names[place]) for place in figures)
-    titled_as_times = not table.closed and _TIME_UNIT.search(table.title) and "/s" not in table.title
-    series: list[Series] = []
-    for place, column in figures.items():
-        name = names[place]
-        unit = UNIT.search(name)
-        # A branch may be called anything, so a name that starts with its unit is a series.
-        is_ratio = RATIO.search(name) and not (unit and unit.start() == 0 and name[unit.end() :].strip() != "speedup")
-        if is_ratio or any(cell and cell[3] for cell in column) or name.lower() in SETTINGS:
-            continue
+
+class Columns(NamedTuple):
+    series: list[Series]
+    figures: set[int]  # the places of all that hold figures and are no setting
+    order_stated: bool  # the table's own ratios say that the first series is the baseline
+
+
+def read_columns(found: Findings, table: Table, places: list[int]) -> Columns:
+    columns = _with_figures(table, places)
+    settings = _settings_among(columns, table)
+    columns = [one for one in columns if one.place not in settings]
+    series, ratios = _series_among(found, columns)
+    _require_names(series, table)
+    titled_as_times = any(_TIMES_BELOW.search(text) and "/s" not in text for text in _titles(table))
+    for one in series:
+        one.unit = one.unit or ("s" if _TIME.search(one.name) or titled_as_times else "")
+    _label(found, series)
+    return Columns(series, {one.place for one in columns}, _order_by_ratios(found, series, ratios, table))
+
+
+def _titles(table: Table) -> list[str]:
+    """Above llama-bench's rows with no header stand its messages, which may speak of any time."""
+    return [table.title, table.names[table.key]] if any(table.names[table.key :]) or not table.closed else []
+
+
+def _with_figures(table: Table, places: list[int]) -> list[Series]:
+    """A column that is named as a series is one, even if no cell of it can be read."""
+    named = {place: name for place in places if (name := table.names[place]).lower() not in SETTINGS}
+    matches = {place: list(map(VALUE.fullmatch, table.column(place))) for place in named}
+    matches = {
+        p: cells
+        for p, cells in matches.items()
+        if any(cells) or UNIT.search(named[p]) or side_names.is_a_side(named[p])
+    }
+    every = {
+        part for cells in matches.values() for cell in cells if cell for part in cell.group("mean", "deviation") if part
+    }
+    numbers, columns = Numbers(every, table.delimiter), []
+    for place, cells in matches.items():
         values, deviations = (
             [
                 numbers.read(cell[part], line) if cell and cell[part] else math.nan
-                for cell, line in zip(column, lines, strict=True)
+                for cell, (line, _) in zip(cells, table.rows, strict=True)
             ]
-            for part in (1, 2)
+            for part in ("mean", "deviation")
         )
-        if _DEVIATION.match(name) and series:
-            series[-1].deviations = values
-        elif unit or not (with_units or _follows_from(values, series)):
-            label = " ".join(UNIT.sub("", name, count=1).removeprefix("Bandwidth").split())
-            series.append(
-                Series(
-                    place,
-                    label,
-                    unit[1].lower() if unit else ("s" if _TIME.search(name) or titled_as_times else ""),
-                    values,
-                    deviations,
-                )
-            )
-    named = [bool(names[one.place]) for one in series]
-    if (table.delimiter == "," and not all(named) and _may_be_split(table)) or (any(named) and not all(named)):
+        in_name, in_cells = (
+            UNIT.search(named[place]),
+            next((cell["unit"] for cell in cells if cell and cell["unit"]), ""),
+        )
+        label = " ".join(UNIT.sub("", named[place], count=1).removeprefix("Bandwidth").split()).strip(",: ")
+        label = inner[1] if (inner := re.fullmatch(r"[(\[]([^()\[\]]*)[)\]]", label)) else label
+        columns.append(
+            Series(place, named[place], label, (in_name[1] if in_name else in_cells).lower(), cells, values, deviations)
+        )
+    return columns
+
+
+def _settings_among(columns: list[Series], table: Table) -> list[int]:
+    """Finds the columns of whole numbers that tell repeated tests apart. Unless others have units, they must lead."""
+    places: list[int] = []
+    cases = [tuple(cells[: table.key + 1]) for _, cells in table.rows] if columns[1:] else []
+    with_units = any(one.unit for one in columns)
+    for one in columns if with_units else columns[:-1]:
+        cells = table.column(one.place)
+        plain = one.label and not (one.unit or side_names.rank(one.label) or _is_other(one))
+        if plain and len(set(cases)) < len(cases) and all(map(str.isdecimal, cells)):
+            cases = [(*case, cell) for case, cell in zip(cases, cells, strict=True)]
+            places.append(one.place)
+        elif not with_units:
+            break
+    return places
+
+
+def _is_other(column: Series) -> bool:
+    return bool(_OTHER_QUANTITY.search(column.name)) and not (column.unit and "/W" not in column.name)
+
+
+def _series_among(found: Findings, columns: list[Series]) -> tuple[list[Series], list[Series]]:
+    """Gives the series and the ratios, and accounts for every other column."""
+    series: list[Series] = []
+    ratios: list[Series] = []
+    with_units = [one for one in columns if one.unit and not (_is_a_ratio(one) or _is_a_deviation(one))]
+    # Where a lone series has a name, there is likely another to set it against.
+    wants_a_partner = len(with_units) == 1 and bool(with_units[0].label)
+    for one in columns:
+        name = one.name or str(one.place + 1)
+        like_a_side = side_names.rank(one.label) or not all(map(math.isnan, one.deviations))
+        if _is_a_deviation(one) and series:
+            own = " ".join(DEVIATION.sub("", one.label).strip("()_ ").split())
+            next((other for other in series if own and other.label == own), series[-1]).deviations = one.values
+        elif _is_a_ratio(one) or (not (one.unit or like_a_side) and _follows_from(one, series)):
+            ratios.append(one)
+            found.pass_over(name, "ratios or differences")
+        elif _is_other(one):
+            found.pass_over(name, "no speed or time")
+        elif (
+            one.unit or not with_units or like_a_side or (wants_a_partner and one.label and not _TIME.search(one.name))
+        ):
+            series.append(one)
+        else:
+            found.caution(f"the column “{name}” is passed over, since it has no unit and names no side")
+    if len(units := {one.unit for one in with_units}) == 1:
+        for one in series:
+            one.unit = one.unit or ("" if _TIME.search(one.name) else min(units))
+    return _one_unit_a_side(found, series), ratios
+
+
+def _one_unit_a_side(found: Findings, series: list[Series]) -> list[Series]:
+    """A table may give each side's time as well as its rate. Tokens a second and FLOPS rank first, then a time."""
+
+    def merit(one: Series) -> tuple[bool, bool]:
+        return "/s" in one.unit and one.unit[0] == "t", one.unit != "gb/s"
+
+    kept = []
+    for one in series:
+        best = max((other for other in series if other.label == one.label), key=merit)
+        if one.unit == best.unit or not (one.unit and best.unit):
+            kept.append(one)
+        else:
+            found.pass_over(one.name, "the same in another unit")
+    return kept
+
+
+def _is_a_deviation(column: Series) -> bool:
+    mark = DEVIATION.search(column.name)
+    return bool(mark and (mark.start() == 0 or all(map(math.isnan, column.deviations))) and any(column.cells))
+
+
+def _is_a_ratio(column: Series) -> bool:
+    """A branch may be called anything, so a name that starts with its unit is a series."""
+    unit = UNIT.match(column.name)
+    by_name = RATIO.search(column.name) and not (unit and not RATIO.fullmatch(column.label))
+    return bool(by_name) or any(cell and cell["ratio"] for cell in column.cells)
+
+
+def _require_names(series: list[Series], table: Table) -> None:
+    named = [bool(one.name) for one in series]
+    figures = [cell for _, cells in table.rows for cell in cells[table.key + 1 :] if cell] if not all(named) else []
+    may_be_split = table.delimiter == "," and len(figures) > len(table.rows) and not re.search("[.,]", "".join(figures))
+    if may_be_split or (any(named) and not all(named)):
         raise FileError(
-            f"line {lines[0]} is ambiguous: it has figures with no name above them, as when decimal commas "
+            f"line {table.rows[0][0]} is ambiguous: it has figures with no name above them, as when decimal commas "
             "meet commas between the cells; name each column, or save the table with tabs"
         )
-    return series
 
 
-def _may_be_split(table: Table) -> bool:
-    figures = [cell for _, cells in table.rows for cell in cells[table.key + 1 :] if cell]
-    return len(figures) > len(table.rows) and not any("." in cell or "," in cell for cell in figures)
+def _follows_from(column: Series, series: list[Series]) -> bool:
+    """Says whether it is the ratio or the difference of two earlier ones, whatever it is called."""
+    return any(
+        _is_the_ratio(column, first, second)
+        or ((rows := _rows(first, second, column)) and all(abs(b - a - c) < 0.02 for a, b, c in rows))
+        for first, second in itertools.permutations(series[-4:], 2)
+    )
 
 
-def _follows_from(values: list[float], series: list[Series]) -> bool:
-    """Says whether a column is the ratio or the difference of two earlier ones, whatever it is called."""
-    for first, second in itertools.permutations(series[-4:], 2):
-        rows = [row for row in zip(first.values, second.values, values, strict=True) if row[0] > 0 and row[1] > 0]
-        rows = [row for row in rows if not math.isnan(row[2])]
-        if rows and (
-            any(all(_near((b / a - less) * times, c) for a, b, c in rows) for less, times in _RATIO_FORMS)
-            or all(abs(b - a - c) < 0.02 for a, b, c in rows)
-        ):
-            return True
-    return False
+def _is_the_ratio(column: Series, below: Series, above: Series) -> bool:
+    rows = _rows(below, above, column)
+    return bool(rows) and any(all(_near((b / a - less) * times, c) for a, b, c in rows) for less, times in _RATIO_FORMS)
+
+
+def _rows(first: Series, second: Series, third: Series) -> list[tuple[float, float, float]]:
+    rows = zip(first.values, second.values, third.values, strict=True)
+    return [(a, b, c) for a, b, c in rows if a > 0 and b > 0 and not math.isnan(c)]
 
 
 def _near(exact: float, printed: float) -> bool:
     return abs(exact - printed) <= (0.051 if round(printed, 1) == printed else 0.011)
 
 
-def settings_among(series: list[Series], table: Table) -> list[int]:
-    """Takes from the series the leading columns of whole numbers that tell repeated tests apart."""
-    places: list[int] = []
-    cases: list[tuple[str, ...]] = [tuple(cells[: table.key + 1]) for _, cells in table.rows] if series[1:] else []
-    while series[1:] and len(set(cases)) < len(cases) and not (series[0].unit or side_names.rank(series[0].label)):
-        column = [cells[series[0].place] for _, cells in table.rows]
-        if not (series[0].label and all(map(str.isdecimal, column))):
-            break
-        cases = [(*case, cell) for case, cell in zip(cases, column, strict=True)]
-        places.append(series.pop(0).place)
-    return places
+def _order_by_ratios(found: Findings, series: list[Series], ratios: list[Series], table: Table) -> bool:
+    """A table's own speed-ups tell its baseline, which is then put first. They also check that it is read rightly."""
+    if len(series) != 2 or not (gains := [one for one in ratios if _GAIN.search(one.name)]):
+        return False
+    first, second = series
+    in_order, reversed_order = (_is_the_ratio(gains[0], *pair) for pair in ((first, second), (second, first)))
+    if first.is_a_time:
+        in_order, reversed_order = reversed_order, in_order
+    # That is how compare-llama-bench.py heads its two, and its baseline may have any name.
+    by_the_script = all(UNIT.match(one.name) and one.name.endswith(f" {one.label}") for one in series)
+    if in_order == reversed_order or (by_the_script and in_order):
+        return by_the_script and in_order
+    by_names = side_names.rank(second.label) - side_names.rank(first.label)
+    if not by_names:
+        series[:] = (first, second) if in_order else (second, first)
+    elif (by_names > 0) != in_order and not first.unit:
+        raise FileError(
+            f"line {table.rows[0][0]} is ambiguous: by its column “{gains[0].name}”, less is better, "
+            "but its figures have no unit; put that in the header"
+        )
+    elif (by_names > 0) != in_order:
+        found.caution(f"the column “{gains[0].name}” has the sides the other way round, and the names are followed")
+    return not by_names
 
 
-def label_series(found: Findings, series: list[Series]) -> None:
+def _label(found: Findings, series: list[Series]) -> None:
     """A lone series takes its label from the headings around the table, unless its column has one."""
-    labels = [one.label for one in series]
+    labels = [side_names.spelled(one.label) for one in series]
     if len(series) > 1 and len(set(labels) - {""}) < len(labels):
-        labels = ["before", "after"] if len(series) == 2 else [f"column {one.place + 1}" for one in series]
-        found.caution(f"columns lack names of their own, so as a guess they are read as {', '.join(labels)}")
-    words = [word for label in labels if (word := _SIDE.search(label))]
-    in_pairs = len(words) == len(labels) == 2 * len({_beside(word) for word in words}) > 2  # "master fa=0", "PR fa=0"
-    for place, one in enumerate(series):
-        label, one.section = (words[place][0], _beside(words[place])) if in_pairs else (labels[place], "")
-        one.label = side_names.spelled(label)
-
-
-def _beside(word: re.Match[str]) -> str:
-    return " ".join((word.string[: word.start()] + word.string[word.end() :]).strip("()-,: ").split()) or "none"
+        if labels[0] != labels[1] and all(labels) and labels == labels[:2] * (len(labels) // 2):
+            for first, second in zip(series[::2], series[1::2], strict=True):
+                first.section = second.section = f"columns {first.place + 1} and {second.place + 1}"
+        else:
+            labels = ["before", "after"] if len(series) == 2 else [f"column {one.place + 1}" for one in series]
+            found.caution(f"columns lack names of their own, so as a guess they are read as {', '.join(labels)}")
+    for one, label in zip(series, labels, strict=True):
+        one.label = label

@@ -7,6 +7,7 @@ from lab.logs import side_names
 
 _SIDE = re.compile(rf"(?:{side_names.NAME})(?: #?\d+)?", re.IGNORECASE)
 _BEFORE_OR_AFTER = re.compile(r"\b(before|after)\b(?!-)", re.IGNORECASE)
+_BRACKETS = re.compile(r"\([^()]*\)?")
 _LEADING = re.compile(r"\s*(before|after|master|pr)\s*:\s*(?=\S)", re.IGNORECASE)
 _TRAILING = re.compile(r" (?:<-+ *|# *|// *|\()(before|after|master|pr)\)?$", re.IGNORECASE)
 _DECORATED = re.compile(r"(?:#+ |\*\*|__|={2,}|-{2,} |<(?:details|summary|b|h\d)>)")
@@ -26,6 +27,14 @@ class Headings(NamedTuple):
     side: str = ""
     remark: str = ""  # the rest of the side's line, as in "RTX 4070 before"
     below: tuple[str, ...] = ()
+
+
+def _is_a_remark_on(side: re.Match[str], text: str) -> bool:
+    """In "PR (before the last commit)" the side is the PR, and the rest tells it from another state of the PR."""
+    word, whole_word = _BEFORE_OR_AFTER.search(text), re.search(rf"\b{re.escape(side[0])}\b", text)
+    if not (word and whole_word) or _BEFORE_OR_AFTER.match(side[0]):
+        return False
+    return whole_word.start() < word.start() and text[word.end() :].strip("() ") != ""
 
 
 def inline_side(line: str) -> tuple[str, str]:
@@ -61,7 +70,9 @@ class Outline:
         if not text or _MESSAGE.match(text if decorated else line) or _REPEAT.fullmatch(text):
             return False
         words = _BEFORE_OR_AFTER.findall(text)
-        if len(words) == 1 and (len(text.split()) <= _MOST_WORDS or plain != text):
+        if (first := _SIDE.search(_BRACKETS.sub("", text))) and _is_a_remark_on(first, text):
+            side, remark = text, ""
+        elif len(words) == 1 and (len(text.split()) <= _MOST_WORDS or plain != text):
             side, remark = words[0], " ".join(_BEFORE_OR_AFTER.sub("", text).strip("()[]-,: ").split())
         elif _SIDE.fullmatch(text):
             side, remark = text, ""

@@ -4,7 +4,7 @@ import re
 
 from lab.logs import timing
 from lab.logs.operations import MATMULS, logged_operation, tested_operation
-from lab.logs.timing import BACKEND_OPS, PERF_LOGGER, Reader, Timing
+from lab.logs.timing import BACKEND_OPS, PERF_LOGGER, Reader, Timing, Work
 
 _FIGURE = r"\d{1,12}(?:\.\d{1,9}|,\d\d)?"
 _CASE_OR_TIME = re.compile(
@@ -15,10 +15,14 @@ _VERDICT = re.compile(r"\b(?:OK|FAIL|(?<!NOT )SUPPORTED)\b")
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _LINES_APART = 4  # a case's name is printed before it runs, so messages can come between it and its time
 
-_LOGGED = re.compile(r": +\d{1,12} x +(\d{1,12}(?:[.,]\d{1,9})?(?:e[-+]?\d{1,2})?) ([uµm])s\b")
+_LOGGED = re.compile(r": +(\d{1,12}) x +(\d{1,12}(?:[.,]\d{1,9})?(?:e[-+]?\d{1,2})?) ([uµm])s\b")
 _LOGGED_MATMUL = re.compile(
     r"(?:([A-Z_\d]+) +)?(MUL_MAT(?:_ID)?)(_VEC)? +(?:(\w+) +)?m=(\d{1,12})(?: +n=(\d{1,12}))? +k=(\d{1,12})"
     r"((?: +\w+=\d{1,12})*)"
+)
+# As either tool names one.
+OPERATION = re.compile(
+    rf'\b[A-Z][A-Z_\d]{{1,40}}\(\w{{1,40}}=[^|\t;"]{{0,800}}?\)(?![,\w]\w*=)|\b{_LOGGED_MATMUL.pattern}'
 )
 _LOGGED_SHAPE = re.compile(r"MUL_MAT\w{0,8} +(?:\w{1,12} +)?m=")
 _NO_SETTINGS: dict[str, str] = {}
@@ -30,6 +34,8 @@ class ConsoleReader(Reader):
     def take(self, number: int, line: str) -> bool:
         if "s/run" not in line and "):" not in line:
             return False
+        if "):" not in line and "runs" not in line and "-" not in line.replace("--", ""):
+            return False  # a table's header or cell
         taken = timed = False
         for name, parameters, time_us, flops, prefix in _CASE_OR_TIME.findall(line):
             if name:
@@ -73,26 +79,32 @@ class LoggerReader(Reader):
     def take(self, number: int, line: str) -> bool:
         logged = _LOGGED.search(line) if " x " in line else None
         name = line[: logged.start()].strip() if logged else line
-        matmul = _LOGGED_MATMUL.fullmatch(name) if logged else None
-        if not (logged and matmul):
+        if not (logged and _LOGGED_MATMUL.fullmatch(name)):
             of_a_matmul = "MUL_MAT" in name and _LOGGED_SHAPE.search(name)
+            if not logged and ("|" in line or "\t" in line):
+                return False  # a table's row
             if logged and (not of_a_matmul or ", " in name):
                 self._found.untimed[timing.TIMED_TOGETHER if of_a_matmul else timing.OTHER_OPERATION] += 1
             elif of_a_matmul:
                 self._found.damaged.append(number)
             return False
-        fusion, op, vector, type, m, n, k, more = matmul.groups("")
-        # The first logger left n out where it was 1.
-        work = logged_operation(op, fusion, type, (int(m), int(n or bool(vector)), int(k)), more)
-        if not work:
+        if not (work := logged_work(name)):
             self._found.damaged.append(number)
             return False
-        if logged[2] == "m":
+        if logged[3] == "m":
             self._found.caution("the times say ms, and are read as µs, which is what that logger measured")
-        if not type:
+        if not work.problem.type:
             self._found.caution("the old logger names no type or batch, so a batched matmul's TFLOPS read too low")
-        self._found.add(Timing(number, PERF_LOGGER, work, _figure(logged[1]), _NO_SETTINGS))
+        self._found.add(Timing(number, PERF_LOGGER, work, _figure(logged[2]), _NO_SETTINGS, calls=int(logged[1])))
         return True
+
+
+def logged_work(name: str) -> Work | None:
+    if not (matmul := _LOGGED_MATMUL.fullmatch(name)):
+        return None
+    fusion, op, vector, type, m, n, k, more = matmul.groups("")
+    # The first logger left n out where it was 1.
+    return logged_operation(op, fusion, type, (int(m), int(n or bool(vector)), int(k)), more)
 
 
 def _figure(text: str) -> float:

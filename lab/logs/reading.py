@@ -7,15 +7,20 @@ from collections import Counter
 from typing import NamedTuple
 
 from lab.errors import FileError
+from lab.files import HOLE
 from lab.logs import timing
+from lab.logs.arrows import ArrowReader
+from lab.logs.bench import TEST
+from lab.logs.cells import ARROW, LONGEST_ROW, RATIO, SUMMARY, has_figures, split_cells
+from lab.logs.headed_tables import add_headed_tables
 from lab.logs.headings import inline_side
-from lab.logs.kernels import ConsoleReader, LoggerReader
+from lab.logs.kernels import OPERATION, ConsoleReader, LoggerReader
 from lab.logs.series import sort_into_series
 from lab.logs.structured import CsvReader, JsonReader, SqlReader
 from lab.logs.tables import TableReader
 from lab.logs.text import clean_lines
 from lab.logs.timing import Findings
-from lab.plurals import counted
+from lab.plurals import counted, listed, numbered
 from lab.spec import Record
 
 _PASSED_OVER = {
@@ -43,8 +48,9 @@ _SIGNS = {
 }
 _UNKNOWN = (
     "it is not a results file, nor the output of test-backend-ops perf, llama-bench or GGML_VK_PERF_LOGGER, "
-    "nor a table with a test such as pp512 in each row"
+    "nor a table with a test such as pp512 in each row or column"
 )
+_MEASURED = re.compile(r"\d[.,]\d|\d ?(?:t/s|[MGT]FLOPS|[uµ]s\b)")
 _QUOTED = 120  # characters of a line
 
 
@@ -62,6 +68,7 @@ def read_log(text: str, name: str, label: str) -> Log:
         raise FileError(f"{name}: {error}") from None
     if not found.timings:
         raise FileError(f"{name} has no timings: {_why_empty(found)}")
+    _account_for_the_rest(found)
     figures = array("d", [figure for one in found.timings for figure in (one.mean_us, one.deviation or 0)])
     rows = sort_into_series(found, label, run=hashlib.sha256(figures).hexdigest()[:12])
     cautions = [*found.cautions, *([f"{_damage(found)}, and left out"] if found.damaged else [])]
@@ -70,10 +77,14 @@ def read_log(text: str, name: str, label: str) -> Log:
 
 def _scan(lines: list[str]) -> Findings:
     found = Findings()
-    readers = [kind(found) for kind in (JsonReader, SqlReader, ConsoleReader, LoggerReader, CsvReader, TableReader)]
+    kinds = (JsonReader, SqlReader, ArrowReader, ConsoleReader, LoggerReader, CsvReader, TableReader)
+    readers = [kind(found) for kind in kinds]
     takers = [reader.take for reader in readers]
     for number, whole in enumerate(lines, 1):
         if not whole or whole.isspace():
+            continue
+        if HOLE in whole:  # what is left of two lines could pass for one
+            found.damaged.append(number)
             continue
         side, line = inline_side(whole)
         for take in takers:
@@ -85,7 +96,35 @@ def _scan(lines: list[str]) -> Findings:
             found.others.append((number, f"{side} {line}" if side else line))
     for reader in readers:
         reader.finish()
+    add_headed_tables(found)
     return found
+
+
+def _account_for_the_rest(found: Findings) -> None:
+    """A line that no reader took may still be a table's row, or hold a case's figures."""
+    known, rows, unread = found.understood.union(found.damaged), {one.line for one in found.timings}, list[int]()
+    for index, (number, line) in enumerate(found.others):
+        if number in known or number in rows or len(line) > LONGEST_ROW:
+            continue
+        among_rows = number - 1 in rows or number + 1 in rows or number - 1 in unread[-1:]
+        delimiter = next((one for one in "|\t;," if one in line), " ")
+        cells = split_cells(line, delimiter) if among_rows or delimiter in "|\t;" else []
+        is_a_row = any(map(has_figures, cells[1:])) and (
+            delimiter in "|\t;" or (has_figures(cells[-1]) and bool(_MEASURED.search(cells[-1])))
+        )
+        if is_a_row and any(SUMMARY.search(cell) or RATIO.fullmatch(cell) for cell in cells):
+            found.pass_over_line(number, "ratios or means of other rows")
+        elif is_a_row or (
+            _MEASURED.search(line) and (TEST.search(line) or (ARROW.search(line) and OPERATION.search(line)))
+        ):
+            unread.append(number)
+        else:
+            continue
+        found.others[index] = number, ""  # or it would be taken for a heading
+    if unread:
+        found.caution(
+            f"the figures of {numbered('line', unread)} are passed over: no test, or no layout, that the lab knows"
+        )
 
 
 def _summary(found: Findings) -> str:
@@ -94,13 +133,18 @@ def _summary(found: Findings) -> str:
     others = len({number for number, _ in found.others} - found.understood - {one.line for one in found.timings})
     kinds = ", ".join(f"{found.untimed[kind]:,} {words}" for kind, words in _PASSED_OVER.items() if found.untimed[kind])
     read += f"; passed over {counted(others, 'other line')}" if others else ""
-    return f"{read} ({kinds})" if kinds else read
+    read += f" ({kinds})" if kinds else ""
+    left = [
+        f"the column{'s' if len(names) > 1 else ''} {listed([f'“{name}”' for name in names])} ({why})"
+        for why, names in found.passed_columns.items()
+    ]
+    left += [f"{numbered('line', lines)} ({why})" for why, lines in found.passed_lines.items()]
+    return f"{read}; {'also' if others else 'passed over'} {' and '.join(left)}" if left else read
 
 
 def _damage(found: Findings) -> str:
-    first, *rest = sorted(set(found.damaged))
-    which = f"line {first} and {len(rest):,} more are" if rest else f"line {first} is"
-    return f"{which} cut short, damaged or without a time above zero"
+    verb = "are" if len(set(found.damaged)) > 1 else "is"
+    return f"{numbered('line', found.damaged)} {verb} cut short, damaged or without a time above zero"
 
 
 def _why_empty(found: Findings) -> str:

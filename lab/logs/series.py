@@ -4,12 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from lab.logs import side_names
 from lab.logs.bench import BUILD, FILE
 from lab.logs.headings import LEVELS
 from lab.logs.row_context import Place, places_of
 from lab.logs.timing import PERF_LOGGER, Findings, Timing
 from lab.spec import DeviceFacts, Record
 from lab.spec.record import Logged
+
+_MOST_IN_PAIRS = 200  # labels
 
 
 def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
@@ -28,6 +31,12 @@ def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
         labels = [label or "before" for label in labels]
     if len(set(labels)) == 1 or "" in labels:
         labels = _labels_from_the_rows(found, cases, places, labels, below)
+    if len(distinct := set(labels)) <= _MOST_IN_PAIRS and (split := side_names.in_pairs(distinct)):
+        for timing, label in zip(timings, labels, strict=True):
+            parts = filter(None, (timing.settings.get("section"), split[label][1] if label in split else ""))
+            timing.settings = timing.settings | {"section": ", ".join(parts) or "none"}
+        cases, labels = _case_numbers(timings), [split[label][0] if label in split else label for label in labels]
+        below = [level for level in below if distinct.isdisjoint(level)]
     _add_sections(timings, list(zip(cases, labels, strict=True)), [*above, *below, sides, remarks])
     facts = {device: DeviceFacts(name=device, kind="other", driver="") for device in {t.device for t in timings}}
     return [
@@ -40,7 +49,7 @@ def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
             date=t.date,
             run=run,
             samples_us=tuple(t.samples_us) or (t.mean_us,),
-            log=Logged(t.tool, bool(label), t.order_stated, t.work.tokens, t.settings, t.mean_us, t.deviation),
+            log=Logged(t.tool, bool(label), t.order_stated, t.work.tokens, t.settings, t.mean_us, t.deviation, t.calls),
         )
         for t, label in zip(timings, labels, strict=True)
     ]

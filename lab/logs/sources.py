@@ -1,7 +1,6 @@
 """Opens a file, standard input or pasted text, and tells a results file from a log by what it holds."""
 
 import contextlib
-import dataclasses
 import gc
 import io
 import re
@@ -14,17 +13,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lab.errors import InputError, LabWarning
-from lab.files import SizeLimit, decode_text, file_errors
+from lab.files import SizeLimit, decode_text, file_errors, with_holes_marked
 from lab.logs.reading import read_log
 from lab.logs.text import refuse_other_kinds
 from lab.spec import Record
+from lab.spec.record import cautioned, cautions_of
 from lab.store.results import RESULTS_LIMIT, records_in
 
 LOG_LIMIT = SizeLimit(2**30, "a log", "cut out the part to read")
 _STANDARD_INPUT = Path("-")
 READ = "Read"  # starts each note that is no caution
 _HEAD = 2**16
-_OWN_RECORD = re.compile(r'^[\s\ufeff]{0,8}\{(?:\s*"format"\s*:|.*"lab_version"\s*:|"?f?o?r?m?a?t?"?\Z)', re.MULTILINE)
+_OWN_RECORD = re.compile(
+    r'(?:^|\0)[\s\ufeff]{0,8}\{(?:\s*"format"\s*:|.*"lab_version"\s*:|"?f?o?r?m?a?t?"?\Z)', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,11 @@ class Text:
 class Reading:
     records: list[Record]
     notes: list[str]  # what each log gave, and what was passed over
-    cautions: list[str]  # guesses, and damage
+
+    @property
+    def cautions(self) -> list[str]:
+        """They are of guesses and damage, and the records carry them."""
+        return cautions_of(self.records)
 
     def warn(self) -> None:
         for caution in self.cautions:
@@ -51,7 +57,7 @@ def read_sources(sources: Sequence[Path | Text]) -> Reading:
     """Several are read as one. A log that is there twice counts once, or it would pass for proof of low noise."""
     if sources.count(_STANDARD_INPUT) > 1:
         raise InputError("standard input can be read only once; name a file for the others")
-    whole, labels = Reading([], [], []), Counter[str]()
+    whole, labels = Reading([], []), Counter[str]()
     seen: dict[tuple[str, int], list[Record]] = {}
     for source in sources:
         name, label = _names(source)
@@ -61,10 +67,12 @@ def read_sources(sources: Sequence[Path | Text]) -> Reading:
         first = one.records[0]
         earlier = seen.setdefault((first.run, len(one.records)), one.records)
         if one.notes and earlier is not one.records and _same_rows(earlier, one.records):
-            whole.cautions.append(f"The log {label} has the same figures as an earlier one, and counts once")
+            whole.records[:] = cautioned(
+                whole.records, f"The log {label} has the same figures as an earlier one, and counts once"
+            )
             continue
-        for field in dataclasses.fields(Reading):
-            getattr(whole, field.name).extend(getattr(one, field.name))
+        whole.records.extend(one.records)
+        whole.notes.extend(one.notes)
     return whole
 
 
@@ -79,14 +87,14 @@ def _names(source: Path | Text) -> tuple[str, str]:
 
 
 def _read(source: Path | Text, name: str, label: str) -> Reading:
-    text = _text_of(source, name).replace("\0", "")  # PowerShell's >> adds UTF-16 to a file that is not
+    text = with_holes_marked(_text_of(source, name))
     if _OWN_RECORD.search(text[:_HEAD]):
-        return Reading(records_in(text, name), [], [])
+        return Reading(records_in(text, source if isinstance(source, Path) and source != _STANDARD_INPUT else name), [])
     LOG_LIMIT.require(len(text), name)
     rows, summary, cautions = read_log(text, name, label)
     # A note may be shared in a report, which is no place for the user's folders.
     short = source.name if isinstance(source, Path) and source != _STANDARD_INPUT else name
-    return Reading(list(rows), [f"{READ} {short}: {summary}"], [f"In {short}, {caution}" for caution in cautions])
+    return Reading(cautioned(rows, *(f"In {short}, {caution}" for caution in cautions)), [f"{READ} {short}: {summary}"])
 
 
 def _text_of(source: Path | Text, name: str) -> str:

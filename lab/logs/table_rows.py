@@ -5,68 +5,81 @@ import math
 import re
 
 from lab.errors import FileError
-from lab.logs import timing
-from lab.logs.bench import DEVICE, MODEL, SETTINGS, TEST, named_work, settings_of
-from lab.logs.columns import RATIO, UNIT, VALUE, Table, label_series, series_of, settings_among
+from lab.logs import side_names, timing
+from lab.logs.bench import BUILD, DEVICE, MODEL, SETTINGS, TEST, named_work, settings_of
+from lab.logs.cells import RATIO, UNIT, VALUE, Table
+from lab.logs.columns import Series, read_columns
+from lab.logs.kernels import logged_work
 from lab.logs.operations import MATMULS, tested_operation
+from lab.logs.tidying import tidy
 from lab.logs.timing import BACKEND_OPS, LLAMA_BENCH, Findings, Timing, Work, per, relative
 
-_FLOP_PER_US = {"mflops": 1.0, "gflops": 1e3, "tflops": 1e6}
-_SIZE = re.compile(r"[\d.,]+ +[MG]iB")
+_FLOP_PER_US = {"mflop": 1.0, "gflop": 1e3, "tflop": 1e6}
+_US = {"us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3}
+_CALL = re.compile(r"([A-Z][A-Z_\d]+)\((.*)\)")
 
 
 def add_table(found: Findings, table: Table) -> None:
-    width = max(len(table.names), *(len(cells) for _, cells in table.rows))
-    for line, cells in table.rows:
-        if table.delimiter == " " and len(cells) < width:
-            raise FileError(
-                f"line {line} is ambiguous: spaces do not tell which cell is empty; use tabs, or put - there"
-            )
-        cells += [""] * (width - len(cells))
-    names, columns = _names(table, width), list(zip(*(cells for _, cells in table.rows), strict=True))
-    right = {place: columns[place] for place in range(table.key + 1, width) if columns[place] != columns[table.key]}
-    figures = {place: list(map(VALUE.fullmatch, cells)) for place, cells in right.items()}
-    figures = {place: column for place, column in figures.items() if any(column)}
-    if any(TEST.fullmatch(cell) for place in right if place not in figures for cell in set(right[place])):
-        raise FileError(
-            f"line {table.rows[0][0]} is ambiguous: its table has two lists of tests; put one under the other"
-        )
-    series = series_of(table, names, figures)
-    numeric_settings = settings_among(series, table)
-    label_series(found, series)
-    # That is how compare-llama-bench.py heads its two.
-    order_stated = len(series) > 1 and all(UNIT.match(names[one.place]) for one in series)
+    tidy(found, table)
+    if not table.rows:
+        return
+    tests = table.column(table.key)
+    right = [place for place in range(table.key + 1, len(table.names)) if table.column(place) != tests]
+    series, figures, order_stated = read_columns(found, table, right)
     # What stands to the right of the tests can tell rows apart as well, but a ratio cannot.
-    described = [*range(table.key)] + [
-        place
-        for place in right
-        if names[place].lower() in SETTINGS
-        or place in numeric_settings
-        or not (place in figures or RATIO.search(names[place]))
-    ]
-    headings = tuple(names[place] or f"column {place + 1}" for place in described)
+    described = [*range(table.key), *(p for p in right if p not in figures and not RATIO.search(table.names[p]))]
+    _require_one_case_a_row(table, described)
+    side_place = _column_of_sides(table, described, series)
+    described = [place for place in described if place != side_place]
+    headings = tuple(table.names[place] or f"column {place + 1}" for place in described)
     for index, (line, cells) in enumerate(table.rows):
         work, device, settings = _case(cells[table.key], headings, tuple([cells[place] for place in described]))
         if isinstance(work, str):
             found.untimed[work] += 1
             found.others.append((line, ""))
             continue
+        if work and line in table.sequences:
+            work = work._replace(tokens=work.tokens * table.sequences[line])
         for one in series:
-            value = one.values[index]
-            if work and not math.isnan(value):
-                tool, deviation = LLAMA_BENCH if work.tokens else BACKEND_OPS, relative(one.deviations[index], value)
-                time_us = _time_us(work, value, one.unit, line)
-                own = settings | {"section": one.section} if one.section else settings
-                found.add(Timing(line, tool, work, time_us, own, deviation, (), device, "", one.label, order_stated))
+            value, cell = one.values[index], one.cells[index]
+            if work and cell and not math.isnan(value):
+                tool = table.tool or (LLAMA_BENCH if work.tokens else BACKEND_OPS)
+                time_us = _time_us(work, value, (cell["unit"] or one.unit).lower(), line)
+                label, section = (one.label, one.section) if side_place is None else (cells[side_place], one.label)
+                own = settings | {"section": section} if section and series[1:] else settings
+                row = Timing(line, tool, work, time_us, own, relative(one.deviations[index], value), device=device)
+                row.label, row.order_stated = side_names.spelled(label), order_stated
+                found.add(row)
+                if cell["remark"]:
+                    found.pass_over(one.name or str(one.place + 1), "only its remarks in brackets")
             elif cells[one.place].strip("-–— "):
                 found.damaged.append(line)
 
 
-def _names(table: Table, width: int) -> list[str]:
-    names, first = table.names, table.rows[0][1]
-    if not names and table.key > 0:
-        names = [MODEL, "size", "params", "backend"][: table.key] if _SIZE.fullmatch(first[1]) else []
-    return names + [""] * (width - len(names))
+def _require_one_case_a_row(table: Table, described: list[int]) -> None:
+    """Two tables side by side would pair their rows by position."""
+    line, by_name = table.rows[0][0], dict[str, list[str]]()
+    for place in described:
+        name, cells = table.names[place], table.column(place)
+        kinds = set(cells)
+        if place > table.key and any(map(TEST.fullmatch, kinds)):
+            raise FileError(f"line {line} is ambiguous: its table has two lists of tests; put one under the other")
+        other = by_name.setdefault(name.lower(), cells) if name else cells
+        # A setting that is one thing on the left and another on the right is what is being compared.
+        if other != cells and (len(kinds) > 1 or len(set(other)) > 1 or SETTINGS.get(name.lower()) == MODEL):
+            raise FileError(f"line {line} is ambiguous: its table has two lists of “{name}”; put one under the other")
+        is_a_series = place < table.key and (UNIT.search(name) or side_names.is_a_side(name))
+        if is_a_series and all(VALUE.fullmatch(cell) for cell in kinds if cell):
+            raise FileError(f"line {line} is ambiguous: “{name}” stands before the tests; put the figures behind them")
+
+
+def _column_of_sides(table: Table, described: list[int], series: list[Series]) -> int | None:
+    """The rows may name the sides, unless the columns do."""
+    for place in described if not any(side_names.rank(one.label) for one in series) else ():
+        names = set(table.column(place)) if SETTINGS.get(table.names[place].lower(), BUILD) == BUILD else {""}
+        if all(names) and (any(map(side_names.is_a_side, names)) or {-1, 1} <= set(map(side_names.rank, names))):
+            return place
+    return None
 
 
 def _case(key: str, names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[Work | str | None, str, dict[str, str]]:
@@ -74,7 +87,11 @@ def _case(key: str, names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[Wor
     model, op, device, settings = _described(names, cells)
     if test := TEST.fullmatch(key):
         return named_work(model, test), device, settings
-    if not op:
+    if call := _CALL.fullmatch(key):
+        op, key = call.groups()
+    elif work := logged_work(key):
+        return work, device, settings
+    if op not in MATMULS:
         return timing.OTHER_OPERATION, device, settings
     work, own = tested_operation(op, key) or (None, {})
     return work, device, settings | own if own else settings
@@ -89,11 +106,11 @@ def _described(names: tuple[str, ...], cells: tuple[str, ...]) -> tuple[str, str
 
 
 def _time_us(work: Work, value: float, unit: str, line: int) -> float:
-    if work.tokens and (not unit or (unit.startswith("t") and "/" in unit)):
+    if work.tokens and (not unit or (unit.startswith("t") and "flop" not in unit)):
         return per(work.tokens * 1e6, value)
-    if work.flops and unit in _FLOP_PER_US:
-        return per(work.flops, value * _FLOP_PER_US[unit])
-    if work.flops and unit[:2] in ("us", "µs", "ms"):
-        return value * (1e3 if unit[0] == "m" else 1)
+    if work.flops and unit[:5] in _FLOP_PER_US:
+        return per(work.flops, value * _FLOP_PER_US[unit[:5]])
+    if work.flops and unit[:2] in _US:
+        return value * _US[unit[:2]]
     wanted = "t/s" if work.tokens else "TFLOPS, GFLOPS or us"
     raise FileError(f"line {line} is ambiguous: its figures must be in {wanted}, with that unit in the header")

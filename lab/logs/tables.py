@@ -3,21 +3,35 @@
 import re
 from dataclasses import dataclass, field
 
+from lab.logs import side_names
 from lab.logs.bench import TEST
-from lab.logs.columns import KEY_NAMES, LENGTH_NAMES, PLUS_MINUS, VALUE, Table
-from lab.logs.structured import split_csv
+from lab.logs.cells import (
+    DITTO,
+    LONGEST_ROW,
+    RATIO,
+    RULE,
+    SUMMARY,
+    UNIT,
+    VALUE,
+    Table,
+    has_figures,
+    split_cells,
+    under_their_groups,
+)
+from lab.logs.kernels import OPERATION
 from lab.logs.table_rows import add_table
 from lab.logs.timing import Findings, Reader
 
+_LENGTH_NAMES = re.compile(
+    r"pp(?:[ _-]?(?:length|size))?|n_prompt|prompt(?:[ _](?:length|size|tokens))?", re.IGNORECASE
+)
+_KEY_NAMES = re.compile(
+    rf"test(?: name)?|task|bench(?:mark)?|case|op parameters|n|length|tokens|{_LENGTH_NAMES.pattern}", re.IGNORECASE
+)
 _PARAMETERS = re.compile(r"\b(?:type_a|name)=[^|\t;\"]{0,600}?\b(?:k=\d|sources=)[^|\t;\" ]*")
-_PIPE = re.compile(r"(?<!\\)\|")
-_ESCAPED = re.compile(r"\\(?=[^\w\s])")
 _GAP = re.compile(r" {2,}")
-_PLUS_MINUS = re.compile(rf" *± *|(?<=\d) (?:{PLUS_MINUS})(?<![×–—]) (?=\d)")
 _FIRST_CELL = re.compile(r'[ |"]*(\d{1,9})"? *([|\t;, ])')
-_RULE = "|-:\t;, "
 _HEADER_WITHIN = 40  # lines; messages come between a header and its first row
-_LONGEST_ROW = 4000
 
 
 @dataclass
@@ -27,7 +41,7 @@ class TableReader(Reader):
     _seen: int = 0  # of the other lines, when the last row came
 
     def take(self, number: int, line: str) -> bool:
-        if len(line) > _LONGEST_ROW or not (row := self._row(line)):
+        if len(line) > LONGEST_ROW or not (row := self._row(line) or self._row_that_goes_on(line)):
             return False
         delimiter, cells, key = row
         table = self._tables[-1] if self._tables else None
@@ -39,15 +53,15 @@ class TableReader(Reader):
         if short or (closed and not line.rstrip().endswith("|")):
             self.found.damaged.append(number)
             return False
-        if not any(map(VALUE.fullmatch, cells[key + 1 :])):
+        if not any(map(has_figures, cells[key + 1 :])):
             if table and closed:
                 self.found.damaged.append(number)
             return False
         names = self._header(delimiter, cells, key) if interrupted else []
         # A spreadsheet drops a row's last cells if they are empty. In Markdown, other cells make another table.
         if names or not table or (closed and len(cells) != len(table.rows[0][1])):
-            title = next((text for _, text in reversed(self._candidates()) if text.strip(_RULE)), "")
-            table = Table(delimiter, key, names, closed, title[:_LONGEST_ROW])
+            title = next((text for _, text in reversed(self._candidates()) if text.strip(RULE)), "")
+            table = Table(delimiter, key, names, closed, title[:LONGEST_ROW])
             self._tables.append(table)
         table.rows.append((number, cells))
         self._seen = len(self.found.others)
@@ -65,29 +79,47 @@ class TableReader(Reader):
 
     def _row(self, line: str) -> tuple[str, list[str], int] | None:
         """Gives its delimiter, its cells, and which of them names the case."""
-        keys = list(TEST.finditer(line)) or ([found] if "=" in line and (found := _PARAMETERS.search(line)) else [])
+        keys = tests = list(TEST.finditer(line))
+        if not tests and "=" in line and (operation := OPERATION.search(line) or _PARAMETERS.search(line)):
+            keys = [operation]
         for key in keys:  # a model's name may hold what looks like a test
             after = line[key.end() :].lstrip('"*`')
             delimiter = after.lstrip(" ")[:1]
             if delimiter and delimiter in "|\t;,":
-                cells = _split(line, delimiter)
-                if key[0] in cells:
+                if key[0] in (cells := split_cells(line, delimiter)):
                     return delimiter, cells, cells.index(key[0])
             elif after.startswith(" ") and line[key.start() - 1 : key.start()] in ("", " "):
                 left = [cell for cell in _GAP.split(line[: key.start()].strip()) if cell]
-                right = _PLUS_MINUS.sub("±", after).split()
+                right = split_cells(after, " ")
                 if all(VALUE.fullmatch(cell) or cell == key[0] for cell in right):  # or else it is a sentence
                     return " ", [*left, key[0], *right], len(left)
+        for delimiter in (one for one in "|\t;" if tests and one in line):  # a test with more words in its cell
+            cells = split_cells(line, delimiter)
+            if len(places := [place for place, cell in enumerate(cells) if TEST.search(cell)]) == 1:
+                return delimiter, cells, places[0]
         if not keys and (first := _FIRST_CELL.match(line)) and self._lists_lengths(first[2]):
-            return first[2], [f"pp{first[1]}", *_split(line, first[2])[1:]], 0
+            return first[2], [f"pp{first[1]}", *split_cells(line, first[2])[1:]], 0
         return None
 
+    def _row_that_goes_on(self, line: str) -> tuple[str, list[str], int] | None:
+        """Its test is the one above. Some other cell must say what it is, or it may be a mean of the rows above."""
+        if not self._tables or len(self.found.others) > self._seen or (table := self._tables[-1]).delimiter == " ":
+            return None
+        cells = split_cells(line, table.delimiter)
+        if len(cells) <= table.key or cells[table.key] not in DITTO or any(map(SUMMARY.search, cells)):
+            return None
+        words = [cell for cell in cells if cell and not has_figures(cell)] or cells[: table.key]
+        if not any(words) or not any(map(has_figures, cells[table.key + 1 :])):
+            return None
+        cells[table.key] = table.rows[-1][1][table.key]
+        return table.delimiter, cells, table.key
+
     def _lists_lengths(self, delimiter: str) -> bool:
-        """A bare number is a prompt's length only under a header that says so."""
-        headers = [_split(line, delimiter) for _, line in self._candidates()[-2:]]
+        """A bare number is a prompt's length only under a header that says so, and lists no other length."""
+        headers = [split_cells(line, delimiter) for _, line in self._candidates()[-2:]]
         if self._tables and self._tables[-1].delimiter == delimiter and not any(map(any, headers)):
             headers = [self._tables[-1].names]
-        return any(names[1:] and LENGTH_NAMES.fullmatch(names[0]) for names in headers)
+        return any(names[1:] and _LENGTH_NAMES.fullmatch(names[0]) and names[1].upper() != "TG" for names in headers)
 
     def _candidates(self) -> list[tuple[int, str]]:
         return self.found.others[max(self._seen, len(self.found.others) - _HEADER_WITHIN) :]
@@ -97,43 +129,70 @@ class TableReader(Reader):
         others, candidates = self.found.others, self._candidates()
         # A comma or a space proves little, so such a header must stand right above its table.
         for back, (number, line) in enumerate(reversed(candidates[-1:] if delimiter in ", " else candidates), 1):
-            if len(line) > _LONGEST_ROW or not line.strip(_RULE) or line.lstrip().startswith("ggml_"):
+            if len(line) > LONGEST_ROW or not line.strip(RULE) or line.lstrip().startswith("ggml_"):
                 continue
-            spellings = [_split(line, delimiter)] + ([_GAP.split(line.strip())] if delimiter == " " else [])
+            spellings = [split_cells(line, delimiter)] + ([_GAP.split(line.strip())] if delimiter == " " else [])
             for names in reversed(spellings):
-                if not any(map(TEST.fullmatch, names)) and (aligned := _aligned(names, cells, key)):
-                    others[-back] = (number, "")
-                    rules = [below for below, text in others[-back:] if not text.strip(_RULE)]
-                    self.found.understood.update(rules)
-                    return aligned
+                is_a_row = any(map(TEST.fullmatch, names)) or _has_the_figures_of(names, cells, key)
+                if not is_a_row and (aligned := _aligned(names, cells, key, delimiter)):
+                    corner = next(filter(side_names.is_a_side, aligned[: key + 1]), "")  # which may head the table
+                    others[-back] = (number, corner)
+                    self.found.understood.update(below for below, text in others[-back:] if not text.strip(RULE))
+                    return self._with_upper_row(aligned, delimiter, back)
         return []
 
+    def _with_upper_row(self, names: list[str], delimiter: str, back: int) -> list[str]:
+        given, others = [name for name in names if name], self.found.others
+        above = range(back + 1, min(back + 2, len(others) - self._seen) + 1)
+        upper = next((one for one in above if others[-one][1].strip(RULE)), None)
+        if len(set(given)) == len(given) or delimiter == " " or upper is None:
+            return names
+        if (joined := under_their_groups(names, split_cells(others[-upper][1], delimiter))) != names:
+            self.found.understood.add(others[-upper][0])
+            others[-upper] = others[-upper][0], ""
+        return joined
 
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        return _PLUS_MINUS.sub("±", line).split()
-    if delimiter != "|":
-        return [cell.strip() for cell in split_csv(line, delimiter)]
-    inner = line.strip().removeprefix("|").removesuffix("|")
-    if "\\" not in line and "*" not in line and "`" not in line:
-        return [cell.strip() for cell in inner.split("|")]
-    return [_ESCAPED.sub("", cell.strip().strip("*`")) for cell in _PIPE.split(inner)]
+
+def _has_the_figures_of(line: list[str], cells: list[str], key: int) -> bool:
+    """A row whose test is unknown is no header. A header's numbers are whole, as those of builds are."""
+    figures = [cell for cell in line[key + 1 :] if VALUE.fullmatch(cell)]
+    return len(line) == len(cells) and any(not cell.isdecimal() for cell in figures)
 
 
-def _aligned(names: list[str], cells: list[str], key: int) -> list[str]:
+def _aligned(names: list[str], cells: list[str], key: int, delimiter: str) -> list[str]:
     """Pasted cells often have their header a place to one side, and no name over the tests."""
     given = [name for name in names if name]
     if len(given) < 2 and not (given and names[1:] and not names[0]):
         return []
+    if delimiter == "|" and len(names) == len(cells):
+        return names
     filled = [place for place, cell in enumerate(cells) if cell and place != key and cell != cells[key]]
-    shifted = [one + [""] * (len(cells) - len(one)) for one in (names, names[1:], ["", *names])]
-    fitting = [one for one in shifted if all(one[place] for place in filled) and len(given) <= len(cells) + 2]
-    for one in shifted:
-        if KEY_NAMES.fullmatch(one[key]) or (one in fitting and not one[key]):
+    as_it_is, left, right = (one + [""] * (len(cells) - len(one)) for one in (names, names[1:], ["", *names]))
+
+    def fits(shifted: list[str]) -> bool:
+        return not shifted[key] and all(shifted[place] for place in filled) and len(given) <= len(cells) + 2
+
+    for one in (as_it_is, left, right):
+        if _KEY_NAMES.fullmatch(one[key]) or (one is not right and fits(one)):
             return one
-    if len(names) == len(cells) and all(names[place] for place in filled if place <= key + 1):
-        return names  # a column of ratios often has no name
+    # A column of ratios often has no name, and a row may end before it.
+    width = len(names) + (_ends_with_a_ratio(cells) and not RATIO.search(names[-1]))
+    whole = width == len(cells) or (width > len(cells) and delimiter in "\t;")
+    names_a_series = UNIT.search(as_it_is[key]) or side_names.rank(as_it_is[key])
+    if fits(right) and (names_a_series or not whole):
+        return right
+    if whole and all(as_it_is[place] for place in filled if place <= key + 1):
+        return as_it_is
     if len(given) - len(filled) in (0, 1):
         by_place = dict(zip(reversed(filled), reversed(given), strict=False))
         return [by_place.get(place, "") for place in range(len(cells))]
     return []
+
+
+def _ends_with_a_ratio(cells: list[str]) -> bool:
+    values = [value for cell in cells if (value := VALUE.fullmatch(cell))]
+    try:
+        first, second, last = (float(value["mean"].replace(",", ".")) for value in values[-3:])
+        return bool(values[-1]["ratio"]) or min(abs(last - second / first), abs(last - first / second)) < 0.051
+    except (ValueError, ZeroDivisionError):
+        return bool(values and values[-1]["ratio"])

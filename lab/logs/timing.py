@@ -11,6 +11,7 @@ from lab.spec.problem import LARGEST_SIZE
 from lab.spec.record import LONGEST_US, SHORTEST_US
 
 BACKEND_OPS, LLAMA_BENCH, PERF_LOGGER = "test-backend-ops", "llama-bench", "GGML_VK_PERF_LOGGER"
+BATCHED_BENCH, SWEEP_BENCH = "llama-batched-bench", "llama-sweep-bench"
 
 
 class Work(NamedTuple):
@@ -35,6 +36,7 @@ class Timing:
     date: str = ""
     label: str = ""  # where the row's own column is named
     order_stated: bool = False  # the table's first series is its baseline, whatever it is called
+    calls: int = 0
 
 
 @dataclass
@@ -45,6 +47,8 @@ class Findings:
     untimed: Counter[str] = field(default_factory=Counter)  # cases that give no row, by the reason
     damaged: list[int] = field(default_factory=list)
     cautions: dict[str, None] = field(default_factory=dict)  # an ordered set
+    passed_columns: dict[str, dict[str, None]] = field(default_factory=dict)  # their names, by the reason
+    passed_lines: dict[str, list[int]] = field(default_factory=dict)  # likewise
 
     def add(self, timing: Timing) -> None:
         if is_a_time(timing.mean_us):
@@ -54,6 +58,14 @@ class Findings:
 
     def caution(self, text: str) -> None:
         self.cautions[text] = None
+
+    def pass_over(self, column: str, why: str) -> None:
+        """This is for figures that plainly add nothing. Where that is in doubt, give a caution."""
+        self.passed_columns.setdefault(why, {})[column] = None
+
+    def pass_over_line(self, line: int, why: str) -> None:
+        self.passed_lines.setdefault(why, []).append(line)
+        self.understood.add(line)
 
 
 class Reader:

@@ -22,7 +22,10 @@ from lab.files import file_errors
 _VERSIONS = (2, 3)
 _NUMBER_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))  # by gguf.GGUFValueType
 _SIZES = gguf.GGML_QUANT_SIZES | {gguf.GGMLQuantizationType.Q8_1: (32, 36)}  # the package says 40, and ggml 36
+_LENGTH = struct.Struct("<Q")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+# The format's limit on a name, twice its limit on a tensor's rank, and several times the largest vocabulary.
+_LONGEST_NAME, _MOST_DIMENSIONS, _MOST_TEXTS = 2**16, 8, 2**21
 _IMPOSTORS = {b"version https://git-lfs": "a Git LFS pointer", b"<!doctype": "a web page", b"<html": "a web page"}
 
 
@@ -42,7 +45,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class GgufFile:
-    metadata: dict[str, Any]  # numbers and text; arrays are passed over
+    metadata: dict[str, Any]  # numbers and short texts; the rest is passed over
     tensors: dict[str, Tensor]
 
 
@@ -96,8 +99,8 @@ class _Header:
 
     def parse(self, path: Path) -> GgufFile:
         tensor_count, value_count = self._number("Q"), self._number("Q")
-        metadata = {self._text(): self._value(self._number("I")) for _ in range(value_count)}
-        listed = [(self._text(), self._shape(), self._number("I"), self._number("Q")) for _ in range(tensor_count)]
+        metadata = {self._name(): self._value(self._number("I")) for _ in range(value_count)}
+        listed = [(self._name(), self._shape(), self._number("I"), self._number("Q")) for _ in range(tensor_count)]
         alignment = int(metadata.get("general.alignment", gguf.GGUF_DEFAULT_ALIGNMENT))
         start = self._at + -self._at % alignment
         tensors = {}
@@ -111,13 +114,24 @@ class _Header:
         self._at += struct.calcsize(f"<{code}")
         return value
 
-    def _text(self) -> str:
+    def _text(self) -> str | None:
+        """It gives None for a long one, such as a whole tokenizer."""
         length = self._number("Q")
-        self._at += length
-        return self._content[self._at - length : self._at].decode(errors="replace")
+        start, self._at = self._at, self._at + length
+        if self._at > len(self._content):
+            raise ValueError
+        return self._content[start : self._at].decode(errors="replace") if length < _LONGEST_NAME else None
+
+    def _name(self) -> str:
+        """Zeros would read as empty names without end, and a wrong length takes in those of other fields."""
+        if not (name := self._text()) or "\0" in name:
+            raise ValueError
+        return name
 
     def _shape(self) -> tuple[int, ...]:
-        shape = [self._number("Q") for _ in range(self._number("I"))]
+        if (rank := self._number("I")) > _MOST_DIMENSIONS:
+            raise ValueError
+        shape = [self._number("Q") for _ in range(rank)]
         while shape[2:] and shape[-1] == 1:
             shape.pop()
         return tuple(shape)
@@ -130,9 +144,16 @@ class _Header:
         kind, count = self._number("I"), self._number("Q")
         if kind in _NUMBER_CODES:
             self._at += count * struct.calcsize(f"<{_NUMBER_CODES[kind]}")
+        elif count > _MOST_TEXTS:
+            raise ValueError
+        elif kind == gguf.GGUFValueType.STRING:
+            for _ in range(count):
+                self._at += _LENGTH.size + _LENGTH.unpack_from(self._content, self._at)[0]
         else:
             for _ in range(count):
                 self._value(kind)
+        if self._at > len(self._content):
+            raise ValueError
         return None
 
 

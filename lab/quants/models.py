@@ -4,21 +4,21 @@ import collections
 import dataclasses
 import json
 import math
-import re
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from lab.errors import InputError, UnsupportedError, one_of, whole_number
 from lab.files import DATA, as_path
+from lab.plurals import listed
 from lab.quants.gguf_file import Tensor, read_gguf
+from lab.quants.tensor_uses import OUTPUT, Use, role_of, uses_in
 from lab.quants.types import TYPES, weight_type
 
 MICRO_BATCH = 512  # llama-bench's default
-OUTPUT = "output"  # runs for a prompt's last token only
-_EMBEDDING = "token_embd"
-# Two-dimensional, but looked up, convolved or applied element by element.
-_NOT_MULTIPLIED = re.compile(r"embd|token_types|conv|norm|rel_b|lerp|time_mix_first")
+_LEFT_OUT = {Use.NOT_MULTIPLIED: "Looked up or applied, and no matmul", Use.NEVER: "Never run for a prompt"}
+_MOST_NAMED = 40
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Matmul:
     m: int
     k: int
     count: int  # in one pass through the model
+    outputs_only: bool = False  # it runs for a prompt's last token alone
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Model:
     name: str
     matmuls: tuple[Matmul, ...]
     not_counted: tuple[str, ...] = ()  # a sentence for each kind of matmul that the lab cannot run
+    notes: tuple[str, ...] = ()  # a sentence for each kind of tensor that rightly takes no time
 
     def shrunk(self, times: int) -> "Model":
         """This is for a slow device. n stays as it is, and so do the cliffs."""
@@ -45,7 +47,12 @@ class Model:
             block = weight_type(one.type).block_size
             m, k = math.ceil(one.m / times), math.ceil(one.k / times / block) * block
             smaller.append(dataclasses.replace(one, m=m, k=k))
-        return Model(f"{self.name} with m and k ÷ {times}", tuple(smaller), self.not_counted)
+        return dataclasses.replace(self, name=f"{self.name} with m and k ÷ {times}", matmuls=tuple(smaller))
+
+    def uncropped(self) -> "Model":
+        """Its last layer runs for every token."""
+        matmuls = tuple(dataclasses.replace(one, outputs_only=one.tensor == OUTPUT) for one in self.matmuls)
+        return dataclasses.replace(self, matmuls=matmuls)
 
 
 def presets() -> dict[str, Path]:
@@ -65,15 +72,14 @@ def load_model(source: object) -> Model:
 
 
 def _looks_like_a_file(source: str, path: Path) -> bool:
-    return bool(source) and (path.suffix.lower() == ".gguf" or len(path.parts) > 1 or path.is_file())
+    return bool(source) and (path.suffix.lower() == ".gguf" or len(path.parts) > 1 or os.path.isfile(path))  # noqa: PTH113
 
 
 def _from_gguf(path: Path) -> Model:
     file = read_gguf(path)
-    weights = [t for t in file.tensors.values() if t.name.endswith(".weight") and t.shape[1:] and all(t.shape)]
-    multiplied = [tensor for tensor in weights if not _NOT_MULTIPLIED.search(tensor.name)]
-    if all(_role(tensor) != OUTPUT for tensor in multiplied):  # then the embedding doubles as the output
-        multiplied += [dataclasses.replace(t, name=OUTPUT) for t in weights if _role(t) == _EMBEDDING]
+    uses = list(uses_in(file))
+    unknown = [tensor for tensor, use in uses if use is Use.UNKNOWN]
+    multiplied = [tensor for tensor, use in uses if use in (Use.EVERY_TOKEN, Use.OUTPUTS)]
     stacked = [tensor for tensor in multiplied if tensor.shape[2:]]
     plain = [tensor for tensor in multiplied if not tensor.shape[2:]]
     lacking = [tensor for tensor in plain if tensor.type not in TYPES]
@@ -88,17 +94,36 @@ def _from_gguf(path: Path) -> Model:
     if lacking:
         types = ", ".join(sorted({tensor.type for tensor in lacking}))
         notes.append(f"Not counted: {_described(lacking, multiplied)}, stored as {types}, which the lab lacks.")
-    counts = collections.Counter((_role(t), t.type, t.shape[1], t.shape[0]) for t in plain if t.type in TYPES)
+    if unknown:
+        notes.append(
+            f"Not counted: {_described(unknown, multiplied + unknown)}, since the lab does not know their use."
+        )
+    runnable = set(plain) - set(lacking)
+    counts = collections.Counter(
+        (role_of(t), t.type, t.shape[1], t.shape[0], use is Use.OUTPUTS) for t, use in uses if t in runnable
+    )
     if not counts:
         raise UnsupportedError(" ".join([f"{path} has no matmul that the lab can run; try another file.", *notes]))
-    matmuls = sorted((Matmul(*key, count) for key, count in counts.items()), key=lambda one: one.tensor == OUTPUT)
-    return Model(str(file.metadata.get("general.name") or path.stem), tuple(matmuls), tuple(notes))
+    matmuls = [Matmul(role, type, m, k, count, last) for (role, type, m, k, last), count in counts.items()]
+    left_out = {words: [tensor for tensor, use in uses if use is kind] for kind, words in _LEFT_OUT.items()}
+    return Model(
+        str(file.metadata.get("general.name") or path.stem),
+        tuple(sorted(matmuls, key=lambda one: one.tensor == OUTPUT)),
+        tuple(notes),
+        tuple(
+            f"{words}: {_named(tensors, words == _LEFT_OUT[Use.NEVER])}."
+            for words, tensors in left_out.items()
+            if tensors
+        ),
+    )
 
 
-def _role(tensor: Tensor) -> str:
-    return re.sub(r"blk\.\d+\.|\.weight$", "", tensor.name)
+def _named(tensors: Sequence[Tensor], by_block: bool = False) -> str:
+    """A role that other blocks do run needs its block's number."""
+    names = list(dict.fromkeys(t.name.removesuffix(".weight") if by_block else role_of(t) for t in tensors))
+    return listed(names, _MOST_NAMED)
 
 
 def _described(some: Sequence[Tensor], among: Sequence[Tensor]) -> str:
     part, whole = (sum(math.prod(tensor.shape) for tensor in tensors) for tensors in (some, among))
-    return f"{', '.join(dict.fromkeys(map(_role, some)))} ({part / whole:.0%} of the weights)"
+    return f"{_named(some)} ({part / whole:.0%} of the weights)"

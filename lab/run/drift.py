@@ -1,11 +1,12 @@
 """Measures one point of a sweep again now and then. A card that heats up would otherwise draw a cliff."""
 
+import statistics
 import time
 
 from lab.run.contenders import Contender, Timed
 from lab.run.timer import Timer
 from lab.spec import Problem
-from lab.spec.estimates import unpaired_speedup, verdict
+from lab.spec.estimates import have_moved_apart
 
 _EVERY_S = 3.0
 
@@ -23,6 +24,7 @@ class DriftWatch:
         return time.monotonic() - self._looked_at > _EVERY_S
 
     def look(self, timer: Timer, reference: Timed) -> None:
-        slowdown = unpaired_speedup(timer.time([reference])[0].samples_us, self._first)
-        self.drift, self.drifted = round(slowdown.value - 1, 4), verdict(slowdown) != "same"
+        latest = timer.time([reference])[0].samples_us
+        self.drift = round(statistics.median(latest) / statistics.median(self._first) - 1, 4)
+        self.drifted = have_moved_apart(self._first, latest)
         self._looked_at = time.monotonic()

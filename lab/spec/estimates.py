@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SAME_WITHIN = 0.02
+FASTER, SLOWER, SAME, INCONCLUSIVE = "faster", "slower", "same", "inconclusive"
+# As logarithms. A change of 2% matters, and one is called a change once it is surely over half of that. The two
+# overlap, so that enough runs settle any case.
+_MATTERS, _SURELY_OVER = math.log(1.02), math.log(1.01)
 # With 8 samples, the least and the greatest enclose the median 99% of the time.
 MIN_SAMPLES = 8
 _CONFIDENCE = 0.99
@@ -18,6 +21,11 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+    @property
+    def margin(self) -> float:
+        """It is how far the interval reaches on its longer side, as a logarithm."""
+        return max(math.log(self.high / self.value), math.log(self.value / self.low))
 
     @property
     def relative_width(self) -> float:
@@ -35,22 +43,25 @@ def paired_speedup(before: Sequence[float], after: Sequence[float]) -> Estimate:
     return median_estimate([b / a for b, a in zip(before, after, strict=True)])
 
 
-def unpaired_speedup(before: Sequence[float], after: Sequence[float], drift: float = 0.0) -> Estimate:
-    """The samples are from separate runs.
-
-    More samples do not make two runs agree, because the machine's state differs between them. So the
-    interval comes from the spread of the samples, not of their median, and widens by the runs' drift.
-    """
-    before_low, before_mid, before_high = np.quantile(before, (0.05, 0.5, 0.95)).tolist()
-    after_low, after_mid, after_high = np.quantile(after, (0.05, 0.5, 0.95)).tolist()
-    margin = 1 + drift
-    return Estimate(before_mid / after_mid, before_low / after_high / margin, before_high / after_low * margin)
+def have_moved_apart(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Says whether the bulk of one set of samples lies beyond that of the other, by a change that matters."""
+    (_, lower, lower_end), (upper_start, upper, _) = sorted(
+        np.quantile(one, (0.05, 0.5, 0.95)).tolist() for one in (first, second)
+    )
+    return bool(lower_end < upper_start and math.log(upper / lower) > _MATTERS)
 
 
 def verdict(speedup: Estimate) -> str:
-    if speedup.low <= 1 <= speedup.high or abs(speedup.value - 1) < _SAME_WITHIN:
-        return "same"
-    return "faster" if speedup.value > 1 else "slower"
+    low, high = math.log(speedup.low), math.log(speedup.high)
+    if max(-low, high) <= _MATTERS:
+        return SAME
+    return FASTER if low > _SURELY_OVER else SLOWER if high < -_SURELY_OVER else INCONCLUSIVE
+
+
+def settling_margin(speedup: float) -> float:
+    """Gives, as a logarithm, how far an interval may reach from this speed-up and still have a verdict."""
+    change = abs(math.log(speedup))
+    return max(_MATTERS - change, change - _SURELY_OVER)
 
 
 @functools.cache

@@ -5,7 +5,8 @@ docs/results.md describes each field.
 
 import datetime
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 
 import msgspec
@@ -110,6 +111,7 @@ class Logged:
     stated: dict[str, str]
     mean_us: _Time
     deviation: Annotated[float, msgspec.Meta(gt=0, lt=100)] | None  # of one repetition, as a share of the mean
+    calls: Count = 0  # that the performance logger counted in the row's block
 
 
 _NOTHING_ASKED, _NO_METHOD, _NO_PLAN = Asked("", (), ""), Method("", ""), PlanSummary("", "")
@@ -141,6 +143,7 @@ class Record:
     ceilings: Ceilings | None = None
     peer: PeerBuild | None = None
     log: Logged | None = None
+    cautions: tuple[str, ...] = ()  # shown wherever its numbers are; each is a sentence without its full stop
 
     @property
     def source(self) -> str:
@@ -193,6 +196,14 @@ class Record:
         arithmetic_us = self.flops / max(self.ceilings.matrix_tflops or 0, self.ceilings.scalar_tflops) / 1e6
         memory_us = self.bytes_moved / self.ceilings.memory_gbps / 1e3
         return ("arithmetic", arithmetic_us) if arithmetic_us >= memory_us else ("memory", memory_us)
+
+
+def cautioned(records: Iterable[Record], *cautions: str) -> list[Record]:
+    return [replace(r, cautions=tuple(dict.fromkeys((*r.cautions, *cautions)))) if cautions else r for r in records]
+
+
+def cautions_of(records: Iterable[Record]) -> list[str]:
+    return list(dict.fromkeys(caution for record in records for caution in record.cautions))
 
 
 def now() -> str:

@@ -3,6 +3,7 @@
 Both are released, so fields may be added inside their parts, but never moved or removed.
 """
 
+import copy
 import json
 from typing import Any
 
@@ -16,6 +17,11 @@ _MEASURED, _LOGGED = 1, 2
 _AS_READ = "_line_as_read"
 _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
 _LEFT_OUT = [("op", ""), ("model", ""), ("test", ""), ("weights", None), ("tuned", False), ("submissions", 1)]
+_LEFT_OUT_OF_ANY = ("cautions", "calls")  # where they are empty
+
+
+class NewerFormat(FileError):
+    """The line is sound, for all that this lab can tell."""
 
 
 def as_line(record: Record) -> str:
@@ -27,6 +33,7 @@ def as_line(record: Record) -> str:
     for part in ("problem", "method", "plan"):
         fields[part] = dict(item for item in fields[part].items() if item not in _LEFT_OUT)
     stored = _as_logged(fields) if record.log else _as_measured(fields)
+    stored = {name: value for name, value in stored.items() if value or name not in _LEFT_OUT_OF_ANY}
     return json.dumps(stored, separators=(",", ":"), allow_nan=False)
 
 
@@ -35,7 +42,7 @@ def from_line(line: str, fields: object, place: str) -> Record:
     if not isinstance(fields, dict) or not isinstance(version := fields.get("format"), int):
         raise FileError(f"{place} is not a result of this lab: it has no format version")
     if version not in (_MEASURED, _LOGGED):
-        raise FileError(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")
+        raise NewerFormat(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")
     try:
         nested = _from_logged(fields) if version == _LOGGED else _from_measured(fields)
         record = msgspec.convert(nested, Record, strict=False)  # a tool that saves it again may write 8 as 8.0
@@ -45,6 +52,13 @@ def from_line(line: str, fields: object, place: str) -> Record:
         raise FileError(f"{place} is damaged: {cause}; remove that line") from None
     object.__setattr__(record, _AS_READ, line)
     return record
+
+
+def with_passing_caution(record: Record, caution: str) -> Record:
+    """The caution is about the file that it was read from, and so is not saved with it."""
+    marked = copy.copy(record)
+    object.__setattr__(marked, "cautions", (*record.cautions, caution))
+    return marked
 
 
 def _as_measured(fields: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +77,13 @@ def _from_measured(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _as_logged(fields: dict[str, Any]) -> dict[str, Any]:
     kept = {name: fields[name] for name in ("label", "problem", "flops", "bytes_moved", "date", "run", "samples_us")}
-    return {"format": _LOGGED, **kept, **fields["log"], "device": fields["device"]["name"]}
+    return {
+        "format": _LOGGED,
+        **kept,
+        **fields["log"],
+        "device": fields["device"]["name"],
+        "cautions": fields["cautions"],
+    }
 
 
 def _from_logged(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,20 +1,49 @@
 """The results file: JSON Lines, one measurement a line, each with the format's version."""
 
+import contextlib
 import json
 import os
+import re
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from lab.errors import FileError, InputError, LabWarning
-from lab.files import DATA, SizeLimit, decode_text, file_errors, require_writable, write_atomically
+import filelock
+
+from lab.errors import FileError, InputError, LabError, LabWarning
+from lab.files import (
+    DATA,
+    HOLE,
+    SizeLimit,
+    decode_text,
+    file_errors,
+    misleading_ending,
+    require_writable,
+    with_holes_marked,
+    writable_cache_folder,
+    write_atomically,
+)
+from lab.plurals import numbered
 from lab.spec import GGML, Record
-from lab.store.formats import as_line, from_line
+from lab.store.formats import NewerFormat, as_line, from_line, with_passing_caution
 
 REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
 UNTUNED = "untuned"  # in the race that has `auto` both with and without tuning
 RESULTS_LIMIT = SizeLimit(16 * 2**30, "a results file", "cut it into several, at the ends of lines")
 _RECORD_START = '{"format":'
+_BETWEEN_PIECES = re.compile(rf"{HOLE}|(?={re.escape(_RECORD_START)})")
+
+
+class _Contents(NamedTuple):
+    records: list[Record]
+    damaged: list[int]  # lines
+    remains: list[str]  # of those, but for a last line that was never finished
+
+    def damage(self, name: Path | str) -> str:
+        verbs = ("are", "were") if len(set(self.damaged)) > 1 else ("is", "was")
+        lines = f"{numbered('line', self.damaged)} {verbs[0]} cut short or damaged, and {verbs[1]} left out"
+        return f"In {name.name if isinstance(name, Path) else name}, {lines}"
 
 
 def recorded_files() -> list[Path]:
@@ -33,7 +62,10 @@ def read_records(path: Path) -> list[Record]:
 
 
 def records_in(text: str, name: Path | str) -> list[Record]:
-    records = parse_lines(name, text)
+    """Where some lines are damaged, the others carry a caution that names them."""
+    contents = _parse(name, text)
+    records, damage = contents.records, contents.damage(name)
+    records = [with_passing_caution(record, damage) for record in records] if contents.damaged else records
     if not records:
         raise FileError(f"{name} holds no measurements; make a results file with `matmul-lab run --out`")
     return records if any(record.log for record in records) else in_order_of_n(records)
@@ -42,6 +74,7 @@ def records_in(text: str, name: Path | str) -> list[Record]:
 def save_records(path: Path, records: Sequence[Record], overwrite: bool) -> None:
     """Replaces an existing file only when told to, or when all that it holds is saved again."""
     lines = as_lines(records)
+    _warn_of_its_ending(path)
     with file_errors("write", path):
         if path.exists() and not overwrite and not set(path.read_bytes().splitlines()) <= set(lines.splitlines()):
             raise FileError(f"{path} already holds other data; choose another name, or pass overwrite=True")
@@ -59,6 +92,7 @@ class ResultsLog:
         self._replace = overwrite
         require_writable(path)
         self._open()
+        _warn_of_its_ending(path)
 
     def catch_up(self) -> None:
         """Reads what another run wrote while this one waited for the device."""
@@ -67,9 +101,11 @@ class ResultsLog:
                 self._open()
 
     def append(self, records: Sequence[Record]) -> None:
-        with file_errors("write", self._path):
-            if self._replace:
-                write_atomically(self._path, as_lines([*self.earlier, *records]))
+        with file_errors("write", self._path), _one_writer():
+            if self._replace and self._resume:
+                self._mend()
+            if self._replace and not self._resume:
+                write_atomically(self._path, as_lines(records))
             else:
                 with self._path.open("ab") as file:
                     file.write(as_lines(records))
@@ -85,9 +121,24 @@ class ResultsLog:
             if path.exists() and not (self._resume or self._overwrite):
                 raise FileError(f"{path} exists; go on with it (--resume), replace it (--overwrite) or name another")
             if path.exists() and self._resume:
-                self.earlier = parse_lines(path, _read_text(path))
+                contents = _parse(path, _read_text(path))
+                if contents.damaged:
+                    kept = f"; what remains goes to {self._for_remains.name}" if contents.remains else ""
+                    warnings.warn(contents.damage(path) + kept, LabWarning, stacklevel=2)
                 # Appending needs plain UTF-8 that ends with a whole line.
-                self._replace = path.read_bytes() != as_lines(self.earlier)
+                self.earlier, self._replace = contents.records, path.read_bytes() != as_lines(contents.records)
+
+    def _mend(self) -> None:
+        """It reads the file afresh, since another run may have mended it and added to it meanwhile."""
+        contents = _parse(self._path, _read_text(self._path) if self._path.exists() else "")
+        if contents.remains:
+            with self._for_remains.open("a", encoding="utf-8", errors="backslashreplace") as file:
+                file.writelines(f"{piece}\n" for piece in contents.remains)
+        write_atomically(self._path, as_lines(contents.records))
+
+    @property
+    def _for_remains(self) -> Path:
+        return self._path.with_name(f"{self._path.name[:60]}.damaged")
 
     def _size(self) -> int | None:
         return self._path.stat().st_size if self._path.exists() else None
@@ -108,27 +159,42 @@ def as_lines(records: Iterable[Record]) -> bytes:
 
 
 def _read_text(path: Path) -> str:
-    return decode_text(RESULTS_LIMIT.read(path))
+    return with_holes_marked(decode_text(RESULTS_LIMIT.read(path)))
 
 
-def parse_lines(path: Path | str, text: str) -> list[Record]:
-    records = []
-    for number, piece in _pieces(text):
-        try:
-            fields = json.loads(piece)
-        except (ValueError, RecursionError):
-            if not (piece.startswith(_RECORD_START) or _RECORD_START.startswith(piece)):
-                raise FileError(f"{path} is not a results file: line {number} is not a JSON record") from None
-            warnings.warn(f"{path}: line {number} is cut short or damaged, and was left out", LabWarning, stacklevel=2)
-            continue
-        records.append(from_line(piece, fields, f"{path}, line {number}"))
-    return records
+def _warn_of_its_ending(path: Path) -> None:
+    if misleading_ending(path, ".jsonl", ".json", ".txt"):
+        remedy = "`matmul-lab show` and `report` make tables and pages of it"
+        warnings.warn(f"{path.name} will hold JSON Lines, whatever it is called; {remedy}", LabWarning, stacklevel=3)
 
 
-def _pieces(text: str) -> Iterator[tuple[int, str]]:
-    """Lines, cut again where a file was appended to one whose last line had no end."""
-    for number, line in enumerate(text.split("\n"), 1):
-        first, *others = line.split(_RECORD_START)
-        for piece in (first, *(_RECORD_START + other for other in others)):
-            if stripped := piece.strip(" \t\r\ufeff"):
-                yield number, stripped
+@contextlib.contextmanager
+def _one_writer() -> Iterator[None]:
+    """Runs that share a device can share a file too. The lock is held for one write, so one serves for all files."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, NotImplementedError, LabError):  # no place for a lock must not cost the point
+            held.enter_context(filelock.FileLock(writable_cache_folder() / "turns" / "results"))
+        yield
+
+
+def _parse(name: Path | str, text: str) -> _Contents:
+    """A text with no record that is whole or begun is no results file, and is refused."""
+    contents, refusal, lines = _Contents([], [], []), None, text.split("\n")
+    for number, line in enumerate(lines, 1):
+        contents.damaged.extend([number] if HOLE in line else [])
+        # A file may have been appended to one whose last line had no end.
+        for piece in filter(None, (piece.strip(" \t\r\ufeff") for piece in _BETWEEN_PIECES.split(line))):
+            try:
+                contents.records.append(from_line(piece, json.loads(piece), f"{name}, line {number}"))
+            except NewerFormat:
+                raise
+            except (FileError, ValueError, RecursionError) as error:
+                torn = not isinstance(error, FileError) and _RECORD_START.startswith(piece[: len(_RECORD_START)])
+                if not torn:
+                    unknown = FileError(f"{name} is not a results file: line {number} is not a JSON record")
+                    refusal = refusal or (error if isinstance(error, FileError) else unknown)
+                contents.damaged.append(number)
+                contents.remains.extend([] if torn and number == len(lines) else [piece])
+    if refusal and not contents.records:
+        raise refusal
+    return contents

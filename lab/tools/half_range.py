@@ -1,6 +1,7 @@
-"""Keeps a user's own values from being lost unnoticed in the f16 that most paths round to."""
+"""Keeps a user's own values from being lost unnoticed, in the f16 that most paths round to or at the ends of f32."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,8 @@ from lab.spec import Precision
 
 _LARGEST_HALF, _LARGEST_EXPONENT = 65504.0, 15
 _SMALLEST_NORMAL_HALF = 2.0**-14  # below it, f16 loses precision bit by bit
-_SAMPLED_ROWS, _VALUES_AT_ONCE = 16, 2**22
-_GROSS_NMSE = 0.0025  # an error of 5%, which sound f16 sums of any real length stay well under
+_MIXTURES, _VALUES_AT_ONCE = 32, 2**22
+_LEEWAY = 5  # times the check's limit, which is for the mean of many tokens
 
 
 class Rounding(NamedTuple):
@@ -39,25 +40,41 @@ def require_half_range(a: NDArray[np.float32], kernel: Rounding) -> None:
         )
 
 
-def require_no_underflow(d: NDArray[np.float32], weights: Weights, b: NDArray[np.float32], kernel: Rounding) -> None:
-    """A tiny scale of a block, or a tiny product in an f16 sum, silently becomes zero. So some rows are redone here."""
-    rows, step = np.unique(np.linspace(0, weights.m - 1, _SAMPLED_ROWS).astype(int)), _VALUES_AT_ONCE // weights.k + 1
-    errors, sizes = np.empty(len(b)), np.empty(len(b))
+def require_every_token(d: NDArray[np.float32], weights: Weights, b: NDArray[Any], kernel: Rounding) -> None:
+    """Redoes in float64 a few random mixtures of all A's rows, whose errors tell the size of each token's own."""
+    mixtures = np.eye(weights.m) if weights.m <= _MIXTURES else _random_signs(weights.m)
+    mixed, squares = np.zeros((weights.k, mixtures.shape[1])), np.zeros(weights.k)
     with np.errstate(all="ignore"):
-        a = Weights(weights.type, weights.blocks[rows]).decode().astype(float).T
-        for tokens in (slice(first, first + step) for first in range(0, len(b), step)):
+        for rows in _in_parts(weights.m, weights.k):
+            a = weight_type(weights.type).decode(weights.blocks[rows]).astype(float)
+            spoilt = ~np.isfinite(a).all(axis=1)
+            a[spoilt] = mixtures[rows][spoilt] = 0
+            mixed += a.T @ mixtures[rows]
+            squares += np.einsum("ij,ij->j", a, a)
+        for tokens in _in_parts(len(b), max(weights.m, weights.k)):
             part = b[tokens].astype(float)
-            product = part @ a
-            error, size = (d[tokens, rows] - product) ** 2, np.maximum(product**2, part**2 @ a**2)
-            errors[tokens], sizes[tokens] = (x.sum(axis=1, where=np.isfinite(error)) for x in (error, size))
-    # With f32 sums, a token that meets only negligible weights, as a row of the identity can, is no fault.
-    lost = errors > _GROSS_NMSE * (sizes if kernel.precision.sums == "f16" else np.maximum(sizes, sizes.mean()))
-    if lost.any():
-        remedy = "accumulate in f32" if kernel.precision.sums == "f16" else "use path matvec, on 8 tokens at a time"
-        raise UnsupportedError(
-            f"token {lost.argmax()} meets values outside the range or the precision of f16, "
-            f"to which {kernel.path} rounds them; {remedy}"
-        )
+            expected = part @ mixed
+            errors = ((np.nan_to_num(d[tokens], posinf=0, neginf=0) @ mixtures - expected) ** 2).sum(axis=1)
+            # No kernel can do better where the products cancel, so their own size counts too.
+            sizes = np.maximum((expected**2).sum(axis=1), part**2 @ squares)
+            if (lost := errors > _LEEWAY * kernel.precision.nmse_limit * sizes).any():
+                raise UnsupportedError(f"token {tokens.start + lost.argmax()} {_loss(kernel)}")
+
+
+def _random_signs(rows: int) -> NDArray[np.float64]:
+    return np.where(np.random.default_rng(0).random((rows, _MIXTURES)) < 0.5, _MIXTURES**-0.5, -(_MIXTURES**-0.5))
+
+
+def _in_parts(count: int, length: int) -> Iterator[slice]:
+    step = _VALUES_AT_ONCE // length + 1
+    return (slice(first, first + step) for first in range(0, count, step))
+
+
+def _loss(kernel: Rounding) -> str:
+    if not (kernel.precision.rounds_a or kernel.precision.rounds_b):
+        return f"meets values too small for f32, which {kernel.path} takes for zero; scale A or B up"
+    remedy = "accumulate in f32" if kernel.precision.sums == "f16" else "use path matvec, on 8 tokens at a time"
+    return f"meets values outside the range or the precision of f16, to which {kernel.path} rounds them; {remedy}"
 
 
 def require_finite(d: NDArray[np.float32], weights: Weights, b: NDArray[np.float32], kernel: Rounding) -> None:

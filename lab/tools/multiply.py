@@ -37,11 +37,10 @@ def multiply(session: Session, weights: Weights, activations: ArrayLike, variant
         half_range.require_half_range(weights.decode(), kernel)
     operands = Operands(problem, weights, b)
     d = _by_the_lab(session, variant, plan, operands) if plan else _by_ggml(session, operands)
-    if kernel.precision.rounds_b:
-        half_range.require_no_underflow(d, weights, b, kernel)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         d = np.ldexp(d, exponents) if exponents.any() else d
     half_range.require_finite(d, weights, b, kernel)
+    half_range.require_every_token(d, weights, np.asarray(activations), kernel)
     return d
 
 

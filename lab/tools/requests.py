@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lab.errors import InputError, one_of, whole_number
+from lab.errors import InputError, LabWarning, one_of, whole_number, yes_or_no
 from lab.files import as_path
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import fixed_order, path_name
@@ -65,17 +66,29 @@ def request_for(
     if (ggml is not None or backend is not None) and GGML not in paths:
         named = "build" if ggml is not None else "backend"
         raise InputError(f'a {named} of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
-    if not isinstance(tuning, bool):
-        raise InputError(f"tuning must be True or False, not {tuning!r}")
+    tuning, refine = yes_or_no("tuning", tuning), yes_or_no("refine", refine)
     sides: list[Variant | Peer] = []
     for name in paths:
         own = [make_variant(name, step, sums, one, tuning) for step, sums, one in itertools.product(*ways)]
         sides += _peers(ggml, backend) if name == GGML else own  # a peer has no switches, sums or tiles to choose
+    if GGML in paths:
+        # Beside the lab's own paths, variants and tiles are plainly theirs. Sums could be taken for ggml's too.
+        alone, sums = set(paths) == {GGML}, {one.precision for one in own}
+        asked = {"accumulate": sums != {Precision()}, "variant": alone and any(names), "tile": alone and any(ways[2])}
+        warn_of_ggmls_own_choice([name for name, given in asked.items() if given])
     request = Request(tuple(problems), _numbered(sides), caches, refine=refine)
     if taken := {side.label for side in request.peers} & {side.label for side in request.variants}:
         raise InputError(f"the label {min(taken)!r} is also one of the lab's own in this sweep; give the build another")
     require_short("the sweep", len(request))
     return request
+
+
+def warn_of_ggmls_own_choice(arguments: Sequence[str]) -> None:
+    if arguments:
+        ignored = (
+            f"ggml chooses its own sums, switches and tiles, so it runs once and ignores {' and '.join(arguments)}"
+        )
+        warnings.warn(ignored, LabWarning, stacklevel=5)
 
 
 def make_variant(path: str, name: str | None, accumulate: str, tile: Any, tuning: bool = True) -> Variant:

@@ -1,12 +1,14 @@
 """A frame as a terminal table, CSV or Markdown. Users' text stays text in each."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 import tabulate
 
 from lab.spec.record import IMPORTED
+from lab.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
@@ -22,6 +24,26 @@ def format_frame(frame: pd.DataFrame, format: str) -> str:
         text = {name: frame[name].map(_not_a_formula) for name in frame if frame[name].dtype.kind == "O"}
         safe = pd.DataFrame({_not_a_formula(name): text.get(name, frame[name]) for name in frame})
         return safe.to_csv(index=False, lineterminator="\n").rstrip("\n")
+    frame, cautions = with_cautions_apart(frame)
+    return "\n\n".join(filter(None, (caution_lines(cautions, format), _for_reading(frame, format))))
+
+
+def with_cautions_apart(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A caution that every row has is better said once."""
+    cautions = set(frame["caution"]) if "caution" in frame else set()
+    if len(cautions) == 1 and isinstance(caution := cautions.pop(), str):
+        return frame.drop(columns="caution"), [caution]
+    return frame, []
+
+
+def caution_lines(cautions: Iterable[str], format: str) -> str:
+    lines = [f"{printable(caution)}." for caution in cautions]
+    if format == "markdown":
+        return "\n\n".join(f"**Caution:** {as_markdown(line)}" for line in lines)
+    return "\n".join(f"Caution: {line}" for line in lines)
+
+
+def _for_reading(frame: pd.DataFrame, format: str) -> str:
     columns, heading = readable_columns(frame), list[str]()
     if format == "table" and len(set(columns.get("device", ()))) == len(set(columns.get("source", ()))) == 1:
         heading = [f"{columns.pop('source')[0]} on {columns.pop('device')[0]}"]  # too wide to repeat in every row
@@ -65,10 +87,6 @@ def readable_columns(frame: pd.DataFrame) -> dict[str, list[str]]:
 
 def as_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)
 
 
 def with_yes_or_no(frame: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import collections
 import math
-import numbers
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lab import gpu
-from lab.errors import InputError
+from lab.errors import seconds, yes_or_no
 from lab.kernels.launcher import launcher_for
 from lab.kernels.planner import require_memory
 from lab.run.building import build_pipelines
@@ -36,8 +35,7 @@ def run_tuning(
     session: Session, problems: Sequence[Problem], budget_s: Any, progress: Progress, afresh: bool = False
 ) -> pd.DataFrame:
     """Gives one row a problem. The searches take turns, so a short budget gives each its likeliest candidates."""
-    if isinstance(budget_s, bool) or not isinstance(budget_s, numbers.Real) or not 0 < float(budget_s) < math.inf:
-        raise InputError(f"the budget must be a number of seconds above 0, not {budget_s!r}")
+    budget_s, afresh = seconds("the budget", budget_s), yes_or_no("afresh", afresh)
     require_timestamps(facts := session.facts)
     for problem in problems:
         require_memory(problem, facts)
@@ -49,7 +47,7 @@ def run_tuning(
             return float(budget_s) - (time.monotonic() - started)
 
         def report(doing: str) -> None:
-            total = math.ceil(float(budget_s))
+            total = math.ceil(budget_s)
             progress.stage("Tuning, in seconds", min(int(time.monotonic() - started), total), total)
             progress.detail(doing)
 

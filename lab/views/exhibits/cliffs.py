@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from markupsafe import Markup
 
-from lab.analysis.cliffs import cliffs_frame, find_cliffs, least_step_seen
+from lab.analysis.cliffs import cliffs_frame, find_cliffs, least_step_seen, without_cliffs
 from lab.spec import COLUMNS, Record
 from lab.views.exhibits.exhibit import folded, prose, table
 
@@ -19,7 +19,7 @@ def cliffs_block(records: Sequence[Record], title: str = "Cliffs", unfolded: boo
     rough = f" Its roughest curve would hide a step of under {least:.0%}." if least > _ROUGH else ""
     if frame.empty:
         along_n = len({r.problem.n for r in records}) >= _LEAST_N
-        verdict = f"{title}: no step between these values of n is beyond the noise.{rough}"
+        verdict = f"{title}: {without_cliffs(records)}.{rough}"
         return prose(verdict if along_n else "", "quiet")
     about: dict[str, Sequence[object]] = {
         "label": [r.label for r in records],

@@ -10,8 +10,10 @@ from markupsafe import Markup
 from lab.analysis.notices import drift_notice, wrong_notice
 from lab.logs.sources import READ
 from lab.spec import Record
+from lab.spec.record import cautions_of
+from lab.text import printable
 from lab.views.plots.style import Figure
-from lab.views.tables import is_numeric, printable, readable_columns
+from lab.views.tables import is_numeric, readable_columns
 
 Block = Markup | Figure
 
@@ -71,10 +73,11 @@ def code(caption: str, lines: Iterable[tuple[int | None, str, str]]) -> Markup:
 
 
 def remarks(notes: Iterable[str]) -> list[Markup]:
-    """Shows what a reader of logs had to say."""
-    return [prose(f"{note}.", "quiet" if note.startswith(READ) else "caution") for note in notes]
+    """Shows what a reader of logs had to say, but for its cautions, which the records have."""
+    return [prose(f"{note}.", "quiet") for note in notes if note.startswith(READ)]
 
 
 def notices(records: Sequence[Record]) -> list[Markup]:
     drift, wrong = drift_notice(records), wrong_notice(records)
-    return [prose(wrong and f"{wrong}.", "error"), prose(drift and f"Caution: {drift}.", "caution")]
+    cautions = (prose(f"Caution: {text}.", "caution") for text in (*cautions_of(records), drift) if text)
+    return [prose(wrong and f"{wrong}.", "error"), *cautions]

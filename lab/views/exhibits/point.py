@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lab.analysis.cliffs import step_to
 from lab.analysis.explanation import passes_frame, sentences, waves_of
 from lab.spec import Record
+from lab.text import printable
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose, table
 from lab.views.plots.facets import origin_of
 from lab.views.plots.roofline import draw_rooflines
@@ -13,7 +14,8 @@ from lab.views.plots.work import draw_passes, draw_tile_map, draw_waves
 
 def point_text(record: Record, among: Sequence[Record]) -> str:
     """`among` is its sweep, in which it may be the foot of a cliff."""
-    return " ".join([*sentences(record), step_to(record, among)]).rstrip()
+    cautions = (f"Caution: {caution}." for caution in record.cautions)
+    return printable(" ".join(filter(None, [*sentences(record), step_to(record, among), *cautions])))
 
 
 def point_exhibit(record: Record, among: Sequence[Record], live: bool) -> Exhibit:

@@ -1,13 +1,12 @@
 """Logs and comparisons, as a notebook or a report shows them."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import pandas as pd
 
-from lab.analysis.compare import Matching
 from lab.analysis.frames import to_frame
-from lab.analysis.review import Review, review_within, side_names, unmatched_names
+from lab.analysis.review import Review, named_by_side, review_within, unmatched_names
+from lab.analysis.sides import BaselineInDoubt
 from lab.spec import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, notices, prose, table
@@ -22,17 +21,21 @@ _MOST_LABELS = 12
 
 def logs_exhibit(records: Sequence[Record]) -> Exhibit:
     """Shows a comparison if they hold one, or else what they hold."""
-    review = review_within(records) if len({r.label for r in records}) <= _MOST_LABELS else None
+    try:
+        review = review_within(records) if len({r.label for r in records}) <= _MOST_LABELS else None
+    except BaselineInDoubt as doubt:
+        return Exhibit([prose(f"Nothing is compared, since {doubt}.", "caution")]) + rows_exhibit(records)
     return review_exhibit(review) if review else rows_exhibit(records)
 
 
 def rows_exhibit(records: Sequence[Record]) -> Exhibit:
-    return Exhibit([draw_view(records, live=False), cliffs_block(records), _rows(records, unfolded=True)], records)
+    shown: list[Block] = [draw_view(records, live=False), cliffs_block(records), _rows(records, unfolded=True)]
+    return Exhibit([*notices(records), *shown], records)
 
 
 def review_exhibit(review: Review) -> Exhibit:
     matchings, records = review.matchings[:_MOST_LABELS], review.records
-    blocks: list[Block] = [prose(review.guess and f"Caution: {review.guess}.", "caution"), *notices(records)]
+    blocks: list[Block] = [*notices(records)]
     if more := len(review.matchings) - len(matchings):
         blocks.append(prose(f"{more:,} more labels are compared in the CSV and the Markdown only.", "caution"))
     for matching in matchings:
@@ -41,25 +44,16 @@ def review_exhibit(review: Review) -> Exhibit:
             blocks.append(_folded_table("Speed-ups", short_frame(matching), unfolded=True))
         if lone := unmatched_names(matching):
             blocks.append(_folded_table("Unmatched cases", pd.DataFrame({"case": lone}), unfolded=True))
-    named = _named_by_side(matchings[0]) if len(matchings) == 1 else records
+    named = named_by_side(matchings[0]) if len(matchings) == 1 else records
     if review.of_logs and has_a_sweep(named):
         blocks += [draw_view(named, live=False), cliffs_block(named)]
     elif timed := [matching for matching in matchings if any(case.speedup for case in matching.cases)]:
         blocks.append(draw_speedups(timed))
-    return Exhibit([*blocks, _rows(records, unfolded=False)], records)
-
-
-def _named_by_side(matching: Matching) -> list[Record]:
-    """Several logs of one side then make one curve."""
-    return [
-        dataclasses.replace(r, label=f"{name}: {r.label}" if "label" in matching.varying else name)
-        for name, side in zip(side_names(matching), matching.sides, strict=True)
-        for r in side
-    ]
+    return Exhibit([*blocks, _rows(records, unfolded=False)], named)
 
 
 def _rows(records: Sequence[Record], unfolded: bool) -> Block:
-    return _folded_table("Rows", to_frame(records).drop(columns="source"), unfolded)
+    return _folded_table("Rows", to_frame(records).drop(columns=["source", "caution"], errors="ignore"), unfolded)
 
 
 def _folded_table(title: str, frame: pd.DataFrame, unfolded: bool) -> Block:

@@ -10,9 +10,11 @@ import ipywidgets as widgets
 from lab import gpu
 from lab.errors import LabError
 from lab.gpu.hardware import unusable_gpu_notice
+from lab.plurals import counted
 from lab.run.progress import WAITING, Progress
 from lab.run.session import Session
 from lab.spec import Record
+from lab.spec.record import cautioned
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.widget import ExhibitWidget
 from lab.views.panels.controls import Controls
@@ -37,6 +39,7 @@ class LivePanel(widgets.VBox):
         self.records: list[Record] = []
         self.refusal: str | None = None  # why the settings cannot be run
         self.failure: str | None = None  # why the last run stopped
+        self.unfinished: str | None = None  # how far the points on show have got, while their sweep runs
         self.cancelled = threading.Event()
         self._thread: threading.Thread | None = None
         self._busy, self._drawing = threading.Lock(), threading.Lock()
@@ -106,7 +109,7 @@ class LivePanel(widgets.VBox):
         with self._drawing:  # or a click's older exhibit could land on top of a run's last one
             exhibit = self.exhibit()
             self.display.show(exhibit)
-            self.export_button.disabled = not exhibit.records and not any(exhibit.blocks)
+            self.export_button.disabled = bool(self.unfinished) or not (exhibit.records or any(exhibit.blocks))
 
     def export(self) -> None:
         self.outcome.value = hand_over(self.display, f"{self.name}.html", render_page(self.exhibit()))
@@ -128,10 +131,14 @@ class LivePanel(widgets.VBox):
         try:
             try:
                 last_words = f"Done: {work(settings)} in {time.monotonic() - started:.0f} s"
-                self.bar.value = 1
+                self.bar.value, self.unfinished = 1, None
             except _Cancelled:
                 last_words = "Cancelled; what had finished is kept"
             finally:
+                if self.unfinished:
+                    ended = "was cancelled" if self.cancelled.is_set() else "stopped"
+                    self.records = cautioned(self.records, f"This sweep {ended} after {self.unfinished}")
+                self.unfinished = None
                 self.redraw()
         except Exception as error:
             last_words = "Stopped"
@@ -172,10 +179,17 @@ class PointsProgress(PanelProgress):
         super().__init__(panel)
         self._begin = begin
         self._drawn_at: float | None = None
+        self._done = self._total = 0  # points, in this stage
         software = panel.session.facts.software
         self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0.0)
 
+    def stage(self, name: str, done: int, total: int) -> None:
+        self._done, self._total = done, total
+        super().stage(name, done, total)
+
     def measured(self, records: Sequence[Record]) -> None:
+        so_far = len({r.problem for r in (*([] if self._drawn_at is None else self.panel.records), *records)})
+        self.panel.unfinished = f"{so_far:,} of {counted(so_far + self._total - self._done - 1, 'point')}"
         if self._drawn_at is None:
             self._begin()
         self.panel.records = [*([] if self._drawn_at is None else self.panel.records), *records]

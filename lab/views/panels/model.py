@@ -102,7 +102,8 @@ class ModelPanel(LivePanel):
         """No prompt has a time until every matmul has, so the latest matmul's own curve is shown."""
         curve = [r for r in self.records if r.problem.without("n") == self.records[-1].problem.without("n")]
         figure = draw(measured_facets(curve, live=True, planned_n=[r.problem.n for r in curve]))
-        return Exhibit([figure, prose("The prompts are added up when every matmul is in.", "quiet")], self.records)
+        waiting = prose("The prompts are added up when every matmul is in.", "quiet")
+        return Exhibit([figure, waiting, *notices(self.records)], self.records)
 
     def _select(self, key: str) -> None:
         if key.isdecimal() and (self.times or not self.records):

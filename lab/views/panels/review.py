@@ -6,14 +6,16 @@ import ipywidgets as widgets
 
 from lab.analysis.compare import joined_frame
 from lab.analysis.frames import to_frame
+from lab.analysis.noise import USUAL_NOISE, Allowance
 from lab.analysis.published import PUBLISHED
 from lab.analysis.review import review_of, review_within
+from lab.errors import InputError
 from lab.logs.sources import Reading, Text, read_sources
 from lab.spec import Record
 from lab.views.exhibits.exhibit import Exhibit, prose, remarks
 from lab.views.exhibits.review import review_exhibit, rows_exhibit
 from lab.views.exhibits.widget import ExhibitWidget
-from lab.views.panels.parts import ERROR, button, failure_text, hand_over, note, row
+from lab.views.panels.parts import ERROR, button, failure_text, field, hand_over, note, row
 from lab.views.reports.page import render_page
 from lab.views.review import review_text
 from lab.views.tables import format_frame
@@ -59,6 +61,9 @@ class ReviewPanel(widgets.VBox):
         self.failure: str | None = None
         self._shown, self._csv = Exhibit(), ""
         self.sides = [_Side(side, self.start) for side in _HINTS]
+        self.baseline = field(widgets.Text, "baseline", 220, 60, placeholder="by its name")
+        self.noise = field(widgets.Text, "noise, %", 150, 60, placeholder=f"{100 * USUAL_NOISE:g}")
+        self.controls_named = field(widgets.Text, "controls", 260, 60, placeholder="such as q4_K; n=512")
         self.outcome, self.display = widgets.HTML(), ExhibitWidget()
         self.markdown = widgets.Textarea(rows=5, layout={"width": "auto"}).add_class(_CODE)
         self._for_copying = widgets.VBox([widgets.HTML(note("Markdown, for the pull request")), self.markdown])
@@ -70,7 +75,8 @@ class ReviewPanel(widgets.VBox):
         for one in buttons:
             one.disabled = False
         boxes = widgets.HBox(self.sides, layout={"flex_flow": "row wrap", "grid_gap": "0 10px"})
-        super().__init__([boxes, row([*buttons, widgets.HTML(_STYLE)]), self.outcome, self._for_copying, self.display])
+        rows = row([self.baseline, self.noise, self.controls_named]), row([*buttons, widgets.HTML(_STYLE)])
+        super().__init__([boxes, *rows, self.outcome, self._for_copying, self.display])
         self.start()
 
     def start(self) -> None:
@@ -97,9 +103,10 @@ class ReviewPanel(widgets.VBox):
 
     def _show(self, readings: list[Reading], is_example: bool) -> None:
         before, *after = (reading.records for reading in readings)
-        review = review_of(before, after[0]) if after else review_within(before)
+        asked = self.baseline.value.strip() or None, self._allowance()
+        review = review_of(before, after[0], *asked) if after else review_within(before, *asked)
         self.records = [r for reading in readings for r in reading.records]
-        opening = remarks(note for reading in readings for note in reading.notes + reading.cautions)
+        opening = remarks(note for reading in readings for note in reading.notes)
         if is_example:
             opening = [prose(f"An example, until you paste your own: {_EXAMPLE.work}, {_EXAMPLE.origin}.", "caution")]
         self._shown = Exhibit(opening) + (review_exhibit(review) if review else rows_exhibit(self.records))
@@ -107,7 +114,16 @@ class ReviewPanel(widgets.VBox):
         self.markdown.value = review_text(review, "markdown") if review else format_frame(frame, "markdown")
         self._csv = format_frame(frame, "csv") + "\n"
 
+    def _allowance(self) -> Allowance:
+        percent = self.noise.value.strip().removesuffix("%").replace(",", ".")
+        controls = tuple(filter(None, map(str.strip, self.controls_named.value.split(";"))))
+        try:
+            return Allowance(float(percent) / 100 if percent else None, controls)
+        except ValueError:
+            raise InputError(f"the noise is a number of percent from 0 to 50, not {self.noise.value!r}") from None
+
     def _clear(self) -> None:
+        self.baseline.value = self.noise.value = self.controls_named.value = ""
         for side in self.sides:
             side.clear()
         self.start()

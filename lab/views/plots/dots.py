@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from lab.analysis.cases import NO_NOISE_ESTIMATE
 from lab.analysis.compare import Matching
-from lab.analysis.review import geometric_mean, side_names
+from lab.analysis.review import geometric_mean, side_names, total_of
 from lab.errors import InputError
 from lab.spec import Record
-from lab.views.plots.facets import Point
-from lab.views.plots.style import BLUE, GREY, GRID, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
+from lab.spec.estimates import FASTER, INCONCLUSIVE, SAME, SLOWER
+from lab.views.plots.facets import Point, with_cautions
+from lab.views.plots.style import BLUE, GREY, GRID, INK, ORANGE, VERMILION, Figure, Grid, axis, hover, plain, rounded
 
 MOST_ROWS = 120
 _NAME_CHARACTERS = 52
@@ -19,9 +20,10 @@ _LINE, _BETWEEN_ROWS, _MIN_WIDTH = 14, 10, 840  # pixels
 _NO_VERDICT = "no verdict"
 # The shape tells as much as the colour does.
 _MARKS: dict[str, dict[str, Any]] = {
-    "faster": {"color": BLUE, "symbol": "triangle-right", "size": 11},
-    "slower": {"color": VERMILION, "symbol": "triangle-left", "size": 11},
-    "same": {"color": GREY},
+    FASTER: {"color": BLUE, "symbol": "triangle-right", "size": 11},
+    SLOWER: {"color": VERMILION, "symbol": "triangle-left", "size": 11},
+    SAME: {"color": GREY},
+    INCONCLUSIVE: {"color": ORANGE, "symbol": "square-open", "line": {"width": 2}},
     NO_NOISE_ESTIMATE: {"color": INK, "symbol": "circle-open"},
     _NO_VERDICT: {"color": INK, "symbol": "diamond-open"},
 }
@@ -72,9 +74,10 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
         largest = {point.x for point in sorted(points, key=lambda point: -abs(math.log(point.y)))[:MOST_ROWS]}
         rows.append(list(dict.fromkeys(str(point.x) for point in points if point.x in largest)))
         before, after = side_names(matching)
-        title = f"{after} over {before}: {geometric_mean(matching):.3f}× by geometric mean"
+        title = f"{after} over {before}: {geometric_mean(matching).value:.3f}× by geometric mean"
+        title += f", {total.speedup:.3f}× in total" if (total := total_of(matching)) else ""
         cut = f"; the {MOST_ROWS} largest changes of {len(points):,}" if len(points) > MOST_ROWS else ""
-        origin = origin_of_logs([r for side in matching.sides for r in side]) + cut
+        origin = origin_of_logs([r for side in matching.sides for r in side], cut)
         plots.append(Dots(title, origin, "speed-up", series, {}, parity=True))
     if not plots:
         raise InputError("no case has a time on both sides, so there is nothing to plot")
@@ -82,10 +85,11 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
     return draw_dots([plot._replace(scale=scale) for plot in plots], _MARKS, rows)
 
 
-def origin_of_logs(records: Sequence[Record]) -> str:
+def origin_of_logs(records: Sequence[Record], more: str = "") -> str:
     tools = dict.fromkeys(r.tool for r in records)
     devices = list(dict.fromkeys(r.device_name for r in records))
-    return f"from {' and '.join(tools)}, on {' and '.join(devices) if len(devices) < 3 else f'{len(devices)} devices'}"
+    where = " and ".join(devices) if len(devices) < 3 else f"{len(devices)} devices"
+    return with_cautions(f"from {' and '.join(tools)}, on {where}{more}", records)
 
 
 def _trace(name: str, points: list[Point], places: dict[str, int], quantity: str, mark: dict[str, Any]) -> Figure:

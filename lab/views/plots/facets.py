@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 from lab.analysis.cases import Case
 from lab.analysis.cliffs import Cliff, find_cliffs
-from lab.analysis.compare import Matching, against_first_label, labels_in_order
+from lab.analysis.compare import Matching, against_first_label
 from lab.analysis.explanation import hover_lines
-from lab.analysis.grouping import SETTING_TEXT, grouped, told_apart
+from lab.analysis.grouping import grouped, setting_text, told_apart
 from lab.analysis.means import pooled_time_us
 from lab.analysis.published import PUBLISHED
+from lab.analysis.sides import labels_in_order
 from lab.spec import COLUMNS, Problem, Record
+from lab.spec.record import cautions_of
 
 N_TITLE, LENGTH_TITLE = "n (tokens)", "prompt length (tokens)"
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
-_MAX_BARS = 12
+_MAX_BARS, _MOST_CAUTIONS = 12, 2
 _PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
 
 
@@ -153,7 +155,7 @@ def title_of(group: Sequence[Record], axes: Sequence[str]) -> str:
     for name, default in _DEFAULT_SETTINGS.items():
         values = {r.settings[name] for r in group}
         if len(values) == 1 and default not in values:
-            parts.append(SETTING_TEXT[name].format(*values))
+            parts.append(setting_text(name, group))
     return ", ".join(parts)
 
 
@@ -162,7 +164,14 @@ def origin_of(group: Sequence[Record], live: bool) -> str:
     origin = f"live on {device}" if live else f"recorded on {device}, {day}"
     if wrong := len(group) - len(_timed(group)):
         origin += f"; {wrong} wrong and not timed"
-    return origin + ("; drifted" if any(r.drifted for r in group) else "")
+    return with_cautions(origin + ("; drifted" if any(r.drifted for r in group) else ""), group)
+
+
+def with_cautions(origin: str, records: Sequence[Record]) -> str:
+    """A figure may be saved or pasted without the page around it."""
+    cautions = cautions_of(records)
+    more = [f"{len(cautions) - _MOST_CAUTIONS:,} more are in the table"] if cautions[_MOST_CAUTIONS:] else []
+    return f"{origin}. Caution: {'; '.join(cautions[:_MOST_CAUTIONS] + more)}" if cautions else origin
 
 
 def point_of(x: int | str, runs: Sequence[Record], measure: Measure, *remarks: str) -> Point:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lab.analysis.compare import labels_in_order
 from lab.analysis.grouping import grouped
+from lab.analysis.sides import labels_in_order
 from lab.spec import Record
 from lab.views.plots.facets import MEASURES, N_TITLE, cases_of, origin_of, point_of, title_of
 from lab.views.plots.style import Figure, Grid, axis, hover, rounded

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from lab.analysis.cliffs import find_cliffs
-from lab.analysis.compare import labels_in_order
 from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
+from lab.analysis.sides import labels_in_order
 from lab.errors import InputError
 from lab.spec import Record
 from lab.views.plots.curves import draw

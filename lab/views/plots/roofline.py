@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lab.analysis.compare import labels_in_order
 from lab.analysis.grouping import grouped, told_apart
+from lab.analysis.sides import labels_in_order
 from lab.spec import Record
 from lab.views.plots.facets import MEASURES, origin_of, point_of
 from lab.views.plots.style import GREY, Figure, Grid, axis, colours_of, hover, plain

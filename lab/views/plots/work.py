@@ -57,7 +57,7 @@ def draw_waves(waves: Waves, label: str) -> Figure:
 
 def draw_passes(record: Record) -> Figure:
     frame = passes_frame(record)
-    grid = Grid([("Passes", "each timed on its own")], _HEIGHT, small=True)
+    grid = Grid([("Passes", "each one's share of the whole time")], _HEIGHT, small=True)
     times = frame["time_us"].fillna(0).tolist()
     grid.add_axes(0, axis("time (µs)", range=[0, 1.35 * max(times)]), axis("", autorange="reversed", showgrid=False))
     grid.traces.append(

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from lab.analysis.compare import against_first_label, speedups_frame
 from lab.analysis.frames import to_frame
 from lab.analysis.grouping import any_logged, told_apart
+from lab.logs.side_names import is_a_side
 from lab.spec import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, heading, notices, remarks, table
@@ -46,15 +47,21 @@ def _together(named: _Named) -> _Named:
 
 
 def _as_sides(named: _Named) -> list[Record]:
-    """Each has one label. If those clash, the names serve."""
-    clash = len({found[0].label for found in named.values()}) < len(named)
-    return [dataclasses.replace(r, label=name) if clash else r for name, found in named.items() for r in found]
+    """Each has one label. If those clash, the names serve, unless they are the repeats of two sides."""
+    labels = {found[0].label for found in named.values()}
+    if len(labels) == len(named) or (len(labels) > 1 and all(map(is_a_side, labels))):
+        return [r for found in named.values() for r in found]
+    return [
+        dataclasses.replace(r, label=name, log=r.log and dataclasses.replace(r.log, label_stated=False))
+        for name, found in named.items()
+        for r in found
+    ]
 
 
 def _section(name: str, records: Sequence[Record]) -> list[Block]:
     speedups = speedups_frame(records)
     tables = {} if speedups.empty else {"Speed-ups": speedups}
-    tables["Measurements"] = to_frame(records).drop(columns="source")
+    tables["Measurements"] = to_frame(records).drop(columns=["source", "caution"], errors="ignore")
     return [
         heading(name, 2),
         *notices(records),

@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from lab.store.results import as_lines, parse_lines
+from lab.store.results import as_lines, records_in
 from lab.views.exhibits.exhibit import Exhibit
 
 MIME = "application/vnd.vulkan-matmul-lab.exhibit+json"
@@ -25,4 +25,4 @@ def packed(exhibit: Exhibit) -> dict[str, Any]:
 
 def unpacked(data: dict[str, str], notebook: Path) -> Exhibit:
     blocks = [block.get("figure") or Markup(block["html"]) for block in json.loads(data["blocks"])]
-    return Exhibit(blocks, parse_lines(notebook, data["lines"]))
+    return Exhibit(blocks, records_in(data["lines"], notebook) if data["lines"] else [])

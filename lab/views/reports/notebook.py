@@ -34,6 +34,8 @@ def read_notebook(path: Path) -> Any:
         with warnings.catch_warnings(action="ignore"):
             notebook = nbformat.reads(decode_text(content), as_version=4)
             nbformat.validate(notebook, relax_add_props=True)
+    except RecursionError:
+        raise FileError(f"{path} is not a notebook: it is nested too deeply") from None
     except (ValueError, TypeError, AttributeError, KeyError, AssertionError, nbformat.ValidationError):
         raise FileError(f"{path} is not a notebook; open it in JupyterLab and save it again") from None
     return notebook

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from lab.analysis.frames import to_frame
 from lab.analysis.grouping import grouped
-from lab.files import file_errors, require_new_or_own, write_atomically
+from lab.files import file_errors, require_ending, require_new_or_own, write_atomically
 from lab.plurals import counted
 from lab.spec import Record
 from lab.store.results import as_lines
@@ -27,19 +27,24 @@ _METHOD = (
     "Each kernel's output was checked against a float64 product before it was timed. A time is the whole operation: "
     "converting B, the matmul and any reduction. The variants of one run took turns. Points are medians, and bands "
     "are 99% intervals. Within one run, a speed-up is the median of each round's ratio, which on a noisy device can "
-    "differ from the ratio of the medians. One whose interval includes 1, or that is under 2%, is called “same”. "
+    "differ from the ratio of the medians. "
     "A thick stroke on a curve is a cliff: a rise in time of over 5% beyond both the trend and the noise."
 )
 _METHOD_OF_LOGS = (
-    "Imported figures are a log's own: the lab neither ran nor checked those kernels. Their intervals are at 95%, from "
-    "the deviation that a log prints, or from the spread between several logs of one side. A speed-up whose interval "
-    "includes 1, or that is under 2%, is called “same”. With one mean on either side there is “no noise estimate”."
+    "Imported figures are a log's own: the lab neither ran nor checked those kernels. With one mean on either side, "
+    "and nothing else to tell the noise, there is “no noise estimate”."
+)
+_VERDICTS = (
+    "Between separate runs or logs, a speed-up's interval is at 95%. It allows for the noise between runs, as "
+    "repeats or controls show it, or else as stated. A speed-up is “same” if its whole interval is within 2% of 1, "
+    "“faster” or “slower” if all of it is over 1% away, and otherwise “inconclusive”."
 )
 _CLOCKS = {"gpu": "the device's clock", "host": "the host's clock"}
 
 
 def require_report_path(path: Path) -> None:
     require_new_or_own(path, _DOCTYPE, "an HTML page")
+    require_ending(path, "an HTML page", ".html", ".htm", ".xhtml")
 
 
 def write_page(path: Path, exhibit: Exhibit, own_title: str | None = None) -> None:
@@ -54,7 +59,12 @@ def render_page(exhibit: Exhibit, own_title: str | None = None) -> bytes:
     introduction = _HINT if sources == {True} else f"{_INTRODUCTION} {_HINT}"
     opening = [] if own_title else [heading(_TITLE, 1), prose(introduction, "quiet")]
     methods = [prose(_METHOD_OF_LOGS if imported else _METHOD) for imported in sorted(sources or {False})]
-    closing = [heading("Method", 2), *methods, prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet")]
+    closing = [
+        heading("Method", 2),
+        *methods,
+        prose(_VERDICTS),
+        prose(f"Made by vulkan-matmul-lab {__version__}.", "quiet"),
+    ]
     whole = Exhibit([*opening, *exhibit.blocks, *_devices_and_data(exhibit.records), *closing])
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("page.html").render(

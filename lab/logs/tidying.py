@@ -1,0 +1,102 @@
+"""Brings a table as people write it to one plain form: whole rows, one test in a cell, one figure in a cell."""
+
+import re
+
+from lab.errors import FileError
+from lab.logs import side_names
+from lab.logs.bench import MODEL, SETTINGS, TEST
+from lab.logs.cells import ARROW, RATIO, SUMMARY, UNIT, VALUE, Table, fill_dittos
+from lab.logs.timing import Findings
+
+_SIZE = re.compile(r"[\d.,]+ +[MG]iB")
+
+
+def tidy(found: Findings, table: Table) -> None:
+    """It may leave no rows."""
+    _make_whole(table)
+    models = [place for place, name in enumerate(table.names[: table.key]) if SETTINGS.get(name.lower()) == MODEL]
+    fill_dittos([cells for _, cells in table.rows], range(table.key + 1), *models[:1])
+    _split_the_key(table)
+    for place in reversed(range(table.key + 1, len(table.names))):
+        _split_arrows(table, place)
+    _drop_summaries(found, table)
+
+
+def _make_whole(table: Table) -> None:
+    width = max(len(table.names), *(len(cells) for _, cells in table.rows))
+    for line, cells in table.rows:
+        if table.delimiter == " " and len(cells) < width:
+            raise FileError(
+                f"line {line} is ambiguous: spaces do not tell which cell is empty; use tabs, or put - there"
+            )
+        cells += [""] * (width - len(cells))
+    if not table.names and table.key > 0 and _SIZE.fullmatch(table.rows[0][1][1]):
+        table.names = [MODEL, "size", "params", "backend"][: table.key]
+    table.names = table.names + [""] * (width - len(table.names))
+
+
+def _split_the_key(table: Table) -> None:
+    """What stands beside a test in its cell becomes a column of its own. A unit there goes to the row's figures."""
+    tests = {key: TEST.search(key) for key in set(table.column(table.key)) if "=" not in key or TEST.match(key)}
+    if all(not test or test[0] == key for key, test in tests.items()):
+        return
+    for _, cells in table.rows:
+        test = tests.get(key := cells[table.key])
+        rest = f"{key[: test.start()]} {key[test.end() :]}" if test else ""
+        if unit := UNIT.search(rest):
+            cells[:] = [
+                f"{cell} {unit[1]}" if re.fullmatch(r"[\d.,± ]+", cell) and place > table.key else cell
+                for place, cell in enumerate(cells)
+            ]
+        cells[table.key : table.key + 1] = (
+            " ".join(UNIT.sub("", rest).split()).strip("()[],:-– "),
+            test[0] if test else key,
+        )
+    table.names.insert(table.key, "case")
+    table.key += 1
+
+
+def _split_arrows(table: Table, place: int) -> None:
+    """ "400 → 500" is two figures, and itself says which is before."""
+    if not ARROW.search(" ".join(column := table.column(place))):
+        return
+    split = [ARROW.split(cell) for cell in column]
+    if not any(len(parts) > 1 and any(map(VALUE.fullmatch, parts)) for parts in split):
+        return
+    count, name = max(map(len, split)), table.names[place]
+    unit = found[1] if (found := UNIT.search(name)) else ""
+    sides = [side.strip("() ") for side in ARROW.split(UNIT.sub("", name))]
+    if len(sides) != count:
+        steps = ["before", "after"] if count == 2 else ["before", *(f"after step {n}" for n in range(1, count))]
+        sides = [f"{step} {' '.join(sides)}".strip() for step in steps]
+    table.names[place : place + 1] = [f"{side_names.spelled(side)} {unit}".strip() for side in sides]
+    for (line, cells), parts in zip(table.rows, split, strict=True):
+        if len(parts) != count and any(map(VALUE.fullmatch, parts)):
+            raise FileError(
+                f"line {line} is ambiguous: it has fewer figures than other rows; put - for each that is missing"
+            )
+        cells[place : place + 1] = _with_the_last_unit(parts) if len(parts) == count else [""] * count
+
+
+def _with_the_last_unit(parts: list[str]) -> list[str]:
+    last = VALUE.fullmatch(parts[-1])
+    unit = last["unit"] if last else None
+    return [f"{part} {unit}" if unit and (one := VALUE.fullmatch(part)) and not one["unit"] else part for part in parts]
+
+
+def _drop_summaries(found: Findings, table: Table) -> None:
+    """These are rows such as "speedup" under a row for each side."""
+    texts = {cell for _, cells in table.rows for cell in cells if cell and not cell[0].isdigit()}
+    names = {
+        text
+        for text in texts
+        if not VALUE.fullmatch(text) and (SUMMARY.fullmatch(text) or RATIO.fullmatch(text.strip(" %()")) or text == "%")
+    }
+    kept = []
+    for line, cells in table.rows:
+        last = [VALUE.fullmatch(cell) for cell in cells[table.key + 1 :] if cell] if cells[-1][-1:] in "%x×" else []
+        if not names.isdisjoint(cells) or (any(last) and all(one["ratio"] for one in last if one)):
+            found.pass_over_line(line, "ratios or means of other rows")
+        else:
+            kept.append((line, cells))
+    table.rows = kept
