@@ -15,8 +15,10 @@ DENSE = {
 }
 
 
-def write(path, tensors, **options):
-    writer = gguf.GGUFWriter(path, "llama", **options)
+def write(path, tensors, architecture="llama", counts=(), **options):
+    writer = gguf.GGUFWriter(path, architecture, **options)
+    for name in counts:
+        writer.add_uint32(f"{architecture}.{name}", counts[name])
     writer.add_name("<tiny>")
     writer.add_token_list(["a", "b"])
     for name, tensor in tensors.items():

@@ -54,7 +54,8 @@ def model_cases(chance):
 def sides_as_columns(chance, sides):
     _, _, known = model_cases(chance)
     name, cell = chance.choice(["t/s ({})", "{} t/s", "{} (t/s)", "{}"]), figure(chance)
-    columns = {(name if chance.random() < 0.8 else "{}").format(side): lambda pair, at=at: cell(pair[at]) for at, side in enumerate(sides)}  # fmt: skip
+    names = [(name if chance.random() < 0.8 else "{}").format(side) for side in sides]
+    columns = {one: lambda pair, at=at: cell(pair[at]) for at, one in enumerate(names)}
     extras = {
         name.format("ROCm"): lambda pair: cell(pair[0] * 0.7),
         "VRAM (MB)": lambda pair: "4711",
@@ -71,7 +72,11 @@ def sides_as_columns(chance, sides):
 
 def a_table_a_side(chance, sides):
     (_, _, known), cell, heading = model_cases(chance), figure(chance), chance.choice(HEADINGS)
-    remarks = ["", ""] if sides[0] == "before" else chance.choice([["", ""], ["", " (before the rebase)"], [" (after a reboot)", ""]])  # fmt: skip
+    remarks = (
+        ["", ""]
+        if sides[0] == "before"
+        else chance.choice([["", ""], ["", " (before the rebase)"], [" (after a reboot)", ""]])
+    )
     parts = []
     for at, side in enumerate(sides):
         rows = [[*case, cell(pair[at])] for case, pair in chance.sample(list(known.items()), len(known))]
@@ -132,7 +137,7 @@ def operations(chance, sides):
     def cells(n, unit=None):
         own = [unit or chance.choice(list(units)) for _ in sides]
         return [
-            f"{units[one](n, rate):.6f}" + ("" if unit else f" {one}") for one, rate in zip(own, known[n], strict=True)
+            f"{units[one](n, rate):.10f}" + ("" if unit else f" {one}") for one, rate in zip(own, known[n], strict=True)
         ]
 
     layout, unit = chance.randrange(4), chance.choice(list(units))
@@ -140,7 +145,10 @@ def operations(chance, sides):
     if layout == 0:
         return "".join(f"{name(n)}: {' -> '.join(cells(n))}\n" for n in known), known
     if layout == 1:
-        return drawn(chance, [["type", "m", "n", "k", *named], *(["q4_K", str(M), str(n), str(K), *cells(n, unit)] for n in known)]), known  # fmt: skip
+        return drawn(
+            chance,
+            [["type", "m", "n", "k", *named], *(["q4_K", str(M), str(n), str(K), *cells(n, unit)] for n in known)],
+        ), known
     header, unit = (named, unit) if layout == 2 else (sides, None)
     return drawn(chance, [["op", *header], *([name(n), *cells(n, unit)] for n in known)]), known
 

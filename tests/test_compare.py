@@ -5,7 +5,7 @@ import pytest
 from support import edited
 
 import lab
-from lab.spec.estimates import median_estimate, paired_speedup, unpaired_speedup, verdict
+from lab.spec.estimates import have_moved_apart, median_estimate, paired_speedup, verdict
 
 
 def noisy(rng, count, scale=100.0):
@@ -18,11 +18,12 @@ def test_the_interval_is_the_tabulated_99_percent_one(count, bounds):
     assert median_estimate(range(1, count + 1))[1:] == bounds
 
 
-@pytest.mark.parametrize("speedup", [paired_speedup, unpaired_speedup])
 @pytest.mark.parametrize("count", [8, 40])
-def test_one_variant_against_itself_is_the_same(speedup, count):
+def test_one_variant_against_itself_is_no_change_and_no_drift(count):
     rng = np.random.default_rng(0)
-    assert sum(verdict(speedup(noisy(rng, count), noisy(rng, count))) == "same" for _ in range(400)) >= 380
+    pairs = [(noisy(rng, count), noisy(rng, count)) for _ in range(400)]
+    assert sum(verdict(paired_speedup(*pair)) in ("faster", "slower") for pair in pairs) <= 20
+    assert sum(have_moved_apart(*pair) for pair in pairs) <= 20
 
 
 def test_a_real_gain_shows_through_noise():

@@ -89,7 +89,7 @@ def test_two_builds_are_labelled_with_their_hashes_and_resuming_with_another_is_
 def test_a_build_against_itself_is_the_same(ggml_folder):
     """By a method that is right 95% of the time, so one verdict in several may differ."""
     results = lab.sweep(**SMALL | {"m": range(60, 68)}, path="ggml", ggml=[ggml_folder] * 2)
-    assert (lab.compare(results).to_frame().verdict == "same").sum() >= 6
+    assert lab.compare(results).to_frame().verdict.isin(["same", "inconclusive"]).sum() >= 6
 
 
 def test_a_cold_cache_gives_ggml_copies_too(ggml_folder, monkeypatch):

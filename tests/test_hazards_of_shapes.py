@@ -229,6 +229,33 @@ def test_values_outside_f16_beside_one_that_meets_no_weight():
     np.testing.assert_allclose(lab.matmul(weights, b, "matvec"), 65e-9, rtol=1e-5)
 
 
+def hard_products():
+    a, b = np.random.default_rng(0).normal(0, 0.05, (70, 256)), random_activations(5, 256).astype(float)
+    no_column, faint_token, few_rows = a.copy(), b.copy(), np.zeros_like(a)
+    no_column[:, 0] = 0
+    faint_token[3] *= 1e-9
+    faint_token[3, 0] = 1
+    few_rows[2] = no_column[2]
+    faint_column = a * np.where(np.arange(256) == 7, 1e-7, 1)
+    yield from [(no_column, faint_token), (few_rows, faint_token), (faint_column, np.eye(256)[5:10])]
+    yield from [(a * 1e-39, b * 1e30), (a * 1e-30, b * 1e-30), (a, b * 1e-44), (a * 1e-3, b * 1e-36)]
+
+
+@each_path
+def test_each_token_is_right_or_refused(path):
+    require_path(path)
+    refused = 0
+    for a, b in hard_products():
+        expected = b @ (weights := f32_weights(a)).decode().astype(float).T
+        try:
+            errors = np.linalg.norm(lab.matmul(weights, b, path) - expected, axis=1)
+        except (lab.UnsupportedError, lab.WrongResultError):
+            refused += 1
+        else:
+            assert (errors <= 0.01 * np.linalg.norm(expected, axis=1)).all()
+    assert path != "matvec" or refused <= 4  # it rounds nothing, and so gets the first three right
+
+
 @pytest.mark.parametrize("size", [8, 16, 32, 64, 128])
 def test_tile_and_subgroup_disagree(size):  # 25734, 28637
     for card in (CARDS[3], CARDS[6]):

@@ -38,7 +38,7 @@ def test_one_real_run_reads_the_same_in_two_formats(files):
     first, second = (lab.read(LOGS / name) for name in files)
     frame = lab.compare(first, second).to_frame()
     assert len(first) == len(second) == len(frame) == 12
-    assert list(frame.speedup) == pytest.approx([1] * 12, abs=1e-4) and set(frame.verdict) == {"same"}
+    assert list(frame.speedup) == pytest.approx([1] * 12, abs=1e-4) and set(frame.verdict) == {"inconclusive"}
     assert list(frame.test[:6]) == ["pp16", "tg4", "pp8+tg2", "pp16 @ d32", "tg4 @ d32", "pp8+tg2 @ d32"]
     assert list(frame.fa) == [0] * 6 + [1] * 6 and frame.note.isna().all()
 

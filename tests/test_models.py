@@ -36,7 +36,8 @@ def test_a_prompt_is_micro_batched_and_the_output_runs_once(length, batches):
     runs = [
         (one.tensor, problem.n, times) for one, problem, times in Prompts(load_model("phi-3-mini"), ()).runs(length)
     ]
-    assert {n: times for tensor, n, times in runs if tensor == "ffn_up"} == {n: 32 * t for n, t in batches.items()}
+    assert [run[1:] for run in runs if run[0] == "ffn_up"] == [*((n, 31 * t) for n, t in batches.items()), (1, 1)]
+    assert [run[1:] for run in runs if run[0] == "attn_qkv"] == [(n, 32 * t) for n, t in batches.items()]
     assert [run for run in runs if run[0] == "output"] == [("output", 1, 1)]
 
 
@@ -45,16 +46,60 @@ def test_a_prompts_time_is_the_sum_of_its_matmuls(dense, results):
     points.append(planned(results, 1, time_us=7, type="f16", m=48, k=256))
     times = lab.model(dense, n=1025, results=lab.Results(points))
     row = times.to_frame().iloc[0]
-    assert (row.time_ms, row.counts) == (pytest.approx((2 * (2 * 1000 + 10) + 7) / 1000), "matmuls only")
-    assert row.tokens_per_s == pytest.approx(1025 / 4.027e-3)
-    assert dict(times.by_tensor()[["tensor", "time_ms"]].values) == {"ffn_up": 4.02, "output": 0.007}
+    assert (row.time_ms, row.counts) == (pytest.approx((2 * 1000 + 10 + 10 + 7) / 1000), "matmuls only")
+    assert row.tokens_per_s == pytest.approx(1025 / 2.027e-3)
+    assert dict(times.by_tensor()[["tensor", "time_ms"]].values) == {"ffn_up": 2.02, "output": 0.007}
     assert list(lab.model(dense, results=lab.Results(points)).to_frame().n) == [1, 512]
     with pytest.raises(lab.InputError, match="lack q4_K m=32 n=2 k=256"):
         lab.model(dense, n=2, results=lab.Results(points))
 
 
+def test_results_that_lack_the_last_layers_own_matmuls_are_added_up_with_a_caution(dense, results):
+    points = [planned(results, 9, time_us=1000, m=32, k=256), planned(results, 1, time_us=7, type="f16", m=48, k=256)]
+    with pytest.warns(lab.LabWarning, match="counted for every token"):
+        frame = lab.model(dense, results=lab.Results(points)).to_frame()
+    assert list(frame.time_ms) == [2.007] and "lack n=1" in frame.caution[0]
+
+
+def counted(folder, names, architecture="llama", **counts):
+    """Gives how often each role runs for every token, and for the last alone."""
+    tensors = {f"{name}.weight": np.ones((8, 32), np.float16) for name in names.split()}
+    model = load_model(write(folder / "model.gguf", tensors, architecture, counts))
+    return {(one.tensor, "last" if one.outputs_only else "all"): one.count for one in model.matmuls}, model
+
+
+def test_a_short_convolutions_projections_are_matmuls(tmp_path):
+    names = "token_embd blk.0.shortconv.conv blk.0.shortconv.in_proj blk.0.shortconv.out_proj blk.0.brand_new"
+    runs, model = counted(tmp_path, names, "lfm2")
+    assert runs == {("shortconv.in_proj", "all"): 1, ("shortconv.out_proj", "all"): 1, ("output", "last"): 1}
+    assert model.notes == ("Looked up or applied, and no matmul: token_embd, shortconv.conv.",)
+    assert model.not_counted == ("Not counted: brand_new (25% of the weights), since the lab does not know their use.",)
+
+
+@pytest.mark.parametrize("counts", [{}, {"block_count": 3, "nextn_predict_layers": 1}])
+def test_blocks_that_draft_tokens_never_run(tmp_path, counts):
+    names = "output blk.2.nextn.eh_proj " + " ".join(f"blk.{n}.attn_q blk.{n}.ffn_up" for n in range(3))
+    runs, model = counted(tmp_path, names, "glm4moe", **counts)
+    assert runs == {("attn_q", "all"): 2, ("ffn_up", "all"): 1, ("ffn_up", "last"): 1, ("output", "last"): 1}
+    assert model.notes == ("Never run for a prompt: blk.2.nextn.eh_proj, blk.2.attn_q, blk.2.ffn_up.",)
+
+
+@pytest.mark.parametrize("architecture", ["bert", "nomic-bert", "gemma-embedding"])
+def test_an_encoder_has_no_output_matmul_and_keeps_every_token(tmp_path, architecture):
+    runs, _ = counted(tmp_path, "token_embd position_embd blk.0.ffn_up blk.1.ffn_up", architecture)
+    assert runs == {("ffn_up", "all"): 2}
+
+
+def test_layers_that_share_keys_compute_none(tmp_path):
+    runs, _ = counted(
+        tmp_path, "blk.0.attn_k blk.1.attn_k blk.1.ffn_up", "gemma3n", **{"attention.shared_kv_layers": 1}
+    )
+    assert runs == {("attn_k", "all"): 1, ("ffn_up", "all"): 1}
+
+
 def test_a_users_file_is_measured_before_after_and_auto(dense, tmp_path):
-    assert load_model(dense).matmuls == (Matmul("ffn_up", "q4_K", 32, 256, 2), Matmul("output", "f16", 48, 256, 1))
+    up = [Matmul("ffn_up", "q4_K", 32, 256, 1, outputs_only) for outputs_only in (False, True)]
+    assert load_model(dense).matmuls == (*up, Matmul("output", "f16", 48, 256, 1, True))
     times = lab.model(dense, n=[9, 17], micro_batch=16, cache="warm", out=tmp_path / "run.jsonl")
     frame = times.to_frame()
     assert list(frame.label) == ["before", "after", "auto"] * 2 and frame.time_ms.gt(0).all()
@@ -115,7 +160,7 @@ def test_the_rest_of_the_file_is_never_read(tmp_path):
     weights, model = lab.Weights.from_gguf(file, "blk.0.ffn_up.weight"), load_model(file)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (weights.m, len(model.matmuls)) == (32, 3) and peak < file.stat().st_size / 100
+    assert (weights.m, len(model.matmuls)) == (32, 3) and model.not_counted and peak < file.stat().st_size / 100
 
 
 @pytest.mark.parametrize(("tensor", "cause"), [("ffn_up", r"try blk\.\d\.ffn_up"), ("blk.0.attn_norm.weight", "2-D")])

@@ -75,7 +75,7 @@ def test_known_measurements_in_random_layouts_give_the_right_answer_or_a_refusal
         ("| | pp8 | | tg8 | |\n|-|-|-|-|-|\n| GPU | old | new | old | new |\n| A | 4 | 5 | 2 | 1 |", [1.25, 0.5]),
         ("| | old | | new | |\n|-|-|-|-|-|\n| GPU | pp8 | tg8 | pp8 | tg8 |\n| A | 4 | 2 | 5 | 1 |", [1.25, 0.5]),
         ("| after | pp8 |\n|-|-|\n| llama | 5 |\n\n| before | pp8 |\n|-|-|\n| llama | 4 |", [1.25]),
-        ("old:\n| test | S | t/s |\n| pp8 | 1 | 4 |\n| pp8 | 2 | 2 |\nnew:\n| test | S | t/s |\n| pp8 | 2 | 1 |\n| pp8 | 1 | 5 |", [1.25, 0.5]),
+        ("old:\ntest;S;t/s\npp8;1;4\npp8;2;2\nnew:\ntest;S;t/s\npp8;2;1\npp8;1;5", [1.25, 0.5]),
         ("PR -> master\npp8: 250 -> 200 t/s", [1.25]),
         ("master (4070):\npp8 4\nPR (4070):\npp8 5\nmaster (A770):\npp8 2\nPR (A770):\npp8 1", [1.25, 0.5]),
         ("| test | old 1 | old 2 | new 1 | new 2 |\n| pp8 | 99 | 101 | 126 | 124 |", [1.25]),
@@ -175,7 +175,10 @@ def test_a_guess_goes_wherever_its_numbers_go(text, tmp_path, capsys):
 
 def test_the_loggers_calls_weigh_a_total(tmp_path):
     def log(*times):
-        return "".join(f"MUL_MAT q4_K m=8 n={n} k=256: {calls} x {us} us\n" for n, calls, us in zip((1, 2, 3), (1, 1, 1000), times, strict=True))  # fmt: skip
+        return "".join(
+            f"MUL_MAT q4_K m=8 n={n} k=256: {calls} x {us} us\n"
+            for n, calls, us in zip((1, 2, 3), (1, 1, 1000), times, strict=True)
+        )
 
     before = read_text(log(9000, 18000, 700))
     before.save(tmp_path / "before.jsonl")

@@ -170,12 +170,14 @@ def test_the_markdown_is_ready_for_a_pull_request():
     comparison = lab.compare(read_text(f"master:\n{before}PR:\n{after}"))
     assert list(comparison.unmatched.to_frame().test) == ["pp7"]
     assert comparison.to_markdown().splitlines() == [
-        "| model         | test  | master t/s | PR t/s | speedup | 95% interval   | verdict |",
-        "| ------------- | ----- | ---------: | -----: | ------: | -------------- | ------- |",
-        "| llama 8B Q4_0 | pp128 |     100.00 | 100.00 |   1.000 | 0.968 to 1.033 | same    |",
-        "| llama 8B Q4_0 | pp129 |      50.00 |  72.00 |   1.440 | 1.394 to 1.488 | faster  |",
+        "| model         | test  | master t/s | PR t/s | speedup | 95% interval   | verdict      | more runs |",
+        "| ------------- | ----- | ---------: | -----: | ------: | -------------- | ------------ | --------: |",
+        "| llama 8B Q4_0 | pp128 |     100.00 | 100.00 |   1.000 | 0.940 to 1.064 | inconclusive |        11 |",
+        "| llama 8B Q4_0 | pp129 |      50.00 |  72.00 |   1.440 | 1.353 to 1.533 | faster       |           |",
         "",
-        "Geometric mean of PR over master: 1.200× in 2 cases (1 faster, 1 same).",
+        "Geometric mean of PR over master: 1.200× in 2 cases (1 faster, 1 inconclusive), between 1.127 and 1.277. "
+        "One run a side cannot show the noise between runs, so that is taken to be 2%. "
+        "About 11 more runs of each side would settle what is inconclusive.",
         "",
         "Unmatched cases:",
         "",

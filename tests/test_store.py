@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -55,13 +56,14 @@ def test_a_damaged_field_is_refused_or_harmless(results, results_file, data, jun
     damaged = results_file.with_name("damaged.jsonl")
     damaged.write_text("\n".join(map(json.dumps, records)))
     try:
-        opened = lab.read(damaged)
+        with warnings.catch_warnings(record=True, action="always") as heard:
+            opened = lab.read(damaged)
         opened.plot()
         lab.compare(opened, results).to_frame()
     except lab.LabError as error:
         assert "\n" not in str(error)
     else:
-        assert len(opened.to_frame()) == 4
+        assert len(opened.to_frame()) == 4 - sum("line 1 is cut short or damaged" in str(one.message) for one in heard)
 
 
 @pytest.mark.parametrize("name", ["format-1.jsonl", "format-2.jsonl"])

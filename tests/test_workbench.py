@@ -10,8 +10,11 @@ import pytest
 
 import lab
 from lab.api.session import default_session
-from lab.gpu.sources import sources_of
+from lab.gpu.compiler import compile_shader
+from lab.gpu.sources import constants_by_id, sources_of
+from lab.gpu.spirv import demands_of
 from lab.kernels.planner import make_plan
+from lab.tools.check.running import edge_cases
 from lab.tools.workbench import editable
 from lab.tools.workbench.faults import NOT_FINITE, RIGHT
 from lab.tools.workbench.outcome import Trial
@@ -36,14 +39,14 @@ def line_of(source, text):
 
 def test_a_good_edit_takes_turns_with_the_original(bench, tmp_path):
     file = bench.copy_to(tmp_path / "mine.txt")
-    file.write_bytes(
-        replaced(bench.original, STORE, "if (column < n && m > row)").replace("\n", "\r\n").encode("utf-16")
-    )
-    trial = bench.run(str(file))
+    source = replaced(bench.original, STORE, "if (column < n && m > row)").replace("THREADS_M", "ALONG_M")
+    file.write_bytes(replaced(source, "BK / 4 + 1", "BK / 4 + 2").replace("\n", "\r\n").encode("utf-16"))
+    trial = bench.run(str(file))  # which also renames a constant
     original, edited = trial.results._records
     assert (trial.status, original.label, edited.label) == ("right", "original", "edited")
     assert original.run == edited.run and len(original.samples_us) == len(edited.samples_us) >= 8
     assert original.pipelines[0] == edited.pipelines[0] and original.pipelines[1] != edited.pipelines[1]
+    assert edited.plan.shared_bytes == original.plan.shared_bytes + 16 * sum(edited.plan.tiling.tile[:2])
     assert lab.compare(trial.results).to_frame().verdict.notna().all()
     with pytest.raises(lab.FileError, match="may hold your edits"):
         bench.copy_to(file)
@@ -64,6 +67,49 @@ def test_an_edit_that_is_wrong_only_at_a_ragged_edge_is_mapped_there(bench):
     assert (trial.status, len(trial.results)) == ("wrong", 0)
     assert (faults.rows, faults.tokens, faults.wrong, faults.not_finite) == (range(128, 139), range(40), 0, 11 * 40)
     assert (faults.cells[:128] == RIGHT).all() and (faults.cells[128:] == NOT_FINITE).all()
+
+
+@pytest.mark.parametrize(
+    ("shader", "type", "old", "new", "where"),
+    [
+        ("staged_tiles", "f16", "step + 8 * run < k", "step + 8 * run + 8 <= k", "f16 m=139 n=32 k=769"),
+        ("q4_0", "q4_0", "4, 4, 8)", "4, 4, 7)", "on (matvec|fragment)"),
+        ("reduce", "q4_K", "< splits", "< splits - 1", "q4_K"),
+    ],
+)
+def test_an_edit_that_is_wrong_only_at_an_edge_or_on_another_path_is_wrong(shader, type, old, new, where):
+    bench = lab.Workbench(shader, type=type, m=64, k=512, n=32)
+    trial = bench.run(replaced(bench.original, old, new))
+    assert trial.status == "wrong" and re.search(where, str(trial))
+
+
+@pytest.mark.slow
+def test_changed_lines_that_no_trial_reaches_are_named():
+    bench = lab.Workbench("q8_0", m=64, k=256, n=1, path="matvec")
+    start = "WEIGHT decode(Block block, uint i) {\n"
+    unreached = ["    return WEIGHT(1);", "#define UNUSED 1", "uint never_called() { return 2; }"]
+    source = replaced(bench.original, start, f"{start}    // a remark\n    if (m == 7777)\n{unreached[0]}\n")
+    trial = bench.run(f"{unreached[1]}\n{source}{unreached[2]}\n")
+    lines = trial._trial.source.split("\n")
+    assert trial.status == "not fully tried" and {lines[line - 1] for line in trial.unreached} == set(unreached)
+    assert str(trial).startswith("No trial reached lines 1, ") and len(trial.results) == 2
+
+
+def test_shared_memory_is_read_from_the_edit(session):
+    bench = lab.Workbench("coopmat.comp", m=256, k=512, n=32)
+    trial = bench.run(replaced(bench.original, "RUNS + 1", "RUNS + 63"))
+    assert trial.status == "does not compile" and f"has {session.facts.shared_bytes:,}" in str(trial)
+    assert "69,632 bytes of shared memory" in str(trial) or not session.facts.lavapipe
+
+
+@pytest.mark.parametrize("type", ["q4_K", "iq2_xxs", "f32"])
+def test_the_planners_shared_memory_and_threads_are_those_of_the_compiled_shader(session, type):
+    paths = [path for path in lab.paths() if path != "coopmat2"]  # whose memory the driver reserves
+    for kernel, plan in {
+        case.plan.matmul.kernel: case.plan for case in edge_cases([type], paths, session.facts)
+    }.items():
+        demands = demands_of(compile_shader(kernel.shader), constants_by_id(kernel))
+        assert demands == (plan.shared_bytes, dict(kernel.constants)["THREADS"]), plan.config
 
 
 def test_one_wrong_output_is_found(bench):
@@ -110,11 +156,6 @@ def test_an_endless_loop_is_stopped_and_the_device_still_works():
     )
     assert trial.status == "stopped" and "did not finish a run in 3 s" in str(trial)
     assert lab.sweep(type="q4_K", m=32, k=256, n=1).to_frame().time_us.notna().all()
-
-
-def test_an_edit_may_rename_a_constant_or_declare_them_in_another_order(bench):
-    renamed = bench.original.replace("THREADS_M", "ALONG_M")
-    assert renamed != bench.original and bench.run(renamed).status == "right"
 
 
 def test_every_file_on_offer_is_part_of_the_kernel_that_runs():

@@ -89,7 +89,8 @@ class SeparateRuns:
             told = allowance.noise is not None or all(run.error for run in (*self.before, *self.after))
             return Spread(allowance.stated, math.inf, Source.STATED) if told else None
         seen = seen._replace(share=max(seen.share, LEAST_SPREAD))
-        if seen.freedom >= _LENT_FREEDOM or seen.share > 2 * allowance.stated:
+        by_chance = 1 + 1.6 / math.sqrt(seen.freedom)  # times the true deviation, once in a hundred
+        if seen.freedom >= _LENT_FREEDOM or seen.share > by_chance * allowance.stated:
             return seen
         lent = Spread(max(seen.share, allowance.stated), _LENT_FREEDOM, seen.source)
         return min(seen, lent, key=lambda spread: students_t(spread.freedom) * spread.share)

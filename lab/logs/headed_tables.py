@@ -51,7 +51,8 @@ class _Grid:
 
 def add_headed_tables(found: Findings) -> None:
     """Looks among the lines that no reader took."""
-    others, index, damaged = sorted(found.others, key=lambda other: other[0]), 0, set(found.damaged)
+    others, index = sorted(found.others, key=lambda other: other[0]), 0
+    damaged, found.damaged = set(found.damaged), []  # other readers may have taken these tables' lines for their own
     while index < len(others):
         table, end = _table_at(others, index)
         grid = table and _Grid(table, found)
@@ -60,11 +61,11 @@ def add_headed_tables(found: Findings) -> None:
                 add_table(found, one)
             rows = {line for line, _ in table.rows}
             damaged.difference_update(line for line, _ in others[index:end])
-            found.understood.update(line for line, _ in others[index:end])
+            found.understood.update(line for line, _ in others[index:end] if line not in rows)
             corner = table.names[0] if side_names.is_a_side(table.names[0]) else ""  # which may head the table
             others[index:end] = [(line, "" if line in rows else corner) for line, _ in others[index:end]]
         index = end
-    found.damaged[:] = [line for line in found.damaged if line in damaged or line not in found.understood]
+    found.damaged += damaged - found.understood
     found.others[:] = others
 
 

@@ -34,8 +34,6 @@ class ConsoleReader(Reader):
     def take(self, number: int, line: str) -> bool:
         if "s/run" not in line and "):" not in line:
             return False
-        if "):" not in line and "runs" not in line and "-" not in line.replace("--", ""):
-            return False  # a table's header or cell
         taken = timed = False
         for name, parameters, time_us, flops, prefix in _CASE_OR_TIME.findall(line):
             if name:
@@ -81,8 +79,6 @@ class LoggerReader(Reader):
         name = line[: logged.start()].strip() if logged else line
         if not (logged and _LOGGED_MATMUL.fullmatch(name)):
             of_a_matmul = "MUL_MAT" in name and _LOGGED_SHAPE.search(name)
-            if not logged and ("|" in line or "\t" in line):
-                return False  # a table's row
             if logged and (not of_a_matmul or ", " in name):
                 self._found.untimed[timing.TIMED_TOGETHER if of_a_matmul else timing.OTHER_OPERATION] += 1
             elif of_a_matmul:

@@ -93,7 +93,7 @@ def _scan(lines: list[str]) -> Findings:
                     found.others.append((number, side))
                 break
         else:
-            found.others.append((number, f"{side} {line}" if side else line))
+            found.others.append((number, f"{side} {line}" if side and whole.rstrip().endswith(line) else whole))
     for reader in readers:
         reader.finish()
     add_headed_tables(found)

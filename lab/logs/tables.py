@@ -48,7 +48,8 @@ class TableReader(Reader):
         if table and (table.delimiter, table.key) != (delimiter, key):
             table = None
         interrupted = len(self.found.others) > self._seen
-        closed = delimiter == "|" and line.lstrip().startswith("|") and self._rows_are_closed(table, line)
+        going_on = table if not any("|" in text for _, text in self._candidates()) else None
+        closed = delimiter == "|" and line.lstrip().startswith("|") and self._rows_are_closed(going_on, line)
         short = table and closed and not interrupted and len(cells) < len(table.rows[0][1])
         if short or (closed and not line.rstrip().endswith("|")):
             self.found.damaged.append(number)
@@ -64,6 +65,8 @@ class TableReader(Reader):
             table = Table(delimiter, key, names, closed, title[:LONGEST_ROW])
             self._tables.append(table)
         table.rows.append((number, cells))
+        if self.found.damaged[-1:] == [number]:  # another reader took it for a broken line of its own
+            self.found.damaged.pop()
         self._seen = len(self.found.others)
         return True
 
@@ -129,7 +132,12 @@ class TableReader(Reader):
         others, candidates = self.found.others, self._candidates()
         # A comma or a space proves little, so such a header must stand right above its table.
         for back, (number, line) in enumerate(reversed(candidates[-1:] if delimiter in ", " else candidates), 1):
-            if len(line) > LONGEST_ROW or not line.strip(RULE) or line.lstrip().startswith("ggml_"):
+            if (
+                len(line) > LONGEST_ROW
+                or not line.strip(RULE)
+                or line.lstrip().startswith("ggml_")
+                or line.endswith(":")
+            ):
                 continue
             spellings = [split_cells(line, delimiter)] + ([_GAP.split(line.strip())] if delimiter == " " else [])
             for names in reversed(spellings):

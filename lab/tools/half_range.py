@@ -1,5 +1,6 @@
 """Keeps a user's own values from being lost unnoticed, in the f16 that most paths round to or at the ends of f32."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -62,7 +63,8 @@ def require_every_token(d: NDArray[np.float32], weights: Weights, b: NDArray[Any
 
 
 def _random_signs(rows: int) -> NDArray[np.float64]:
-    return np.where(np.random.default_rng(0).random((rows, _MIXTURES)) < 0.5, _MIXTURES**-0.5, -(_MIXTURES**-0.5))
+    size = math.sqrt(1 / _MIXTURES)
+    return np.random.default_rng(0).choice(np.array([-size, size]), (rows, _MIXTURES))
 
 
 def _in_parts(count: int, length: int) -> Iterator[slice]:
