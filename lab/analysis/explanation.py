@@ -11,7 +11,6 @@ from lab.plurals import counted
 from lab.spec import MATMUL, Record, Tiling
 
 _PASS_TEXT = {"convert": "converting B", "convert A": "converting A", "reduce": "adding the parts of K"}
-_MOST_COST = 0.6  # of the shortest pass's time. What is over that was noise, and comes off in proportion
 # Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
 _REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs")
 _SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes")
@@ -99,10 +98,8 @@ def _pass_times_us(record: Record) -> dict[str, float]:
     """Shares the whole time out among the passes, whose own times each hold the cost of a timestamp too."""
     if not (record.time_us and sum(record.pass_us.values())):
         return {}
-    whole_us, measured = record.time_us.value, record.pass_us
-    cost_us = min(max(sum(measured.values()) - whole_us, 0) / len(measured), _MOST_COST * min(measured.values()))
-    scale = whole_us / (sum(measured.values()) - cost_us * len(measured))
-    return {name: (us - cost_us) * scale for name, us in measured.items()}
+    scale = record.time_us.value / sum(record.pass_us.values())
+    return {name: us * scale for name, us in record.pass_us.items()}
 
 
 def hover_lines(record: Record) -> list[str]:

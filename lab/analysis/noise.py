@@ -129,7 +129,9 @@ def spread_seen(cases: Iterable[SeparateRuns], controls: Sequence[SeparateRuns])
     """
     found = []
     if repeats := [case.repeats for case in cases if case.repeats]:
-        share = math.sqrt(statistics.fmean(one.share**2 for one in repeats))
+        # One rough case says little of the others. The divisor is the median of a deviation with so few runs.
+        share = statistics.median(one.share / (1 - 2 / (9 * one.freedom)) ** 1.5 for one in repeats)
+        share = min(share, max(one.share for one in repeats))
         found.append(Spread(share, max(one.freedom for one in repeats), Source.REPEATS))
     if controls:
         share = math.sqrt(statistics.fmean(one.as_control() ** 2 for one in controls))
