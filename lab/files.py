@@ -118,11 +118,15 @@ def decode_text(content: bytes | bytearray) -> str:
 
 
 def with_holes_marked(text: str) -> str:
-    """A power cut leaves NULs where text was. Each stretch becomes one HOLE, since closing it up would join two lines.
+    """A power cut leaves NULs where text was. They stay, two at most, since closing the hole would join two lines.
 
     PowerShell's >> adds UTF-16 to a file that is not, with a NUL beside every letter. Those are dropped.
     """
-    return _NULS.sub(lambda found: found[0].replace(HOLE, "") if found[1] else HOLE, text) if HOLE in text else text
+    return (
+        _NULS.sub(lambda found: found[0].replace(HOLE, "") if found[1] else found[0][:2], text)
+        if HOLE in text
+        else text
+    )
 
 
 def write_under_a_free_name(name: str, content: bytes) -> Path:

@@ -76,6 +76,11 @@ def test_known_measurements_in_random_layouts_give_the_right_answer_or_a_refusal
         ("| | old | | new | |\n|-|-|-|-|-|\n| GPU | pp8 | tg8 | pp8 | tg8 |\n| A | 4 | 2 | 5 | 1 |", [1.25, 0.5]),
         ("| after | pp8 |\n|-|-|\n| llama | 5 |\n\n| before | pp8 |\n|-|-|\n| llama | 4 |", [1.25]),
         ("old:\ntest;S;t/s\npp8;1;4\npp8;2;2\nnew:\ntest;S;t/s\npp8;2;1\npp8;1;5", [1.25, 0.5]),
+        ("| before | test | after |\n| 100 | pp8 | 80 |", [0.8]),
+        ("speedup,after,before,test\n0.8,80,100,pp8", [0.8]),
+        ("| test | old | new |\n| pp8 | 4 | 5 |\n| load | 7 | 9 |\n| pp9 | 2 | 1 |", [1.25, 0.5]),
+        ("test,new,old\nload,7,9\npp8,5,4", [1.25]),
+        ("test;old;new;speedup\npp8;4 ± 0.01;5 ± 0.01;1,250", [1.25]),
         ("PR -> master\npp8: 250 -> 200 t/s", [1.25]),
         ("master (4070):\npp8 4\nPR (4070):\npp8 5\nmaster (A770):\npp8 2\nPR (A770):\npp8 1", [1.25, 0.5]),
         ("| test | old 1 | old 2 | new 1 | new 2 |\n| pp8 | 99 | 101 | 126 | 124 |", [1.25]),
@@ -92,9 +97,9 @@ def test_other_layouts(text, expected):
     [
         ("| test | before | after | speedup |\n| pp8 | 100 | 80 | 1.25 |", "less is better"),
         ("Lower is better\n| test | before | after |\n| pp8 | 100 | 80 |", "must be in t/s"),
+        ("| test | unit | before | after |\n| pp8 | ms | 100 | 80 |", "must be in t/s"),
         ("| ms | pp8 |\n| before | 100 |\n| after | 80 |", "must be in t/s"),
         ("| test | before | after |\n| pp8 (ms) | 100 | 80 |", "must be in t/s"),
-        ("| before | test | after |\n| 100 | pp8 | 80 |", "stands before the tests"),
         ("| model | test | old | model | test | new |\n| a | pp8 | 1 | b | pp8 | 2 |", "two lists of “model”"),
     ],
 )

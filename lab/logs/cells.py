@@ -4,6 +4,7 @@ import itertools
 import re
 from dataclasses import dataclass, field
 
+from lab.logs import side_names
 from lab.logs.numbers import NUMBER
 from lab.logs.structured import split_csv
 
@@ -60,14 +61,18 @@ def has_figures(cell: str) -> bool:
     return bool(VALUE.fullmatch(cell)) or (len(parts := ARROW.split(cell)) > 1 and any(map(VALUE.fullmatch, parts)))
 
 
-def fill_dittos(rows: list[list[str]], places: range, always: int | None = None) -> None:
-    """The empty cells that a row starts with are as above. So is an empty one at `always`, wherever it stands."""
+def names_figures(name: str) -> bool:
+    return bool(UNIT.search(name) or RATIO.search(name) or side_names.is_a_side(name))
+
+
+def fill_dittos(rows: list[list[str]], places: range) -> None:
+    """The empty cells that those places start with are as above."""
     for above, cells in itertools.pairwise(rows):
         leading = True
         for place in places:
             if cells[place] not in DITTO:
                 leading = False
-            elif leading or cells[place] or place == always:
+            elif leading or cells[place]:
                 cells[place] = above[place]
 
 

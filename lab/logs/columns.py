@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lab.errors import FileError
 from lab.logs import side_names
 from lab.logs.bench import SETTINGS
-from lab.logs.cells import DEVIATION, RATIO, UNIT, VALUE, Table
+from lab.logs.cells import DEVIATION, RATIO, UNIT, VALUE, Table, names_figures
 from lab.logs.numbers import Numbers
 from lab.logs.timing import Findings
 
@@ -68,35 +68,35 @@ def _titles(table: Table) -> list[str]:
 
 def _with_figures(table: Table, places: list[int]) -> list[Series]:
     """A column that is named as a series is one, even if no cell of it can be read."""
-    named = {place: name for place in places if (name := table.names[place]).lower() not in SETTINGS}
-    matches = {place: list(map(VALUE.fullmatch, table.column(place))) for place in named}
-    matches = {
-        p: cells
-        for p, cells in matches.items()
-        if any(cells) or UNIT.search(named[p]) or side_names.is_a_side(named[p])
-    }
-    every = {
-        part for cells in matches.values() for cell in cells if cell for part in cell.group("mean", "deviation") if part
-    }
-    numbers, columns = Numbers(every, table.delimiter), []
-    for place, cells in matches.items():
-        values, deviations = (
-            [
-                numbers.read(cell[part], line) if cell and cell[part] else math.nan
-                for cell, (line, _) in zip(cells, table.rows, strict=True)
-            ]
-            for part in ("mean", "deviation")
-        )
-        in_name, in_cells = (
-            UNIT.search(named[place]),
-            next((cell["unit"] for cell in cells if cell and cell["unit"]), ""),
-        )
-        label = " ".join(UNIT.sub("", named[place], count=1).removeprefix("Bandwidth").split()).strip(",: ")
-        label = inner[1] if (inner := re.fullmatch(r"[(\[]([^()\[\]]*)[)\]]", label)) else label
-        columns.append(
-            Series(place, named[place], label, (in_name[1] if in_name else in_cells).lower(), cells, values, deviations)
-        )
-    return columns
+    found = {}
+    for place in (place for place in places if table.names[place].lower() not in SETTINGS):
+        cells = list(map(VALUE.fullmatch, table.column(place)))
+        if any(cells) or names_figures(table.names[place]):
+            found[place] = cells
+    figures = (cell for place, cells in found.items() for cell in cells if cell)
+    numbers = Numbers({part for cell in figures for part in cell.group("mean", "deviation") if part}, table.delimiter)
+    return [_column(table, place, cells, numbers) for place, cells in found.items()]
+
+
+def _column(table: Table, place: int, cells: list[re.Match[str] | None], numbers: Numbers) -> Series:
+    name = table.names[place]
+    label = " ".join(UNIT.sub("", name, count=1).removeprefix("Bandwidth").split()).strip(",: ")
+    label = inner[1] if (inner := re.fullmatch(r"[(\[]([^()\[\]]*)[)\]]", label)) else label
+    unit = found[1] if (found := UNIT.search(name)) else next((c["unit"] for c in cells if c and c["unit"]), "")
+    column = Series(place, name, label, unit.lower(), cells, [], [])
+    # A ratio is never in the thousands, so its one mark is the decimal one.
+    read = _as_a_ratio if _is_a_ratio(column) else numbers.read
+    for cell, (line, _) in zip(cells, table.rows, strict=True):
+        column.values.append(read(cell["mean"], line) if cell else math.nan)
+        column.deviations.append(read(cell["deviation"], line) if cell and cell["deviation"] else math.nan)
+    return column
+
+
+def _as_a_ratio(text: str, line: int) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def _settings_among(columns: list[Series], table: Table) -> list[int]:

@@ -7,7 +7,7 @@ import re
 from lab.errors import FileError
 from lab.logs import side_names, timing
 from lab.logs.bench import BUILD, DEVICE, MODEL, SETTINGS, TEST, named_work, settings_of
-from lab.logs.cells import RATIO, UNIT, VALUE, Table
+from lab.logs.cells import RATIO, Table
 from lab.logs.columns import Series, read_columns
 from lab.logs.kernels import logged_work
 from lab.logs.operations import MATMULS, tested_operation
@@ -68,9 +68,6 @@ def _require_one_case_a_row(table: Table, described: list[int]) -> None:
         # A setting that is one thing on the left and another on the right is what is being compared.
         if other != cells and (len(kinds) > 1 or len(set(other)) > 1 or SETTINGS.get(name.lower()) == MODEL):
             raise FileError(f"line {line} is ambiguous: its table has two lists of “{name}”; put one under the other")
-        is_a_series = place < table.key and (UNIT.search(name) or side_names.is_a_side(name))
-        if is_a_series and all(VALUE.fullmatch(cell) for cell in kinds if cell):
-            raise FileError(f"line {line} is ambiguous: “{name}” stands before the tests; put the figures behind them")
 
 
 def _column_of_sides(table: Table, described: list[int], series: list[Series]) -> int | None:

@@ -1,5 +1,6 @@
 """Finds tables whose rows name a test or an operation: llama-bench's Markdown, comparisons and spreadsheets."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from lab.logs.cells import (
     VALUE,
     Table,
     has_figures,
+    names_figures,
     split_cells,
     under_their_groups,
 )
@@ -54,11 +56,14 @@ class TableReader(Reader):
         if short or (closed and not line.rstrip().endswith("|")):
             self.found.damaged.append(number)
             return False
-        if not any(map(has_figures, cells[key + 1 :])):
+        on_the_right = any(map(has_figures, cells[key + 1 :]))
+        may_be_a_row = on_the_right or any(map(has_figures, cells[:key]))
+        names = self._header(delimiter, cells, key) if interrupted and may_be_a_row else []
+        known = names or (table.names if table else [])
+        if not (on_the_right or (may_be_a_row and any(map(names_figures, known[:key])))):
             if table and closed:
                 self.found.damaged.append(number)
             return False
-        names = self._header(delimiter, cells, key) if interrupted else []
         # A spreadsheet drops a row's last cells if they are empty. In Markdown, other cells make another table.
         if names or not table or (closed and len(cells) != len(table.rows[0][1])):
             title = next((text for _, text in reversed(self._candidates()) if text.strip(RULE)), "")
@@ -87,7 +92,7 @@ class TableReader(Reader):
             keys = [operation]
         for key in keys:  # a model's name may hold what looks like a test
             after = line[key.end() :].lstrip('"*`')
-            delimiter = after.lstrip(" ")[:1]
+            delimiter = after.lstrip(' "')[:1]
             if delimiter and delimiter in "|\t;,":
                 if key[0] in (cells := split_cells(line, delimiter)):
                     return delimiter, cells, cells.index(key[0])
@@ -96,9 +101,10 @@ class TableReader(Reader):
                 right = split_cells(after, " ")
                 if all(VALUE.fullmatch(cell) or cell == key[0] for cell in right):  # or else it is a sentence
                     return " ", [*left, key[0], *right], len(left)
-        for delimiter in (one for one in "|\t;" if tests and one in line):  # a test with more words in its cell
+        for delimiter in (one for one in "|\t;," if keys and one in line):  # a case that is last, or is not alone
             cells = split_cells(line, delimiter)
-            if len(places := [place for place, cell in enumerate(cells) if TEST.search(cell)]) == 1:
+            places = [place for place, cell in enumerate(cells) if TEST.search(cell) or OPERATION.fullmatch(cell)]
+            if len(places) == 1 and (delimiter != "," or all(map(has_figures, cells[places[0] + 1 :]))):
                 return delimiter, cells, places[0]
         if not keys and (first := _FIRST_CELL.match(line)) and self._lists_lengths(first[2]):
             return first[2], [f"pp{first[1]}", *split_cells(line, first[2])[1:]], 0
@@ -131,7 +137,13 @@ class TableReader(Reader):
         """Gives a name for each cell, from the nearest line above that fits. That line is then no heading."""
         others, candidates = self.found.others, self._candidates()
         # A comma or a space proves little, so such a header must stand right above its table.
-        for back, (number, line) in enumerate(reversed(candidates[-1:] if delimiter in ", " else candidates), 1):
+        near = candidates
+        if delimiter in ", ":
+            between = (
+                not line.strip(RULE) or _is_a_row(split_cells(line, delimiter), cells, key) for _, line in near[::-1]
+            )
+            near = near[-1 - sum(itertools.takewhile(bool, between)) :]
+        for back, (number, line) in enumerate(reversed(near), 1):
             if (
                 len(line) > LONGEST_ROW
                 or not line.strip(RULE)
@@ -141,7 +153,7 @@ class TableReader(Reader):
                 continue
             spellings = [split_cells(line, delimiter)] + ([_GAP.split(line.strip())] if delimiter == " " else [])
             for names in reversed(spellings):
-                is_a_row = any(map(TEST.fullmatch, names)) or _has_the_figures_of(names, cells, key)
+                is_a_row = any(map(TEST.fullmatch, names)) or _is_a_row(names, cells, key)
                 if not is_a_row and (aligned := _aligned(names, cells, key, delimiter)):
                     corner = next(filter(side_names.is_a_side, aligned[: key + 1]), "")  # which may head the table
                     others[-back] = (number, corner)
@@ -161,10 +173,12 @@ class TableReader(Reader):
         return joined
 
 
-def _has_the_figures_of(line: list[str], cells: list[str], key: int) -> bool:
-    """A row whose test is unknown is no header. A header's numbers are whole, as those of builds are."""
-    figures = [cell for cell in line[key + 1 :] if VALUE.fullmatch(cell)]
-    return len(line) == len(cells) and any(not cell.isdecimal() for cell in figures)
+def _is_a_row(line: list[str], cells: list[str], key: int) -> bool:
+    """One whose test is unknown is no header. A header's numbers are whole, as those of builds are."""
+    figures = [cell for cell in line[key + 1 :] if VALUE.fullmatch(cell)] if len(line) == len(cells) else []
+    return bool(figures) and not (
+        all(map(str.isdecimal, figures)) and (not line[key] or _KEY_NAMES.fullmatch(line[key]))
+    )
 
 
 def _aligned(names: list[str], cells: list[str], key: int, delimiter: str) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 
 from lab.errors import FileError
+from lab.files import HOLE
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV, or paste its cells",
@@ -16,6 +17,7 @@ _NOT_TEXT = {
 _COLOUR = re.compile(r"\[(?:[\d;]{1,16}m|(?<=\x1b\[)[\d;?]{0,16}[A-Za-z])")
 _ESCAPES = ("\x1b", "␛", "←", "^[")
 _RESPELLED = {"\ufeff": "", "\xa0": " ", "\u202f": " ", "+/-": "±", "&plusmn;": "±"}
+_STRAY_NUL = re.compile(r"(?<![\d\0])\0(?![\d\0])")  # which cannot have changed a figure
 _PREFIX = re.compile(r"(?: {0,3}> ?|\d{4}-\d\d-\d\dT[\d:]{8}\.\d+Z )+")  # quoting, and a CI log's clock
 _FENCE = re.compile(r" *(?:```+|~~~+)(?:[\w-]{0,12}\s*$)?")
 
@@ -32,6 +34,7 @@ def clean_lines(text: str) -> list[str]:
     for spelling, meant in _RESPELLED.items():
         if spelling in text:
             text = text.replace(spelling, meant)
+    text = _STRAY_NUL.sub("", text) if HOLE in text else text
     text, colours = _COLOUR.subn("", text)
     for escape in _ESCAPES if colours else ():
         text = text.replace(escape, "")

@@ -5,18 +5,22 @@ import re
 from lab.errors import FileError
 from lab.logs import side_names
 from lab.logs.bench import MODEL, SETTINGS, TEST
-from lab.logs.cells import ARROW, RATIO, SUMMARY, UNIT, VALUE, Table, fill_dittos
+from lab.logs.cells import ARROW, RATIO, SUMMARY, UNIT, VALUE, Table, fill_dittos, has_figures, names_figures
 from lab.logs.timing import Findings
 
+_BARE_FIGURE = re.compile(r"[\d.,± ]+")
 _SIZE = re.compile(r"[\d.,]+ +[MG]iB")
 
 
 def tidy(found: Findings, table: Table) -> None:
     """It may leave no rows."""
     _make_whole(table)
-    models = [place for place, name in enumerate(table.names[: table.key]) if SETTINGS.get(name.lower()) == MODEL]
-    fill_dittos([cells for _, cells in table.rows], range(table.key + 1), *models[:1])
+    _put_figures_last(table)
+    models = [range(p, p + 1) for p, name in enumerate(table.names) if SETTINGS.get(name.lower()) == MODEL]
+    for places in (range(table.key + 1), *models):
+        fill_dittos([cells for _, cells in table.rows], places)
     _split_the_key(table)
+    _move_units_to_figures(table)
     for place in reversed(range(table.key + 1, len(table.names))):
         _split_arrows(table, place)
     _drop_summaries(found, table)
@@ -35,25 +39,37 @@ def _make_whole(table: Table) -> None:
     table.names = table.names + [""] * (width - len(table.names))
 
 
+def _put_figures_last(table: Table) -> None:
+    early = [p for p in range(table.key) if names_figures(table.names[p]) and any(map(has_figures, table.column(p)))]
+    order = [*(p for p in range(table.key + 1) if p not in early), *early, *range(table.key + 1, len(table.names))]
+    for cells in (table.names, *(cells for _, cells in table.rows)) if early else ():
+        cells[:] = [cells[place] for place in order]
+    table.key -= len(early)
+
+
 def _split_the_key(table: Table) -> None:
-    """What stands beside a test in its cell becomes a column of its own. A unit there goes to the row's figures."""
+    """What stands beside a test in its cell becomes a column of its own."""
     tests = {key: TEST.search(key) for key in set(table.column(table.key)) if "=" not in key or TEST.match(key)}
     if all(not test or test[0] == key for key, test in tests.items()):
         return
     for _, cells in table.rows:
         test = tests.get(key := cells[table.key])
         rest = f"{key[: test.start()]} {key[test.end() :]}" if test else ""
-        if unit := UNIT.search(rest):
-            cells[:] = [
-                f"{cell} {unit[1]}" if re.fullmatch(r"[\d.,± ]+", cell) and place > table.key else cell
-                for place, cell in enumerate(cells)
-            ]
-        cells[table.key : table.key + 1] = (
-            " ".join(UNIT.sub("", rest).split()).strip("()[],:-– "),
-            test[0] if test else key,
-        )
-    table.names.insert(table.key, "case")
-    table.key += 1
+        words, unit = " ".join(UNIT.sub("", rest).split()).strip("()[],:-– "), UNIT.search(rest)
+        cells[table.key : table.key + 1] = words, unit[1] if unit else "", test[0] if test else key
+    table.names[table.key : table.key] = "case", "unit"
+    table.key += 2
+
+
+def _move_units_to_figures(table: Table) -> None:
+    """A column of units says what each row's figures are in."""
+    figures = [p for p in range(table.key + 1, len(table.names)) if table.names[p].lower() not in SETTINGS]
+    for place in range(len(table.names)):
+        if all(map(UNIT.fullmatch, filter(None, table.column(place)))):
+            for _, cells in table.rows:
+                unit, cells[place] = cells[place].strip("()[]"), ""
+                for own in figures if unit else ():
+                    cells[own] += f" {unit}" if _BARE_FIGURE.fullmatch(cells[own]) else ""
 
 
 def _split_arrows(table: Table, place: int) -> None:
