@@ -84,7 +84,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options, session, statuses, missed = parser.parse_args(), default_session(), Counter[str](), 0
     for mutation in draw_mutations(editable_files(session.facts), options.seed):
-        status, fault = lab.Workbench(mutation.file, m=64, k=256).run(mutation.source).status, None
+        status, fault = lab.Workbench(mutation.file, m=64, k=512).run(mutation.source).status, None
         if status == "right":
             with contextlib.closing(session.worker(Progress())) as worker:
                 try:

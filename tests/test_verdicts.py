@@ -133,6 +133,11 @@ def test_controls_show_the_noise(moved, verdict):
         lab.compare(before, after, control=["q4"])
 
 
+def test_one_control_that_agrees_to_its_last_digit_proves_no_quiet_machine():
+    comparison = lab.compare(log(1000, 50, deviation=0), log(1000, 49, deviation=0), control="pp1")
+    assert set(comparison.to_frame().verdict) == {"inconclusive"}
+
+
 def test_cases_that_ran_one_kernel_are_controls(results):
     rng = np.random.default_rng(0)
     before, after = own_run(results, rng, "a", [100] * 6, 0.001), own_run(results, rng, "b", [90] * 6, 0.001)
@@ -162,6 +167,8 @@ def files(folder, before, after, deviation):
         ([104], 0.001, "--fail-below=0.97", 0, 0),
         ([98.7], 0.001, "--fail-below=0.99 --noise=0", 0, 0),
         ([95], 0, "--fail-below=0.97", 1, 1),
+        ([98], 0, "--fail-below=0.97", 0, 3),
+        ([110], 0, "--fail-below=0.97", 0, 0),
         ([101], 0.001, "--fail-below=1.1", 1, 1),
         ([120, 100], 0.001, "--fail-below=0.97", 0, 3),
         ([80, 100], 0.001, "--fail-below=0.97", 1, 1),

@@ -1,15 +1,19 @@
 """Whether a comparison passes a gate, and why not. docs/verdicts.md has the rule."""
 
 import enum
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lab.analysis.cases import Case
+from lab.analysis.cases import NO_NOISE_ESTIMATE, Case
+from lab.analysis.noise import USUAL_NOISE
 from lab.analysis.review import Review
 from lab.errors import InputError
 from lab.plurals import counted
 from lab.spec.estimates import INCONCLUSIVE, SAME
+
+_SPAN_OF_ONE_RUN = math.exp(1.96 * math.sqrt(2) * USUAL_NOISE)
 
 
 class Outcome(enum.IntEnum):
@@ -43,9 +47,13 @@ class Gate:
         if self.least is None or not case.speedup:
             return
         value, low, high = case.speedup
+        if case.verdict == NO_NOISE_ESTIMATE:  # it is no surer than one run a side of any other kind
+            low = value / _SPAN_OF_ONE_RUN
         excused = case.verdict == SAME and self.least <= 1  # a gate above 1 asks for a gain
         sure_to_fail = value < self.least and (case.verdict != INCONCLUSIVE or high < self.least)
-        if self.strict and low < self.least and not (excused or sure_to_fail):
+        if self.strict and not (case.verdict or sure_to_fail):
+            yield Finding(Outcome.UNSETTLED, f"Unsettled: {name} has no verdict")
+        elif self.strict and low < self.least and not (excused or sure_to_fail):
             yield Finding(Outcome.UNSETTLED, f"Unsettled: {name} is at {value:.3f}, and may be as low as {low:.3f}")
         elif value < self.least:
             outcome, why = (Outcome.PASSES, "passes as the same") if excused else (Outcome.FAILS, "fails")

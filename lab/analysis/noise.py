@@ -93,6 +93,8 @@ class SeparateRuns:
         if seen.freedom >= _LENT_FREEDOM or seen.share > by_chance * allowance.stated:
             return seen
         lent = Spread(max(seen.share, allowance.stated), _LENT_FREEDOM, seen.source)
+        if seen.source is Source.CONTROLS or seen.freedom < 2:  # such figures can agree to their last digit by luck
+            return lent
         return min(seen, lent, key=lambda spread: students_t(spread.freedom) * spread.share)
 
     def margin(self, spread: Spread) -> float:

@@ -19,6 +19,7 @@ from lab.spec import Estimate, Record
 class Review:
     matchings: Sequence[Matching]  # one for each label beside the baseline
     guess: str | None = None  # at which rows are of one side; their records have it as a caution too
+    references: Sequence[Record] = ()  # that stood beside the sides, and are not compared
 
     @property
     def of_logs(self) -> bool:
@@ -79,16 +80,16 @@ def review_within(
 
 
 def _among_labels(records: Sequence[Record], baseline: str | None, allowance: Allowance) -> Review:
-    sides, guess = arranged(records, baseline)
+    sides, guess, references = arranged(records, baseline)
     first, *others = sides.values()
     if len(others) == 1:
-        return Review([compare_sides(first, others[0], allowance)], guess)
+        return Review([compare_sides(first, others[0], allowance)], guess, references)
     matchings = [Matching(first, other, allowance) for other in others]
     if not any(matching.cases for matching in matchings):
         raise InputError(
             f"no label has a case in common with the first, {first[0].label!r}; give a before and an after"
         )
-    return Review(matchings, guess)
+    return Review(matchings, guess, references)
 
 
 def side_names(matching: Matching) -> tuple[str, str]:

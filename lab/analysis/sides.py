@@ -22,6 +22,7 @@ class BaselineInDoubt(InputError):
 class Arrangement(NamedTuple):
     sides: dict[str, list[Record]]  # by label; the first is the baseline
     guess: str | None  # at which rows are of one side
+    references: list[Record]  # of the labels that are no side
 
 
 def labels_in_order(records: Sequence[Record]) -> list[str]:
@@ -57,7 +58,8 @@ def arranged(records: Sequence[Record], baseline: str | None = None) -> Arrangem
             f"Taken to be for reference, and not compared: {_listed(others)}; name one as the baseline to see it"
         )
     by_label = grouped(cautioned(records, *cautions), lambda r: r.label)
-    return Arrangement({label: by_label[label] for label in labels}, guess)
+    sides = {label: by_label.pop(label) for label in labels}
+    return Arrangement(sides, guess, [r for rows in by_label.values() for r in rows])
 
 
 def _doubts(labels: list[str]) -> list[str]:
@@ -89,11 +91,9 @@ def _with_repeats_joined(records: Sequence[Record]) -> tuple[Sequence[Record], s
     """ "before (2)" and "master, run 2" are repeats. So is "PR 2", as a guess, if the baseline is numbered too."""
     if not all(r.log for r in records):
         return records, None
-    repeats = {label: found for label in {r.label for r in records} if (found := side_names.as_repeat(label))}
-    numbered = [one.side for one in repeats.values() if not one.certain and rank(one.side) < 0]
-    sides = {r.label: r.label for r in records}
-    guessed = any(numbered.count(side) > 1 or side in sides for side in numbered)
-    sides |= {label: one.side for label, one in repeats.items() if one.certain or guessed}
+    labels = {r.label for r in records}
+    repeats, guessed = side_names.repeats_among(labels)
+    sides = {label: repeats.get(label, label) for label in labels}
     if not 1 < len(set(sides.values())) < len(sides):
         return records, None
     joined = [dataclasses.replace(r, label=sides[r.label]) for r in records]

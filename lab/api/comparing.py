@@ -81,11 +81,11 @@ def compare(
     *,
     baseline: str | None = None,
     noise: float | None = None,
-    control: str | Sequence[str] = (),
+    control: str | Sequence[str] | None = None,
 ) -> Comparison:
     """Compares two sides, or each label of one with its baseline. A side may be a list, whose repeats pool."""
     sides = [_results_of(side) for side in ([before] if after is None else [before, after])]
-    controls = tuple(control) if isinstance(control, list | tuple) else (control,)
+    controls = tuple(control) if isinstance(control, list | tuple) else () if control is None else (control,)
     if not all(isinstance(words, str) for words in controls):
         raise InputError('a control is some words from the names of its cases, such as "q4_K" or "n=512"')
     review = review_of(

@@ -62,7 +62,7 @@ def compare(
     sides = [before, after] if before and after else [[file] for file in (first, second) if file is not None] or [["-"]]
     if sum(side.count("-") for side in sides) > 1:
         raise InputError("standard input can be read only once; name a file for the other side")
-    comparison = lab.compare(*map(read_files, sides), baseline=baseline, noise=noise, control=control or ())
+    comparison = lab.compare(*map(read_files, sides), baseline=baseline, noise=noise, control=control)
     review, frame = comparison._review, comparison.to_frame()
     if format == "markdown" or (format == "table" and review.of_logs):
         emit(review_text(review, format))

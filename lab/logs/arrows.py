@@ -13,6 +13,7 @@ _LINE = re.compile(rf"[-*• ]*+(?P<before>[^|\t;]{{0,100}}?)(?P<case>{_CASE})[*
 # A tool's whole line may stand on either side of the arrow.
 _TIME = re.compile(r"(?:runs\s+[-–]|\d x)\s+([\d.,]+ ?[uµμ]s)")
 _LAST_FIGURE = re.compile(r".* [-–] +")
+_NAMING_REMARK = re.compile(r"\(((?![^()]*(?:%|\d ?[x×]\b))[A-Za-z][^()]*)\)$")  # such as a card, and no gain
 _ROUGHLY_A_HEADER = 80  # characters
 
 
@@ -35,13 +36,15 @@ class ArrowReader(Reader):
             return False
         if not (figures := _figures(found["figures"])):
             return False
-        names = ["model", "test", self._header if len(ARROW.split(self._header)) == len(figures) > 1 else ""]
+        names = ["model", "remark", "test", self._header if len(ARROW.split(self._header)) == len(figures) > 1 else ""]
         last = self._tables[-1] if self._tables else None
         if not last or last.names != names or len(ARROW.split(last.rows[-1][1][-1])) != len(figures):
-            self._tables.append(Table("\t", 1, names))
+            self._tables.append(Table("\t", 2, names))
         if names[-1] and self._found.others and self._found.others[-1][0] == self._start:
             self._found.understood.add(self._found.others.pop()[0])
-        self._tables[-1].rows.append((number, [found["before"].strip(" ,:*`"), found["case"], " -> ".join(figures)]))
+        remark = named[1] if (named := _NAMING_REMARK.search(figures[-1])) else ""
+        cells = [found["before"].strip(" ,:*`"), remark or "none", found["case"], " -> ".join(figures)]
+        self._tables[-1].rows.append((number, cells))
         return True
 
     def finish(self) -> None:

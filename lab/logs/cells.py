@@ -14,7 +14,7 @@ ARROW = re.compile(r" *(?:-{1,2}>|={1,2}>|[→⇒➜➔➡⟶]\ufe0f?) *")
 _UNITS = r"(?i:t(?:ok|okens?)?/s(?:ec)?|tps|[MGT]FLOPS?(?:/s)?|GB/s|[uµμm]s(?:/run)?)"
 UNIT = re.compile(rf"[(\[]?(?<![\w/])({_UNITS})(?![\w/])[)\]]?")
 VALUE = re.compile(
-    rf"(?P<mean>{NUMBER})\**(?: *(?:{PLUS_MINUS}) *(?P<deviation>{NUMBER}))?\** *"
+    rf"[~≈]? ?(?P<mean>{NUMBER})\**(?: *(?:{PLUS_MINUS}) *(?P<deviation>{NUMBER}))?\** *"
     rf"(?:(?P<ratio>[%x×])|(?P<unit>{_UNITS}))?\**(?P<remark> *\([^()]*\))?"
 )
 RATIO = re.compile(
@@ -26,6 +26,7 @@ RULE = "|-:\t;, "  # all that a line between a header and its rows is made of
 LONGEST_ROW = 4000
 DITTO = ("", '"', "''", "〃", "″", "^", "↑", "ditto")
 
+_ON_THE_FIGURES = re.compile(r"\b(?:numbers|values|figures|times|units?|is better)\b", re.IGNORECASE)
 _PIPE = re.compile(r"(?<!\\)\|")
 _ESCAPED = re.compile(r"\\(?=[^\w\s])")
 _PLUS_MINUS = re.compile(rf" *± *|(?<=\d) (?:{PLUS_MINUS}) (?=\d)")
@@ -38,9 +39,17 @@ class Table:
     names: list[str]  # empty without a header
     closed: bool = False  # its rows end with a bar
     title: str = ""  # the line above its header
+    footnote: str = ""  # the line below its last row
     rows: list[tuple[int, list[str]]] = field(default_factory=list)  # each with its line's number
     tool: str = ""  # where the tests do not tell
     sequences: dict[int, int] = field(default_factory=dict)  # by line, where several ran the test at once
+
+    @property
+    def captions(self) -> list[str]:
+        """Around llama-bench's rows with no header stand its messages, which may speak of any time or memory."""
+        if self.closed and not any(self.names[self.key :]):
+            return []
+        return [self.title, self.names[self.key], *([self.footnote] if _ON_THE_FIGURES.search(self.footnote) else [])]
 
     def column(self, place: int) -> list[str]:
         return [cells[place] for _, cells in self.rows]
@@ -59,6 +68,13 @@ def split_cells(line: str, delimiter: str) -> list[str]:
 
 def has_figures(cell: str) -> bool:
     return bool(VALUE.fullmatch(cell)) or (len(parts := ARROW.split(cell)) > 1 and any(map(VALUE.fullmatch, parts)))
+
+
+def as_a_heading(line: str) -> str | None:
+    """A Markdown row with one cell of words heads the rows below it."""
+    cells = split_cells(line, "|") if line.lstrip().startswith("|") and line.strip(RULE) else []
+    given = [cell for cell in cells if cell]
+    return given[0] if len(given) == 1 < len(cells) and not has_figures(given[0]) else None
 
 
 def names_figures(name: str) -> bool:

@@ -11,17 +11,9 @@ from lab.logs import side_names
 from lab.logs.bench import SETTINGS
 from lab.logs.cells import DEVIATION, RATIO, UNIT, VALUE, Table, names_figures
 from lab.logs.numbers import Numbers
+from lab.logs.quantities import says_other, says_time
 from lab.logs.timing import Findings
 
-_TIME = re.compile(r"\btime\b|\bseconds\b|\(s\)|latency|duration", re.IGNORECASE)
-_TIMES_BELOW = re.compile(
-    r"(?:\bin |[(\[]|^)(?:[uµm]s|(?:milli|micro)?seconds)\b|(?:lower|less|smaller) is better", re.IGNORECASE
-)
-_OTHER_QUANTITY = re.compile(
-    r"\b(?:v?ram|mem(?:ory)?|power|watts?|temp(?:erature)?|ppl|perplexity|kld|[KMG]i?B(?!/)|MHz|runs|[kMGT]?FLOP/run)\b"
-    r"|°|\([WJ]\)|/[WJ]\b",
-    re.IGNORECASE,
-)
 _GAIN = re.compile(r"speed[ -]?up|gain|improvement", re.IGNORECASE)
 _RATIO_FORMS = ((0, 1), (1, 1), (1, 100), (0, 100))  # less what, and times what: 1.05, 0.05, 5 or 105
 
@@ -54,16 +46,11 @@ def read_columns(found: Findings, table: Table, places: list[int]) -> Columns:
     columns = [one for one in columns if one.place not in settings]
     series, ratios = _series_among(found, columns)
     _require_names(series, table)
-    titled_as_times = any(_TIMES_BELOW.search(text) and "/s" not in text for text in _titles(table))
+    titled_as_times = any(map(says_time, table.captions))
     for one in series:
-        one.unit = one.unit or ("s" if _TIME.search(one.name) or titled_as_times else "")
+        one.unit = one.unit or ("s" if says_time(one.name) or titled_as_times else "")
     _label(found, series)
     return Columns(series, {one.place for one in columns}, _order_by_ratios(found, series, ratios, table))
-
-
-def _titles(table: Table) -> list[str]:
-    """Above llama-bench's rows with no header stand its messages, which may speak of any time."""
-    return [table.title, table.names[table.key]] if any(table.names[table.key :]) or not table.closed else []
 
 
 def _with_figures(table: Table, places: list[int]) -> list[Series]:
@@ -116,7 +103,7 @@ def _settings_among(columns: list[Series], table: Table) -> list[int]:
 
 
 def _is_other(column: Series) -> bool:
-    return bool(_OTHER_QUANTITY.search(column.name)) and not (column.unit and "/W" not in column.name)
+    return says_other(column.name) and not (column.unit and "/W" not in column.name)
 
 
 def _series_among(found: Findings, columns: list[Series]) -> tuple[list[Series], list[Series]]:
@@ -132,20 +119,18 @@ def _series_among(found: Findings, columns: list[Series]) -> tuple[list[Series],
         if _is_a_deviation(one) and series:
             own = " ".join(DEVIATION.sub("", one.label).strip("()_ ").split())
             next((other for other in series if own and other.label == own), series[-1]).deviations = one.values
-        elif _is_a_ratio(one) or (not (one.unit or like_a_side) and _follows_from(one, series)):
+        elif _is_a_ratio(one) or _is_derived(one, series):
             ratios.append(one)
             found.pass_over(name, "ratios or differences")
         elif _is_other(one):
             found.pass_over(name, "no speed or time")
-        elif (
-            one.unit or not with_units or like_a_side or (wants_a_partner and one.label and not _TIME.search(one.name))
-        ):
+        elif one.unit or not with_units or like_a_side or (wants_a_partner and one.label and not says_time(one.name)):
             series.append(one)
         else:
             found.caution(f"the column “{name}” is passed over, since it has no unit and names no side")
     if len(units := {one.unit for one in with_units}) == 1:
         for one in series:
-            one.unit = one.unit or ("" if _TIME.search(one.name) else min(units))
+            one.unit = one.unit or ("" if says_time(one.name) else min(units))
     return _one_unit_a_side(found, series), ratios
 
 
@@ -174,7 +159,7 @@ def _is_a_ratio(column: Series) -> bool:
     """A branch may be called anything, so a name that starts with its unit is a series."""
     unit = UNIT.match(column.name)
     by_name = RATIO.search(column.name) and not (unit and not RATIO.fullmatch(column.label))
-    return bool(by_name) or any(cell and cell["ratio"] for cell in column.cells)
+    return bool(by_name) or any(cell and (cell["ratio"] or cell["mean"][0] == "+") for cell in column.cells)
 
 
 def _require_names(series: list[Series], table: Table) -> None:
@@ -186,6 +171,15 @@ def _require_names(series: list[Series], table: Table) -> None:
             f"line {table.rows[0][0]} is ambiguous: it has figures with no name above them, as when decimal commas "
             "meet commas between the cells; name each column, or save the table with tabs"
         )
+
+
+def _is_derived(column: Series, series: list[Series]) -> bool:
+    """It is named as "PR/master" is, or else its figures tell."""
+    parts = {part.strip().lower() for part in re.split(r"[/÷:−-]", column.label)}
+    if len(parts) == 2 and parts <= {one.label.lower() for one in series}:
+        return True
+    is_measured = column.unit or side_names.is_a_side(column.label) or not all(map(math.isnan, column.deviations))
+    return not is_measured and _follows_from(column, series)
 
 
 def _follows_from(column: Series, series: list[Series]) -> bool:

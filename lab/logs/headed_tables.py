@@ -15,6 +15,7 @@ from lab.logs.cells import (
     RATIO,
     RULE,
     Table,
+    as_a_heading,
     fill_dittos,
     has_figures,
     split_cells,
@@ -23,7 +24,7 @@ from lab.logs.cells import (
 from lab.logs.table_rows import add_table
 from lab.logs.timing import BATCHED_BENCH, SWEEP_BENCH, Findings
 
-_SIGN = re.compile(r"(?:pp|tg) ?\d|\bTG\b|(?:^|[|\t;, \"])k(?:$|[|\t;, \"])", re.IGNORECASE)
+_SIGN = re.compile(r"(?:pp|tg)[ -]?\d|\bTG\b|(?:^|[|\t;, \"])k(?:$|[|\t;, \"])", re.IGNORECASE)
 _RATE = re.compile(r"(?:\bS[_ ](PP|TG)\b|\b(PP|TG)(?= \(?t/s))", re.IGNORECASE)
 _SPACED_UNIT = re.compile(r" (?=\(?t/s|s\b)")
 _TYPE_NAMES = ("type", "type_a", "quant")
@@ -63,7 +64,8 @@ def add_headed_tables(found: Findings) -> None:
             damaged.difference_update(line for line, _ in others[index:end])
             found.understood.update(line for line, _ in others[index:end] if line not in rows)
             corner = table.names[0] if side_names.is_a_side(table.names[0]) else ""  # which may head the table
-            others[index:end] = [(line, "" if line in rows else corner) for line, _ in others[index:end]]
+            inner = [(line, as_a_heading(text) or "") for line, text in others[index + 1 : end]]
+            others[index:end] = [(others[index][0], corner), *inner]
         index = end
     found.damaged += damaged - found.understood
     found.others[:] = others
@@ -82,7 +84,7 @@ def _table_at(others: list[tuple[int, str]], start: int) -> tuple[Table | None, 
     above = [line for _, line in others[max(start - 2, 0) : start] if line.strip(RULE)][-1:]
     if above and delimiter != " ":
         names = under_their_groups(names, split_cells(above[0], delimiter))
-    table, end = Table(delimiter, 0, names, title=f"{''.join(above)[:LONGEST_ROW]} ({names[0]})"), start + 1
+    table, end = Table(delimiter, 0, names, title=f"{''.join(above)[:LONGEST_ROW]} {names[0]}"), start + 1
     for number, line in (others[index] for index in range(start + 1, len(others))):
         cells = split_cells(line, delimiter) if len(line) <= LONGEST_ROW else []
         cut_short = delimiter == "|" and line.rstrip().endswith("|") != header.rstrip().endswith("|")
@@ -91,7 +93,7 @@ def _table_at(others: list[tuple[int, str]], start: int) -> tuple[Table | None, 
         cells += [""] * (len(names) - len(cells))
         if any(map(has_figures, cells)):
             table.rows.append((number, cells[: len(names)]))
-        elif line.strip(RULE):
+        elif line.strip(RULE) and not as_a_heading(line):
             if table.rows or table.names != names or len(set(cells) - {""}) == len(cells) - cells.count(""):
                 break
             table.names = under_their_groups(cells, names)

@@ -7,6 +7,7 @@ from lab.logs import side_names
 
 _SIDE = re.compile(rf"(?:{side_names.NAME})(?: #?\d+)?", re.IGNORECASE)
 _BEFORE_OR_AFTER = re.compile(r"\b(before|after)\b(?!-)", re.IGNORECASE)
+_ENDS_WITH_A_SIDE = re.compile(r"((?:\S+ ){0,3}\S*\d\S*(?: \S+)??),? (master|pr)", re.IGNORECASE)  # "RX 6800 master"
 _BRACKETS = re.compile(r"\([^()]*\)?")
 _LEADING = re.compile(r"\s*(before|after|master|pr)\s*:\s*(?=\S)", re.IGNORECASE)
 _TRAILING = re.compile(r" (?:<-+ *|# *|// *|\()(before|after|master|pr)\)?$", re.IGNORECASE)
@@ -76,6 +77,8 @@ class Outline:
             side, remark = words[0], " ".join(_BEFORE_OR_AFTER.sub("", text).strip("()[]-,: ").split())
         elif _SIDE.fullmatch(text):
             side, remark = text, ""
+        elif (last := _ENDS_WITH_A_SIDE.fullmatch(text)) and plain != text and not side_names.rank(last[1]):
+            side, remark = last[2], last[1]
         else:
             self._new.append(text)
             return False

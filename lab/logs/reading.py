@@ -51,6 +51,7 @@ _UNKNOWN = (
     "nor a table with a test such as pp512 in each row or column"
 )
 _MEASURED = re.compile(r"\d[.,]\d|\d ?(?:t/s|[MGT]FLOPS|[uµ]s\b)")
+_FIGURE_NEXT, _FIGURE_LATER = re.compile(r'[*`" :=|\t;,]+[~≈<>]?\d'), re.compile(r"\| *[~≈<>]?\d")
 _QUOTED = 120  # characters of a line
 
 
@@ -64,13 +65,14 @@ def read_log(text: str, name: str, label: str) -> Log:
     """`name` is for errors, and `label` for the rows that the log does not label."""
     try:
         found = _scan(clean_lines(text))
+        if found.timings:
+            _account_for_the_rest(found)
+            figures = array("d", [figure for one in found.timings for figure in (one.mean_us, one.deviation or 0)])
+            rows = sort_into_series(found, label, run=hashlib.sha256(figures).hexdigest()[:12])
     except FileError as error:
         raise FileError(f"{name}: {error}") from None
     if not found.timings:
         raise FileError(f"{name} has no timings: {_why_empty(found)}")
-    _account_for_the_rest(found)
-    figures = array("d", [figure for one in found.timings for figure in (one.mean_us, one.deviation or 0)])
-    rows = sort_into_series(found, label, run=hashlib.sha256(figures).hexdigest()[:12])
     cautions = [*found.cautions, *([f"{_damage(found)}, and left out"] if found.damaged else [])]
     return Log(rows, _summary(found), cautions)
 
@@ -114,9 +116,7 @@ def _account_for_the_rest(found: Findings) -> None:
         )
         if is_a_row and any(SUMMARY.search(cell) or RATIO.fullmatch(cell) for cell in cells):
             found.pass_over_line(number, "ratios or means of other rows")
-        elif is_a_row or (
-            _MEASURED.search(line) and (TEST.search(line) or (ARROW.search(line) and OPERATION.search(line)))
-        ):
+        elif is_a_row or _has_a_cases_figures(line):
             unread.append(number)
         else:
             continue
@@ -125,6 +125,16 @@ def _account_for_the_rest(found: Findings) -> None:
         found.caution(
             f"the figures of {numbered('line', unread)} are passed over: no test, or no layout, that the lab knows"
         )
+
+
+def _has_a_cases_figures(line: str) -> bool:
+    if not (case := TEST.search(line) or (ARROW.search(line) and OPERATION.search(line))):
+        return False
+    return bool(
+        _MEASURED.search(line)
+        or _FIGURE_NEXT.match(line, case.end())
+        or (line[0] == "|" and _FIGURE_LATER.search(line, case.end()))
+    )
 
 
 def _summary(found: Findings) -> str:
@@ -148,6 +158,8 @@ def _damage(found: Findings) -> str:
 
 
 def _why_empty(found: Findings) -> str:
+    if found.cautions:
+        return next(iter(found.cautions))
     lines = [line[:2000] for _, line in found.others]
     if reason := next((reason for kind, reason in _NO_ROWS.items() if found.untimed[kind]), None):
         return reason + f"; {_damage(found)}" if found.damaged else reason

@@ -3,8 +3,11 @@
 import re
 from typing import NamedTuple
 
+from lab.errors import FileError
 from lab.logs.bench import BUILD
+from lab.logs.cells import as_a_heading
 from lab.logs.headings import Headings, Outline
+from lab.logs.side_names import is_a_side
 from lab.logs.timing import Findings
 
 _LONGEST_LINE, _MOST_DEVICES = 1000, 64
@@ -35,6 +38,7 @@ def places_of(found: Findings) -> list[Place]:
         while others and (timing is None or others[-1][0] <= timing.line):
             number, line = others.pop()
             line = line.strip()[:_LONGEST_LINE]
+            line = as_a_heading(line) or line
             if build := _BUILD.match(line):
                 for earlier, its_place in zip(found.timings[unbuilt:index], places[unbuilt:], strict=True):
                     if earlier.work.tokens and its_place.headings == places[-1].headings:
@@ -44,10 +48,18 @@ def places_of(found: Findings) -> list[Place]:
                 place = told
             elif outline.read(line):
                 found.understood.add(number)
+                if timing is None and is_a_side(line.strip("#*_:() ")):
+                    _require_headings_above(number, places, found)
         if (headings := outline.headings()) is not place.headings:
             place = place._replace(headings=headings)
         places.append(place)
     return places[:-1]
+
+
+def _require_headings_above(number: int, places: list[Place], found: Findings) -> None:
+    """The last line names a side that has no rows. If the first rows have no side either, the names are captions."""
+    if places[-1].headings.side and not (places[0].headings.side or found.timings[0].label):
+        raise FileError(f"line {number} is ambiguous: it names a side below the last rows; put each name above its own")
 
 
 def _told_by_a_tool(line: str, place: Place, devices: dict[str, str]) -> Place:

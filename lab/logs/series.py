@@ -9,6 +9,7 @@ from lab.logs.bench import BUILD, FILE
 from lab.logs.headings import LEVELS
 from lab.logs.row_context import Place, places_of
 from lab.logs.timing import PERF_LOGGER, Findings, Timing
+from lab.plurals import listed
 from lab.spec import DeviceFacts, Record
 from lab.spec.record import Logged
 
@@ -31,13 +32,17 @@ def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
         labels = [label or "before" for label in labels]
     if len(set(labels)) == 1 or "" in labels:
         labels = _labels_from_the_rows(found, cases, places, labels, below)
+    spellings = {label.lower(): label for label in reversed(dict.fromkeys(labels))}
+    labels = [spellings[label.lower()] for label in labels]
     if len(distinct := set(labels)) <= _MOST_IN_PAIRS and (split := side_names.in_pairs(distinct)):
         for timing, label in zip(timings, labels, strict=True):
             parts = filter(None, (timing.settings.get("section"), split[label][1] if label in split else ""))
             timing.settings = timing.settings | {"section": ", ".join(parts) or "none"}
         cases, labels = _case_numbers(timings), [split[label][0] if label in split else label for label in labels]
         below = [level for level in below if distinct.isdisjoint(level)]
-    _add_sections(timings, list(zip(cases, labels, strict=True)), [*above, *below, sides, remarks])
+    labels, pairings = _each_with_its_own_sides(found, places, labels)
+    levels = [*above, *below, remarks, pairings] if any(pairings) else [*above, *below, sides, remarks]
+    _add_sections(timings, list(zip(cases, labels, strict=True)), levels)
     facts = {device: DeviceFacts(name=device, kind="other", driver="") for device in {t.device for t in timings}}
     return [
         Record(
@@ -53,6 +58,27 @@ def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
         )
         for t, label in zip(timings, labels, strict=True)
     ]
+
+
+def _each_with_its_own_sides(found: Findings, places: list[Place], labels: list[str]) -> tuple[list[str], list[str]]:
+    """Where each table or card has two sides, under names that the others lack, no side is set against another's.
+
+    Also gives for each row the names that it then loses.
+    """
+    parts = [
+        t.table if t.label else (p.headings.above, p.headings.remark)
+        for t, p in zip(found.timings, places, strict=True)
+    ]
+    names: dict[Hashable, dict[str, bool]] = {}
+    for part, label, timing in zip(parts, labels, found.timings, strict=True):
+        names.setdefault(part, {})[label] = timing.order_stated
+    if len(names) < 2 or {len(own) for own in names.values()} != {2} or set.intersection(*map(set, names.values())):
+        return labels, [""] * len(labels)
+    pairs = {part: list(own) if all(own.values()) else sorted(own, key=side_names.rank) for part, own in names.items()}
+    listing = listed(list(dict.fromkeys(f"“{after}” over “{before}”" for before, after in pairs.values())))
+    found.caution(f"the parts name their sides differently, so each is read as after over before: {listing}")
+    sides = ["before" if label == pairs[part][0] else "after" for part, label in zip(parts, labels, strict=True)]
+    return sides, [" to ".join(pairs[part]) for part in parts]
 
 
 def _complete_settings(timings: list[Timing], places: list[Place]) -> None:

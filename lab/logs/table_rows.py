@@ -16,6 +16,7 @@ from lab.logs.timing import BACKEND_OPS, LLAMA_BENCH, Findings, Timing, Work, pe
 
 _FLOP_PER_US = {"mflop": 1.0, "gflop": 1e3, "tflop": 1e6}
 _US = {"us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3}
+_HARDLY_A_SPEEDUP = 200
 _CALL = re.compile(r"([A-Z][A-Z_\d]+)\((.*)\)")
 
 
@@ -40,6 +41,9 @@ def add_table(found: Findings, table: Table) -> None:
             continue
         if work and line in table.sequences:
             work = work._replace(tokens=work.tokens * table.sequences[line])
+        values = [one.values[index] for one in series if one.values[index] > 0 and not _has_own_unit(one, index)]
+        if values and max(values) > _HARDLY_A_SPEEDUP * min(values) and len({one.unit for one in series}) == 1:
+            found.caution(f"some rows have figures over {_HARDLY_A_SPEEDUP} times apart, so one may be misread")
         for one in series:
             value, cell = one.values[index], one.cells[index]
             if work and cell and not math.isnan(value):
@@ -48,12 +52,16 @@ def add_table(found: Findings, table: Table) -> None:
                 label, section = (one.label, one.section) if side_place is None else (cells[side_place], one.label)
                 own = settings | {"section": section} if section and series[1:] else settings
                 row = Timing(line, tool, work, time_us, own, relative(one.deviations[index], value), device=device)
-                row.label, row.order_stated = side_names.spelled(label), order_stated
+                row.label, row.order_stated, row.table = side_names.spelled(label), order_stated, table.rows[0][0]
                 found.add(row)
                 if cell["remark"]:
                     found.pass_over(one.name or str(one.place + 1), "only its remarks in brackets")
             elif cells[one.place].strip("-–— "):
                 found.damaged.append(line)
+
+
+def _has_own_unit(series: Series, index: int) -> bool:
+    return bool((cell := series.cells[index]) and cell["unit"])
 
 
 def _require_one_case_a_row(table: Table, described: list[int]) -> None:

@@ -15,6 +15,7 @@ from lab.logs.cells import (
     UNIT,
     VALUE,
     Table,
+    as_a_heading,
     has_figures,
     names_figures,
     split_cells,
@@ -61,7 +62,7 @@ class TableReader(Reader):
         names = self._header(delimiter, cells, key) if interrupted and may_be_a_row else []
         known = names or (table.names if table else [])
         if not (on_the_right or (may_be_a_row and any(map(names_figures, known[:key])))):
-            if table and closed:
+            if table and closed and not as_a_heading(line):
                 self.found.damaged.append(number)
             return False
         # A spreadsheet drops a row's last cells if they are empty. In Markdown, other cells make another table.
@@ -76,7 +77,10 @@ class TableReader(Reader):
         return True
 
     def finish(self) -> None:
+        below = {number: line[:LONGEST_ROW] for number, line in self.found.others} if self._tables else {}
         for table in self._tables:
+            last = table.rows[-1][0]
+            table.footnote = below.get(last + 1) or below.get(last + 2, "")
             add_table(self.found, table)
 
     def _rows_are_closed(self, table: Table | None, line: str) -> bool:

@@ -6,9 +6,12 @@ from lab.errors import FileError
 from lab.logs import side_names
 from lab.logs.bench import MODEL, SETTINGS, TEST
 from lab.logs.cells import ARROW, RATIO, SUMMARY, UNIT, VALUE, Table, fill_dittos, has_figures, names_figures
+from lab.logs.quantities import says_only_other, says_time
 from lab.logs.timing import Findings
 
 _BARE_FIGURE = re.compile(r"[\d.,± ]+")
+_TICKS = dict.fromkeys(("yes", "y", "on", "true", "✅", "✓", "✔"), "after")
+_TICKS |= dict.fromkeys(("no", "n", "off", "false", "❌", "✗", "✘"), "before")
 _SIZE = re.compile(r"[\d.,]+ +[MG]iB")
 
 
@@ -21,9 +24,10 @@ def tidy(found: Findings, table: Table) -> None:
         fill_dittos([cells for _, cells in table.rows], places)
     _split_the_key(table)
     _move_units_to_figures(table)
+    _spell_out_ticks(table)
     for place in reversed(range(table.key + 1, len(table.names))):
         _split_arrows(table, place)
-    _drop_summaries(found, table)
+    _drop_what_is_no_speed(found, table)
 
 
 def _make_whole(table: Table) -> None:
@@ -65,11 +69,24 @@ def _move_units_to_figures(table: Table) -> None:
     """A column of units says what each row's figures are in."""
     figures = [p for p in range(table.key + 1, len(table.names)) if table.names[p].lower() not in SETTINGS]
     for place in range(len(table.names)):
-        if all(map(UNIT.fullmatch, filter(None, table.column(place)))):
-            for _, cells in table.rows:
+        if units := {cell for cell in set(table.column(place)) if UNIT.fullmatch(cell)}:
+            for cells in (cells for _, cells in table.rows if cells[place] in units):
                 unit, cells[place] = cells[place].strip("()[]"), ""
-                for own in figures if unit else ():
+                for own in figures:
                     cells[own] += f" {unit}" if _BARE_FIGURE.fullmatch(cells[own]) else ""
+
+
+def _spell_out_ticks(table: Table) -> None:
+    """A column "PR" of yes and no names the sides."""
+    for place, name in enumerate(table.names):
+        if (
+            side_names.is_a_side(name)
+            and side_names.rank(name) > 0
+            and {c.lower() for c in table.column(place)} <= _TICKS.keys()
+        ):
+            table.names[place] = "side"
+            for _, cells in table.rows:
+                cells[place] = _TICKS[cells[place].lower()]
 
 
 def _split_arrows(table: Table, place: int) -> None:
@@ -100,19 +117,27 @@ def _with_the_last_unit(parts: list[str]) -> list[str]:
     return [f"{part} {unit}" if unit and (one := VALUE.fullmatch(part)) and not one["unit"] else part for part in parts]
 
 
-def _drop_summaries(found: Findings, table: Table) -> None:
-    """These are rows such as "speedup" under a row for each side."""
-    texts = {cell for _, cells in table.rows for cell in cells if cell and not cell[0].isdigit()}
-    names = {
-        text
-        for text in texts
-        if not VALUE.fullmatch(text) and (SUMMARY.fullmatch(text) or RATIO.fullmatch(text.strip(" %()")) or text == "%")
-    }
+def _drop_what_is_no_speed(found: Findings, table: Table) -> None:
+    """These are rows such as "speedup" under a row for each side, and rows or whole tables of memory or power."""
+    in_rates = any(map(UNIT.search, table.names))
+    if not in_rates and (caption := next(filter(says_only_other, table.captions), None)):
+        found.caution(
+            f"the table under “{caption.strip('#*: ')[:60]}” is passed over, since it seems to hold no speeds"
+        )
+        table.rows = []
+    places = [p for p, name in enumerate(table.names) if p != table.key and name.lower() not in SETTINGS]
+    texts = {cell for p in places for cell in set(table.column(p)) if cell and not VALUE.fullmatch(cell)}
+    names = {text for text in texts if SUMMARY.fullmatch(text) or RATIO.fullmatch(text.strip(" %()")) or text == "%"}
+    others, times = (set() if in_rates else set(filter(says, texts)) for says in (says_only_other, says_time))
     kept = []
     for line, cells in table.rows:
         last = [VALUE.fullmatch(cell) for cell in cells[table.key + 1 :] if cell] if cells[-1][-1:] in "%x×" else []
         if not names.isdisjoint(cells) or (any(last) and all(one["ratio"] for one in last if one)):
             found.pass_over_line(line, "ratios or means of other rows")
+        elif not others.isdisjoint(cells):
+            found.pass_over_line(line, "no speed or time")
+        elif not times.isdisjoint(cells) and TEST.fullmatch(cells[table.key]):
+            raise FileError(f"line {line} is ambiguous: it speaks of a time, and a test's figures must be in t/s")
         else:
             kept.append((line, cells))
     table.rows = kept

@@ -37,6 +37,7 @@ class Timing:
     label: str = ""  # where the row's own column is named
     order_stated: bool = False  # the table's first series is its baseline, whatever it is called
     calls: int = 0
+    table: int = 0  # the first line of the one that it is from
 
 
 @dataclass

@@ -37,7 +37,8 @@ def uses_in(file: GgufFile) -> Iterator[tuple[Tensor, Use]]:
     tensors = [tensor for tensor in file.tensors.values() if tensor.shape[1:] and all(tensor.shape)]
     is_encoder = bool(_ENCODERS.fullmatch(architecture))
     crops = not (is_encoder or _CROPS_LATE.fullmatch(architecture))
-    layers = _layers(file, architecture)
+    layers = max(_layers(file, architecture), _count(file, f"{architecture}.decoder_block_count"))
+    split_in_two = {_block_of(tensor) for tensor in tensors if role_of(tensor) == "attn_k_b"}
     with_own_keys = layers - _count(file, f"{architecture}.attention.shared_kv_layers")
     for tensor in tensors:
         use, block = _usual_use(role := role_of(tensor)), _block_of(tensor)
@@ -45,7 +46,7 @@ def uses_in(file: GgufFile) -> Iterator[tuple[Tensor, Use]]:
             block >= layers
             or (block >= with_own_keys and role in ("attn_k", "attn_v"))
             or (is_encoder and role == OUTPUT)
-        ):
+        ) or (role == "attn_kv_b" and block in split_in_two):
             use = Use.NEVER
         elif use is Use.FEED_FORWARD:
             use = Use.OUTPUTS if crops and block == layers - 1 else Use.EVERY_TOKEN

@@ -39,7 +39,7 @@ def as_line(record: Record) -> str:
 
 def from_line(line: str, fields: object, place: str) -> Record:
     """`fields` is that line, parsed."""
-    if not isinstance(fields, dict) or not isinstance(version := fields.get("format"), int):
+    if not isinstance(fields, dict) or (version := fields.get("format")) not in range(1, 100):
         raise FileError(f"{place} is not a result of this lab: it has no format version")
     if version not in (_MEASURED, _LOGGED):
         raise NewerFormat(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")

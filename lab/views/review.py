@@ -17,6 +17,7 @@ from lab.text import printable
 from lab.views.tables import as_markdown, caution_lines, format_frame
 
 _UNITS = {"us": "µs", "tokens_per_s": "t/s"}
+_HARDLY_NOISE = 0.1
 _SAID_ONCE = ("caution", "note")
 _VERDICTS = {name: name for name in (FASTER, SLOWER, SAME, INCONCLUSIVE)}
 _VERDICTS |= {NO_NOISE_ESTIMATE: "with no noise estimate", "": "with no verdict"}
@@ -93,6 +94,8 @@ def _about_the_noise(matching: Matching) -> Iterator[str]:
         yield f"One run a side cannot show the noise between runs, so that is taken to be {100 * stated.share:.3g}%."
     if seen := sources.get(Source.CONTROLS):
         yield f"With {counted(len(matching.controls), 'control')}, the noise between runs is put at {seen.share:.1%}."
+        if seen.share > _HARDLY_NOISE:
+            yield "That is a great deal, so make sure that the change leaves those alone."
     if more := sorted(case.more_runs for case in matching.cases if case.more_runs):
         runs = counted(more[-1], "more run") if more[0] == more[-1] else f"{more[0]:,} to {more[-1]:,} more runs"
         yield f"About {runs} of each side would settle what is inconclusive."

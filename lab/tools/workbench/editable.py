@@ -75,7 +75,8 @@ def trial_request(
     usual = usual_settings(file, facts)
     if file.startswith("types/") and usual["type"] != (asked := request.problems[0].type):
         raise InputError(f"{asked} is not built from {file}; choose type {usual['type']}, or edit types/{asked}.glsl")
-    raise InputError(f"{type} on {path} is not built from {file} at this size; try {usual['type']} on {usual['path']}")
+    remedy = f"try {usual['type']} on {usual['path']}, with m={_M} and k={_K} or more"
+    raise InputError(f"{type} on {path} is not built from {file} at this size; {remedy}")
 
 
 def _ways(path: str, facts: DeviceFacts) -> list[Variant]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from lab.analysis.frames import to_frame
+from lab.analysis.noise import Allowance
 from lab.analysis.review import Review, named_by_side, review_within, unmatched_names
-from lab.analysis.sides import BaselineInDoubt
+from lab.analysis.sides import BaselineInDoubt, labels_in_order
 from lab.spec import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, notices, prose, table
@@ -45,11 +46,13 @@ def review_exhibit(review: Review) -> Exhibit:
         if lone := unmatched_names(matching):
             blocks.append(_folded_table("Unmatched cases", pd.DataFrame({"case": lone}), unfolded=True))
     named = named_by_side(matchings[0]) if len(matchings) == 1 else records
-    if review.of_logs and has_a_sweep(named):
+    # Curves work out their own speed-ups, and know nothing of a baseline, noise or controls that the user has named.
+    as_usual = matchings[0].allowance == Allowance() and labels_in_order(named)[0] == named[0].label
+    if review.of_logs and as_usual and has_a_sweep(named):
         blocks += [draw_view(named, live=False), cliffs_block(named)]
     elif timed := [matching for matching in matchings if any(case.speedup for case in matching.cases)]:
         blocks.append(draw_speedups(timed))
-    return Exhibit([*blocks, _rows(records, unfolded=False)], named)
+    return Exhibit([*blocks, _rows([*records, *review.references], unfolded=False)], [*named, *review.references])
 
 
 def _rows(records: Sequence[Record], unfolded: bool) -> Block:

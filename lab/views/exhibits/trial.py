@@ -32,7 +32,7 @@ def trial_exhibit(trial: Trial) -> Exhibit:
     if trial.faults:
         blocks.append(draw_fault_map(trial.faults))
     if trial.records:
-        speedups = trial.speedups()[["n", "before_us", "after_us", "speedup", "low", "high", "verdict", "caution"]]
+        speedups = trial.speedups()[["n", "before_us", "after_us", "speedup", "low", "high", "verdict", "more_runs"]]
         blocks += [
             *notices(trial.records),
             table(speedups.rename(columns={"before_us": "original_us", "after_us": "edited_us"})),

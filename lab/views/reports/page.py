@@ -101,7 +101,7 @@ def _about(found: Sequence[Record]) -> str:
         f"{_CLOCKS.get(r.method.clock, 'an unknown clock')} with a {r.method.cache} cache" for r in found
     )
     return (
-        f"{found[0].device_name}, driver {found[0].device.driver}: {len(found):,} measurements of "
+        f"{found[0].device_name}, driver {found[0].device.driver}: {counted(len(found), 'measurement')} of "
         f"{' to '.join(dict.fromkeys((days[0], days[-1])))}, by {' and by '.join(methods)}."
     )
 
