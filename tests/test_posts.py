@@ -97,6 +97,8 @@ def test_known_measurements_in_random_layouts_give_the_right_answer_or_a_refusal
         ("|test|master (4)|PR (4)|master (8)|PR (8)|\n|pp8|4|5|2|1|", [1.25, 0.5]),
         ("|test|master|PR (1)|PR (2)|\n|pp8|4|5|2|", [1.25, 0.5]),
         ("|type|PP-512 (main)|PP-512 (PR)|Speedup|\n|Q4_0|400|500|1.25|", [1.25]),
+        ("|test|master|PR|\n|Q4_K_M|\n|pp8|4|5|\n|Q4_0|\n|pp8|2|1|", [1.25, 0.5]),
+        ("|test|master GPU 1|PR GPU 1|master GPU 2|PR GPU 2|\n|pp8|4|5|2|1|", [1.25, 0.5]),
         ("PR -> master\npp8: 250 -> 200 t/s", [1.25]),
         ("master (4070):\npp8 4\nPR (4070):\npp8 5\nmaster (A770):\npp8 2\nPR (A770):\npp8 1", [1.25, 0.5]),
         ("| test | old 1 | old 2 | new 1 | new 2 |\n| pp8 | 99 | 101 | 126 | 124 |", [1.25]),

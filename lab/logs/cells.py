@@ -74,7 +74,7 @@ def as_a_heading(line: str) -> str | None:
     """A Markdown row with one cell of words heads the rows below it."""
     cells = split_cells(line, "|") if line.lstrip().startswith("|") and line.strip(RULE) else []
     given = [cell for cell in cells if cell]
-    return given[0] if len(given) == 1 < len(cells) and not has_figures(given[0]) else None
+    return given[0] if len(given) == 1 and line.rstrip().endswith("|") and not has_figures(given[0]) else None
 
 
 def names_figures(name: str) -> bool:

@@ -48,7 +48,7 @@ def repeats_among(labels: Collection[str]) -> Repeats:
         if one[2] or (side in labels and label == f"{side} ({one[3]})")  # which is how files of one name are labelled
     }
     counts: dict[str, list[int]] = {}
-    for side, one in (entry for label, entry in found.items() if label not in sides and rank(entry[0]) < 0):
+    for side, one in (entry for label, entry in found.items() if label not in sides and _is_a_baseline(entry[0])):
         counts.setdefault(side, [1] if side in labels else []).append(int(one[3]))
     guessed = any(numbers[1:] and sorted(numbers) == list(range(1, len(numbers) + 1)) for numbers in counts.values())
     return Repeats({label: side for label, (side, _) in found.items()} if guessed else sides, guessed)
@@ -70,6 +70,10 @@ def in_pairs(labels: Collection[str]) -> dict[str, tuple[str, str]]:
 
 def spelled(label: str) -> str:
     return label.lower() if label.lower() in ("before", "after") else label
+
+
+def _is_a_baseline(text: str) -> bool:
+    return rank(text) < 0 and is_a_side(text)
 
 
 def _telling(label: str) -> re.Match[str] | None:

@@ -137,7 +137,8 @@ def _drop_what_is_no_speed(found: Findings, table: Table) -> None:
         elif not others.isdisjoint(cells):
             found.pass_over_line(line, "no speed or time")
         elif not times.isdisjoint(cells) and TEST.fullmatch(cells[table.key]):
-            raise FileError(f"line {line} is ambiguous: it speaks of a time, and a test's figures must be in t/s")
+            found.understood.add(line)
+            found.caution("rows that speak of a time are passed over, since a test's figures must be in t/s")
         else:
             kept.append((line, cells))
     table.rows = kept
