@@ -6,7 +6,6 @@ This file imports next to nothing, so that Ctrl+C is answered from the start.
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from types import FrameType
 
@@ -28,13 +27,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception:
         if arguments is not None:
             raise
-        traceback.print_exc()
+        sys.excepthook(*sys.exc_info())
         return _FAULT  # Python's own status would pass for a failed gate
 
 
 def _on_interrupt(number: int, frame: FrameType | None) -> None:
     """A library that is interrupted while it loads may swallow the exception, or raise another in its place."""
-    if any(one.f_code.co_filename.startswith("<frozen importlib") for one, _ in traceback.walk_stack(frame)):
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if frame:
         os.write(2, f"{_AFTER_AN_INTERRUPT}\n".encode())
         os._exit(_INTERRUPTED)
     raise KeyboardInterrupt

@@ -15,6 +15,7 @@ from lab.logs.quantities import says_other, says_time
 from lab.logs.timing import Findings
 
 _GAIN = re.compile(r"speed[ -]?up|gain|improvement", re.IGNORECASE)
+_HARDLY_A_SPEEDUP = 200
 _RATIO_FORMS = ((0, 1), (1, 1), (1, 100), (0, 100))  # less what, and times what: 1.05, 0.05, 5 or 105
 
 
@@ -50,6 +51,8 @@ def read_columns(found: Findings, table: Table, places: list[int]) -> Columns:
     for one in series:
         one.unit = one.unit or ("s" if says_time(one.name) or titled_as_times else "")
     _label(found, series)
+    if any(itertools.starmap(_are_far_apart, itertools.pairwise(series))):
+        found.caution(f"some rows have figures over {_HARDLY_A_SPEEDUP} times apart, so one may be misread")
     return Columns(series, {one.place for one in columns}, _order_by_ratios(found, series, ratios, table))
 
 
@@ -171,6 +174,13 @@ def _require_names(series: list[Series], table: Table) -> None:
             f"line {table.rows[0][0]} is ambiguous: it has figures with no name above them, as when decimal commas "
             "meet commas between the cells; name each column, or save the table with tabs"
         )
+
+
+def _are_far_apart(first: Series, second: Series) -> bool:
+    if first.unit != second.unit or any(cell and cell["unit"] for cell in first.cells + second.cells):
+        return False
+    rows = zip(first.values, second.values, strict=True)
+    return any(a > _HARDLY_A_SPEEDUP * b > 0 or b > _HARDLY_A_SPEEDUP * a > 0 for a, b in rows)
 
 
 def _is_derived(column: Series, series: list[Series]) -> bool:

@@ -16,7 +16,6 @@ from lab.logs.timing import BACKEND_OPS, LLAMA_BENCH, Findings, Timing, Work, pe
 
 _FLOP_PER_US = {"mflop": 1.0, "gflop": 1e3, "tflop": 1e6}
 _US = {"us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3}
-_HARDLY_A_SPEEDUP = 200
 _CALL = re.compile(r"([A-Z][A-Z_\d]+)\((.*)\)")
 
 
@@ -41,9 +40,6 @@ def add_table(found: Findings, table: Table) -> None:
             continue
         if work and line in table.sequences:
             work = work._replace(tokens=work.tokens * table.sequences[line])
-        values = [one.values[index] for one in series if one.values[index] > 0 and not _has_own_unit(one, index)]
-        if values and max(values) > _HARDLY_A_SPEEDUP * min(values) and len({one.unit for one in series}) == 1:
-            found.caution(f"some rows have figures over {_HARDLY_A_SPEEDUP} times apart, so one may be misread")
         for one in series:
             value, cell = one.values[index], one.cells[index]
             if work and cell and not math.isnan(value):
@@ -58,10 +54,6 @@ def add_table(found: Findings, table: Table) -> None:
                     found.pass_over(one.name or str(one.place + 1), "only its remarks in brackets")
             elif cells[one.place].strip("-–— "):
                 found.damaged.append(line)
-
-
-def _has_own_unit(series: Series, index: int) -> bool:
-    return bool((cell := series.cells[index]) and cell["unit"])
 
 
 def _require_one_case_a_row(table: Table, described: list[int]) -> None:

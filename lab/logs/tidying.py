@@ -126,13 +126,13 @@ def _drop_what_is_no_speed(found: Findings, table: Table) -> None:
         )
         table.rows = []
     places = [p for p, name in enumerate(table.names) if p != table.key and name.lower() not in SETTINGS]
-    texts = {cell for p in places for cell in set(table.column(p)) if cell and not VALUE.fullmatch(cell)}
+    texts = {cell for p in places for cell in set(table.column(p)) if cell and not cell[0].isdigit()}
     names = {text for text in texts if SUMMARY.fullmatch(text) or RATIO.fullmatch(text.strip(" %()")) or text == "%"}
     others, times = (set() if in_rates else set(filter(says, texts)) for says in (says_only_other, says_time))
     kept = []
     for line, cells in table.rows:
-        last = [VALUE.fullmatch(cell) for cell in cells[table.key + 1 :] if cell] if cells[-1][-1:] in "%x×" else []
-        if not names.isdisjoint(cells) or (any(last) and all(one["ratio"] for one in last if one)):
+        endings = {cell[-1] for cell in cells[table.key + 1 :] if cell.lstrip("+-")[:1].isdigit()}
+        if not names.isdisjoint(cells) or (endings and endings <= set("%x×")):
             found.pass_over_line(line, "ratios or means of other rows")
         elif not others.isdisjoint(cells):
             found.pass_over_line(line, "no speed or time")
