@@ -75,7 +75,7 @@ def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect,
         run.click()
         page.wait_for_function(f"() => {{ const n = ({LIVE_N})()[0][1]; return n[0] >= 200 && n.length > 1 }}")
         cancel.click()
-        expect(page.get_by_text("Cancelled")).to_be_visible()
+        expect(page.get_by_text("Cancelled; what had finished is kept")).to_be_visible()
         expect(run).to_be_enabled()
         assert 1 < len(page.evaluate(LIVE_N)[0][1]) < 1801
 

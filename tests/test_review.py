@@ -217,11 +217,11 @@ sys.exit(max(map(lab.cli.main, commands)) or "libvulkan" in open("/proc/self/map
 def test_labels_stay_text_in_tables_and_the_page(tmp_path, tab, capsys):
     table = "\t".join(["=model", "test", *HOSTILE]) + "\n<i>x</i>\tpp8\t1.5\t3\t6\n=2+2\tpp8\t1.5\t3\t6"
     (file,) = saved(tmp_path, log=table)
-    main(["compare", file, "--format=markdown", f"--report={tmp_path / 'page.html'}"])
+    main(["compare", file, "--format=markdown", f"--baseline={HOSTILE[0]}", f"--report={tmp_path / 'page.html'}"])
     markdown = capsys.readouterr().out
     assert r"a\|b t/s" in markdown and "<" not in markdown.replace(r"\<", "")
-    for command in ("show", "compare"):
-        main([command, file, "--format=csv"])
+    for command in (["show"], ["compare", f"--baseline={HOSTILE[0]}"]):
+        main([*command, file, "--format=csv"])
         cells = {cell for row in csv.reader(io.StringIO(capsys.readouterr().out)) for cell in row}
         assert {"'=1+1", "'=2+2", "'=model", "a|b"} <= cells
     tab.page.goto((tmp_path / "page.html").as_uri())

@@ -1,6 +1,7 @@
 """The workbench from code, and its watched file. test_jupyterlab.py drives its panel in a browser."""
 
 import dataclasses
+import itertools
 import os
 import re
 import time
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import lab
+from benchmarks.mutations import draw_mutations, fault_by_the_check
 from lab.api.session import default_session
 from lab.gpu.compiler import compile_shader
 from lab.gpu.sources import constants_by_id, sources_of
@@ -93,6 +95,16 @@ def test_changed_lines_that_no_trial_reaches_are_named():
     lines = trial._trial.source.split("\n")
     assert trial.status == "not fully tried" and {lines[line - 1] for line in trial.unreached} == set(unreached)
     assert str(trial).startswith("No trial reached lines 1, ") and len(trial.results) == 2
+
+
+@pytest.mark.slow
+def test_seeded_mutations_that_the_check_finds_wrong_are_not_right(session):
+    """`python -m benchmarks.mutations` does this for a hundred, in every file."""
+    if not session.facts.software:
+        pytest.skip("a mutation can read far out of bounds, which may cost a real GPU its context")
+    for mutation in itertools.islice(draw_mutations(["types/q4_0.glsl"], seed=0), 3):
+        trial = lab.Workbench(mutation.file, **SMALL).run(mutation.source)
+        assert trial.status != "right" or not fault_by_the_check(session, mutation), mutation.description
 
 
 def test_shared_memory_is_read_from_the_edit(session):

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lab.errors import FileError
@@ -25,9 +25,11 @@ class Series:
     name: str
     label: str
     unit: str
-    cells: list[re.Match[str] | None]
-    values: list[float]
-    deviations: list[float]
+    values: list[float] = field(default_factory=list)  # NaN where a cell has none
+    deviations: list[float] = field(default_factory=list)
+    own_units: dict[int, str] = field(default_factory=dict)  # by row, where its cell has one
+    marked_as_ratios: bool = False
+    has_remarks: bool = False
     section: str = ""
 
     @property
@@ -50,6 +52,8 @@ def read_columns(found: Findings, table: Table, places: list[int]) -> Columns:
     titled_as_times = any(map(says_time, table.captions))
     for one in series:
         one.unit = one.unit or ("s" if says_time(one.name) or titled_as_times else "")
+        if one.has_remarks:
+            found.pass_over(one.name or str(one.place + 1), "only its remarks in brackets")
     _label(found, series)
     if any(itertools.starmap(_are_far_apart, itertools.pairwise(series))):
         found.caution(f"some rows have figures over {_HARDLY_A_SPEEDUP} times apart, so one may be misread")
@@ -58,31 +62,37 @@ def read_columns(found: Findings, table: Table, places: list[int]) -> Columns:
 
 def _with_figures(table: Table, places: list[int]) -> list[Series]:
     """A column that is named as a series is one, even if no cell of it can be read."""
-    found = {}
-    for place in (place for place in places if table.names[place].lower() not in SETTINGS):
-        cells = list(map(VALUE.fullmatch, table.column(place)))
-        if any(cells) or names_figures(table.names[place]):
-            found[place] = cells
-    figures = (cell for place, cells in found.items() for cell in cells if cell)
-    numbers = Numbers({part for cell in figures for part in cell.group("mean", "deviation") if part}, table.delimiter)
-    return [_column(table, place, cells, numbers) for place, cells in found.items()]
+    found = [_column(table, place) for place in places if table.names[place].lower() not in SETTINGS]
+    found = [(one, means, deviations) for one, means, deviations in found if any(means) or names_figures(one.name)]
+    numbers = Numbers((text for _, *both in found for texts in both for text in texts if text), table.delimiter)
+    for one, *both in found:
+        read = _as_a_ratio if _is_a_ratio(one) else numbers.read
+        one.values, one.deviations = (
+            [read(text, line) if text else math.nan for text, (line, _) in zip(texts, table.rows, strict=True)]
+            for texts in both
+        )
+    return [one for one, _, _ in found]
 
 
-def _column(table: Table, place: int, cells: list[re.Match[str] | None], numbers: Numbers) -> Series:
-    name = table.names[place]
+def _column(table: Table, place: int) -> tuple[Series, list[str], list[str]]:
+    """Its means and deviations stay text, since only all the table's numbers together tell their decimal mark."""
+    name, means, deviations = table.names[place], list[str](), list[str]()
     label = " ".join(UNIT.sub("", name, count=1).removeprefix("Bandwidth").split()).strip(",: ")
     label = inner[1] if (inner := re.fullmatch(r"[(\[]([^()\[\]]*)[)\]]", label)) else label
-    unit = found[1] if (found := UNIT.search(name)) else next((c["unit"] for c in cells if c and c["unit"]), "")
-    column = Series(place, name, label, unit.lower(), cells, [], [])
-    # A ratio is never in the thousands, so its one mark is the decimal one.
-    read = _as_a_ratio if _is_a_ratio(column) else numbers.read
-    for cell, (line, _) in zip(cells, table.rows, strict=True):
-        column.values.append(read(cell["mean"], line) if cell else math.nan)
-        column.deviations.append(read(cell["deviation"], line) if cell and cell["deviation"] else math.nan)
-    return column
+    column = Series(place, name, label, found[1].lower() if (found := UNIT.search(name)) else "")
+    for row, cell in enumerate(map(VALUE.fullmatch, table.column(place))):
+        mean, deviation, mark, unit, remark = cell.groups("") if cell else ("",) * 5
+        means.append(mean)
+        deviations.append(deviation)
+        column.marked_as_ratios |= bool(mark) or mean[:1] == "+"
+        column.has_remarks |= bool(remark)
+        if unit:
+            column.own_units[row], column.unit = unit.lower(), column.unit or unit.lower()
+    return column, means, deviations
 
 
 def _as_a_ratio(text: str, line: int) -> float:
+    """A ratio is never in the thousands, so its one mark is the decimal one."""
     try:
         return float(text.replace(",", "."))
     except ValueError:
@@ -155,14 +165,18 @@ def _one_unit_a_side(found: Findings, series: list[Series]) -> list[Series]:
 
 def _is_a_deviation(column: Series) -> bool:
     mark = DEVIATION.search(column.name)
-    return bool(mark and (mark.start() == 0 or all(map(math.isnan, column.deviations))) and any(column.cells))
+    return bool(
+        mark
+        and (mark.start() == 0 or all(map(math.isnan, column.deviations)))
+        and not all(map(math.isnan, column.values))
+    )
 
 
 def _is_a_ratio(column: Series) -> bool:
     """A branch may be called anything, so a name that starts with its unit is a series."""
     unit = UNIT.match(column.name)
     by_name = RATIO.search(column.name) and not (unit and not RATIO.fullmatch(column.label))
-    return bool(by_name) or any(cell and (cell["ratio"] or cell["mean"][0] == "+") for cell in column.cells)
+    return bool(by_name) or column.marked_as_ratios
 
 
 def _require_names(series: list[Series], table: Table) -> None:
@@ -177,7 +191,7 @@ def _require_names(series: list[Series], table: Table) -> None:
 
 
 def _are_far_apart(first: Series, second: Series) -> bool:
-    if first.unit != second.unit or any(cell and cell["unit"] for cell in first.cells + second.cells):
+    if first.unit != second.unit or first.own_units or second.own_units:
         return False
     rows = zip(first.values, second.values, strict=True)
     return any(a > _HARDLY_A_SPEEDUP * b > 0 or b > _HARDLY_A_SPEEDUP * a > 0 for a, b in rows)
@@ -188,7 +202,8 @@ def _is_derived(column: Series, series: list[Series]) -> bool:
     parts = {part.strip().lower() for part in re.split(r"[/÷:−-]", column.label)}
     if len(parts) == 2 and parts <= {one.label.lower() for one in series}:
         return True
-    is_measured = column.unit or side_names.is_a_side(column.label) or not all(map(math.isnan, column.deviations))
+    names_one_side = side_names.rank(column.label) and sum(one.label in column.label for one in series) < 2
+    is_measured = column.unit or names_one_side or not all(map(math.isnan, column.deviations))
     return not is_measured and _follows_from(column, series)
 
 

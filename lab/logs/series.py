@@ -33,7 +33,7 @@ def sort_into_series(found: Findings, name: str, run: str) -> list[Record]:
     if len(set(labels)) == 1 or "" in labels:
         labels = _labels_from_the_rows(found, cases, places, labels, below)
     spellings = {label.lower(): label for label in reversed(dict.fromkeys(labels))}
-    labels = [spellings[label.lower()] for label in labels]
+    labels = [spellings[label.lower()] for label in labels] if len(spellings) < len(set(labels)) else labels
     if len(distinct := set(labels)) <= _MOST_IN_PAIRS and (split := side_names.in_pairs(distinct)):
         for timing, label in zip(timings, labels, strict=True):
             parts = filter(None, (timing.settings.get("section"), split[label][1] if label in split else ""))
@@ -65,6 +65,8 @@ def _each_with_its_own_sides(found: Findings, places: list[Place], labels: list[
 
     Also gives for each row the names that it then loses.
     """
+    if len(set(labels)) < 3:
+        return labels, []
     parts = [
         t.table if t.label else (p.headings.above, p.headings.remark)
         for t, p in zip(found.timings, places, strict=True)
@@ -73,7 +75,7 @@ def _each_with_its_own_sides(found: Findings, places: list[Place], labels: list[
     for part, label, timing in zip(parts, labels, found.timings, strict=True):
         names.setdefault(part, {})[label] = timing.order_stated
     if len(names) < 2 or {len(own) for own in names.values()} != {2} or set.intersection(*map(set, names.values())):
-        return labels, [""] * len(labels)
+        return labels, []
     pairs = {part: list(own) if all(own.values()) else sorted(own, key=side_names.rank) for part, own in names.items()}
     listing = listed(list(dict.fromkeys(f"“{after}” over “{before}”" for before, after in pairs.values())))
     found.caution(f"the parts name their sides differently, so each is read as after over before: {listing}")

@@ -32,6 +32,7 @@ def add_table(found: Findings, table: Table) -> None:
     side_place = _column_of_sides(table, described, series)
     described = [place for place in described if place != side_place]
     headings = tuple(table.names[place] or f"column {place + 1}" for place in described)
+    start = table.rows[0][0]
     for index, (line, cells) in enumerate(table.rows):
         work, device, settings = _case(cells[table.key], headings, tuple([cells[place] for place in described]))
         if isinstance(work, str):
@@ -41,17 +42,19 @@ def add_table(found: Findings, table: Table) -> None:
         if work and line in table.sequences:
             work = work._replace(tokens=work.tokens * table.sequences[line])
         for one in series:
-            value, cell = one.values[index], one.cells[index]
-            if work and cell and not math.isnan(value):
+            if work and not math.isnan(value := one.values[index]):
                 tool = table.tool or (LLAMA_BENCH if work.tokens else BACKEND_OPS)
-                time_us = _time_us(work, value, (cell["unit"] or one.unit).lower(), line)
-                label, section = (one.label, one.section) if side_place is None else (cells[side_place], one.label)
-                own = settings | {"section": section} if section and series[1:] else settings
-                row = Timing(line, tool, work, time_us, own, relative(one.deviations[index], value), device=device)
-                row.label, row.order_stated, row.table = side_names.spelled(label), order_stated, table.rows[0][0]
-                found.add(row)
-                if cell["remark"]:
-                    found.pass_over(one.name or str(one.place + 1), "only its remarks in brackets")
+                time_us = _time_us(work, value, one.own_units.get(index, one.unit), line)
+                label, section = (
+                    (side_names.spelled(cells[side_place]), one.label)
+                    if side_place is not None
+                    else (one.label, one.section)
+                )
+                own = settings | {"section": section} if section and len(series) > 1 else settings
+                deviation = relative(one.deviations[index], value)
+                found.add(
+                    Timing(line, tool, work, time_us, own, deviation, (), device, "", label, order_stated, 0, start)
+                )
             elif cells[one.place].strip("-–— "):
                 found.damaged.append(line)
 

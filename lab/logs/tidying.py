@@ -12,6 +12,7 @@ from lab.logs.timing import Findings
 _BARE_FIGURE = re.compile(r"[\d.,± ]+")
 _TICKS = dict.fromkeys(("yes", "y", "on", "true", "✅", "✓", "✔"), "after")
 _TICKS |= dict.fromkeys(("no", "n", "off", "false", "❌", "✗", "✘"), "before")
+_ARROW_HEAD = re.compile(r"[>\u2190-\u27ff]")  # far quicker to look for than a whole arrow
 _SIZE = re.compile(r"[\d.,]+ +[MG]iB")
 
 
@@ -28,6 +29,10 @@ def tidy(found: Findings, table: Table) -> None:
     for place in reversed(range(table.key + 1, len(table.names))):
         _split_arrows(table, place)
     _drop_what_is_no_speed(found, table)
+
+
+def _words_in(table: Table, place: int) -> set[str]:
+    return {cell for _, cells in table.rows if (cell := cells[place]) and not cell[0].isdigit()}
 
 
 def _make_whole(table: Table) -> None:
@@ -69,7 +74,7 @@ def _move_units_to_figures(table: Table) -> None:
     """A column of units says what each row's figures are in."""
     figures = [p for p in range(table.key + 1, len(table.names)) if table.names[p].lower() not in SETTINGS]
     for place in range(len(table.names)):
-        if units := {cell for cell in set(table.column(place)) if UNIT.fullmatch(cell)}:
+        if place != table.key and (units := set(filter(UNIT.fullmatch, _words_in(table, place)))):
             for cells in (cells for _, cells in table.rows if cells[place] in units):
                 unit, cells[place] = cells[place].strip("()[]"), ""
                 for own in figures:
@@ -91,7 +96,7 @@ def _spell_out_ticks(table: Table) -> None:
 
 def _split_arrows(table: Table, place: int) -> None:
     """ "400 → 500" is two figures, and itself says which is before."""
-    if not ARROW.search(" ".join(column := table.column(place))):
+    if not _ARROW_HEAD.search("".join(column := table.column(place))):
         return
     split = [ARROW.split(cell) for cell in column]
     if not any(len(parts) > 1 and any(map(VALUE.fullmatch, parts)) for parts in split):
@@ -126,7 +131,7 @@ def _drop_what_is_no_speed(found: Findings, table: Table) -> None:
         )
         table.rows = []
     places = [p for p, name in enumerate(table.names) if p != table.key and name.lower() not in SETTINGS]
-    texts = {cell for p in places for cell in set(table.column(p)) if cell and not cell[0].isdigit()}
+    texts = {text for place in places for text in _words_in(table, place)}
     names = {text for text in texts if SUMMARY.fullmatch(text) or RATIO.fullmatch(text.strip(" %()")) or text == "%"}
     others, times = (set() if in_rates else set(filter(says, texts)) for says in (says_only_other, says_time))
     kept = []
