@@ -24,7 +24,8 @@ from lab.run.session import Session
 from lab.run.worker import WorkerFailure
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import Case, edge_cases, run_cases
-from lab.tools.workbench.editable import editable_files, original_source
+from lab.tools.workbench.candidates import original_source
+from lab.tools.workbench.editable import editable_files
 
 _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "%": "/", "<<": ">>", ">>": "<<", "&": "|", "|": "&", "^": "|"}
 _SWAPS |= {"<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "==", "&&": "||", "||": "&&", "+=": "-="}
@@ -61,7 +62,7 @@ def fault_by_the_check(session: Session, mutation: Mutation) -> str | None:
     for type in TYPES:
         for path in available_paths(facts := session.facts):
             cases = edge_cases([type], [path], facts) + random_cases([type], [path], facts, USUAL_COUNT)
-            edited = [Case(variant, with_edit(plan, mutation.file, mutation.source)) for variant, plan in cases]
+            edited = [Case(variant, with_edit(plan, ((mutation.file, mutation.source),))) for variant, plan in cases]
             shaders = [
                 {
                     (old.shader, new.shader)

@@ -20,7 +20,7 @@ _GIVE_UP_S = 300
 
 def measure() -> dict[str, list[float]]:
     panel, drawn = CliffPanel("cliffs", default_session), threading.Event()
-    panel.display.observe(lambda change: drawn.set(), "blocks_json")
+    panel.display.link.observe(lambda change: drawn.set(), "blocks_json")
     delays = random.Random(0)
     times: dict[str, list[float]] = {"first_point_s": [], "cancel_s": []}
     for _ in range(1 + _TRIES):

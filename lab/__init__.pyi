@@ -5,7 +5,7 @@ from .api.models import ModelResults, model
 from .api.panel import Panel
 from .api.reports import report
 from .api.results import Results, read, recorded
-from .api.workbench import Trial, Workbench
+from .api.workbench import Candidate, Race, Trial, Workbench
 from .errors import (
     CompileError,
     DeviceError,
@@ -22,8 +22,8 @@ from .spec.device import Ceilings
 from .version import __version__
 
 __all__ = [
-    "Ceilings", "Comparison", "CompileError", "Device", "DeviceError", "Explanation", "FileError", "InputError",
-    "LabError", "LabWarning", "ModelResults", "Panel", "Results", "SetupError", "Trial", "UnsupportedError", "Weights",
-    "Workbench", "WrongResultError", "__version__", "ceilings", "compare", "devices", "explain", "matmul", "model",
-    "paths", "read", "recorded", "replay", "report", "sweep", "tune",
+    "Candidate", "Ceilings", "Comparison", "CompileError", "Device", "DeviceError", "Explanation", "FileError",
+    "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race", "Results", "SetupError", "Trial",
+    "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__", "ceilings", "compare", "devices",
+    "explain", "matmul", "model", "paths", "read", "recorded", "replay", "report", "sweep", "tune",
 ]  # fmt: skip

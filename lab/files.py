@@ -150,6 +150,10 @@ def require_writable(path: Path, remedy: str = "choose another place") -> None:
             raise FileError(f"cannot write {path}: permission denied; {remedy}")
 
 
+def is_a_picture(path: Path) -> bool:
+    return path.suffix.lower() in (".png", ".svg")
+
+
 def misleading_ending(path: Path, *own: str) -> bool:
     """Says whether its ending promises another kind of file than any of these do."""
     return (ending := path.suffix.lower()) not in own and (ending in mimetypes.types_map or ending in _MORE_ENDINGS)

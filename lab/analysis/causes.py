@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lab.spec import Record, Tiling
+from lab.logs.timing import PERF_LOGGER
+from lab.spec import Problem, Record, Tiling
 from lab.spec.record import PassSummary
 
 UNEXPLAINED = "unexplained"
 _USUAL_WIDTHS = {512: "a micro-batch", 128: "a column of tiles", 32: "a column of small tiles"}
+_MOST_FOR_VECTORS = 8  # tokens
 _FOLLOWS_N = "COLUMNS"  # matvec has a pipeline for each n, and that alone is no change of plan
 
 
@@ -37,6 +39,10 @@ def causes_of_step(left: Record, right: Record, slower: bool) -> list[Cause]:
 
 def usual_edge(left: Record, right: Record) -> str:
     """Gives a hint for a log, and no cause. It is empty if no such edge lies between the two."""
+    if left.problem.n == right.problem.n:
+        return ""
+    if _passes_the_vector_limit(left, right) and not _backend(left):
+        return f", but n passes {_MOST_FOR_VECTORS}, where ggml's Vulkan and CUDA leave their vector kernel"
     for width, what in _USUAL_WIDTHS.items():
         edge = -(-left.problem.n // width) * width
         if edge < right.problem.n <= left.problem.n + width // 2 and (width < 512 or left.problem.test):
@@ -46,9 +52,12 @@ def usual_edge(left: Record, right: Record) -> str:
 
 def differences(left: Record, right: Record) -> list[Cause]:
     old, new = left.plan, right.plan
+    if _leaves_the_vector_kernel(left, right):
+        detail = f"ggml's vector kernel takes up to {_MOST_FOR_VECTORS} tokens, and gives way to its matrix kernel"
+        return [Cause("switch from the vector kernel", detail)]
     if old.path != new.path:
         return [Cause("change of path", f"{old.path} gives way to {new.path}")]
-    found = list(_in_tiling(old.tiling, new.tiling)) if old.tiling and new.tiling else []
+    found = list(_in_tiling(old.tiling, new.tiling, left.problem, right.problem)) if old.tiling and new.tiling else []
     if not found and old.matmul and new.matmul:
         found = list(_in_kernel(old.matmul, new.matmul))
     if (before := old.submissions) != (after := new.submissions):
@@ -56,7 +65,25 @@ def differences(left: Record, right: Record) -> list[Cause]:
     return found
 
 
-def _in_tiling(old: Tiling, new: Tiling) -> Iterator[Cause]:
+def _backend(record: Record) -> str:
+    if record.log:
+        return "vulkan" if record.tool == PERF_LOGGER else record.log.stated.get("backend", "").lower()
+    return record.peer.backend if record.peer else "none"
+
+
+def _passes_the_vector_limit(left: Record, right: Record) -> bool:
+    """A batched matmul has other limits, and a wide gap has other causes too."""
+    plain = not left.problem.op and left.problem.test in ("", "pp#")
+    return plain and left.problem.n <= _MOST_FOR_VECTORS < right.problem.n <= 2 * _MOST_FOR_VECTORS
+
+
+def _leaves_the_vector_kernel(left: Record, right: Record) -> bool:
+    """CUDA's limit for floats depends on the card."""
+    backend, quantised = _backend(left), left.problem.type.startswith(("q", "iq"))
+    return _passes_the_vector_limit(left, right) and ("vulkan" in backend or ("cuda" in backend and quantised))
+
+
+def _in_tiling(old: Tiling, new: Tiling, before: Problem, after: Problem) -> Iterator[Cause]:
     if old.tile != new.tile:
         yield Cause("change of tile", f"the tile goes from {old.tile} to {new.tile}")
     elif new.columns > old.columns:
@@ -64,6 +91,13 @@ def _in_tiling(old: Tiling, new: Tiling) -> Iterator[Cause]:
         if new.wasted_columns:
             detail += f", and {new.wasted_columns} of the last one's {new.last_width} tokens are padding"
         yield Cause("new column of tiles", detail, True)
+    elif new.rows > old.rows:
+        detail = f"rows of tiles go from {old.rows:,} to {new.rows:,}"
+        if new.padded_rows(after):
+            detail += f", and {rows_of_padding(new, after)}"
+        yield Cause("new row of tiles", detail, True)
+    elif before.k != after.k and new.padded_k(after) > old.padded_k(before):
+        yield Cause("tail of K", k_of_padding(new, after), True)
     elif new.last_width != old.last_width:
         detail = f"the last column's width goes from {old.last_width:,} to {new.last_width:,}"
         yield Cause("change of tile", detail, new.last_width > old.last_width)
@@ -71,12 +105,30 @@ def _in_tiling(old: Tiling, new: Tiling) -> Iterator[Cause]:
         yield Cause("change of split", f"the parts of K go from {old.splits:,} to {new.splits:,}")
     # Waves of different tiles are of different lengths, so their number says nothing.
     if old.waves and new.waves and (old.tile, old.splits) == (new.tile, new.splits):
-        before, after = math.ceil(old.waves), math.ceil(new.waves)
-        if after > before:
-            yield Cause("new wave", f"waves of workgroups go from {before} to {after}", True)
-    if old.last_column_is_clamped != new.last_column_is_clamped and old.clamped != new.clamped:
+        fewer, more = math.ceil(old.waves), math.ceil(new.waves)
+        if more > fewer:
+            yield Cause("new wave", f"waves of workgroups go from {fewer} to {more}", True)
+    edges = zip(_ragged_edges(old, before), _ragged_edges(new, after), strict=True)
+    if any(was != now for was, now in edges) and old.clamped != new.clamped:
         detail = f"tiles that check bounds go from {old.clamped:,} to {new.clamped:,}"
-        yield Cause("bounds checks", detail, new.last_column_is_clamped)
+        by_n = old.last_column_is_clamped != new.last_column_is_clamped
+        yield Cause("bounds checks", detail, new.last_column_is_clamped if by_n else new.clamped > old.clamped)
+
+
+def _ragged_edges(tiling: Tiling, problem: Problem) -> tuple[bool, bool, bool]:
+    return tiling.last_column_is_clamped, bool(tiling.padded_rows(problem)), bool(tiling.padded_k(problem))
+
+
+def rows_of_padding(tiling: Tiling, problem: Problem) -> str:
+    which = {1: "the", 2: "the second", 3: "the third"}.get(tiling.rows, "the last")
+    padded = tiling.padded_rows(problem)
+    return f"{padded} of {which} tile's {tiling.tile.m} rows {'is' if padded == 1 else 'are'} padding"
+
+
+def k_of_padding(tiling: Tiling, problem: Problem) -> str:
+    padded = tiling.padded_k(problem)
+    verb = "is" if padded == 1 else "are"
+    return f"{padded} of the {tiling.k_step or tiling.tile.k} places in the last step of K {verb} padding"
 
 
 def _in_kernel(old: PassSummary, new: PassSummary) -> Iterator[Cause]:

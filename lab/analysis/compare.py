@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lab.analysis.cases import Case, Sides, identity, judge, time_of
+from lab.analysis.compiling import compile_cost
 from lab.analysis.frames import log_columns, setting_columns, tokens_per_s, with_whole_sizes
 from lab.analysis.grouping import any_logged, case_text, grouped, told_apart, varying, varying_within_a_problem
 from lab.analysis.noise import Allowance, spread_seen
@@ -56,6 +57,19 @@ class Matching:
             told_by = {name: [one[name] for one in settings] for name in self.varying}
         outcomes = outcomes.astype(dict.fromkeys({"more_runs", "calls"} & set(outcomes), "Int64"))
         return pd.concat([with_whole_sizes(cases).assign(**told_by), outcomes], axis="columns")
+
+    def costs_frame(self) -> pd.DataFrame:
+        """Gives for each case what the two sides' shaders cost, or no column where that was not recorded."""
+        rows = [
+            {
+                f"{side}_{name}": value
+                for side, records in (("before", case.before), ("after", case.after))
+                for name, value in compile_cost(records[0]).columns.items()
+            }
+            for case in self.cases
+            if not self.of_logs
+        ]
+        return pd.DataFrame(rows, dtype=float).dropna(axis="columns", how="all")
 
     def name_of(self, record: Record) -> str:
         """Names its case."""
@@ -125,8 +139,12 @@ def speedups_frame(records: Sequence[Record]) -> pd.DataFrame:
     return joined_frame(against_first_label(told_apart(records)).values())
 
 
-def joined_frame(matchings: Iterable[Matching]) -> pd.DataFrame:
-    frames = [matching.to_frame() for matching in matchings if matching.cases]
+def joined_frame(matchings: Iterable[Matching], with_costs: bool = False) -> pd.DataFrame:
+    frames = [
+        matching.to_frame().join(matching.costs_frame()) if with_costs else matching.to_frame()
+        for matching in matchings
+        if matching.cases
+    ]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 

@@ -3,18 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import pandas as pd
-
+from lab.analysis.causes import k_of_padding, rows_of_padding
+from lab.analysis.passes import pass_times_us, passes_of
 from lab.plurals import counted
-from lab.spec import MATMUL, Record, Tiling
+from lab.spec import Record, Tiling
 
 _PASS_TEXT = {"convert": "converting B", "convert A": "converting A", "reduce": "adding the parts of K"}
-# Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
-_REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs")
-_SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes")
-_SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes")
 
 
 @dataclass(frozen=True)
@@ -40,16 +35,6 @@ class Waves:
         return self.workgroups - (self.count - 1) * self.cores
 
 
-class _Pass(NamedTuple):
-    name: str
-    shader: str
-    time_us: float
-    workgroups: int
-    registers: int | None
-    shared_bytes: int | None
-    spilled_bytes: int | None
-
-
 def tile_regions(record: Record) -> list[Region]:
     """Where K is split, a tile is shown as its first part runs."""
     if not (tiling := record.plan.tiling):
@@ -73,42 +58,15 @@ def waves_of(record: Record) -> Waves | None:
     return Waves(workgroups, cores) if cores and workgroups else None
 
 
-def passes_frame(record: Record) -> pd.DataFrame:
-    frame = pd.DataFrame(_passes(record), columns=_Pass._fields).rename(columns={"name": "pass"})
-    return frame.astype(dict.fromkeys(_Pass._fields[3:], "Int64"))
-
-
-def _passes(record: Record) -> list[_Pass]:
-    """Shared memory is the driver's figure where it gives one, and otherwise the planner's."""
-    statistics = {pipeline.step: pipeline.statistics for pipeline in record.pipelines}
-    rows, times_us = [], _pass_times_us(record)
-    for step in record.plan.passes:
-        known = statistics.get(step.name, {})
-        planned = record.plan.shared_bytes if step.name == MATMUL else None
-        registers, shared, spilled = (
-            next((int(known[name]) for name in names if name in known), otherwise)
-            for names, otherwise in ((_REGISTERS, None), (_SHARED_BYTES, planned), (_SPILLED_BYTES, None))
-        )
-        time_us = times_us.get(step.name, math.nan)
-        rows.append(_Pass(step.name, step.shader, time_us, math.prod(step.groups), registers, shared, spilled))
-    return rows
-
-
-def _pass_times_us(record: Record) -> dict[str, float]:
-    """Shares the whole time out among the passes, whose own times each hold the cost of a timestamp too."""
-    if not (record.time_us and sum(record.pass_us.values())):
-        return {}
-    scale = record.time_us.value / sum(record.pass_us.values())
-    return {name: us * scale for name, us in record.pass_us.items()}
-
-
 def hover_lines(record: Record) -> list[str]:
     """Says in brief how the work was shared out, and which switches took part."""
     plan, lines = record.plan, []
     if tiling := plan.tiling:
         kinds = {"full": tiling.full, "narrow": tiling.narrow, "clamped": tiling.clamped}
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
-        lines.append(f"{tiling.tile} tiles: {counts}; {tiling.wasted_columns} columns wasted")
+        padding = {"rows": tiling.padded_rows(record.problem), "of K": tiling.padded_k(record.problem)}
+        more = "".join(f", {count} {what}" for what, count in padding.items() if count)
+        lines.append(f"{tiling.tile} tiles: {counts}; {tiling.wasted_columns} columns{more} wasted")
         lines += [f"K split {tiling.splits} ways"] if tiling.splits > 1 else []
     if record.peer:
         lines.append(f"{record.peer}, library {record.peer.hash}")
@@ -123,16 +81,16 @@ def hover_lines(record: Record) -> list[str]:
     return lines
 
 
-def sentences(record: Record) -> Iterator[str]:
-    n, path, time_us = record.problem.n, str(record.peer or record.plan.path), record.time_us
+def sentences(record: Record, along: str) -> Iterator[str]:
+    place, path, time_us = f"{along}={record.problem.size(along)}", str(record.peer or record.plan.path), record.time_us
     on_path = "" if path == record.label else f" on {path}"
     if time_us:
         rate = f"{record.flops / time_us.value / 1e6:.3g} TFLOPS"
-        yield f"At n={n}, {record.label} takes {time_us.value:,.1f} µs{on_path} ({rate})."
+        yield f"At {place}, {record.label} takes {time_us.value:,.1f} µs{on_path} ({rate})."
     else:
-        yield f"At n={n}, {record.label} is wrong{on_path}, and has no time: {record.error}."
+        yield f"At {place}, {record.label} is wrong{on_path}, and has no time: {record.error}."
     if record.plan.tiling:
-        yield from _about_tiles(record.plan.tiling, n)
+        yield from _about_tiles(record, record.plan.tiling)
     elif record.plan.passes:
         yield f"It has no tiles: each of {_workgroups(record):,} workgroups takes a few rows of A, and all of B."
     else:
@@ -143,33 +101,39 @@ def sentences(record: Record) -> Iterator[str]:
             f"{counted(waves.workgroups, 'workgroup')} on {waves.cores} cores make {counted(waves.count, 'wave')}, "
             f"with {waves.busy_in_last} of the cores {in_last}."
         )
-    times_us = _pass_times_us(record)
+    times_us = pass_times_us(record)
     total_us = sum(times_us.values())
     if others := [
         f"{text} takes {us / total_us:.0%}" for name, text in _PASS_TEXT.items() if (us := times_us.get(name))
     ]:
         yield f"Of the time, {' and '.join(others)}."
-    if spilled := sum(step.spilled_bytes or 0 for step in _passes(record)):
+    if spilled := sum(step.spilled_bytes or 0 for step in passes_of(record)):
         yield f"Its registers overflow into memory, by {spilled:,} bytes."
     if time_us and (floor := record.floor):
         yield f"The limit here is {floor[0]}, and it reaches {floor[1] / time_us.value:.0%} of that."
 
 
-def _about_tiles(tiling: Tiling, n: int) -> Iterator[str]:
+def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
+    problem, wasted, width = record.problem, tiling.wasted_columns, tiling.last_width
     split = f", with K split {tiling.splits} ways" if tiling.splits > 1 else ""
-    wasted, width = tiling.wasted_columns, tiling.last_width
-    yield f"It runs {counted(tiling.columns, 'column')} of {tiling.tile} tiles{split}."
+    grid = f"{counted(tiling.rows, 'row')} and {counted(tiling.columns, 'column')}"
+    yield f"It runs {grid} of {tiling.tile} tiles{split}."
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""
-    if wasted:
-        yield (
-            f"The last column{narrow} holds {counted(width - wasted, 'token')} in {width} places, "
-            f"so {wasted / (n + wasted):.0%} of all the arithmetic is padding."
-        )
-    else:
+    padding = [f"the last column{narrow} holds {counted(width - wasted, 'token')} in {width} places"] if wasted else []
+    padding += [rows_of_padding(tiling, problem)] if tiling.padded_rows(problem) else []
+    padding += [k_of_padding(tiling, problem)] if tiling.padded_k(problem) else []
+    if not wasted:
         yield f"The last column{narrow} is full, so no token is padding."
+    if padding:
+        outputs = sum(len(region.rows) * len(region.tokens) for region in tile_regions(record))
+        share = 1 - problem.m * problem.n * problem.k / (outputs * (problem.k + tiling.padded_k(problem)))
+        said = ", and ".join(padding)
+        amount = f"{share:.0%}" if share >= 0.005 else "under 1%"
+        yield f"{said[0].upper()}{said[1:]}, so {amount} of all the arithmetic is padding."
     if tiling.clamped:
-        edge = "B" if tiling.last_column_is_clamped else "A"
-        yield f"{counted(tiling.clamped, 'tile')} over the edge of {edge} must check bounds."
+        edges = {"A": tiling.padded_rows(problem), "B": tiling.last_column_is_clamped, "K": tiling.padded_k(problem)}
+        over = " or ".join(name for name, ragged in edges.items() if ragged)
+        yield f"{counted(tiling.clamped, 'tile')} over the edge of {over} must check bounds."
 
 
 def _workgroups(record: Record) -> int:

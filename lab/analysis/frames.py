@@ -7,8 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from lab.analysis.grouping import Settings, varying
+from lab.analysis.compiling import compile_cost
+from lab.analysis.grouping import Settings, splits_of, varying
 from lab.analysis.means import mean_of
+from lab.analysis.passes import registers_of
 from lab.spec import COLUMNS, Estimate, Problem, Record
 from lab.spec.problem import DIMENSIONS
 from lab.spec.record import Logged
@@ -19,6 +21,10 @@ _OF_PEERS, _OF_LOGS = ("peer",), ("tool", "op", "model", "test", "stddev_tokens_
 # Text is left alone: before pandas 3, converting it would turn a missing value into "None".
 _TYPES = dict.fromkeys(
     ("time_us", "low_us", "high_us", "tflops", "gbps", "tokens_per_s", "nmse", "of_limit"), "float64"
+)
+DETAILS: dict[str, Any] = dict.fromkeys(("file", "run", "date", "driver"))
+DETAILS |= dict.fromkeys(("splits", "registers", "spirv_bytes"), "Int64") | dict.fromkeys(
+    ("compile_ms", "build_ms"), float
 )
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -32,7 +38,19 @@ def to_frame(records: Sequence[Record]) -> pd.DataFrame:
     frame = with_whole_sizes(frame).assign(**setting_columns(names, settings, [*frame.columns, "calls", "caution"]))
     if any(r.log and r.log.calls for r in logs):
         frame["calls"] = pd.array([(r.log and r.log.calls) or None for r in records], dtype="Int64")
-    return with_cautions(frame, records)
+    frame = with_cautions(frame, records)
+    details = pd.DataFrame(map(_details_of, records), columns=list(DETAILS))
+    details = details.astype({name: kind for name, kind in DETAILS.items() if kind})
+    # A log's own setting of such a name keeps its column.
+    return frame.assign(**{name: details[name] for name in DETAILS if name not in frame})
+
+
+def _details_of(record: Record) -> dict[str, object]:
+    origin = {"file": record.file, "run": record.run, "date": record.date, "driver": record.device.driver}
+    details: dict[str, object] = {name: text or None for name, text in origin.items()}
+    if record.plan.passes:
+        details |= {"splits": splits_of(record), "registers": registers_of(record), **compile_cost(record).columns}
+    return details
 
 
 def with_cautions(frame: pd.DataFrame, records: Sequence[Record]) -> pd.DataFrame:
@@ -87,6 +105,18 @@ def log_columns(problem: Problem) -> dict[str, str | None]:
 def tokens_per_s(record: Record, time_us: float) -> float:
     """It is rounded, so that the log's own figure comes back from the time that was made of it."""
     return float(f"{record.log.tokens * 1e6 / time_us:.12g}") if record.log and record.log.tokens else math.nan
+
+
+def to_short_frame(records: Sequence[Record]) -> pd.DataFrame:
+    """For reading, it keeps only those details that tell rows apart, or that were asked for."""
+    frame = to_frame(records)
+    wanted = {name for record in records if record.log for name in record.settings}
+    wanted |= {name for name in ("file", "driver", "splits") if frame[name].nunique() > 1}
+    wanted |= {"splits"} if any(record.variant.split_k for record in records) else set()
+    wanted |= (
+        {"spirv_bytes", "compile_ms", "build_ms"} if any(compile_cost(r).compile_ms[1:] for r in records) else set()
+    )
+    return frame.drop(columns=[name for name in DETAILS if name not in wanted])
 
 
 def with_whole_sizes(frame: pd.DataFrame) -> pd.DataFrame:

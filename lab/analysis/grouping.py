@@ -51,9 +51,9 @@ def settings_text(settings: Settings, names: Iterable[str]) -> str:
     return ", ".join(f"{name}={settings[name]}" for name in names if settings.get(name) is not None)
 
 
-def case_text(record: Record, settings: Iterable[str] = (), without_n: bool = False) -> str:
+def case_text(record: Record, settings: Iterable[str] = (), without: str = "") -> str:
     """Gives its problem, and the values of the settings that are named."""
-    problem = record.problem.without("n") if without_n else record.problem
+    problem = record.problem.without(without) if without else record.problem
     values = {"label": record.label, "card": record.device.id} | record.settings
     return ", ".join(filter(None, (str(problem), settings_text(values, settings))))
 
@@ -61,6 +61,8 @@ def case_text(record: Record, settings: Iterable[str] = (), without_n: bool = Fa
 def setting_text(name: str, records: Sequence[Record]) -> str:
     """They were all asked for one value of it. The text says what ran, where a path did otherwise."""
     text = _SETTING_TEXT[name].format(records[0].settings[name] or "auto")
+    if name == "split_k":
+        return _splits_text(records)
     if name == "accumulate":
         others = {r.plan.path: f"{r.plan.accumulate} sums" for r in records if r.plan.accumulate != r.settings[name]}
     else:
@@ -69,6 +71,18 @@ def setting_text(name: str, records: Sequence[Record]) -> str:
     if others and others.keys() == {r.plan.path for r in records}:
         return f"{min(others.values())} ({records[0].settings[name]} was asked for)"
     return text + "".join(f" ({ran} on {path})" for path, ran in others.items())
+
+
+def splits_of(record: Record) -> int:
+    return record.plan.tiling.splits if record.plan.tiling else 1
+
+
+def _splits_text(records: Sequence[Record]) -> str:
+    asked, ran = records[0].variant.split_k, sorted(set(map(splits_of, records)))
+    if asked is None:
+        return "K split by the planner"
+    text = "K whole" if ran == [1] else f"K split {' to '.join(map(str, dict.fromkeys((ran[0], ran[-1]))))} ways"
+    return text if ran == [asked] else f"{text} ({asked} were asked for)"
 
 
 def told_apart(records: Sequence[Record]) -> Sequence[Record]:

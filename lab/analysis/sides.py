@@ -11,6 +11,7 @@ from lab.logs.side_names import rank
 from lab.plurals import listed
 from lab.spec import AUTO, GGML, Record
 from lab.spec.record import cautioned
+from lab.spec.variant import ORIGINAL
 
 _HALVES = "Each case comes twice, so as a guess the first is read as before; head them “before:” and “after:”"
 
@@ -26,12 +27,14 @@ class Arrangement(NamedTuple):
 
 
 def labels_in_order(records: Sequence[Record]) -> list[str]:
-    """They keep their order, except that `ggml`, `bare` or `before` leads, and `after` comes last."""
+    """They keep their order, except that `original`, `ggml`, `bare` or `before` leads, and `after` comes last."""
     labels = list(dict.fromkeys(r.label for r in records))
     ranks: dict[str, float] = {GGML: -3, "bare": -2, "before": -1, "after": 1}
     ranks |= {AUTO: 2} if GGML in labels else {}
     if any(r.log and not r.log.order_stated for r in records):
         ranks = {label: rank(label) / 2 for label in labels} | ranks
+    if not any_logged(records):
+        ranks[ORIGINAL] = -4
     return sorted(labels, key=lambda label: ranks.get(label, 0))
 
 

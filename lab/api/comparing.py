@@ -53,10 +53,10 @@ class Comparison(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         """Gives one row a case, with speedup, low, high and verdict."""
-        return joined_frame(self._review.matchings)
+        return joined_frame(self._review.matchings, with_costs=True)
 
     def to_markdown(self) -> str:
-        """Gives the table, the geometric mean and the unmatched cases, for a pull request."""
+        """Gives the table, the geometric mean, the unmatched cases and where they are from, for a pull request."""
         return review_text(self._review, "markdown")
 
     def plot(self) -> "go.Figure":

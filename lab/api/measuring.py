@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from lab.analysis.notices import drift_notice, sums_notice, wrong_notice
+from lab.analysis.notices import drift_notice, splits_notice, sums_notice, wrong_notice
 from lab.api.results import Results
 from lab.api.session import all_sessions, default_session
 from lab.api.showing import offer_to_report
@@ -21,6 +21,7 @@ from lab.quants.weights import Weights
 from lab.run.ceilings import measure_ceilings
 from lab.run.progress import ProgressBar
 from lab.spec import GGML, Ceilings, Precision, Request
+from lab.spec.record import filed
 from lab.store.results import ResultsLog
 from lab.tools.multiply import multiply
 from lab.tools.refine import sweep_and_refine
@@ -92,9 +93,13 @@ def sweep(
     tuning: bool = True,
     weights: Weights | None = None,
     refine: bool = False,
+    splits: Sizes | Iterable[int | None] | None = None,
+    along: str | None = None,
+    build_times: bool = False,
 ) -> Results:
     """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
     ways = {"path": path, "variant": variant, "accumulate": accumulate, "cache": cache, "tile": tile, "tuning": tuning}
+    ways |= {"splits": splits, "along": along, "build_times": build_times}
     request = make_request(type=type, m=m, k=k, n=n, weights=weights, ggml=ggml, backend=backend, refine=refine, **ways)
     return measure(request, out, resume, overwrite)
 
@@ -128,10 +133,12 @@ def measure(request: Request, out: FileName | None, resume: bool, overwrite: boo
     log = None if out is None else ResultsLog(as_path(out), resume, overwrite)
     with contextlib.closing(ProgressBar()) as progress:
         records = sweep_and_refine(default_session(), request, progress, log)
-    for notice in filter(None, (drift_notice(records), wrong_notice(records), sums_notice(records))):
+    for notice in filter(
+        None, (drift_notice(records), wrong_notice(records), sums_notice(records), splits_notice(records))
+    ):
         warnings.warn(notice, LabWarning, stacklevel=3)
     offer_to_report(records)
-    return Results(records, _live=True)
+    return Results(records if out is None else filed(records, as_path(out).name), _live=True)
 
 
 def tune(*, type: Names, m: Sizes, k: Sizes, n: Sizes, budget: float = 60, afresh: bool = False) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """What a change is worth to a whole model."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -22,7 +23,9 @@ from lab.tools.defaults import PROMPTS, default_prompts
 from lab.tools.prompts import CACHE, VARIANTS, make_prompts, prompts_request
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.exhibits.model import model_exhibit
+from lab.views.measurements import prompts_markdown
 from lab.views.plots.prompts import draw_prompts, draw_steps
+from lab.views.repeating import model_command
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -35,8 +38,8 @@ _SLOW_IN_SOFTWARE_FLOPS = 1e11  # for one operation of each kind; each is run ab
 class ModelResults(Shown):
     """`model` gives this: the time of a model's matmuls for each prompt length."""
 
-    def __init__(self, _times: PromptTimes, _results: Results) -> None:
-        self._times = _times
+    def __init__(self, _times: PromptTimes, _results: Results, _command: Sequence[str] = ()) -> None:
+        self._times, self._command = _times, _command
         self.results = _results
         self.not_counted = _times.prompts.model.not_counted
         self.notes = _times.prompts.model.notes
@@ -52,6 +55,10 @@ class ModelResults(Shown):
         shown = self._times, self.results._live
         published = one_of("view", view, ("prompts", "published")) == "published"
         return as_plotly(Exhibit([draw_steps([shown]) if published else draw_prompts(*shown)], self._times.records))
+
+    def to_markdown(self) -> str:
+        """Gives each prompt's total time, with the device, the builds and the command, for a pull request."""
+        return prompts_markdown(self._times, self.to_frame(), self._command)
 
     def __repr__(self) -> str:
         shown = self.to_frame()[["label", "n", "time_ms", "tokens_per_s", "speedup"]]
@@ -97,7 +104,7 @@ def model(
     )
     if measured != prompts:
         warnings.warn(_UNCROPPED, LabWarning, stacklevel=2)
-    return ModelResults(times, results)
+    return ModelResults(times, results, model_command(Path(source).name, shrink, times))
 
 
 def _warn_if_slow(request: Request) -> None:

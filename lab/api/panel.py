@@ -26,13 +26,12 @@ class Panel(Shown):
     @property
     def results(self) -> Results:
         """Gives the live points on show."""
-        return Results(self._widget.records, _live=True)
+        return Results(self._widget.records, _live=self._widget.is_live)
 
     def run(self) -> Results:
         """Presses Run and waits."""
-        if self._widget.refusal:
+        if not self._as_widget().start() and self._widget.refusal:
             raise InputError(self._widget.refusal)
-        self._widget.start()
         self._widget.wait()
         return self.results
 
@@ -40,13 +39,16 @@ class Panel(Shown):
         return f"<the {self._kind} panel, which needs JupyterLab>"
 
     def _as_widget(self) -> Any:
+        """One whose cell was run again has been closed. Whoever still holds it gets it back as it was."""
+        if self._widget.closed:
+            self._widget = type(self._widget)(self._kind, default_session, self._widget)
         return self._widget
 
     def _exhibit(self) -> Exhibit:
         """A report shows a figure or a reason, never a blank, so a panel that has not been run is run now."""
         self._widget.wait()
-        if not self._widget.has_run:
-            self._widget.start()
+        if not (self._widget.has_run or self._widget.shown):
+            self._as_widget().start()
             self._widget.wait()
-        trouble = self._widget.failure if self._widget.has_run else self._widget.refusal
+        trouble = self._widget.failure if self._widget.has_run or self._widget.shown else self._widget.refusal
         return Exhibit([prose(trouble, "error")]) + self._widget.exhibit()

@@ -1,13 +1,14 @@
-"""Results, notebooks and whatever shows itself, as one HTML page."""
+"""Results, notebooks and whatever shows itself, as one HTML page or one picture."""
 
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lab.api.measuring import sweep
 from lab.api.results import Results, read
 from lab.api.session import default_session
-from lab.api.showing import Shown
+from lab.api.showing import Shown, shown_figure
 from lab.errors import InputError
 from lab.files import FileName, as_path
 from lab.run.progress import ProgressBar
@@ -16,12 +17,19 @@ from lab.views.exhibits.exhibit import Exhibit
 from lab.views.reports import kernel
 from lab.views.reports.files import sections
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
-def report(*sources: FileName | Results | Shown, out: FileName = "report.html") -> Path:
-    """Writes one page that needs no network. A notebook is run; with no source, a short cliff sweep is."""
-    from lab.views.reports.page import require_report_path, write_page
+
+def report(*sources: "FileName | Results | Shown | go.Figure", out: FileName = "report.html") -> Path:
+    """Writes one page that needs no network, or if `out` ends with .png or .svg, a picture of its figures.
+
+    A notebook is run. With no source, a short cliff sweep is.
+    """
+    from lab.views.reports.page import require_report_path, write_report
 
     require_report_path(as_path(out))
+    sources = tuple(shown_figure(one) if hasattr(one, "to_plotly_json") else one for one in sources)
     shown = [source for source in sources if isinstance(source, Shown)]
     others = list(
         dict.fromkeys(s if isinstance(s, Results) else as_path(s) for s in sources if not isinstance(s, Shown))
@@ -42,7 +50,7 @@ def report(*sources: FileName | Results | Shown, out: FileName = "report.html") 
             exhibit = sum((run_notebook(notebook, path, progress) for path, notebook in opened.items()), exhibit)
     notes = {name: results.notes for name, results in named.items()}
     files = sections({name: results._require_some() for name, results in named.items()}, notes)
-    write_page(as_path(out), sum((one._exhibit() for one in shown), exhibit) + files, title)
+    write_report(as_path(out), sum((one._exhibit() for one in shown), exhibit) + files, title)
     return as_path(out)
 
 

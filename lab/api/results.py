@@ -9,19 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lab.analysis.cliffs import cliffs_frame, find_cliffs
-from lab.analysis.frames import to_frame
+from lab.analysis.axes import AXES, axis_of
+from lab.analysis.cliffs import cliffs_frame
+from lab.analysis.frames import to_frame, to_short_frame
 from lab.analysis.grouping import any_logged
+from lab.analysis.passes import all_passes_frame, samples_frame
 from lab.api.showing import as_plotly
 from lab.errors import InputError, one_of, shown, yes_or_no
 from lab.files import FileName, as_path
 from lab.logs.sources import Text, read_sources
 from lab.spec import COLUMNS, Record
-from lab.spec.record import cautions_of
+from lab.spec.record import cautions_of, filed
 from lab.store.results import REFERENCE, reference_recording, save_records
 from lab.text import printable
 from lab.tools.requests import parse_tiles
 from lab.views.exhibits.exhibit import Exhibit
+from lab.views.measurements import measurements_markdown
 from lab.views.plots.choice import VIEWS, draw_view
 from lab.views.plots.facets import MEASURES
 from lab.views.tables import readable_columns
@@ -47,17 +50,31 @@ class Results:
     def to_frame(self) -> pd.DataFrame:
         return to_frame(self._records)
 
-    def plot(self, view: str = "curves", *, y: str = "tflops") -> "go.Figure":
-        """`view` is curves, heatmap, types, ablation or roofline, and `y` is tflops, time or gbps."""
-        view, y = one_of("view", view, VIEWS), one_of("y axis", y, MEASURES)
-        return as_plotly(Exhibit([draw_view(self._require_some(), self._live, view, y)], self._records))
+    def samples(self) -> pd.DataFrame:
+        """Gives every sample. `row` is its place in `to_frame`."""
+        return samples_frame(self._records)
 
-    def cliffs(self) -> pd.DataFrame:
-        """Lists the steps along n that are beyond the trend and the noise, each with its cause."""
-        return cliffs_frame(find_cliffs(self._records), self._records)
+    def passes(self) -> pd.DataFrame:
+        """Gives every pass, with its time and its kernel's costs. `row` is its place in `to_frame`."""
+        return all_passes_frame(self._records)
+
+    def plot(self, view: str = "curves", *, y: str = "tflops", x: str | None = None) -> "go.Figure":
+        """`view` is curves, heatmap, types, ablation or roofline, `y` is tflops, time or gbps, and `x` is n, m or k."""
+        view, y = one_of("view", view, VIEWS), one_of("y axis", y, MEASURES)
+        x = None if x is None else one_of("x axis", x, AXES)
+        return as_plotly(Exhibit([draw_view(self._require_some(), self._live, view, y, x)], self._records))
+
+    def cliffs(self, *, along: str | None = None) -> pd.DataFrame:
+        """Lists the steps along n, m or k that are beyond the trend and the noise, each with its cause."""
+        return cliffs_frame(self._records, axis_of(self._records, along))
+
+    def to_markdown(self) -> str:
+        """Gives the table and the cliffs, with the device, the builds and the command, for a pull request."""
+        return measurements_markdown(self._require_some())
 
     def save(self, file: FileName, *, overwrite: bool = False) -> None:
         save_records(as_path(file), self._require_some(), yes_or_no("overwrite", overwrite))
+        self._records = filed(self._records, as_path(file).name)
 
     def select(self, **columns: Any) -> "Results":
         """Keeps the rows whose columns have these values, or one of them: `select(label="after", n=[128, 129])`."""
@@ -84,7 +101,7 @@ class Results:
         return len(self._records)
 
     def __repr__(self) -> str:
-        frame = self.to_frame().drop(columns="caution", errors="ignore")
+        frame = to_short_frame(self._records).drop(columns="caution", errors="ignore")
         if any_logged(self._records):
             frame = pd.DataFrame(readable_columns(frame))
         else:
@@ -93,7 +110,7 @@ class Results:
         return "\n".join([frame.to_string(index=False, max_rows=20), *notes])
 
     def _repr_html_(self) -> str:
-        frame = self.to_frame().drop(columns="caution", errors="ignore")
+        frame = to_short_frame(self._records).drop(columns="caution", errors="ignore")
         frame = pd.DataFrame(readable_columns(frame)) if any_logged(self._records) else frame.dropna(axis=1, how="all")
         notes = dict.fromkeys([*self._notes, *cautions_of(self._records)])
         return frame.to_html(index=False, max_rows=20, na_rep="") + "".join(f"<p>{html.escape(n)}</p>" for n in notes)

@@ -21,27 +21,38 @@ class Shown:
         raise NotImplementedError
 
     def _as_widget(self) -> Any:
-        from lab.views.exhibits.widget import ExhibitWidget
+        from lab.views.widgets.exhibit import widget_for
 
-        widget = ExhibitWidget()
-        widget.show(self._exhibit())
-        return widget
+        return widget_for(self._exhibit())
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         if kernel.reporting():
             return kernel.packed(self._exhibit())
-        bundle = self._as_widget()._repr_mimebundle_(**options)
-        data: dict[str, Any] = bundle[0] if isinstance(bundle, tuple) else bundle  # anywidget adds metadata
-        return data | {"text/plain": repr(self)}
+        from lab.views.widgets.output import bundle_of
+
+        return bundle_of(self._as_widget()) | {"text/plain": repr(self)}
+
+
+class _ShownFigure(Shown):
+    def __init__(self, exhibit: Exhibit) -> None:
+        self._shown = exhibit
+
+    def _exhibit(self) -> Exhibit:
+        return self._shown
+
+
+def shown_figure(figure: Any) -> Shown:
+    from lab.views.widgets.figure import exhibit_of
+
+    return _ShownFigure(exhibit_of(figure))
 
 
 def as_plotly(exhibit: Exhibit) -> "go.Figure":
     """The exhibit holds one figure."""
-    import plotly.graph_objects as go
+    from lab.views.widgets.figure import themed_figure
 
-    (figure,) = (block for block in exhibit.blocks if isinstance(block, dict))
     offer_to_report(exhibit.records)
-    return go.Figure(figure["data"], figure["layout"] | {"template": "none"})
+    return themed_figure(exhibit)
 
 
 def offer_to_report(records: Sequence[Record]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import lab
 from lab.api.session import default_session
 from lab.cli.flags import Format, flag
-from lab.cli.output import WRONG_RESULT, device_lines, print_frame, say
+from lab.cli.output import WRONG_RESULT, device_lines, print_frame, say, visible_progress
 from lab.errors import InputError
 from lab.files import as_path, file_errors, require_ending, require_new_or_own, write_atomically
 from lab.gpu.compiler import compiler_version
@@ -15,16 +15,18 @@ from lab.kernels.planner import path_name
 from lab.plurals import counted
 from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors
-from lab.run.progress import ProgressBar
 from lab.spec import AUTO, GGML
+from lab.tools.check.brief import FULL_TYPE, brief_cases
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
-from lab.tools.check.running import edge_cases, run_cases
+from lab.tools.check.running import edge_cases
+from lab.tools.check.sharing import run_shared
 from lab.tools.check.validated import Validated, run_validated
 
 
 def check(
-    type: Annotated[str | None, flag("types, with commas (all)")] = None,
-    path: Annotated[str | None, flag("paths, with commas (all that the device has)")] = None,
+    type: Annotated[str | None, flag("types, with commas")] = None,
+    path: Annotated[str | None, flag("paths, with commas")] = None,
+    full: Annotated[bool, flag("every type on every path, which takes several times as long", None, "--full")] = False,
     random: Annotated[int, flag("random cases for each type and path", "COUNT")] = USUAL_COUNT,
     seed: Annotated[int, flag("of the random cases")] = 0,
     no_edges: Annotated[bool, flag("run only the random cases", None, "--no-edges")] = False,
@@ -33,7 +35,10 @@ def check(
     vectors: Annotated[str | None, flag("take weights and their expected values from this file", "GGUF")] = None,
     format: Format = "table",
 ) -> int:
-    """Check every path, type and switch against a float64 reference."""
+    """Check every path, type and switch against a float64 reference.
+
+    With no flag that chooses cases, every path runs one type in full, and every other type runs on some paths.
+    """
     from lab.views import conformance
 
     types = list(dict.fromkeys(TYPES if type is None else (weight_type(name).name for name in type.split(","))))
@@ -45,12 +50,16 @@ def check(
         require_ending(as_path(out), "Markdown", ".md", ".txt")
     real = read_vectors(as_path(vectors), types) if vectors else None
     facts = (session := default_session()).facts
-    drawn = random_cases(types, paths or [AUTO], facts, random, seed)
-    if not (cases := ([] if no_edges else edge_cases(types, paths or [AUTO], facts)) + drawn):
+    if brief := not (full or type or path or no_edges or validate or vectors or random != USUAL_COUNT):
+        edges, drawn = brief_cases(paths or [AUTO], facts, seed)
+    else:
+        drawn = random_cases(types, paths or [AUTO], facts, random, seed)
+        edges = [] if no_edges else edge_cases(types, paths or [AUTO], facts)
+    if not (cases := edges + drawn):
         raise InputError("that leaves nothing to check; leave out --no-edges, or give --random a number above 0")
-    with contextlib.closing(ProgressBar()) as progress:
+    with contextlib.closing(visible_progress()) as progress:
         run = (session, cases, progress, real)
-        done = run_validated(*run) if validate else Validated(run_cases(*run), [], [])
+        done = run_validated(*run) if validate else Validated(run_shared(*run), [], [])
 
     wrong = [conformance.described(outcome) for outcome in done.outcomes if outcome.judgement.error]
     verdict = f"{counted(len(done.outcomes), 'case')} on {facts.name} ({facts.driver}): {len(wrong)} wrong"
@@ -63,6 +72,8 @@ def check(
         f"cases: {len(cases) - len(drawn)} at the edges and {len(drawn)} at random, from seed {seed}, "
         f"with {'the vectors of a GGUF file' if real else 'random weights'}",
     ]
+    if brief:
+        setting.append(f"Every path ran {FULL_TYPE} in full, and each other type ran on some; --full runs every pair")
     if done.caught:
         setting.append(f"The validation layer is active: it caught each planted fault ({', '.join(done.caught)})")
     print_frame(conformance.totals(done.outcomes, ["path", "type", "accumulate"]), format)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from lab.files import as_path, is_a_picture
 from lab.kernels.paths import PATHS
 from lab.quants.types import TYPES
 from lab.run.ggml.builds import BACKENDS
@@ -29,11 +30,27 @@ Builds = Annotated[
 ]
 Backends = Annotated[str | None, flag(f"of that build, with commas, from: {', '.join(BACKENDS)} (vulkan)")]
 Caches = Annotated[str, flag(f"with commas, from: {', '.join(CACHE_MODES)}")]
-Out = Annotated[str | None, flag("a results file, written as each point finishes", "FILE")]
+Out = Annotated[
+    str | None,
+    flag("a results file, written as each point finishes; NAME.png or NAME.svg gives a picture and NAME.jsonl", "FILE"),
+]
 Resume = Annotated[bool, flag("go on with that file", None, "--resume")]
 Overwrite = Annotated[bool, flag("replace that file", None, "--overwrite")]
-Report = Annotated[str | None, flag("also write an HTML page", "PAGE")]
+_A_REPORT = "also write an HTML page, or a picture if the name ends with .png or .svg"
+Report = Annotated[str | None, flag(_A_REPORT, "FILE")]
+ReportOrOut = Annotated[str | None, flag(_A_REPORT, "FILE", "--report", "--out")]
+Along = Annotated[str | None, flag("n, m or k (the one that varies)", "AXIS")]
+BuildTimes = Annotated[
+    bool, flag("also time glslc and the driver's compiler, several times each", None, "--build-times")
+]
 Files = Annotated[list[str] | None, typer.Argument(help="results files or logs; with none, or with -, standard input")]
+
+
+def results_and_picture(out: str | None) -> tuple[str | None, str | None]:
+    """A picture cannot hold the points, so they go into a file beside it."""
+    if out is None or not is_a_picture(path := as_path(out)):
+        return out, None
+    return str(path.with_suffix(".jsonl")), out
 
 
 def given(**values: object) -> dict[str, Any]:

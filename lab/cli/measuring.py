@@ -9,7 +9,16 @@ import lab
 from lab.api.session import all_sessions, default_session
 from lab.cli import flags
 from lab.cli.flags import Format, flag, given
-from lab.cli.output import WRONG_RESULT, device_lines, emit, print_frame, require_report, say
+from lab.cli.output import (
+    WRONG_RESULT,
+    device_lines,
+    emit,
+    print_frame,
+    print_results,
+    require_report,
+    say,
+    write_report,
+)
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
@@ -94,22 +103,45 @@ def run(
     variant: flags.Variants = None,
     accumulate: Annotated[str, flag("with commas, from: f32, f16")] = "f32",
     tile: Annotated[str | None, flag("with commas, such as 128x128x64 (the planner's choice)")] = None,
+    splits: Annotated[str | None, flag("parts of K, with commas (the planner's choice)")] = None,
+    along: Annotated[str | None, flag("the axis to refine: n, m or k (the one that varies)", "AXIS")] = None,
+    build_times: flags.BuildTimes = False,
     no_tuning: Annotated[bool, flag("ignore the tuning files", None, "--no-tuning")] = False,
+    report: flags.Report = None,
     out: flags.Out = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
     format: Format = "table",
 ) -> int:
-    """Check and time a sweep."""
+    """Check and time a sweep.
+
+    A type, m or k that is left out is as in the notebooks.
+    """
     if (gguf is None) != (tensor is None):
         raise InputError("--gguf and --tensor go together: the file, and the name of the tensor in it")
     shape = given(type=type, m=m, k=k, n=n)
-    if missing := [f"--{name}" for name in (("type", "m", "k", "n") if gguf is None else "n") if name not in shape]:
-        raise InputError(f"run needs {', '.join(missing)}; see matmul-lab run --help")
-    shape |= {} if gguf is None or tensor is None else {"weights": lab.Weights.from_gguf(gguf, tensor)}
+    if n is None:
+        raise InputError("run needs --n; see matmul-lab run --help")
+    out, picture = flags.results_and_picture(out)
+    for page in (report, picture):
+        require_report(page)
+    if gguf is not None and tensor is not None:
+        shape["weights"] = lab.Weights.from_gguf(gguf, tensor)
+    elif len(shape) < len(COLUMNS):
+        usual = {name: value for name, value in default_race(default_session()).items() if name not in shape}
+        say(f"Taking {' '.join(f'--{name} {value}' for name, value in usual.items())}")
+        shape |= usual
     ways = given(path=path, ggml=_builds(ggml), backend=backend, variant=variant, accumulate=accumulate, tile=tile)
-    ways |= {"cache": cache, "tuning": not no_tuning, "refine": refine}
-    return _print_measured(lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite), format)
+    ways |= {
+        "cache": cache,
+        "tuning": not no_tuning,
+        "refine": refine,
+        "splits": splits,
+        "along": along,
+        "build_times": build_times,
+    }
+    results = lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite)
+    return _print_measured(results, format, report, picture)
 
 
 def replay(
@@ -131,16 +163,20 @@ def replay(
     wanted: dict[str, Any] = {name: parse_sizes(name, text) for name, text in given(m=m, n=n, k=k).items()}
     if type is not None:
         wanted["type"] = [weight_type(name).name for name in type.split(",")]
+    out, picture = flags.results_and_picture(out)
+    require_report(picture)
     ways = given(
         path=path, ggml=_builds(ggml), backend=backend, cache=cache, out=out, resume=resume, overwrite=overwrite
     )
-    return _print_measured(lab.replay(read_files(files).select(**wanted), **ways), format)
+    return _print_measured(lab.replay(read_files(files).select(**wanted), **ways), format, picture)
 
 
-def _print_measured(results: "lab.Results", format: str) -> int:
+def _print_measured(results: "lab.Results", format: str, *pages: str | None) -> int:
     """Returns the exit status."""
-    print_frame(frame := results.to_frame(), format)
-    return WRONG_RESULT if frame["error"].notna().any() else 0
+    print_results(results, format)
+    for page in pages:
+        write_report(page, results)
+    return WRONG_RESULT if any(record.error for record in results._records) else 0
 
 
 def _builds(named: list[str] | None) -> dict[str, str] | list[str] | None:
@@ -174,7 +210,12 @@ def model(
     format: Format = "table",
 ) -> int:
     """Time the matmuls of a model's prompts: a preset, or your own GGUF file."""
-    require_report(report)
+    from lab.views.provenance import provenance
+
+    out, picture = flags.results_and_picture(out)
+    for page in (report, picture):
+        require_report(page)
+    out = None if picture and results else out
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
     earlier = None if results is None else lab.read(results)
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
@@ -183,8 +224,10 @@ def model(
         emit(printable(f"{frame['model'][0]} on {frame['device'][0]}, {frame['counts'][0]}"))
         frame = frame.drop(columns=["model", "device", "counts"])
     print_frame(frame, format)
+    if format == "markdown":
+        emit(f"\n{provenance(times.results._records, [times._command])}")
     for note in times.notes:
         say(note)
-    if report is not None:
-        say(f"Wrote {lab.report(times, out=report)}")
+    for page in (report, picture):
+        write_report(page, times)
     return WRONG_RESULT if times.results.to_frame()["error"].notna().any() else 0

@@ -3,12 +3,15 @@
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
+import lab
 from lab.errors import FileError
 from lab.files import as_path
 from lab.kernels.planner import available_paths, obstacles
+from lab.run.progress import ProgressBar
 from lab.spec import DeviceFacts
 from lab.text import printable
 
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 
 WRONG_RESULT = TOO_SLOW = 1  # exit statuses
 REFUSED, UNSETTLED = 2, 3
+_FIRST_LINE_S, _LINE_EVERY_S = 2, 10
 
 _failures: list[OSError] = []  # of standard output
 
@@ -55,6 +59,39 @@ def print_frame(frame: "pd.DataFrame", format: str) -> None:
     from lab.views.tables import format_frame
 
     emit(format_frame(frame, format))
+
+
+def print_results(results: "lab.Results", format: str) -> None:
+    """CSV has every column. Markdown is followed by where its figures are from."""
+    from lab.analysis.frames import to_short_frame
+    from lab.views.provenance import provenance
+
+    print_frame(results.to_frame() if format == "csv" else to_short_frame(results._records), format)
+    if format == "markdown":
+        emit(f"\n{provenance(results._records)}")
+
+
+class _ProgressLines(ProgressBar):
+    """A log or a pipe has no place for a bar, and gets a line now and then."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_at = time.monotonic() - _LINE_EVERY_S + _FIRST_LINE_S
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        if time.monotonic() - self._said_at > _LINE_EVERY_S:
+            self._said_at = time.monotonic()
+            say(f"{name}: {done:,} of {total:,}")
+
+
+def visible_progress() -> ProgressBar:
+    has_a_bar = os.environ.get("TQDM_DISABLE") or (sys.stderr and sys.stderr.isatty())
+    return ProgressBar() if has_a_bar else _ProgressLines()
+
+
+def write_report(page: str | None, subject: Any) -> None:
+    if page is not None:
+        say(f"Wrote {lab.report(subject, out=page)}")
 
 
 def require_report(page: str | None) -> None:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli import checking, measuring, reading
+from lab.cli import checking, measuring, reading, trying
 from lab.cli.output import REFUSED, emit, say, whole_output
 from lab.errors import InputError, LabError, LabWarning
 from lab.version import __version__
@@ -22,7 +22,7 @@ _HELP = ["-h", "--help"]
 _GREEDY = ("--before", "--after")  # each takes all the files that follow it
 _COMMANDS: list[Callable[..., int | None]] = [measuring.open, measuring.devices, checking.check, measuring.ceilings]
 _COMMANDS += [measuring.tune, measuring.run, measuring.model, reading.show, reading.compare, measuring.replay]
-_COMMANDS += [reading.cliffs, reading.explain, reading.report]
+_COMMANDS += [reading.cliffs, reading.explain, trying.try_, reading.plot, reading.report]
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -46,9 +46,15 @@ def _run(arguments: list[str]) -> int:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": _HELP})
     app.callback(invoke_without_command=True)(_program)
     for command in _COMMANDS:
-        app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
+        app.command(command.__name__.rstrip("_"), short_help=str(command.__doc__).partition("\n")[0])(command)
     program: Any = typer.main.get_command(app)
-    valued = {p.opts[0] for one in program.commands.values() for p in one.params if not getattr(p, "is_flag", True)}
+    valued = {
+        name
+        for one in program.commands.values()
+        for p in one.params
+        if not getattr(p, "is_flag", True)
+        for name in p.opts
+    }
     for flag, value in itertools.pairwise(arguments):
         if flag in valued and value.startswith("--"):  # Typer would take it, and write a file called --resume
             raise InputError(f"{flag} needs a value, and is followed by {value}")

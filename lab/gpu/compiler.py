@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,18 +57,38 @@ def pipeline_hash(kernel: Kernel) -> str:
     return kernel.digest(compile_shader(kernel.shader))
 
 
+@dataclass(frozen=True)
+class Compiled:
+    spirv: bytes
+    time_ms: float  # that glslc took, however long ago
+
+
 def compile_shader(shader: Shader) -> bytes:
+    return compiled(shader).spirv
+
+
+def compiled(shader: Shader) -> Compiled:
     sources = sources_of(shader)
-    glslc = _compiler_of(sources)
+    version = _version(_compiler_of(sources))
+    key = hashlib.sha256(repr((version, _flags(shader), shader.file, sorted(sources.items()))).encode()).hexdigest()
+    spirv, time_ms = cache.load(f"spirv/{key}"), cache.load(f"compile-times/{key}")
+    if spirv is None or time_ms is None:
+        fresh = compile_afresh(shader)
+        cache.store(f"spirv/{key}", spirv := fresh.spirv)
+        cache.store(f"compile-times/{key}", time_ms := str(fresh.time_ms).encode())
+    return Compiled(traced(spirv, shader.trace) if shader.trace and shader.trace.lines else spirv, float(time_ms))
+
+
+def compile_afresh(shader: Shader) -> Compiled:
+    _require_no_loop(sources := sources_of(shader))
+    glslc, started = _compiler_of(sources), time.perf_counter()
+    spirv = _run(glslc, shader.file, sources, _flags(shader))
+    return Compiled(spirv, round(1000 * (time.perf_counter() - started), 1))
+
+
+def _flags(shader: Shader) -> list[str]:
     flags = [f"--target-env=vulkan{shader.vulkan}", *(f"-D{name}={value}" for name, value in shader.defines)]
-    flags += ["-g"] if shader.trace else ["-O"] if shader.optimize else []  # optimizing would move and drop lines
-    key = hashlib.sha256(repr((_version(glslc), flags, shader.file, sorted(sources.items()))).encode()).hexdigest()
-    spirv = cache.load(f"spirv/{key}")
-    if spirv is None:
-        _require_no_loop(sources)
-        spirv = _run(glslc, shader.file, sources, flags)
-        cache.store(f"spirv/{key}", spirv)
-    return traced(spirv, shader.trace) if shader.trace and shader.trace.lines else spirv
+    return flags + (["-g"] if shader.trace else ["-O"] if shader.optimize else [])  # optimizing would drop lines
 
 
 def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> bytes:
@@ -78,7 +99,13 @@ def _run(glslc: str, file: str, sources: dict[str, str], flags: list[str]) -> by
         command = [glslc, "-fshader-stage=compute", "-I.", *flags, file, "-o", "shader.spv"]
         try:
             done = subprocess.run(
-                command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace", timeout=_LIMIT_S
+                command,
+                cwd=folder,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_LIMIT_S,
+                start_new_session=True,  # or interrupting a cell would kill a panel's glslc, and blame its shader
             )
         except subprocess.TimeoutExpired:
             raise CompileError(f"{file} does not compile in {_LIMIT_S} s; undo the last change to it") from None

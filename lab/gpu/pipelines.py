@@ -1,15 +1,16 @@
 """Builds compute pipelines in threads, through a pipeline cache on disk."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
 from lab.gpu import cache
 from lab.gpu.adapter import Adapter
 from lab.gpu.binding import driver_errors, enumerate_structures, extension_function, ffi, structures, text, vk
-from lab.gpu.compiler import compile_shader
+from lab.gpu.compiler import compiled
 from lab.gpu.instance import Instance
 from lab.gpu.sources import constants_by_id
 from lab.gpu.work import PUSH_CONSTANT_BYTES
@@ -18,6 +19,7 @@ from lab.spec import Kernel
 _MAX_CACHE_BYTES = 2**27  # a tuning run leaves thousands of pipelines that nobody asks for again
 _REQUIRE_FULL_SUBGROUPS = 0x2  # a flag that the `vulkan` package leaves out
 _KEPT = 256  # pipelines, between runs
+_POLL_S = 0.1
 _STATISTIC_FIELDS = ("b32", "i64", "u64", "f64")  # by VkPipelineExecutableStatisticFormatKHR
 
 
@@ -26,9 +28,14 @@ class BuiltPipeline:
     handle: Any
     hash: str
     statistics: dict[str, float]  # under the driver's own names; empty where it gives none
+    spirv_bytes: int
+    compile_ms: float
+    creation_s: float  # which says little, unless it is known that no cache answered
 
 
 class Pipelines:
+    keeps_its_cache = True  # on disk
+
     def __init__(self, instance: Instance, adapter: Adapter, device: Any) -> None:
         self._instance, self._adapter, self._device = instance, adapter, device
         self._built: dict[Kernel, BuiltPipeline] = {}
@@ -70,9 +77,12 @@ class Pipelines:
         try:
             if missing:
                 progress(0, len(missing))
-            for done, future in enumerate(as_completed([threads.submit(self.create, k) for k in missing]), 1):
-                future.result()
-                progress(done, len(missing))
+            waiting = {threads.submit(self.create, kernel) for kernel in missing}
+            while waiting:
+                finished, waiting = wait(waiting, _POLL_S, FIRST_COMPLETED)
+                for future in finished:
+                    future.result()
+                progress(len(missing) - len(waiting), len(missing))
         finally:
             threads.shutdown(cancel_futures=True)
             self._save_cache()
@@ -99,10 +109,11 @@ class Pipelines:
         old, self._cache = self._cache, self._new_cache(b"")
         vk.vkDestroyPipelineCache(self._device, old, None)
 
-    def create(self, kernel: Kernel) -> None:
+    def create(self, kernel: Kernel) -> BuiltPipeline:
         """Builds one pipeline, in this thread. The next `build` saves it to disk."""
         self._unsaved = True
-        spirv = compile_shader(kernel.shader)
+        code = compiled(kernel.shader)
+        spirv, started = code.spirv, time.perf_counter()
         with driver_errors(f"building {kernel.shader.file}"):
             module_info = vk.VkShaderModuleCreateInfo(codeSize=len(spirv), pCode=spirv)
             module = vk.vkCreateShaderModule(self._device, module_info, None)
@@ -110,11 +121,13 @@ class Pipelines:
                 handle = self._link(module, kernel)
             finally:
                 vk.vkDestroyShaderModule(self._device, module, None)
+            costs = len(spirv), code.time_ms, time.perf_counter() - started
             try:
-                self._built[kernel] = BuiltPipeline(handle, kernel.digest(spirv), self._statistics(handle))
+                self._built[kernel] = BuiltPipeline(handle, kernel.digest(spirv), self._statistics(handle), *costs)
             except BaseException:
                 vk.vkDestroyPipeline(self._device, handle, None)
                 raise
+        return self._built[kernel]
 
     def _link(self, module: Any, kernel: Kernel) -> Any:
         constants = constants_by_id(kernel)
@@ -157,7 +170,7 @@ class Pipelines:
             return vk.vkCreatePipelineCache(self._device, info, None)
 
     def _save_cache(self) -> None:
-        if self._unsaved:
+        if self._unsaved and self.keeps_its_cache:
             data = self.cache_data()
             if len(data) > _MAX_CACHE_BYTES:
                 self.forget_cache()

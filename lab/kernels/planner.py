@@ -10,6 +10,7 @@ from lab.kernels.path import Path
 from lab.kernels.paths import PATHS
 from lab.quants.weights import MAX_MATRIX_BYTES
 from lab.spec import AUTO, GGML, SWITCHES, DeviceFacts, Kernel, Plan, Problem, TileConfig, Variant
+from lab.spec.variant import Edit
 
 _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
 
@@ -84,11 +85,11 @@ def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     plan = _within_memory(runnable_path(variant.path, facts).plan(problem, variant, facts), facts)
     if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
         plan = plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
-    return with_edit(plan, *variant.edit) if variant.edit else plan
+    return with_edit(plan, variant.edit) if variant.edit else plan
 
 
-def with_edit(plan: Plan, file: str, source: str) -> Plan:
-    return plan.with_kernels(functools.partial(_edited, file, source))
+def with_edit(plan: Plan, edit: Edit) -> Plan:
+    return plan.with_kernels(functools.partial(_edited, edit))
 
 
 def acting_switches(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[str]:
@@ -110,10 +111,12 @@ def acting_switches(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[st
     return acting
 
 
-def _edited(file: str, source: str, kernel: Kernel) -> Kernel:
-    """A pass that does not include the file keeps its pipeline."""
-    shader = replace(kernel.shader, overlay=(*kernel.shader.overlay, (file, source)))
-    return replace(kernel, shader=shader) if file in sources_of(kernel.shader) else kernel
+def _edited(edit: Edit, kernel: Kernel) -> Kernel:
+    """A pass that includes none of the files keeps its pipeline."""
+    own = kernel.shader.overlay
+    included = sources_of(replace(kernel.shader, overlay=(*own, *edit)))
+    used = tuple(file for file in edit if file[0] in included)
+    return replace(kernel, shader=replace(kernel.shader, overlay=(*own, *used))) if used else kernel
 
 
 def _within_memory(plan: Plan, facts: DeviceFacts) -> Plan:

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import itertools
 import re
 import sys
 import warnings
@@ -17,7 +18,7 @@ from lab.files import SizeLimit, decode_text, file_errors, with_holes_marked
 from lab.logs.reading import read_log
 from lab.logs.text import refuse_other_kinds
 from lab.spec import Record
-from lab.spec.record import cautioned, cautions_of
+from lab.spec.record import cautioned, cautions_of, filed
 from lab.store.results import RESULTS_LIMIT, records_in
 
 LOG_LIMIT = SizeLimit(2**30, "a log", "cut out the part to read")
@@ -36,6 +37,7 @@ class Text:
     content: str | bytes
     name: str = "the text"
     label: str = "pasted"
+    file: str = ""  # that was uploaded
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,14 @@ def read_sources(sources: Sequence[Path | Text]) -> Reading:
         raise InputError("standard input can be read only once; name a file for the others")
     whole, labels = Reading([], []), Counter[str]()
     seen: dict[tuple[str, int], list[Record]] = {}
+    files = _file_names([source for source in sources if isinstance(source, Path) and source != _STANDARD_INPUT])
     for source in sources:
         name, label = _names(source)
         labels[label] += 1
         with _without_collection():
             one = _read(source, name, label + (f" ({labels[label]})" if labels[label] > 1 else ""))
+            if file := source.file if isinstance(source, Text) else files.get(source):
+                one = Reading(filed(one.records, file), one.notes)
         first = one.records[0]
         earlier = seen.setdefault((first.run, len(one.records)), one.records)
         if one.notes and earlier is not one.records and _same_rows(earlier, one.records):
@@ -74,6 +79,13 @@ def read_sources(sources: Sequence[Path | Text]) -> Reading:
         whole.records.extend(one.records)
         whole.notes.extend(one.notes)
     return whole
+
+
+def _file_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """A table may be shared, so each has only as many of its folders as tell the files apart."""
+    parts = {path: path.absolute().parts for path in paths}
+    depth = next(d for d in itertools.count(1) if len({one[-d:] for one in parts.values()}) == len(set(parts.values())))
+    return {path: Path(*one[-depth:]).as_posix() for path, one in parts.items()}
 
 
 def _same_rows(earlier: list[Record], later: list[Record]) -> bool:

@@ -56,7 +56,7 @@ def _build_in_workers(session: Session, kernels: Sequence[Kernel], report: _Repo
         with contextlib.closing(session.worker(progress)) as worker, contextlib.suppress(WorkerFailure, LabError):
             worker.call(_on_pipelines, Pipelines.forget_cache)
             for kernel in untaken:
-                worker.call(_on_pipelines, Pipelines.create, kernel)
+                worker.call(_create, kernel)
                 built.append(kernel)
             return worker.call(_on_pipelines, Pipelines.cache_data) or b""
         return b""
@@ -66,5 +66,9 @@ def _build_in_workers(session: Session, kernels: Sequence[Kernel], report: _Repo
             session.device.pipelines.merge_cache(data)
 
 
-def _on_pipelines(session: Session, method: Callable[..., bytes | None], *arguments: Kernel) -> bytes | None:
-    return method(session.device.pipelines, *arguments)
+def _create(session: Session, kernel: Kernel) -> None:
+    session.device.pipelines.create(kernel)
+
+
+def _on_pipelines(session: Session, method: Callable[..., bytes | None]) -> bytes | None:
+    return method(session.device.pipelines)

@@ -13,12 +13,13 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lab.gpu.diffs import diff_of
 from lab.gpu.work import Dispatch, Step, Timestamp
 from lab.kernels.launcher import Launcher
 from lab.kernels.planner import acting_switches
 from lab.run.operands import Operands
 from lab.run.session import Session
-from lab.spec import SWITCHES, Plan, Precision, Problem, Record, Variant
+from lab.spec import SWITCHES, Pass, Plan, Precision, Problem, Record, Variant
 from lab.spec.record import Asked, Pipeline, PlanSummary
 from lab.store.tuning import Winners
 
@@ -89,12 +90,13 @@ class OwnContender(Contender):
     def __init__(self, session: Session, variant: Variant, winners: Winners) -> None:
         self._session, self._variant, self._winners = session, variant, winners
         self._plan = functools.cache(lambda problem: winners.plan(problem, variant))
+        self._diff = diff_of(variant.edit)
 
     def entry(self, blank: Record) -> Record:
         variant, wishes = self._variant, self._variant.wishes
         switches = tuple(filter(variant.has, SWITCHES))
         asked = Asked(variant.path, switches, variant.precision.sums, wishes.tile, wishes.split_k)
-        return replace(blank, label=variant.label, variant=asked)
+        return replace(blank, label=variant.label, variant=asked, diff=self._diff)
 
     def hashes(self, problem: Problem) -> tuple[str, ...]:
         return self._winners.hashes(self._plan(problem))
@@ -110,13 +112,16 @@ class OwnContender(Contender):
 
     def completed(self, record: Record) -> Record:
         plan = self._plan(record.problem)
-        built = {step.name: self._session.device.pipelines[step.kernel] for step in plan.passes}
         return replace(
             record,
             variant=replace(record.variant, acting=tuple(acting_switches(plan, self._variant, self._session.facts))),
             plan=replace(PlanSummary.of(plan), submissions=record.plan.submissions),
-            pipelines=tuple(Pipeline(name, one.hash, one.statistics) for name, one in built.items()),
+            pipelines=tuple(map(self._pipeline, plan.passes)),
         )
+
+    def _pipeline(self, step: Pass) -> Pipeline:
+        built = self._session.device.pipelines[step.kernel]
+        return Pipeline(step.name, built.hash, built.statistics, built.spirv_bytes, (built.compile_ms,))
 
 
 @dataclass(frozen=True)

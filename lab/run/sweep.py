@@ -3,40 +3,25 @@
 import contextlib
 import functools
 import itertools
-import random
 import uuid
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from lab.errors import FileError
-from lab.kernels.launcher import Inputs, launcher_for
 from lab.kernels.planner import require_memory
-from lab.quants.weights import Weights
+from lab.run.bench import Bench, Point
 from lab.run.building import build_pipelines
-from lab.run.ceilings import bytes_beyond_cache, known_ceilings
-from lab.run.contenders import Arena, Contender, OwnContender
-from lab.run.drift import DriftWatch
+from lab.run.ceilings import bytes_beyond_cache
+from lab.run.compile_times import time_compiling
+from lab.run.contenders import Contender, OwnContender
 from lab.run.ggml.pool import PeerPool
-from lab.run.operands import Operands, sharing_a
 from lab.run.progress import Progress
-from lab.run.reference import Judgement, Reference
 from lab.run.session import Session
-from lab.run.timer import Timer, Timing, require_timestamps
-from lab.spec import DeviceFacts, Peer, Plan, Problem, Record, Request, Side, Variant, divide_up
-from lab.spec.record import Method, now
+from lab.run.timer import require_timestamps
+from lab.spec import DeviceFacts, Peer, Record, Request, Side, Variant, divide_up
+from lab.spec.record import Method
 from lab.store.results import ResultsLog
 from lab.store.tuning import Winners
-from lab.version import __version__
-
-
-@dataclass(frozen=True)
-class _Point:
-    problem: Problem
-    copies: int  # of A
-    entries: dict[Contender, Record]  # that are still to be measured
-
-    def plans(self) -> list[Plan]:
-        return [plan for contender in self.entries for plan in contender.plans(self.problem, self.copies)]
 
 
 def run_sweep(
@@ -64,8 +49,9 @@ def run_sweep(
         kernels = [kernel for point in points for plan in point.plans() for kernel in plan.kernels]
         pool.prepare(request.peers, [point.problem for point in points], progress)
         build_pipelines(session, kernels, functools.partial(progress.stage, "Building pipelines"))
+        times = time_compiling(session, request, (plan for point in points for plan in point.plans()), progress)
         progress.stage("Measuring", 0, len(points))
-        measuring = _Bench(session, _clock(contenders), progress).measure(points, request.weights)
+        measuring = Bench(session, _clock(contenders), times, progress).measure(points, request.weights)
         for done, records in enumerate(leaving.enter_context(contextlib.closing(measuring)), 1):
             if log:
                 log.append(records)
@@ -87,7 +73,7 @@ def _clock(contenders: Iterable[Contender]) -> str:
     return "host" if any(contender.clock == "host" for contender in contenders) else "gpu"
 
 
-def _entries(request: Request, contenders: Sequence[Contender], facts: DeviceFacts) -> Iterator[_Point]:
+def _entries(request: Request, contenders: Sequence[Contender], facts: DeviceFacts) -> Iterator[Point]:
     clock, run = _clock(contenders), uuid.uuid4().hex[:12]
     robust = False if clock == "gpu" else None  # in a race this is each side's own affair
     for cache, problem in itertools.product(request.caches, request.problems):
@@ -95,7 +81,7 @@ def _entries(request: Request, contenders: Sequence[Contender], facts: DeviceFac
         flops, moved = problem.flops, problem.bytes_moved
         blank = Record(label="", problem=problem, device=facts, method=method, flops=flops, bytes_moved=moved, run=run)
         copies = divide_up(bytes_beyond_cache(facts), max(problem.a_bytes, 256)) if cache == "cold" else 1
-        yield _Point(problem, copies, {contender: contender.entry(blank) for contender in contenders})
+        yield Point(problem, copies, {contender: contender.entry(blank) for contender in contenders})
 
 
 def _as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:
@@ -116,7 +102,7 @@ def _require_same_backends(request: Request, earlier: Iterable[Record]) -> None:
             raise FileError(f"cannot resume: {label!r} is ggml's {build.backend} backend in that file; name another")
 
 
-def _still_to_measure(point: _Point, found: Mapping[Hashable, Record]) -> _Point:
+def _still_to_measure(point: Point, found: Mapping[Hashable, Record]) -> Point:
     left = {}
     for contender, entry in point.entries.items():
         if not (earlier := found.get(_resume_key(entry))):
@@ -128,64 +114,3 @@ def _still_to_measure(point: _Point, found: Mapping[Hashable, Record]) -> _Point
                 "name another file, or replace this one (--overwrite)"
             )
     return replace(point, entries=left)
-
-
-class _Bench:
-    def __init__(self, session: Session, clock: str, progress: Progress) -> None:
-        self._device, self._clock, self._progress = session.device, clock, progress
-        self._timer = Timer(self._device, progress.checkpoint, clock)
-        self._ceilings = known_ceilings(self._device, progress.checkpoint)
-
-    def measure(self, points: Sequence[_Point], weights: Weights | None) -> Generator[list[Record], None, None]:
-        for _, in_one_mode in itertools.groupby(points, lambda point: point.copies):
-            for widest, alike in sharing_a(in_one_mode, lambda point: point.problem):
-                # Out of order, so that drift scatters along n instead of forming a slope or a step.
-                random.Random(0).shuffle(alike)
-                operands = Operands.random(widest, weights, alike[0].copies)
-                with contextlib.ExitStack() as held:
-                    for contender in dict.fromkeys(contender for point in alike for contender in point.entries):
-                        held.enter_context(contender.holding(operands))
-                    yield from self._measure_on(operands, held.enter_context(operands.uploaded(self._device)), alike)
-
-    def _measure_on(self, operands: Operands, inputs: Inputs, points: Sequence[_Point]) -> Iterator[list[Record]]:
-        watch: DriftWatch | None = None
-        for point in points:
-            problem, judgements = point.problem, {}
-            reference = Reference(problem, operands, point.plans())
-            with launcher_for(inputs, point.plans()) as launcher:
-                arena = Arena(problem, operands, launcher, self._clock)
-                operations = {contender: contender.operation(arena) for contender in point.entries}
-                for contender, operation in operations.items():
-                    self._progress.checkpoint()
-                    judgements[contender] = reference.judge(contender.precision(problem), operation.product())
-                right = [contender for contender, judgement in judgements.items() if judgement.error is None]
-                timed = self._timer.time([operations[contender] for contender in right]) if right else []
-            if watch and (watch.due or point is points[-1]):
-                with launcher_for(inputs, watch.contender.plans(watch.problem, operands.copies)) as launcher:
-                    operation = watch.contender.operation(Arena(watch.problem, operands, launcher, self._clock))
-                    operation.product()  # the same state of memory as at the first look
-                    watch.look(self._timer, operation)
-            if right and not watch:
-                watch = DriftWatch(right[-1], problem, timed[-1].samples_us)
-            timings = dict(zip(right, timed, strict=True))
-            yield [
-                contender.completed(self._record(entry, judgements[contender], timings.get(contender), watch))
-                for contender, entry in point.entries.items()
-            ]
-
-    def _record(self, entry: Record, judgement: Judgement, timing: Timing | None, watch: DriftWatch | None) -> Record:
-        timing = timing or Timing([], 0, {})
-        return replace(
-            entry,
-            plan=replace(entry.plan, submissions=timing.submissions),
-            date=now(),
-            lab_version=__version__,
-            nmse=judgement.nmse and float(f"{judgement.nmse:.3g}"),
-            error=judgement.error,
-            samples_us=tuple(timing.samples_us),
-            repeats=timing.repeats,
-            pass_us=timing.pass_us,
-            drift=watch.drift if watch else 0.0,
-            drifted=bool(watch and watch.drifted),
-            ceilings=self._ceilings,
-        )

@@ -1,7 +1,7 @@
 """A Plan is all that will run for one Problem and Variant on one device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import msgspec
@@ -43,10 +43,19 @@ class Tiling:
     padded_n: Positive  # rows in B's scratch
     wasted_columns: Count  # computed and dropped
     waves: Amount | None  # workgroups for each core; None where the core count is unknown
+    k_step: Positive | None = field(default=None, compare=False)  # where a path takes K in longer steps than its tile
 
     @property
     def workgroups(self) -> int:
         return self.rows * self.columns * self.splits
+
+    def padded_rows(self, problem: Problem) -> int:
+        """They are those of the last row of tiles that lie beyond A."""
+        return self.rows * self.tile.m - problem.m
+
+    def padded_k(self, problem: Problem) -> int:
+        """It is the part of the last step that lies beyond K."""
+        return -problem.k % (self.k_step or self.tile.k)
 
     @property
     def last_column_is_clamped(self) -> bool:

@@ -1,5 +1,6 @@
 """What to multiply: D = B·Aᵀ, with A m × k weights, B n × k activations and D n × m."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -89,6 +90,13 @@ class Problem:
     def test_name(self) -> str:
         return self.test.replace(LENGTH, str(self.n))
 
+    def size(self, dimension: str) -> int:
+        return int(getattr(self, dimension))
+
+    def resized(self, dimension: str, size: int) -> "Problem":
+        sizes: dict[str, Any] = {dimension: size}
+        return replace(self, **sizes)
+
     def without(self, *axes: str) -> "Problem":
         """Leaves those columns empty. Problems that lie along the axes are then equal, and have one text."""
         empty: dict[str, Any] = {axis: type(getattr(self, axis))() for axis in axes}
@@ -102,3 +110,11 @@ class Problem:
         if self.test:
             return ", ".join(filter(None, (self.model, self.test.replace(LENGTH, str(self.n or "N")))))
         return " ".join(filter(None, (*self.terms(), self.op)))
+
+
+def shuffled_axis(problems: Collection[Problem]) -> str | None:
+    """Gives m or k, if the matrices differ in that alone, and are enough to make a curve."""
+    for axis in ("m", "k"):
+        if len({p.without(axis, "n") for p in problems}) == 1 and len({p.size(axis) for p in problems}) > 2:
+            return axis
+    return None

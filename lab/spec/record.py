@@ -3,6 +3,7 @@
 docs/results.md describes each field.
 """
 
+import copy
 import datetime
 import hashlib
 from collections.abc import Iterable
@@ -23,6 +24,7 @@ LARGEST_COUNT = 2**100
 SHORTEST_US, LONGEST_US = 1e-6, 1e15
 
 _Time = Annotated[float, msgspec.Meta(ge=SHORTEST_US, le=LONGEST_US)]
+_Times = tuple[_Time, ...]
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ class Pipeline:
     step: str  # the pass that it runs
     hash: str
     statistics: dict[str, int | Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]]  # under the driver's own names
+    spirv_bytes: Positive | None = None
+    compile_ms: _Times = ()  # by glslc
+    build_ms: _Times = ()  # by the driver, where that was asked for
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,8 @@ class Record:
     peer: PeerBuild | None = None
     log: Logged | None = None
     cautions: tuple[str, ...] = ()  # shown wherever its numbers are; each is a sentence without its full stop
+    diff: str = ""  # of an edited shader, from the lab's own
+    file: str = field(default="", compare=False)  # that it was read from or saved to; this is never stored
 
     @property
     def source(self) -> str:
@@ -200,6 +207,14 @@ class Record:
 
 def cautioned(records: Iterable[Record], *cautions: str) -> list[Record]:
     return [replace(r, cautions=tuple(dict.fromkeys((*r.cautions, *cautions)))) if cautions else r for r in records]
+
+
+def filed(records: Iterable[Record], file: str) -> list[Record]:
+    """Unlike `replace`, a copy keeps the line that a record was read from."""
+    copies = [copy.copy(record) for record in records]
+    for one in copies:
+        object.__setattr__(one, "file", file)
+    return copies
 
 
 def cautions_of(records: Iterable[Record]) -> list[str]:

@@ -19,6 +19,9 @@ class Request:
     weights: Weights | None = field(default=None, compare=False)  # A for every problem, in place of random blocks
     fingerprint: str | None = None  # the name and hash of those weights
     refine: bool = False
+    along: str | None = None  # the axis to refine; None is the one that varies
+    compile_rounds: int = 0  # how often to time glslc on purpose
+    build_rounds: int = 0  # and the driver's compiler
 
     @property
     def variants(self) -> list[Variant]:

@@ -13,8 +13,10 @@ from lab.spec.switches import PRESETS, SWITCHES
 
 AUTO = "auto"
 GGML = "ggml"  # what a user writes in place of a path, to race that peer
+ORIGINAL, EDITED = "original", "edited"  # the workbench's labels
 
 Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**62)]
+Edit = tuple[tuple[str, str], ...]  # shaders' names, each with the text that stands in for it
 
 
 class Tile(NamedTuple):
@@ -74,7 +76,7 @@ class Variant(Side):
     switches: frozenset[str] = PRESETS["after"]
     precision: Precision = field(default_factory=Precision)
     chooser: Chooser = Chooser.FIXED_ORDER
-    edit: tuple[str, str] | None = None  # a shader's name, and the text that stands in for it
+    edit: Edit = ()
 
     def __post_init__(self) -> None:
         for name in sorted(self.switches):

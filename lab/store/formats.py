@@ -17,7 +17,7 @@ _MEASURED, _LOGGED = 1, 2
 _AS_READ = "_line_as_read"
 _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
 _LEFT_OUT = [("op", ""), ("model", ""), ("test", ""), ("weights", None), ("tuned", False), ("submissions", 1)]
-_LEFT_OUT_OF_ANY = ("cautions", "calls")  # where they are empty
+_LEFT_OUT_OF_ANY = ("cautions", "calls", "diff")  # where they are empty
 
 
 class NewerFormat(FileError):
@@ -45,6 +45,7 @@ def from_line(line: str, fields: object, place: str) -> Record:
         raise NewerFormat(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")
     try:
         nested = _from_logged(fields) if version == _LOGGED else _from_measured(fields)
+        nested["file"] = ""
         record = msgspec.convert(nested, Record, strict=False)  # a tool that saves it again may write 8 as 8.0
         _require_agreement(record)
     except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
@@ -62,7 +63,7 @@ def with_passing_caution(record: Record, caution: str) -> Record:
 
 
 def _as_measured(fields: dict[str, Any]) -> dict[str, Any]:
-    ceilings, peer, _ = (fields.pop(name) for name in ("ceilings", "peer", "log"))
+    ceilings, peer, _, _ = (fields.pop(name) for name in ("ceilings", "peer", "log", "file"))
     fields["device"] |= {"ceilings": ceilings} if ceilings else {}
     pipelines = [{"step": GGML, **peer, "statistics": {}}] if peer else fields["pipelines"]
     fields["pipelines"] = [{"pass": one.pop("step"), **one} for one in pipelines]

@@ -25,7 +25,9 @@ from lab.files import (
     write_atomically,
 )
 from lab.plurals import numbered
-from lab.spec import GGML, Record
+from lab.spec import GGML, Problem, Record
+from lab.spec.problem import shuffled_axis
+from lab.spec.record import filed
 from lab.store.formats import NewerFormat, as_line, from_line, with_passing_caution
 
 REFERENCE = DATA / "recorded" / "nvidia-h100-80gb-hbm3"
@@ -58,7 +60,7 @@ def reference_recording(name: str, every_side: bool = False) -> list[Record]:
 
 
 def read_records(path: Path) -> list[Record]:
-    return records_in(_read_text(path), path)
+    return filed(records_in(_read_text(path), path), path.name)
 
 
 def records_in(text: str, name: Path | str) -> list[Record]:
@@ -68,7 +70,7 @@ def records_in(text: str, name: Path | str) -> list[Record]:
     records = [with_passing_caution(record, damage) for record in records] if contents.damaged else records
     if not records:
         raise FileError(f"{name} holds no measurements; make a results file with `matmul-lab run --out`")
-    return records if any(record.log for record in records) else in_order_of_n(records)
+    return records if any(record.log for record in records) else in_order(records)
 
 
 def save_records(path: Path, records: Sequence[Record], overwrite: bool) -> None:
@@ -144,14 +146,22 @@ class ResultsLog:
         return self._path.stat().st_size if self._path.exists() else None
 
 
-def in_order_of_n(records: list[Record]) -> list[Record]:
-    """A sweep visits n out of order. Its shapes, and the variants at one n, keep the order of the file."""
+def in_order(records: list[Record]) -> list[Record]:
+    """A sweep visits n out of order, and also m or k where only one of them varies. The rest keep the file's order."""
 
-    def shape(record: Record) -> Hashable:
-        return record.device_name, record.method.cache, record.problem.without("n")
+    def family(record: Record) -> Hashable:
+        return record.device_name, record.method.cache, record.problem.type
 
-    places = {key: place for place, key in enumerate(dict.fromkeys(map(shape, records)))}
-    return sorted(records, key=lambda record: (places[shape(record)], record.problem.n))
+    problems: dict[Hashable, set[Problem]] = {}
+    for record in records:
+        problems.setdefault(family(record), set()).add(record.problem)
+    lines = {key: shuffled_axis(alike) for key, alike in problems.items()}
+
+    def curve(record: Record) -> Hashable:
+        return family(record), record.problem.without("n", lines[family(record)] or "n")
+
+    places = {key: place for place, key in enumerate(dict.fromkeys(map(curve, records)))}
+    return sorted(records, key=lambda record: (places[curve(record)], record.problem.order))
 
 
 def as_lines(records: Iterable[Record]) -> bytes:
@@ -164,7 +174,7 @@ def _read_text(path: Path) -> str:
 
 def _warn_of_its_ending(path: Path) -> None:
     if misleading_ending(path, ".jsonl", ".json", ".txt"):
-        remedy = "`matmul-lab show` and `report` make tables and pages of it"
+        remedy = "`matmul-lab show`, `plot` and `report` make tables, pictures and pages of it"
         warnings.warn(f"{path.name} will hold JSON Lines, whatever it is called; {remedy}", LabWarning, stacklevel=3)
 
 

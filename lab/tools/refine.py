@@ -1,31 +1,35 @@
-"""A sweep that can go on to halve the gap around each cliff, until it lies between one n and the next."""
+"""A sweep that can go on to halve the gap around each cliff, until it lies between one size and the next."""
 
 from dataclasses import replace
 
-from lab.analysis.cliffs import find_cliffs
+from lab.analysis.axes import axis_of
+from lab.analysis.cliffs import Cliff, find_cliffs
 from lab.run.ggml.pool import PeerPool
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
 from lab.spec import Problem, Record, Request
-from lab.store.results import ResultsLog, in_order_of_n
+from lab.store.results import ResultsLog, in_order
 
 _MAX_ROUNDS = 12  # closes a gap of 4,096
 
 
 def sweep_and_refine(session: Session, request: Request, progress: Progress, log: ResultsLog | None) -> list[Record]:
-    """Refines only if the request says so. Every side is measured at each new n, so that all can be compared."""
+    """Refines only if the request says so. Every side is measured at each new size, so that all can be compared."""
     with PeerPool(session) as pool:
         records = run_sweep(session, request, progress, log, pool)
         if not request.refine:
             return records
+        along = axis_of(records, request.along)
         for _ in range(_MAX_ROUNDS):
-            if not (problems := _middles(records)):
+            middles = set(map(_middle, find_cliffs(records, along))) - {record.problem for record in records}
+            if not (problems := tuple(sorted(middles, key=lambda problem: problem.order))):
                 break
             records += run_sweep(session, replace(request, problems=problems), progress, log, pool)
-    return in_order_of_n(records)
+    return in_order(records)
 
 
-def _middles(records: list[Record]) -> tuple[Problem, ...]:
-    middles = {replace(c.left.problem, n=(c.left.problem.n + c.right.problem.n) // 2) for c in find_cliffs(records)}
-    return tuple(sorted(middles - {record.problem for record in records}, key=lambda problem: problem.order))
+def _middle(cliff: Cliff) -> Problem:
+    problem = cliff.left.problem
+    unit = problem.weight_type.block_size if cliff.along == "k" else 1
+    return problem.resized(cliff.along, sum(cliff.sizes) // (2 * unit) * unit)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lab.analysis.axes import AXES
 from lab.errors import InputError, LabWarning, one_of, whole_number, yes_or_no
 from lab.files import as_path
 from lab.kernels.paths import PATHS
@@ -26,7 +27,8 @@ from lab.spec.variant import AUTO, GGML, Chooser, Side
 
 _ABLATION = "ablation"
 _NO_VARIANT = "none"  # as None, for the command line
-_MAX_MEASUREMENTS = 100_000
+_MAX_MEASUREMENTS, _MAX_SPLITS = 100_000, 4096
+COMPILE_ROUNDS, _BUILD_ROUNDS = 5, 3
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
 
 
@@ -57,10 +59,13 @@ def request_for(
     backend: Any = None,
     tuning: bool = True,
     refine: bool = False,
+    splits: Any = None,
+    along: str | None = None,
+    build_times: bool = False,
 ) -> Request:
     paths = [path_name(name) for name in _several("path", path)]
     names = [step for name in _several("variant", variant) for step in _spelled_out(name, problems, paths)]
-    ways = [names, _several("accumulate", accumulate), parse_tiles(tile)]
+    ways = [names, _several("accumulate", accumulate), parse_tiles(tile), parse_splits(splits)]
     caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
     require_short("the sweep", math.prod(map(len, [problems, paths, *ways, caches])))
     if (ggml is not None or backend is not None) and GGML not in paths:
@@ -69,14 +74,21 @@ def request_for(
     tuning, refine = yes_or_no("tuning", tuning), yes_or_no("refine", refine)
     sides: list[Variant | Peer] = []
     for name in paths:
-        own = [make_variant(name, step, sums, one, tuning) for step, sums, one in itertools.product(*ways)]
+        own = [
+            make_variant(name, step, sums, one, tuning, parts) for step, sums, one, parts in itertools.product(*ways)
+        ]
         sides += _peers(ggml, backend) if name == GGML else own  # a peer has no switches, sums or tiles to choose
     if GGML in paths:
         # Beside the lab's own paths, variants and tiles are plainly theirs. Sums could be taken for ggml's too.
         alone, sums = set(paths) == {GGML}, {one.precision for one in own}
         asked = {"accumulate": sums != {Precision()}, "variant": alone and any(names), "tile": alone and any(ways[2])}
+        asked["splits"] = alone and any(ways[3])
         warn_of_ggmls_own_choice([name for name, given in asked.items() if given])
-    request = Request(tuple(problems), _numbered(sides), caches, refine=refine)
+    if along is not None and not refine:
+        raise InputError("along names the axis to refine; add refine=True or --refine, or leave it out")
+    along = None if along is None else one_of("axis", along, AXES)
+    rounds = (COMPILE_ROUNDS, _BUILD_ROUNDS) if yes_or_no("build_times", build_times) else (0, 0)
+    request = Request(tuple(problems), _numbered(sides), caches, None, None, refine, along, *rounds)
     if taken := {side.label for side in request.peers} & {side.label for side in request.variants}:
         raise InputError(f"the label {min(taken)!r} is also one of the lab's own in this sweep; give the build another")
     require_short("the sweep", len(request))
@@ -91,9 +103,11 @@ def warn_of_ggmls_own_choice(arguments: Sequence[str]) -> None:
         warnings.warn(ignored, LabWarning, stacklevel=5)
 
 
-def make_variant(path: str, name: str | None, accumulate: str, tile: Any, tuning: bool = True) -> Variant:
+def make_variant(
+    path: str, name: str | None, accumulate: str, tile: Any, tuning: bool = True, splits: int | None = None
+) -> Variant:
     """With no name, it has the switches of `after`, `auto` takes the fastest code, and the label is the path."""
-    config = TileConfig(path_name(path), None if tile is None else _tile(tile))
+    config = TileConfig(path_name(path), None if tile is None else _tile(tile), splits)
     precision = Precision(one_of("accumulator type", accumulate, ACCUMULATORS))
     if name is None or _is_word(name, _NO_VARIANT):
         return Variant(
@@ -190,7 +204,17 @@ def sizes_of(what: str, value: Any) -> list[int]:
 def parse_tiles(value: Any) -> list[Tile | None]:
     values = _several("tile", value)
     is_one_tile = all(item is not None and not isinstance(item, Iterable) for item in values)
-    return [None if one is None else _tile(one) for one in ([value] if is_one_tile else values)]
+    return [None if one is None or _is_word(one, AUTO) else _tile(one) for one in ([value] if is_one_tile else values)]
+
+
+def parse_splits(value: Any) -> list[int | None]:
+    """None, or "auto", leaves the choice to the planner."""
+    splits: list[int | None] = []
+    for one in _several("splits", value):
+        splits += [None] if one is None or _is_word(one, AUTO) else sizes_of("splits", one)
+    if (most := max(filter(None, splits), default=0)) > _MAX_SPLITS:
+        raise InputError(f"K can be split at most {_MAX_SPLITS:,} ways, not {most:,}")
+    return splits
 
 
 def _tile(value: Any) -> Tile:

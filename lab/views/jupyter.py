@@ -10,6 +10,7 @@ from urllib.parse import quote
 from lab.files import NOTEBOOKS, can_write_in, file_errors, writable_cache_folder
 
 _FIRST_NOTEBOOK = "01-device.ipynb"
+_EXTENSIONS = Path(__file__).with_name("jupyterlab")
 
 
 def _copy_notebooks(folder: Path) -> None:
@@ -55,6 +56,7 @@ def serve(folder: Path, port: int, browser: bool) -> None:
         "ServerApp.log_level": "WARN",
         "LabApp.log_level": "WARN",
         "ServerApp.answer_yes": True,  # one Ctrl+C stops it
+        "LabApp.extra_labextensions_path": _EXTENSIONS,
         "LabApp.news_url": "",
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     }

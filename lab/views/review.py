@@ -8,12 +8,14 @@ import pandas as pd
 
 from lab.analysis.cases import NO_NOISE_ESTIMATE
 from lab.analysis.compare import Matching
+from lab.analysis.compiling import compile_changes
 from lab.analysis.noise import Source
 from lab.analysis.review import Review, geometric_mean, side_names, total_of, unmatched_names
 from lab.plurals import counted
 from lab.spec.estimates import FASTER, INCONCLUSIVE, SAME, SLOWER
 from lab.spec.record import cautions_of
 from lab.text import printable
+from lab.views.provenance import provenance
 from lab.views.tables import as_markdown, caution_lines, format_frame
 
 _UNITS = {"us": "µs", "tokens_per_s": "t/s"}
@@ -24,14 +26,17 @@ _VERDICTS |= {NO_NOISE_ESTIMATE: "with no noise estimate", "": "with no verdict"
 _HOW_TO_JUDGE = "One log of means cannot tell a change from noise; give more logs, name controls or state the noise."
 
 
-def review_text(review: Review, format: str) -> str:
-    """`format` is table or markdown."""
+def review_text(review: Review, format: str, command: Sequence[str] = ()) -> str:
+    """`format` is table or markdown, and `command` is the one that compared the logs."""
     groups = [[matching] for matching in review.matchings] if review.of_logs else [list(review.matchings)]
     parts = [caution_lines(cautions_of(review.records), format)]
     for group in groups:
         frames = [short_frame(matching) for matching in group if matching.cases]
         parts += [format_frame(pd.concat(frames, ignore_index=True), format)] if frames else []
         parts.append(closing_words(group, format))
+    parts += (
+        [provenance(review.records, [command] if command and review.of_logs else None)] if format == "markdown" else []
+    )
     return "\n\n".join(filter(None, parts))
 
 
@@ -46,6 +51,7 @@ def closing_words(matchings: Sequence[Matching], format: str) -> str:
 
 def sentences_on(matching: Matching) -> list[str]:
     sentences = [*_summary(matching), *_about_the_noise(matching)]
+    sentences += compile_changes((case.before[0], case.after[0]) for case in matching.cases)
     if matching.of_logs:
         devices = {r.device.name for case in matching.cases for r in (case.before[0], case.after[0])}
         if len(devices) == 1 and "section" not in matching.varying:  # whose headings may name other devices

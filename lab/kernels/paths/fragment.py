@@ -287,7 +287,7 @@ def _tiling(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Til
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
     workgroups, padded_n = rows * columns * splits, columns * tile.n
     waves = round(workgroups / facts.cores, 3) if facts.cores else None
-    return Tiling(tile, rows, columns, splits, workgroups, 0, 0, tile.n, padded_n, padded_n - problem.n, waves)
+    return Tiling(tile, rows, columns, splits, workgroups, 0, 0, tile.n, padded_n, padded_n - problem.n, waves, SPAN)
 
 
 def _kernel(file: str, problem: Problem, threads: int, constants: dict[str, int], facts: DeviceFacts) -> Kernel:

@@ -55,6 +55,8 @@ class Matvec(Path):
             raise UnsupportedError(f"matvec takes n up to {self.max_n}, not n={problem.n}; use path auto")
         if variant.wishes.tile and variant.path == self.name:  # `auto` keeps its tile for larger n
             raise UnsupportedError("matvec has no tiles; leave the tile out or use a tiled path")
+        if (variant.wishes.split_k or 1) > 1 and variant.path == self.name:
+            raise UnsupportedError("matvec does not split K; leave the splits out or use a tiled path")
         config = variant.config if isinstance(variant.config, MatvecConfig) else _configs(problem, facts)[0]
         if not _can_run(problem, config, facts):
             shape = f"{config.threads} threads of {config.rows} rows"

@@ -13,7 +13,7 @@ from lab.gpu.sources import sources_of
 from lab.kernels.path import M_ODD, ks_with_tails
 from lab.kernels.planner import available_paths, make_plan, with_edit
 from lab.quants.types import TYPES
-from lab.spec import DeviceFacts, Kernel, Plan, Request, Shader
+from lab.spec import DeviceFacts, Kernel, Plan, Problem, Shader, Variant
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import edge_cases
 from lab.tools.workbench.changes import Change
@@ -28,7 +28,7 @@ class Pair(NamedTuple):
 
     @property
     def kernels(self) -> list[tuple[Kernel, Kernel]]:
-        """Lists those that are built from the file, before and after."""
+        """Lists those that are built from the edit's files, before and after."""
         return [(old, new) for old, new in zip(self.original.kernels, self.edited.kernels, strict=True) if old != new]
 
 
@@ -38,21 +38,22 @@ class Cases(NamedTuple):
     types_left_out: list[str]  # that are built from the file too
 
 
-def cases_for(request: Request, changes: Sequence[Change], facts: DeviceFacts) -> Cases:
-    variant, edit = request.variants[0], request.variants[1].edit
-    assert edit
+def cases_for(candidate: Variant, problems: Sequence[Problem], changes: Sequence[Change], facts: DeviceFacts) -> Cases:
+    variant, edit = replace(candidate, edit=()), candidate.edit
 
     def pairs(plans: Sequence[Plan]) -> list[Pair]:
-        return [pair for plan in plans if (pair := Pair(plan, with_edit(plan, *edit))).kernels]
+        return [pair for plan in plans if (pair := Pair(plan, with_edit(plan, edit))).kernels]
 
-    asked = [make_plan(problem, variant, facts) for problem in request.problems]
+    asked = [make_plan(problem, variant, facts) for problem in problems]
     own_type, own_path = asked[0].problem.type, asked[0].path
     own = edge_cases([own_type], [own_path], facts) + random_cases([own_type], [own_path], facts, USUAL_COUNT)
-    rounds = [pairs(list(_ragged(asked[-1], request, facts))), pairs([case.plan for case in own])]
+    rounds = [pairs(list(_ragged(asked[-1], variant, facts))), pairs([case.plan for case in own])]
 
-    built = _types_built_from(edit[0])
-    names = {name for change in changes for name in change.names}
-    types = [type for type, words in built.items() if type in _KINDS_OF_TYPE or len(built) == 1 or names & words]
+    by_file = {file: _types_built_from(file) for file, _ in edit}
+    built = {type: words for of_file in by_file.values() for type, words in of_file.items()}
+    edited_types = {type for of_file in by_file.values() if len(of_file) == 1 for type in of_file}
+    names = {name for change in changes for name in change.names if len(by_file[change.file]) > 1}
+    types = [type for type, words in built.items() if type in (*_KINDS_OF_TYPE, *edited_types) or names & words]
     seen = {mark for pair in rounds[1] for mark in _marks(pair)}
     paths = dict.fromkeys([own_path, *available_paths(facts)])
     for type in dict.fromkeys([own_type, *types]):
@@ -65,9 +66,9 @@ def cases_for(request: Request, changes: Sequence[Change], facts: DeviceFacts) -
     return Cases(pairs(asked), rounds, [type for type in built if type not in (own_type, *types)])
 
 
-def _ragged(plan: Plan, request: Request, facts: DeviceFacts) -> Iterator[Plan]:
+def _ragged(plan: Plan, variant: Variant, facts: DeviceFacts) -> Iterator[Plan]:
     """The kernel that is timed may be none of the check's, and the user's shape may never reach its edge code."""
-    variant = replace(request.variants[0], config=plan.config)
+    variant = replace(variant, config=plan.config)
     for k in (plan.problem.k, *ks_with_tails(plan.problem.type)):
         with contextlib.suppress(UnsupportedError):
             yield make_plan(replace(plan.problem, m=M_ODD, k=k), variant, facts)

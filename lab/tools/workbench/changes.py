@@ -1,10 +1,12 @@
-"""What an edit changes in its file, leaving comments and spacing aside."""
+"""What an edit changes in its files, leaving comments and spacing aside."""
 
 import difflib
 import re
 from dataclasses import dataclass
 
 from lab.gpu.sources import without_comments
+from lab.spec.variant import Edit
+from lab.tools.workbench.candidates import original_source
 
 _DEFINED = re.compile(r"#\s*define\s+(\w+)|(?:struct|buffer)\s+(\w+)|(\w+) ?[(=]")
 
@@ -13,23 +15,38 @@ _DEFINED = re.compile(r"#\s*define\s+(\w+)|(?:struct|buffer)\s+(\w+)|(\w+) ?[(=]
 class Change:
     """This is one run of changed lines."""
 
+    file: str
     lines: tuple[int, ...]  # in the edit; for a removal, the one that now stands there
     removal: bool
-    undone: str  # the whole edit, without this change
+    undone: Edit  # the whole edit, without this change
     names: frozenset[str]  # of the functions and macros that it lies in
+    opens: int  # how many more braces it leaves open than the original did there
 
 
-def changes_of(original: str, edit: str) -> list[Change]:
+def changes_of(edit: Edit) -> list[Change]:
+    return [change for file, _ in edit for change in _changes_in(file, edit)]
+
+
+def _changes_in(file: str, whole: Edit) -> list[Change]:
+    original, edit = original_source(file), dict(whole)[file]
     old, new = ([" ".join(line.split()) for line in without_comments(text).split("\n")] for text in (original, edit))
     texts, owners, changes = without_comments(edit).split("\n"), _owners(new), []
     for kind, old_start, old_stop, start, stop in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         added = [index for index in range(start, stop) if new[index]]
         if kind != "equal" and (added or any(old[old_start:old_stop])):
             places = added or [min(start, len(new) - 1)]
-            undone = "\n".join([*texts[:start], *old[old_start:old_stop], *texts[stop:]])
+            text = "\n".join([*texts[:start], *old[old_start:old_stop], *texts[stop:]])
+            undone, opens = (
+                tuple((dict(whole) | {file: text}).items()),
+                _opens(new[start:stop]) - _opens(old[old_start:old_stop]),
+            )
             names = frozenset(name for index in places for name in owners[index])
-            changes.append(Change(tuple(index + 1 for index in places), not added, undone, names))
+            changes.append(Change(file, tuple(index + 1 for index in places), not added, undone, names, opens))
     return changes
+
+
+def _opens(lines: list[str]) -> int:
+    return sum(line.count("{") - line.count("}") for line in lines)
 
 
 def _owners(lines: list[str]) -> list[set[str]]:
@@ -38,6 +55,6 @@ def _owners(lines: list[str]) -> list[set[str]]:
     for line in lines:
         if not depth and (found := _DEFINED.search(line)):
             names = set(filter(None, found.groups()))
-        depth = max(depth + line.count("{") - line.count("}"), 0)
+        depth = max(depth + _opens([line]), 0)
         owners.append(names)
     return owners

@@ -4,31 +4,23 @@ import contextlib
 import dataclasses
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from lab.errors import InputError, UnsupportedError, one_of
+from lab.errors import InputError, UnsupportedError
 from lab.gpu.sources import shader_files, sources_of
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import available_paths, make_plan, obstacles, path_name
 from lab.quants.types import TYPES
 from lab.spec import AUTO, GGML, DeviceFacts, Problem, Request, TileConfig, Variant
-from lab.tools.requests import make_request
+from lab.spec.variant import ORIGINAL
+from lab.tools.requests import COMPILE_ROUNDS, make_request
+from lab.tools.workbench.candidates import Candidate, make_choices, require_fair_race
 
-ORIGINAL, EDITED = "original", "edited"
 _TYPES_TO_TRY = ("q4_K", "f16", "iq4_nl", "iq1_s")  # the usual one, then one for each file that only some types include
 _FEW_TOKENS, _AROUND_A_CLIFF = "1,2", "128,129"
+_MOST_PROBLEMS = 512
 _M, _K = 256, 512  # of the problem that shows which files a kernel is built from
-
-
-def shader_file(name: object) -> str:
-    """Takes a name with or without its folder and ending, so that "q4_K" is types/q4_K.glsl."""
-    files = shader_files()
-    spellings = {s.lower(): own for own, file in files.items() for s in (file.stem, f"{file.parent.name}/{file.name}")}
-    return spellings.get(str(name).strip().lower()) or one_of("shader", name, files)
-
-
-def original_source(file: str) -> str:
-    return shader_files()[file].read_text(encoding="utf-8")
 
 
 def editable_files(facts: DeviceFacts) -> list[str]:
@@ -58,20 +50,39 @@ def usual_n(path: str) -> str:
 
 
 def trial_request(
-    file: str, source: str, facts: DeviceFacts, *, type: str, m: int, k: int, n: Any, path: str
+    file: str,
+    candidates: Sequence[Candidate],
+    facts: DeviceFacts,
+    *,
+    type: str,
+    m: Any,
+    k: Any,
+    n: Any,
+    path: str,
+    build_times: bool = False,
+    **choices: Any,
 ) -> Request:
-    """Its variants are the original and the edit, with the same plan."""
+    """Its variants are the original, whose kernels are built from `file`, and then the candidates."""
     if (path := path_name(path)) in (AUTO, GGML):
         raise InputError(
             f"an edit needs one of the lab's own paths, not {path}; choose from {', '.join(available_paths(facts))}"
         )
-    request = make_request(type=type, m=m, k=k, n=n, path=path)
+    require_fair_race(candidates)
+    request, chosen = (
+        make_request(type=type, m=m, k=k, n=n, path=path, build_times=build_times),
+        make_choices(**choices),
+    )
+    if len(request.problems) > _MOST_PROBLEMS:
+        raise InputError(f"a trial takes up to {_MOST_PROBLEMS} shapes, not {len(request.problems):,}; use a step")
+    ways = [chosen.applied_to(way) for way in _ways(path, facts)]
     for problem in request.problems:
-        make_plan(problem, request.variants[0], facts)  # says why, if no variant can run it
-    for variant in _ways(path, facts):
-        if all(file in _files_of(problem, variant, facts) for problem in request.problems):
-            edited = dataclasses.replace(variant, label=EDITED, edit=(file, source))
-            return dataclasses.replace(request, sides=(variant, edited))
+        make_plan(problem, ways[0], facts)  # says why, if no variant can run it
+    for original in ways:
+        if all(file in _files_of(problem, original, facts) for problem in request.problems):
+            variants = [candidate.variant_of(original) for candidate in candidates]
+            for problem, variant in itertools.product(request.problems, variants):
+                make_plan(problem, dataclasses.replace(variant, edit=()), facts)
+            return dataclasses.replace(request, sides=(original, *variants), compile_rounds=COMPILE_ROUNDS)
     usual = usual_settings(file, facts)
     if file.startswith("types/") and usual["type"] != (asked := request.problems[0].type):
         raise InputError(f"{asked} is not built from {file}; choose type {usual['type']}, or edit types/{asked}.glsl")

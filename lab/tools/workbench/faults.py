@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lab.spec import Plan, divide_up
+from lab.spec import Plan, Problem, Tile, divide_up
 
 RIGHT, WRONG, NOT_FINITE = range(3)
 _MAX_CELLS = 160  # along each side of the map
@@ -15,22 +15,30 @@ _FAR_OFF = 10  # times the root mean square error that the check allows
 
 @dataclass(frozen=True)
 class Faults:
-    plan: Plan
+    problem: Problem
+    path: str
+    tile: Tile | None
     wrong: int
     not_finite: int  # D starts as NaN, so this includes what was never written
-    rows: range  # of A, from the first fault to the last
-    tokens: range
-    cells: NDArray[np.uint8]  # rows × tokens; each has the worst of its outputs
+    nmse: float | None  # against the original, over the outputs that are finite
+    nmse_limit: float
+    rows: tuple[int, int]  # of A: those of the first fault and the last
+    tokens: tuple[int, int]
+    cells: tuple[bytes, ...]  # rows × tokens; each has the worst of its outputs
     cell_size: tuple[int, int]
 
     def __str__(self) -> str:
-        problem = self.plan.problem
+        problem = self.problem
         kinds = {"wrong": self.wrong, "never written or not finite": self.not_finite}
         counts = " and ".join(
             f"{count:,} {'is' if count == 1 else 'are'} {kind}" for kind, count in kinds.items() if count
         )
         where = f"{_span('row', self.rows)} and {_span('token', self.tokens)}"
-        return f"Of the {problem.m * problem.n:,} outputs of {problem} on {self.plan.path}, {counts}, in {where}."
+        outputs = f"Of the {problem.m * problem.n:,} outputs of {problem} on {self.path}, {counts}, in {where}."
+        if self.nmse is None:
+            return f"{outputs} With no finite output, it has no NMSE."
+        whose = "Its NMSE is not finite, and that of the other outputs" if self.not_finite else "Its NMSE"
+        return f"{outputs} {whose} is {self.nmse:.2g}, against a limit of {self.nmse_limit:g}."
 
 
 def find_faults(plan: Plan, d: NDArray[np.float32], expected: NDArray[np.float32]) -> Faults | None:
@@ -46,9 +54,17 @@ def find_faults(plan: Plan, d: NDArray[np.float32], expected: NDArray[np.float32
     height, width = (divide_up(side, _MAX_CELLS) for side in kinds.shape)
     cells = np.maximum.reduceat(kinds, range(0, kinds.shape[0], height), axis=0)
     cells = np.maximum.reduceat(cells, range(0, kinds.shape[1], width), axis=1)
-    spans = range(rows[0], rows[-1] + 1), range(tokens[0], tokens[-1] + 1)
-    return Faults(plan, int(wrong.sum()), int((~finite).sum()), *spans, cells, (height, width))
+    power = np.sum(np.square(expected[finite], dtype=np.float64))
+    return Faults(
+        *(plan.problem, plan.path, plan.tiling.tile if plan.tiling else None, int(wrong.sum()), int((~finite).sum())),
+        nmse=float(np.sum(errors**2) / power) if power else None,
+        nmse_limit=limit,
+        rows=(int(rows[0]), int(rows[-1])),
+        tokens=(int(tokens[0]), int(tokens[-1])),
+        cells=tuple(row.tobytes() for row in cells.astype(np.uint8)),
+        cell_size=(height, width),
+    )
 
 
-def _span(noun: str, span: range) -> str:
-    return f"{noun}s {span[0]} to {span[-1]}" if span[1:] else f"{noun} {span[0]}"
+def _span(noun: str, span: tuple[int, int]) -> str:
+    return f"{noun}s {span[0]} to {span[1]}" if span[0] < span[1] else f"{noun} {span[0]}"

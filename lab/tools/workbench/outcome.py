@@ -1,21 +1,25 @@
-"""What came of an edit, as data and in words."""
+"""What came of a candidate, as data and in words."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-import pandas as pd
-
-from lab.analysis.compare import speedups_frame
+from lab.analysis.compare import Matching
+from lab.analysis.compiling import compile_changes
+from lab.analysis.grouping import grouped
 from lab.analysis.notices import wrong_notice
+from lab.analysis.review import geometric_mean
 from lab.gpu.compiler import Diagnostic
-from lab.gpu.sources import shader_files
-from lab.plurals import counted, numbered
-from lab.spec import Plan, Record
-from lab.tools.workbench.editable import original_source
+from lab.plurals import counted, listed, numbered
+from lab.spec import COLUMNS, Plan, Record
+from lab.spec.variant import ORIGINAL, Edit
+from lab.tools.workbench.candidates import original_source
 from lab.tools.workbench.faults import Faults
 
 RIGHT, NOT_FULLY_TRIED = "right", "not fully tried"
+_MOST_TOLD_APART = 3  # shapes, each with its own figure in the verdict
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,15 @@ class Scope:
 
 @dataclass(frozen=True)
 class Trial:
-    file: str
-    source: str
+    label: str
+    edit: Edit
     diagnostics: list[Diagnostic] = field(default_factory=list)
     faults: Faults | None = None
     failed_case: str | None = None  # what the check said of it, where the outputs alone may show nothing
     failure: str | None = None  # a crash, or the end of its time
-    records: list[Record] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)  # its own and the original's
     same_code: bool = False  # the kernels that are timed compile to what the original's do
-    unreached: list[int] = field(default_factory=list)  # changed lines
+    unreached: dict[str, list[int]] = field(default_factory=dict)  # changed lines, by file
     scope: Scope | None = None
 
     @property
@@ -62,6 +66,18 @@ class Trial:
         return NOT_FULLY_TRIED if self.unreached else RIGHT
 
     @property
+    def nmse(self) -> float:
+        """It is the largest that was seen: infinite if an output was not finite, and NaN if nothing ran."""
+        if self.faults:
+            return math.inf if self.faults.not_finite or self.faults.nmse is None else self.faults.nmse
+        return max((r.nmse for r in self.records if r.label == self.label and r.nmse is not None), default=math.nan)
+
+    @property
+    def matching(self) -> Matching:
+        sides = grouped(self.records, lambda r: r.label)
+        return Matching(sides.get(ORIGINAL, []), sides.get(self.label, []))
+
+    @property
     def summary(self) -> str:
         if self.diagnostics:
             return f"It does not compile: {self.diagnostics[0]}"
@@ -71,20 +87,45 @@ class Trial:
             return f"It is wrong, and gets no time. {self.faults or self.failed_case or wrong_notice(self.records)}"
         opening = "It is right."
         if self.unreached:
-            opening = f"No trial reached {numbered('line', self.unreached)} of the edit, so it may be wrong there."
-        return " ".join(map(str, filter(None, (opening, self._speed(), self.scope))))
+            names = {file: file if self.edit[1:] else "the edit" for file in self.unreached}
+            lines = " or ".join(f"{numbered('line', found)} of {names[file]}" for file, found in self.unreached.items())
+            opening = f"No trial reached {lines}, so it may be wrong there."
+        cases = self.matching.cases
+        compiling = [] if self.same_code else compile_changes((case.before[0], case.after[0]) for case in cases)
+        return " ".join(map(str, filter(None, (opening, self._speed(), *compiling, self.scope))))
 
-    def speedups(self) -> pd.DataFrame:
-        return speedups_frame(self.records) if self.records else pd.DataFrame()
-
-    def source_of(self, file: str | None) -> str | None:
-        return self.source if file == self.file else original_source(file) if file in shader_files() else None
+    def source_of(self, file: str) -> str:
+        return dict(self.edit).get(file, original_source(file))
 
     def _speed(self) -> str:
         if self.same_code:
             return "What was timed compiles to the same code as the original, so any difference is noise."
-        verdicts = (
-            f"{'the same' if verdict == 'same' else str(verdict)} at n={', '.join(map(str, ns))}"
-            for verdict, ns in self.speedups().groupby("verdict", sort=False)["n"]
-        )
-        return f"Against the original, it is {'; '.join(verdicts)}."
+        matching = self.matching
+        cases = [(case, case.speedup) for case in matching.cases if case.speedup]
+        names = [name for name in COLUMNS if len({case.before[0].problem.columns[name] for case, _ in cases}) > 1]
+        places = [" ".join(f"{name}={c.before[0].problem.columns[name]}" for name in names or "n") for c, _ in cases]
+        sums = {r.label: r.plan.accumulate for r in self.records}
+        with_sums = f" with {sums[self.label]} sums to its {sums[ORIGINAL]}" if len(set(sums.values())) > 1 else ""
+        if len(cases) <= _MOST_TOLD_APART:
+            figures = (
+                f"{value:.3f}× at {place} ({case.verdict}, between {low:.3f} and {high:.3f})"
+                for place, (case, (value, low, high)) in zip(places, cases, strict=True)
+            )
+            return f"Against the original{with_sums}, its speed is {', and '.join(figures)}."
+        mean, low, high = geometric_mean(matching)
+        verdicts = grouped(zip(places, cases, strict=True), lambda one: one[1][0].verdict)
+        where = "; ".join(f"{name} at {listed([place for place, _ in found], 4)}" for name, found in verdicts.items())
+        figure = f"{mean:.3f}× by geometric mean, between {low:.3f} and {high:.3f}"
+        return f"Against the original{with_sums}, its speed is {figure}: {where}."
+
+
+def records_of(trials: Sequence[Trial]) -> list[Record]:
+    """Gives those of the whole race, with the original's once."""
+    distinct = {(r.problem, r.label): r for trial in trials for r in trial.records}
+    return [r for alike in grouped(distinct.values(), lambda r: r.problem).values() for r in alike]
+
+
+def with_records(trial: Trial, records: Sequence[Record]) -> Trial:
+    """One that was not timed gets none."""
+    timed = any(r.label == trial.label for r in records)
+    return dataclasses.replace(trial, records=[r for r in records if timed and r.label in (ORIGINAL, trial.label)])

@@ -21,6 +21,7 @@ from lab.tools.workbench.changes import Change
 def unreached_lines(
     device: "gpu.Device", file: str, changes: Sequence[Change], pairs: Sequence[Pair], progress: Progress
 ) -> list[int]:
+    changes = [change for change in changes if change.file == file]
     watched = tuple(line for change in changes if not change.removal for line in change.lines)
     with_code: dict[Shader, set[int]] = {}
     reached: set[int] = set()
@@ -30,7 +31,7 @@ def unreached_lines(
             if reached == set(watched):
                 break
             progress.stage("Following the changed lines", done, len(pairs))
-            shaders = [edited.shader for _, edited in pair.kernels]
+            shaders = [edited.shader for _, edited in pair.kernels if file in dict(edited.shader.overlay)]
             with_code |= {one: lines_with_code(_with_lines(one, file), file) for one in shaders if one not in with_code}
             if any(with_code[shader].intersection(watched) - reached for shader in shaders):
                 _run(device, pair.edited, shaders, Trace(file, watched, flags.address))
@@ -39,7 +40,7 @@ def unreached_lines(
     coded = set[int]().union(*with_code.values())
     unreached = coded.intersection(watched) - reached
     for change in changes:
-        if (change.removal or coded.isdisjoint(change.lines)) and not _takes_part(file, change, pairs, progress):
+        if (change.removal or coded.isdisjoint(change.lines)) and not _takes_part(change, pairs, progress):
             unreached.update(change.lines)
     return sorted(unreached)
 
@@ -57,11 +58,11 @@ def _run(device: "gpu.Device", plan: Plan, shaders: Sequence[Shader], trace: Tra
         launcher.product(plan)
 
 
-def _takes_part(file: str, change: Change, pairs: Sequence[Pair], progress: Progress) -> bool:
+def _takes_part(change: Change, pairs: Sequence[Pair], progress: Progress) -> bool:
     """A declaration, a macro or a removal has no code to watch. It counts if some kernel differs without it."""
     for pair in {tuple(edited.shader for _, edited in pair.kernels): pair for pair in pairs}.values():
         progress.checkpoint()
-        for kernels in zip(pair.edited.kernels, with_edit(pair.original, file, change.undone).kernels, strict=True):
+        for kernels in zip(pair.edited.kernels, with_edit(pair.original, change.undone).kernels, strict=True):
             try:
                 if len({compile_shader(replace(kernel.shader, optimize=False)) for kernel in kernels}) > 1:
                     return True

@@ -1,17 +1,19 @@
-"""One try of an edit: compile it here, then check and time it in a worker."""
+"""A race of candidates: each is compiled here and checked in a worker, and those that pass are timed in turns."""
 
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import TypeVar
 
 from lab import gpu
 from lab.errors import CompileError, DeviceError, UnsupportedError, WrongResultError
 from lab.gpu.compiler import compile_shader, diagnostics_of
 from lab.gpu.sources import constants_by_id
 from lab.gpu.spirv import Demands, demands_of
+from lab.kernels.planner import make_plan, with_edit
 from lab.run.building import build_pipelines
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
@@ -19,49 +21,109 @@ from lab.run.progress import Progress
 from lab.run.reference import Reference
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
-from lab.run.worker import Relay, WorkerFailure
-from lab.spec import DeviceFacts, Kernel, Plan, Record, Request
+from lab.run.worker import Relay, Worker, WorkerFailure
+from lab.spec import DeviceFacts, Kernel, Plan, Record, Request, Variant
+from lab.spec.variant import Edit
+from lab.tools.workbench.blame import with_its_cause
 from lab.tools.workbench.cases import Cases, Pair, cases_for
 from lab.tools.workbench.changes import Change, changes_of
-from lab.tools.workbench.editable import EDITED, original_source
 from lab.tools.workbench.faults import Faults, find_faults
-from lab.tools.workbench.outcome import Scope, Trial
+from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT, Scope, Trial, with_records
 from lab.tools.workbench.reach import unreached_lines
 
 TIME_LIMIT_S = 30.0
 
+_Result = TypeVar("_Result")
 
-def run_trial(session: Session, request: Request, time_limit_s: float, progress: Progress) -> Trial:
-    """The edit never runs in this process: a later run may crash where the first did not."""
-    edit = request.variants[1].edit
-    assert edit
-    trial = Trial(*edit)
-    progress.stage("Compiling", 0, 1)
-    changes = changes_of(original_source(trial.file), trial.source)
-    cases = cases_for(request, changes, session.facts)
+
+def run_trials(session: Session, request: Request, time_limit_s: float, progress: Progress) -> list[Trial]:
+    """Gives a trial for each variant after the first, which is the original."""
+    original, *candidates = request.variants
+    with contextlib.closing(_Sandbox(session, time_limit_s, progress)) as sandbox:
+        trials = [_checked(sandbox, candidate, request) for candidate in candidates]
+        passed = [
+            one for one, trial in zip(candidates, trials, strict=True) if trial.status in (RIGHT, NOT_FULLY_TRIED)
+        ]
+        if not passed:
+            return trials
+        try:
+            records = sandbox.call(run_sweep, replace(request, sides=(original, *passed)))
+        except (WorkerFailure, DeviceError) as failure:
+            why = f"while {len(passed)} candidates took turns, {failure}" if passed[1:] else str(failure)
+            return [
+                replace(trial, failure=why) if one in passed else trial
+                for one, trial in zip(candidates, trials, strict=True)
+            ]
+    edited = {one.label: one for one in passed if one.edit}
+    records = [_with_shared_bytes(r, edited[r.label], session.facts) if r.label in edited else r for r in records]
+    return [with_records(trial, records) for trial in trials]
+
+
+class _Sandbox:
+    """An edit never runs in this process, since a later run may crash where the first did not."""
+
+    def __init__(self, session: Session, time_limit_s: float, progress: Progress) -> None:
+        self.session, self.progress, self._time_limit_s = session, progress, time_limit_s
+        self._worker: Worker[Session] | None = None
+        self._held = contextlib.ExitStack()
+
+    def call(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        """`work` gets a Session, the arguments and a Progress. After a failure, the next call has a new worker."""
+        if not self._worker:
+            self._held.enter_context(self.session.turn(self.progress))
+            self.progress.stage("Starting a worker", 0, 1)
+            self._worker = self._held.enter_context(contextlib.closing(self.session.worker(self.progress)))
+            self._worker.time_limit_s = self._time_limit_s
+        try:
+            return self._worker.call(work, *arguments, Relay())
+        except (WorkerFailure, DeviceError):
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._worker = None
+        self._held.close()
+
+
+def _checked(sandbox: _Sandbox, candidate: Variant, request: Request) -> Trial:
+    facts, unedited = sandbox.session.facts, replace(candidate, edit=())
+    plans = [make_plan(problem, unedited, facts) for problem in request.problems]
+    same_plans = all(plan.passes == make_plan(plan.problem, request.variants[0], facts).passes for plan in plans)
+    trial = Trial(candidate.label, candidate.edit, same_code=same_plans)
+    if not candidate.edit:  # the sweep checks it, as it does any other variant
+        return trial
+    sandbox.progress.stage("Compiling" + (f" {candidate.label}" if request.variants[2:] else ""), 0, 1)
+    changes = changes_of(candidate.edit)
     try:
-        same_code = not _changed(cases.asked, session.facts, progress)
-        with session.turn(progress), contextlib.closing(session.worker(progress)) as worker:
-            progress.stage("Starting a worker", 0, 1)
-            worker.time_limit_s = time_limit_s
-            return worker.call(_check_and_time, replace(trial, same_code=same_code), request, changes, cases, Relay())
+        cases = cases_for(candidate, request.problems, changes, facts)
+        trial = replace(trial, same_code=not _changed(cases.asked, facts, sandbox.progress) and same_plans)
+        trial = sandbox.call(_check, trial, changes, cases)
     except CompileError as error:
-        return replace(trial, diagnostics=diagnostics_of(error))
+        compiles = functools.partial(_compiles, plans[-1])
+        return replace(trial, diagnostics=with_its_cause(diagnostics_of(error), trial.edit, changes, compiles))
     except (WorkerFailure, DeviceError) as failure:
         return replace(trial, failure=str(failure))
+    if trial.status == "wrong":  # it may have written anywhere
+        sandbox.close()
+    return trial
 
 
-def _check_and_time(
-    session: Session, trial: Trial, request: Request, changes: Sequence[Change], cases: Cases, progress: Progress
-) -> Trial:
+def _compiles(plan: Plan, edit: Edit) -> bool:
+    try:
+        return all(compile_shader(kernel.shader) for kernel in with_edit(plan, edit).kernels)
+    except CompileError:
+        return False
+
+
+def _check(session: Session, trial: Trial, changes: Sequence[Change], cases: Cases, progress: Progress) -> Trial:
     with session.turn(progress) as device:
         for done, pair in enumerate(cases.asked):
-            progress.stage("Checking", done, len(cases.asked))
+            progress.stage(f"Checking {trial.label}", done, len(cases.asked))
             if faults := _faults_of(device, pair, progress):
                 return replace(trial, faults=faults)
         done, every = 0, [pair for pairs in cases.rounds for pair in pairs]
         for pairs in cases.rounds:
-            report = functools.partial(progress.stage, "Checking the edges", done, len(every))
+            report = functools.partial(progress.stage, f"Checking {trial.label} at the edges", done, len(every))
             changed, done = _changed(pairs, session.facts, progress), done + len(pairs)
             build_pipelines(session, (k for pair in changed for k in pair.edited.kernels), lambda *_, r=report: r())
             for pair in changed:
@@ -69,12 +131,13 @@ def _check_and_time(
                 if error := judge_plan(device, pair.edited).error:
                     failed = f"For {pair.edited.problem} on {pair.edited.path}, {error}."
                     return replace(trial, faults=_faults_of(device, pair, progress), failed_case=failed)
-        unreached = unreached_lines(device, trial.file, changes, every + cases.asked, progress)
-        records = run_sweep(session, request, progress)
-    shared = {pair.edited.problem: _shared_bytes(pair) for pair in cases.asked}
-    records = [_with_shared_bytes(r, shared[r.problem]) if r.label == EDITED else r for r in records]
-    scope = Scope.of([pair.edited for pair in cases.asked + every], cases.types_left_out)
-    return replace(trial, records=records, unreached=unreached, scope=scope)
+        unreached = {
+            file: unreached_lines(device, file, changes, every + cases.asked, progress) for file, _ in trial.edit
+        }
+    scope = (
+        Scope.of([pair.edited for pair in cases.asked + every], cases.types_left_out) if cases.asked + every else None
+    )
+    return replace(trial, unreached={file: lines for file, lines in unreached.items() if lines}, scope=scope)
 
 
 def _changed(pairs: Sequence[Pair], facts: DeviceFacts, progress: Progress) -> list[Pair]:
@@ -120,7 +183,9 @@ def _demands(kernel: Kernel) -> Demands:
         raise CompileError(f"{error}; compute it from whole numbers alone") from None
 
 
-def _with_shared_bytes(record: Record, shared_bytes: int) -> Record:
+def _with_shared_bytes(record: Record, candidate: Variant, facts: DeviceFacts) -> Record:
+    plans = (make_plan(record.problem, one, facts) for one in (replace(candidate, edit=()), candidate))
+    shared_bytes = _shared_bytes(Pair(*plans))
     return replace(record, plan=replace(record.plan, shared_bytes=shared_bytes))
 
 

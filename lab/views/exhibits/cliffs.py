@@ -5,37 +5,55 @@ from collections.abc import Sequence
 import pandas as pd
 from markupsafe import Markup
 
-from lab.analysis.cliffs import cliffs_frame, find_cliffs, least_step_seen, without_cliffs
+from lab.analysis.axes import axis_of
+from lab.analysis.causes import differences
+from lab.analysis.cliffs import cliffs_frame, least_step_seen, unseen_steps, without_cliffs
 from lab.spec import COLUMNS, Record
 from lab.views.exhibits.exhibit import folded, prose, table
 
 _ROUGH = 0.1
-_LEAST_N = 3  # for "no cliff" to be worth saying
+_LEAST_SIZES = 3  # for "no cliff" to be worth saying
+_MOST_UNSEEN = 3
 
 
-def cliffs_block(records: Sequence[Record], title: str = "Cliffs", unfolded: bool = True) -> Markup:
-    frame = cliffs_frame(find_cliffs(records), records)
-    least = least_step_seen(records)
+def cliffs_block(
+    records: Sequence[Record], title: str = "Cliffs", unfolded: bool = True, along: str | None = None
+) -> Markup:
+    along = axis_of(records, along)
+    shown, least = short_cliffs_frame(records, along), least_step_seen(records, along)
     rough = f" Its roughest curve would hide a step of under {least:.0%}." if least > _ROUGH else ""
-    if frame.empty:
-        along_n = len({r.problem.n for r in records}) >= _LEAST_N
-        verdict = f"{title}: {without_cliffs(records)}.{rough}"
-        return prose(verdict if along_n else "", "quiet")
+    if shown.empty:
+        verdict = " ".join([f"{title}: {without_cliffs(records, along)}.{rough}", *unseen_sentences(records, along)])
+        return prose(verdict if len({r.problem.size(along) for r in records}) >= _LEAST_SIZES else "", "quiet")
+    return folded(f"{title} ({len(shown)})", table(shown) + prose(rough, "quiet"), unfolded)
+
+
+def short_cliffs_frame(records: Sequence[Record], along: str) -> pd.DataFrame:
+    frame = cliffs_frame(records, along)
     about: dict[str, Sequence[object]] = {
         "label": [r.label for r in records],
         "device": [r.device_name for r in records],
-        **{name: [r.problem.columns[name] for r in records] for name in COLUMNS if name != "n"},
+        **{name: [r.problem.columns[name] for r in records] for name in COLUMNS if name != along},
     }
     names, of_logs = [name for name in about if name == "label" or len(set(about[name])) > 1], "curve" in frame
     if of_logs:
         names = [name for name in names if name in ("label", "device")] + ["curve"]
-    shown = pd.DataFrame(
+    return pd.DataFrame(
         {name: frame[name] for name in names}
         | {
-            "n": [f"{n} → {next_n}" for n, next_n in zip(frame["n"], frame["next_n"], strict=True)],
+            along: [f"{size} → {next}" for size, next in zip(frame[along], frame[f"next_{along}"], strict=True)],
             "time": frame["change"].map("{:+.0%}".format),
             "cause": frame["cause"],
             "detail" if of_logs else "from the two plans": frame["detail"],
         }
     )
-    return folded(f"{title} ({len(shown)})", table(shown) + prose(rough, "quiet"), unfolded)
+
+
+def unseen_sentences(records: Sequence[Record], along: str) -> list[str]:
+    """An idle core can take a new tile for nothing, and noise can hide its cost. Either is worth knowing."""
+    return [
+        f"After {along}={step.sizes[0]}, {step.left.label} has a step in its plan: "
+        f"{differences(step.left, step.right)[0].detail}. Its time goes {step.change:+.0%} there, "
+        "which this run cannot tell from its trend and noise."
+        for step in unseen_steps(records, along)[:_MOST_UNSEEN]
+    ]

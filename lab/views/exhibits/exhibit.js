@@ -28,17 +28,19 @@ function mountExhibit(root, plotly, { config, onDark }, onClick = () => {}) {
     blocks = next;
     root.className = isDark() ? "lab-exhibit lab-dark" : "lab-exhibit";
     const drawing = [];
-    // An unchanged block is left alone, so that a click on a point does not undo the zoom.
+    // Each figure keeps its element, and with it its zoom, whatever text comes or goes above it.
+    const spare = [...root.children], isFigure = (slot) => slot.classList.contains("lab-figure");
     blocks.forEach((block, index) => {
-      const slot = root.children[index] ?? root.appendChild(document.createElement("div"));
+      const found = spare.findIndex((slot) => isFigure(slot) === !!block.figure);
+      const slot = found < 0 ? document.createElement("div") : spare.splice(found, 1)[0];
+      if (root.children[index] !== slot) root.insertBefore(slot, root.children[index] ?? null);
       const json = JSON.stringify(block);
       if (slot.shown === root.className + json) return;
       slot.shown = root.className + json;
       if (block.figure) return drawing.push(drawFigure(slot, json));
-      if (slot.firstChild?.data) plotly.purge(slot.firstChild);
       Object.assign(slot, { className: "lab-text", innerHTML: block.html });
     });
-    for (const slot of [...root.children].slice(blocks.length)) {
+    for (const slot of spare) {
       if (slot.firstChild?.data) plotly.purge(slot.firstChild);
       slot.remove();
     }

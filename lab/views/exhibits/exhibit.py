@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from lab.analysis.notices import drift_notice, wrong_notice
+from lab.analysis.notices import drift_notice, splits_notice, wrong_notice
 from lab.logs.sources import READ
 from lab.spec import Record
 from lab.spec.record import cautions_of
@@ -25,6 +25,10 @@ class Exhibit:
     blocks: Sequence[Block] = ()
     records: Sequence[Record] = ()  # behind the blocks; a report offers them for download
 
+    @property
+    def figures(self) -> list[Figure]:
+        return [block for block in self.blocks if isinstance(block, dict)]
+
     def __add__(self, other: "Exhibit") -> "Exhibit":
         return Exhibit([*self.blocks, *other.blocks], [*self.records, *other.records])
 
@@ -35,8 +39,9 @@ class Exhibit:
         ]
 
 
-def heading(text: str, level: int = 3) -> Markup:
-    return Markup("<h{0}>{1}</h{0}>").format(level, text)
+def heading(text: str, level: int = 3, aside: str = "") -> Markup:
+    beside = Markup(' <small class="lab-quiet">{}</small>').format(aside) if aside else ""
+    return Markup("<h{0}>{1}{2}</h{0}>").format(level, text, beside)
 
 
 def prose(text: str | None, kind: str = "plain") -> Markup:
@@ -79,5 +84,6 @@ def remarks(notes: Iterable[str]) -> list[Markup]:
 
 def notices(records: Sequence[Record]) -> list[Markup]:
     drift, wrong = drift_notice(records), wrong_notice(records)
-    cautions = (prose(f"Caution: {text}.", "caution") for text in (*cautions_of(records), drift) if text)
+    texts = (*cautions_of(records), drift, splits_notice(records))
+    cautions = (prose(f"Caution: {text}.", "caution") for text in texts if text)
     return [prose(wrong and f"{wrong}.", "error"), *cautions]

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from markupsafe import Markup
+
 from lab.analysis.cliffs import step_to
-from lab.analysis.explanation import passes_frame, sentences, waves_of
+from lab.analysis.explanation import sentences, waves_of
+from lab.analysis.passes import passes_frame
 from lab.spec import Record
 from lab.text import printable
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose, table
@@ -12,19 +15,18 @@ from lab.views.plots.roofline import draw_rooflines
 from lab.views.plots.work import draw_passes, draw_tile_map, draw_waves
 
 
-def point_text(record: Record, among: Sequence[Record]) -> str:
+def point_text(record: Record, among: Sequence[Record], along: str) -> str:
     """`among` is its sweep, in which it may be the foot of a cliff."""
     cautions = (f"Caution: {caution}." for caution in record.cautions)
-    return printable(" ".join(filter(None, [*sentences(record), step_to(record, among), *cautions])))
+    return printable(" ".join(filter(None, [*sentences(record, along), step_to(record, among, along), *cautions])))
 
 
-def point_exhibit(record: Record, among: Sequence[Record], live: bool) -> Exhibit:
+def point_exhibit(record: Record, among: Sequence[Record], live: bool, along: str) -> Exhibit:
     passes, waves = passes_frame(record), waves_of(record)
     roofline = draw_rooflines([([record], live)], small=True)
+    title = heading(f"{record.label}: {', '.join(record.problem.terms())}", aside=origin_of([record], live))
     blocks: list[Block] = [
-        heading(f"{record.label}: {', '.join(record.problem.terms())}"),
-        prose(origin_of([record], live), "quiet"),
-        prose(point_text(record, among)),
+        Markup('<div class="lab-point">{}{}</div>').format(title, prose(point_text(record, among, along)))
     ]
     blocks += [draw_tile_map(record, record.plan.tiling)] if record.plan.tiling else []
     blocks += [draw_waves(waves, record.label)] if waves else []

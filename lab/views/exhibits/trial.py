@@ -1,50 +1,50 @@
-"""What came of an edit: its errors, where it is wrong, or how it fared against the original."""
+"""What came of some candidates: their errors, where they are wrong, or how they fared against the original."""
 
 import difflib
+from collections.abc import Sequence
 
-import pandas as pd
 from markupsafe import Markup
 
-from lab.analysis.explanation import passes_frame
-from lab.analysis.grouping import grouped
 from lab.gpu.compiler import Diagnostic
-from lab.spec import MATMUL, Record
-from lab.tools.workbench.editable import EDITED, ORIGINAL, original_source
-from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT, Trial
+from lab.tools.workbench.candidates import original_source
+from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT, Trial, records_of
 from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
 from lab.views.plots.choice import draw_view
 from lab.views.plots.work import draw_fault_map
+from lab.views.trials import costs_table, speedups_table, subject_of
 
 _CONTEXT = 2  # lines
 _MOST_ERRORS = 5
-_COSTS = ["registers", "shared_bytes", "spilled_bytes"]
+_MOST_UNFOLDED = 12  # rows
 
 
-def trial_exhibit(trial: Trial) -> Exhibit:
-    blocks: list[Block] = [
-        heading(f"The last trial of {trial.file}"),
-        prose(trial.summary, {RIGHT: "good", NOT_FULLY_TRIED: "caution"}.get(trial.status, "error")),
-    ]
-    blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
-    if trial.unreached:
-        lines = trial.source.split("\n")
-        blocks.append(code("Lines that no trial reached", [(n, lines[n - 1], "") for n in trial.unreached]))
-    if trial.faults:
-        blocks.append(draw_fault_map(trial.faults))
-    if trial.records:
-        speedups = trial.speedups()[["n", "before_us", "after_us", "speedup", "low", "high", "verdict", "more_runs"]]
+def trials_exhibit(trials: Sequence[Trial], live: bool = True) -> Exhibit:
+    blocks = [block for trial in trials for block in _verdict(trial)]
+    if records := records_of(trials):
+        speedups, costs = speedups_table(trials), costs_table(trials)
+        silent = "" if "registers" in costs else "This driver does not say how many registers a kernel takes."
         blocks += [
-            *notices(trial.records),
-            table(speedups.rename(columns={"before_us": "original_us", "after_us": "edited_us"})),
-            _costs(trial),
-            draw_view(trial.records, live=True),
+            *notices(records),
+            draw_view(records, live),
+            folded(f"Speed-ups ({len(speedups)})", table(speedups), len(speedups) <= _MOST_UNFOLDED),
+            folded("What the kernels cost", table(costs) + prose(silent, "quiet"), True) if len(costs) else Markup(),
         ]
-    return Exhibit([*blocks, _difference(trial)], trial.records)
+    return Exhibit([*blocks, *(_difference(trial, alone=not trials[1:]) for trial in trials)], records)
+
+
+def _verdict(trial: Trial) -> list[Block]:
+    kind = {RIGHT: "good", NOT_FULLY_TRIED: "caution"}.get(trial.status, "error")
+    blocks: list[Block] = [heading(trial.label, aside=subject_of(trial)) + prose(trial.summary, kind)]
+    blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
+    for file, numbers in trial.unreached.items():
+        lines = trial.source_of(file).split("\n")
+        blocks.append(code(f"Lines of {file} that no trial reached", [(n, lines[n - 1], "") for n in numbers]))
+    return [*blocks, draw_fault_map(trial.faults)] if trial.faults else blocks
 
 
 def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
-    """An edit can break a line of a file that includes it, and then that line is shown."""
-    if not (diagnostic.line and (source := trial.source_of(diagnostic.file))):
+    """An edit can break a line of a file that includes it, and then that line is shown too."""
+    if not (diagnostic.file and diagnostic.line and (source := trial.source_of(diagnostic.file))):
         in_the_summary = diagnostic == trial.diagnostics[0]
         return Markup() if in_the_summary else prose(str(diagnostic), "quiet")
     lines = ((n, text) for n, text in enumerate(source.split("\n"), 1) if abs(n - diagnostic.line) <= _CONTEXT)
@@ -52,36 +52,17 @@ def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
     return code(str(diagnostic), near)
 
 
-def _costs(trial: Trial) -> Markup:
-    rows = []
-    for n, both in grouped(trial.records, lambda r: r.problem.n).items():
-        sides = {r.label: r for r in both}
-        rows += [{"n": n} | row for row in _changed_passes(sides[ORIGINAL], sides[EDITED])]
-    if not rows:
-        return Markup()
-    frame = pd.DataFrame(rows)
-    frame = frame.drop_duplicates([name for name in frame if name != "n"])
-    silence = "" if "registers" in frame else "This driver does not say how many registers a kernel takes."
-    return (table(frame) if set(_COSTS) & set(frame) else Markup()) + prose(silence, "quiet")
+def _difference(trial: Trial, alone: bool) -> Markup:
+    files = Markup().join(code(file, _changed_lines(original_source(file), text)) for file, text in trial.edit)
+    return folded("Your edit" if alone else f"The edit of {trial.label}", files) if files else Markup()
 
 
-def _changed_passes(original: Record, edited: Record) -> list[dict[str, str]]:
-    """Lists those that are built from the file, or the matmul if the edit changes nothing."""
-    before, after = (passes_frame(m).set_index("pass") for m in (original, edited))
-    pairs = zip(original.pipelines, edited.pipelines, strict=True)
-    return [
-        {"pass": name}
-        | {cost: f"{before[cost][name]} → {after[cost][name]}" for cost in _COSTS if pd.notna(before[cost][name])}
-        for name in [old.step for old, new in pairs if old.hash != new.hash] or [MATMUL]
-    ]
-
-
-def _difference(trial: Trial) -> Markup:
-    old, new = original_source(trial.file).splitlines(), trial.source.splitlines()
+def _changed_lines(original: str, edited: str) -> list[tuple[int | None, str, str]]:
+    old, new = original.splitlines(), edited.splitlines()
     lines: list[tuple[int | None, str, str]] = []
     for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(_CONTEXT):
         lines += [(None, "…", "")] if lines else []
         for kind, old_start, old_stop, start, stop in group:
             lines += [(None, text, "removed") for text in old[old_start:old_stop] if kind != "equal"]
             lines += [(index + 1, new[index], "" if kind == "equal" else "added") for index in range(start, stop)]
-    return folded("Your edit", code(trial.file, lines)) if lines else Markup()
+    return lines

@@ -10,33 +10,35 @@ from lab.run.session import Session
 from lab.spec import ACCUMULATORS, AUTO, CACHE_MODES, PRESETS, SWITCHES, DeviceFacts, Precision
 from lab.spec.switches import Switch, name_switches
 from lab.tools.defaults import default_sweep
-from lab.views.panels.controls import Controls
-from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row
+from lab.views.panels.controls import SweepControls
+from lab.views.panels.parts import checkbox, field, note, plan_fields, problem_fields, problem_rows, row
 
 _EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
 
 
-class CliffControls(Controls):
+class CliffControls(SweepControls):
     def __init__(self, session: Session) -> None:
         facts = session.facts
         fields = problem_fields(default_sweep(session)) | {
             "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
-            "accumulate": field(widgets.Dropdown, "sums", 130, options=ACCUMULATORS),
-            "cache": field(widgets.Dropdown, "cache", 130, options=CACHE_MODES),
+            "accumulate": field(widgets.Dropdown, "sums", 105, 40, options=ACCUMULATORS),
+            "cache": field(widgets.Dropdown, "cache", 120, 40, options=CACHE_MODES),
+            **plan_fields(),
         }
-        self.refine = checkbox("refine n around each cliff")
+        self.refine = checkbox("refine each cliff")
         self.switches = {
             side: {name: _switch(name in preset, side, name) for name in SWITCHES} for side, preset in PRESETS.items()
         }
         self._acting = set(SWITCHES)
         self._notes = {name: widgets.HTML() for name in SWITCHES}
         self._sums_note = widgets.HTML()
-        boxes = [box for side in self.switches.values() for box in side.values()]
-        super().__init__(facts, fields, self._rows(facts, fields), others=[self.refine, *boxes])
+        boxes = {f"{side} {name}": box for side, own in self.switches.items() for name, box in own.items()}
+        super().__init__(facts, fields, self._rows(facts, fields), others={"refine": self.refine, **boxes})
 
     def settings(self) -> dict[str, Any]:
         variants = [name_switches(self._chosen(side), side) for side in self.switches]
-        return super().settings() | {"variant": variants} | ({"refine": True} if self.refine.value else {})
+        given = {name: value for name, value in super().settings().items() if value is not None}
+        return given | {"variant": variants} | ({"refine": True} if self.refine.value else {})
 
     def check(self) -> None:
         self._acting = set(SWITCHES)
@@ -73,7 +75,13 @@ class CliffControls(Controls):
             ]
         return [
             *problem_rows(fields),
-            row([fields["path"], fields["accumulate"], fields["cache"], self.refine, self._sums_note]),
+            row(
+                [
+                    *(fields[name] for name in ("path", "accumulate", "cache", "tile", "splits")),
+                    self.refine,
+                    self._sums_note,
+                ]
+            ),
             widgets.HTML(note(" ".join(lacking))),
             widgets.GridBox(
                 cells, layout={"grid_template_columns": "115px 56px 50px minmax(220px, 1fr)", "overflow": "auto hidden"}

@@ -1,19 +1,20 @@
 """The device panel: what this device is, what it can run, and how near its kernels come to its ceilings."""
 
-from typing import Any
+import functools
+from collections.abc import Sequence
 
 import pandas as pd
 
 from lab.analysis.frames import to_frame
 from lab.kernels.paths import PATHS
 from lab.run.ceilings import measure_ceilings
-from lab.spec import DeviceFacts, Record
+from lab.spec import DeviceFacts, Record, Request
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_experiment
 from lab.views.exhibits.exhibit import Exhibit, prose, table
-from lab.views.panels.controls import Controls
-from lab.views.panels.live import PanelProgress
+from lab.views.panels.controls import SweepControls
 from lab.views.panels.parts import problem_fields, problem_rows
+from lab.views.panels.runs import Job
 from lab.views.panels.sweep import SweepPanel
 
 _RECORDED_N = (1, 8, 64, 512)
@@ -22,25 +23,28 @@ _RECORDED_N = (1, 8, 64, 512)
 class DevicePanel(SweepPanel):
     view = "roofline"
 
-    def make_controls(self) -> Controls:
+    def make_controls(self) -> SweepControls:
         fields = problem_fields(default_experiment(self.session, "device"))
-        return Controls(self.session.facts, fields, problem_rows(fields))
+        return SweepControls(self.session.facts, fields, problem_rows(fields))
 
-    def set_up(self, *choosers: Any) -> list[Any]:
-        recorded = reference_recording("race-by-device-clock")
-        self.recorded_points = [r for r in recorded if r.problem.type == "q4_K" and r.problem.n in _RECORDED_N]
-        return super().set_up()
+    def recorded_points(self) -> Sequence[Record]:
+        return _recorded()
 
-    def work(self, settings: dict[str, Any]) -> str:
-        progress = PanelProgress(self)
-        with self.session.turn(progress) as device:
-            progress.stage("Measuring the ceilings", 0, 1)
-            measure_ceilings(device, progress.checkpoint)
-        return super().work(settings)
+    def sweep(self, request: Request, job: Job) -> str:
+        with self.session.turn(job) as device:
+            job.stage("Measuring the ceilings", 0, 1)
+            measure_ceilings(device, job.checkpoint)
+        return super().sweep(request, job)
 
     def exhibit(self) -> Exhibit:
         about = _about(self.controls.facts) if self.controls else Exhibit()
-        return about + super().exhibit() + _limits(self.records)
+        return super().exhibit() + _limits(self.records) + about
+
+
+@functools.cache
+def _recorded() -> list[Record]:
+    recorded = reference_recording("race-by-device-clock")
+    return [r for r in recorded if r.problem.type == "q4_K" and r.problem.n in _RECORDED_N]
 
 
 def _about(facts: DeviceFacts) -> Exhibit:
@@ -55,5 +59,17 @@ def _about(facts: DeviceFacts) -> Exhibit:
 
 
 def _limits(records: list[Record]) -> Exhibit:
-    frame = to_frame(records).sort_values("n")[["n", "path", "time_us", "tflops", "gbps", "limit", "of_limit"]]
+    frame = to_frame(records)
+    frame = frame.sort_values(["m", "k", "n"])[
+        [
+            *(name for name in "mk" if frame[name].nunique() > 1),
+            "n",
+            "path",
+            "time_us",
+            "tflops",
+            "gbps",
+            "limit",
+            "of_limit",
+        ]
+    ]
     return Exhibit([table(frame)] if records else [])

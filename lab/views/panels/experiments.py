@@ -1,16 +1,19 @@
 """Panels that each ask one question of a sweep: about one of the four changes, or about shapes, types or steps."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import ipywidgets as widgets
 
 from lab.analysis.published import PUBLISHED
 from lab.kernels.planner import available_paths, paths_with
 from lab.run.session import Session
-from lab.spec import AUTO, SWITCHES, DeviceFacts
+from lab.spec import AUTO, SWITCHES, DeviceFacts, Record
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_experiment
 from lab.views.exhibits.exhibit import Exhibit, prose
-from lab.views.panels.controls import Controls
-from lab.views.panels.parts import CAUTION, field, list_fields, note, problem_rows, row
+from lab.views.panels.controls import SweepControls
+from lab.views.panels.parts import CAUTION, Words, field, list_fields, note, problem_rows, row
 from lab.views.panels.sweep import SweepPanel
 
 _RECORDINGS = {"pair_decode": "pair-decode", "pad_n": "steps", "narrow_tiles": "steps", "paired_loads": "paired-loads"}
@@ -20,39 +23,45 @@ _EXAMINED = 200  # problems; keeps the controls quick under a very long list of 
 class ViewPanel(SweepPanel):
     """It is named after its view."""
 
-    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
+    def set_up(self, **choosers: Any) -> list[widgets.Widget]:
         self.view = self.name
         return super().set_up()
 
-    def make_controls(self) -> Controls:
+    def make_controls(self) -> SweepControls:
         facts, defaults = self.session.facts, default_experiment(self.session, self.name)
         fields = list_fields(defaults) | {
             "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
-            "variant": field(widgets.Text, "variant", 270, value=defaults["variant"], continuous_update=False),
+            "variant": field(Words, "variant", 270, value=defaults["variant"]),
         }
         hint = widgets.HTML(note("such as before,after or ablation; none is the fastest code"))
-        return Controls(facts, fields, [*problem_rows(fields), row([fields["path"], fields["variant"], hint])])
+        return SweepControls(facts, fields, [*problem_rows(fields), row([fields["path"], fields["variant"], hint])])
 
 
 class ChangePanel(SweepPanel):
     """It is named after its switch."""
 
-    def make_controls(self) -> Controls:
+    def make_controls(self) -> SweepControls:
         return _ChangeControls(self.session, self.name)
 
-    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
-        self.published_change, sides, above = self.name, PUBLISHED[self.name].variants, super().set_up()
+    def set_up(self, **choosers: Any) -> list[widgets.Widget]:
+        sides, above = PUBLISHED[self.name].variants, super().set_up()
         if all(path.max_n for path in paths_with(self.name)):  # with a few tokens, memory is the limit
             self.measure.value = "gbps"
-        self.recorded_points = [r for r in reference_recording(_RECORDINGS[self.name]) if r.label in sides]
+        self._recorded = [r for r in reference_recording(_RECORDINGS[self.name]) if r.label in sides]
         return above
+
+    def recorded_points(self) -> Sequence[Record]:
+        return self._recorded
+
+    def published_change(self) -> str:
+        return self.name
 
     def exhibit(self) -> Exhibit:
         notice = _lacking_notice(self.name, self.controls.facts) if self.controls else None
         return Exhibit([prose(notice, "caution")]) + super().exhibit()
 
 
-class _ChangeControls(Controls):
+class _ChangeControls(SweepControls):
     def __init__(self, session: Session, switch: str) -> None:
         self._switch, self._idle = switch, widgets.HTML()
         facts, sides = session.facts, list(PUBLISHED[switch].variants)

@@ -10,7 +10,7 @@ from lab.views.panels.race import RacePanel
 from lab.views.panels.review import ReviewPanel
 from lab.views.panels.workbench import WorkbenchPanel
 
-PANELS: dict[str, type[LivePanel | ReviewPanel]] = {
+PANELS: dict[str, type[LivePanel]] = {
     "device": DevicePanel,
     "cliffs": CliffPanel,
     **dict.fromkeys(("heatmap", "types", "ablation"), ViewPanel),

@@ -1,8 +1,8 @@
-"""What the panels share: buttons that work in a thread, Cancel, Export, and an exhibit that follows the work."""
+"""What every panel is: controls, buttons and an exhibit, which show the state of its life cycle and nothing else."""
 
-import threading
 import time
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as widgets
@@ -10,68 +10,72 @@ import ipywidgets as widgets
 from lab import gpu
 from lab.errors import LabError
 from lab.gpu.hardware import unusable_gpu_notice
-from lab.plurals import counted
-from lab.run.progress import WAITING, Progress
 from lab.run.session import Session
 from lab.spec import Record
-from lab.spec.record import cautioned
-from lab.views.exhibits.exhibit import Exhibit
-from lab.views.exhibits.widget import ExhibitWidget
-from lab.views.panels.controls import Controls
-from lab.views.panels.parts import CAUTION, ERROR, button, failure_text, hand_over, note, row
-from lab.views.reports.page import render_page
+from lab.views.exhibits.exhibit import Exhibit, prose
+from lab.views.panels.controls import Controls, Values, put_values, values_of
+from lab.views.panels.memory import Memory
+from lab.views.panels.parts import CAUTION, ERROR, button, note, row
+from lab.views.panels.runs import Ending, LifeCycle, Run, State, Task, failure_text
+from lab.views.panels.taking import Taking
+from lab.views.widgets import cells
+from lab.views.widgets.exhibit import ExhibitWidget
+from lab.views.widgets.linked import close_all
 
-_REDRAW_S = 0.7  # faster than this stalls the page
-# A software device shares its cores with the browser, so drawing is rarer there, and gets a pause to itself.
-_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S = 2.5, 0.5
+_SAVE_EVERY_S = 5.0
+
+_open_panels: weakref.WeakSet["LivePanel"] = weakref.WeakSet()
 
 
-class _Cancelled(Exception):
-    pass
+def _cancel_all() -> None:
+    for panel in list(_open_panels):
+        panel.cancel()
 
 
 class LivePanel(widgets.VBox):
-    """A subclass gives its controls, says what Run does in `work`, and what is on show in `exhibit`."""
+    """A subclass gives its controls, says what Run does in `task`, and how a run looks in `exhibit`."""
 
-    def __init__(self, name: str, open_session: Callable[[], Session]) -> None:
+    needs_a_device, keeps_its_run, run_text, reset_text = True, True, "Run", "Reset"
+    reveals = True  # scrolls to a run's first figure
+
+    def __init__(self, name: str, open_session: Callable[[], Session], earlier: "LivePanel | None" = None) -> None:
+        """It starts as `earlier` was left, or else as the last panel of its cell was."""
         super().__init__()
-        self.name = name
-        self.records: list[Record] = []
+        self.name, self.closed, self.has_run, self._is_ready = name, False, False, False
         self.refusal: str | None = None  # why the settings cannot be run
         self.failure: str | None = None  # why the last run stopped
-        self.unfinished: str | None = None  # how far the points on show have got, while their sweep runs
-        self.cancelled = threading.Event()
-        self._thread: threading.Thread | None = None
-        self._busy, self._drawing = threading.Lock(), threading.Lock()
-        self.run_button = button("Run", self.start, button_style="primary")
-        self.cancel_button = button("Cancel", self.cancelled.set)
-        self.export_button = button("Export", self.export, tooltip="Save what is on show as one HTML page")
+        self.views: dict[str, Any] = {}  # the widgets that choose how a run looks
+        self.display, self.memory = ExhibitWidget(), Memory(name, cells.cell_id())
+        self.run_button = self.button(self.run_text, self.start, button_style="primary")
+        self.cancel_button = button("Cancel", self.cancel)
+        self.reset_button = self.button(
+            self.reset_text, self.reset, tooltip="Clear the run, and put the controls back as they began"
+        )
         self.starters = [self.run_button]
-        self.bar = widgets.FloatProgress(max=1, layout={"width": "160px"})
-        self.status, self.problem, self.outcome = widgets.HTML(), widgets.HTML(), widgets.HTML()
-        self.display = ExhibitWidget()
+        self.bar = widgets.FloatProgress(max=1, layout={"width": "110px"})
+        self.status, self.problem, self.outcome, self.caption = (widgets.HTML() for _ in range(4))
+        self.taking = Taking(name, self.display, self.exhibit, self.markdown)
         self.controls: Controls | None = None
-        top: list[Any] = []
-        try:
-            self.session = open_session()
-            facts, self.controls = self.session.facts, self.make_controls()
-        except LabError as error:
-            self.refusal = f"Nothing can run live: {error}"
-            self.problem.value = note(self.refusal, ERROR)
-        else:
-            self.controls.on_change = self._on_settings
-            heading = note(f"Live on {facts.name}{', a software device' if facts.software else ''}", "font-weight: 600")
-            top = [widgets.HTML(heading + note(unusable_gpu_notice(gpu.all_facts()) or "", CAUTION)), self.controls]
-        above_the_exhibit = self.set_up()
-        running = row([*self.starters, self.cancel_button, self.export_button, self.bar, self.status])
-        self.children = [*top, running, self.problem, self.outcome, *above_the_exhibit, self.display]
-        if self.controls:
-            self.controls.refresh()
+        top = self._open(open_session)
+        self.cycle = LifeCycle(self, bool(self.needs_a_device and self.controls and self.session.facts.software))
+        choosers = self.set_up()
+        buttons = row(
+            [*self.starters, self.cancel_button, self.reset_button, self.bar, self.status, self.taking.row]
+        ).add_class("lab-buttons")
+        self.children = [*top, buttons, self.problem, self.outcome, self.caption, *choosers, self.taking, self.display]
+        self.add_class("lab-panel")
+        self._saved_at, self._usual = 0.0, self._values()
+        self.memory.on_trouble = lambda notice: setattr(self.outcome, "value", note(notice, CAUTION))
+        self.restore(earlier)
+        self._is_ready = True
+        for view in self.views.values():
+            view.observe(self._on_view_chosen, "value")
+        self.display.on_view(self._send_again)
+        self._judge()
         self.redraw()
-
-    @property
-    def has_run(self) -> bool:
-        return self._thread is not None
+        _open_panels.add(self)
+        cells.adopt(self.close)
+        cells.on_interrupt(_cancel_all)
 
     def make_controls(self) -> Controls:
         raise NotImplementedError
@@ -80,121 +84,205 @@ class LivePanel(widgets.VBox):
         """Gives the widgets that go above the exhibit. There may be no device, and then no controls."""
         return []
 
-    def work(self, settings: dict[str, Any]) -> str:
-        """Returns its last words."""
+    def task(self, settings: dict[str, Any]) -> Task:
+        """Takes all that it needs of the controls now, since they may change while its work unwinds."""
         raise NotImplementedError
 
     def exhibit(self) -> Exhibit:
         raise NotImplementedError
 
-    def start(self, work: Callable[[dict[str, Any]], str] | None = None) -> bool:
-        if self.refusal or not self.controls or not self._busy.acquire(blocking=False):
-            return False
-        self.cancelled.clear()
-        self._show_running(True)
-        arguments = (work or self.work, self.controls.settings())
-        self._thread = threading.Thread(target=self._guard, args=arguments, daemon=True)
-        self._thread.start()
-        return True
+    def markdown(self) -> str:
+        """Gives the run on show for a pull request. It is asked only if that has records."""
+        raise NotImplementedError
+
+    @property
+    def shown(self) -> Run | None:
+        return self.cycle.shown
+
+    @property
+    def records(self) -> list[Record]:
+        return list(self.shown.records) if self.shown else []
+
+    @property
+    def is_live(self) -> bool:
+        """A run that was restored is a recording like any other."""
+        return not (self.shown and self.shown.restored)
+
+    def button(self, text: str, pressed: Callable[[], object], **options: Any) -> Any:
+        """What it does sees all that was typed before the press."""
+        return button(text, lambda: self.display.once_caught_up(pressed), **options)
+
+    def start(self, task_of: Callable[[dict[str, Any]], Task] | None = None) -> bool:
+        with self.cycle.lock:
+            if self.closed or self.cycle.job or not self.controls:
+                return False
+            self.controls.refresh()  # a file that was missing may be there now
+            if self.refusal:
+                return False
+            settings = self.controls.settings()
+            self.cycle.start((task_of or self.task)(settings), settings, self.controls.fingerprint())
+            return True
+
+    def cancel(self) -> None:
+        self.cycle.cancel()
 
     def wait(self) -> None:
-        try:
-            while self._thread and self._thread.is_alive():
-                self._thread.join(0.1)
-        except KeyboardInterrupt:  # which stops a cell, but not its threads
-            self.cancelled.set()
-            raise
+        self.cycle.wait()
+
+    def reset(self) -> None:
+        with self.cycle.lock:
+            self.cancel()
+            self.cycle.shown, self.failure, self.bar.value = None, None, 0
+            self.status.value = self.outcome.value = ""
+            self._put(self._usual)
+            self.memory.save_run(None)
+            self.on_show(is_new=False)
+
+    def restore(self, earlier: "LivePanel | None") -> None:
+        values = earlier._values() if earlier else self.memory.load("controls", Values, dict)
+        self.cycle.shown = earlier.shown if earlier else self.memory.load_run()
+        self._put(values or {})
+        if self.controls:
+            self.controls.restore(self.memory, earlier and earlier.controls)
+        more = self.controls and self.controls.has_more_than_values()
+        if not earlier and (self.shown or more or self._values() != self._usual):
+            self.status.value = note("Restored as you left it")
+
+    def close(self) -> None:
+        """Stops all its work."""
+        if getattr(self, "_is_ready", False) and not self.closed:
+            self.cancel()
+            self.closed = True
+            self.memory.close()
+            _open_panels.discard(self)
+            parts = [*self.children, *self.views.values(), self.layout]
+            super().close()
+            for part in parts:
+                close_all(part)
 
     def redraw(self) -> None:
-        with self._drawing:  # or a click's older exhibit could land on top of a run's last one
-            exhibit = self.exhibit()
-            self.display.show(exhibit)
-            self.export_button.disabled = bool(self.unfinished) or not (exhibit.records or any(exhibit.blocks))
-
-    def export(self) -> None:
-        self.outcome.value = hand_over(self.display, f"{self.name}.html", render_page(self.exhibit()))
-
-    def _on_settings(self, refusal: str | None) -> None:
-        self.refusal, self.problem.value = refusal, note(refusal or "", ERROR)
-        # They stay enabled: the click that leaves a corrected field would otherwise be lost.
-        for starter in self.starters:
-            starter.disabled = bool(self.controls and self.controls.locked)
-
-    def _show_running(self, running: bool) -> None:
-        assert self.controls
-        self.cancel_button.disabled = not running
-        self.controls.lock(running)
-
-    def _guard(self, work: Callable[[dict[str, Any]], str], settings: dict[str, Any]) -> None:
-        """A button's thread has no cell to print in, so whatever happens must end up in a widget."""
-        started, self.failure, self.outcome.value = time.monotonic(), None, ""
-        try:
+        with self.cycle.lock:  # or a click's older exhibit could land on top of a run's last one
+            if not self._is_ready:
+                return
             try:
-                last_words = f"Done: {work(settings)} in {time.monotonic() - started:.0f} s"
-                self.bar.value, self.unfinished = 1, None
-            except _Cancelled:
-                last_words = "Cancelled; what had finished is kept"
-            finally:
-                if self.unfinished:
-                    ended = "was cancelled" if self.cancelled.is_set() else "stopped"
-                    self.records = cautioned(self.records, f"This sweep {ended} after {self.unfinished}")
-                self.unfinished = None
-                self.redraw()
-        except Exception as error:
-            last_words = "Stopped"
-            self.failure = failure_text(error)
-            self.outcome.value = note(self.failure, ERROR)
-        self.status.value = note(last_words)
+                exhibit = self.exhibit()
+            except Exception as error:
+                exhibit = Exhibit([prose(f"This cannot be drawn: {failure_text(error)}", "error")])
+            self.display.show(exhibit, settled=not self.cycle.job)
+            self.taking.offer(exhibit, has_markdown=bool(self.records), busy=bool(self.cycle.job))
+            self._write_caption()
+
+    def on_start(self) -> None:
+        self.has_run, self.failure, self.outcome.value, self.bar.value = True, None, "", 0
+        self.status.value = note("Starting")
+        self._judge()
+
+    def on_progress(self, text: str, share: float) -> None:
+        self.bar.value, self.status.value = share, note(text)
+
+    def on_show(self, is_new: bool) -> None:
+        self.redraw()
+        if is_new and self.reveals:
+            self.display.reveal("start")
+        if self.cycle.job and time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+            self._save_run()
+
+    def on_end(self, ending: Ending) -> None:
+        self.failure, self.outcome.value = ending.failure, note(ending.failure or "", ERROR)
+        self.redraw()
+        self._save_run()
+        self.bar.value = 1 if ending.words.startswith("Done") else self.bar.value
+        self.status.value = note(ending.words)
+        self._judge()
+
+    def on_settings(self) -> None:
+        """The controls have changed, or have been judged again."""
+
+    def _open(self, open_session: Callable[[], Session]) -> list[widgets.Widget]:
+        heading = ""
         try:
-            self._show_running(False)
-        finally:
-            self._busy.release()
+            if self.needs_a_device:
+                self.session = open_session()
+                facts = self.session.facts
+                heading = note(
+                    f"Live on {facts.name}{', a software device' if facts.software else ''}", "font-weight: 600"
+                )
+                heading += note(unusable_gpu_notice(gpu.all_facts()) or "", CAUTION)
+            self.controls = self.make_controls()
+        except LabError as error:
+            self.refusal = f"Nothing can run live: {error}"
+            self.problem.value = note(self.refusal, ERROR)
+            return []
+        self.controls.on_change = self._on_judged
+        return [widgets.HTML(heading), self.controls]
+
+    def _judge(self) -> None:
+        self.cancel_button.disabled = not self.cycle.job
+        if self.controls:
+            self.controls.lock(bool(self.cycle.job))
+
+    def _on_judged(self, refusal: str | None) -> None:
+        if not self._is_ready:
+            return
+        self.refusal, self.problem.value = refusal, note(refusal or "", ERROR)
+        # A refusal leaves them enabled: the click that leaves a corrected field would otherwise be lost.
+        for one in (*self.starters, self.reset_button):
+            one.disabled = bool(self.cycle.job)
+        self._write_caption()
+        self._remember()
+        self.on_settings()
+
+    def _on_view_chosen(self, change: object) -> None:
+        self._remember()
+        self.redraw()
+
+    def _write_caption(self) -> None:
+        run = self.shown
+        changed = run and self.controls and not self.cycle.job and run.fingerprint != self.controls.fingerprint()
+        self.caption.value = (
+            note(_caption(run) + (" The controls have changed since." if changed else "")) if run else ""
+        )
+
+    def _values(self) -> Values:
+        return values_of(self.views | (self.controls.remembered if self.controls else {}))
+
+    def _put(self, values: Values) -> None:
+        put_values(self.views | (self.controls.remembered if self.controls else {}), values)
+
+    def _remember(self) -> None:
+        """A panel that was never touched leaves no file."""
+        values = self._values()
+        if self.controls and values != getattr(self, "_remembered", None if self.shown else self._usual):
+            self._remembered = values
+            self.memory.save("controls", lambda: values)
+
+    def _save_run(self) -> None:
+        if self.keeps_its_run and self.shown and not self.shown.restored:
+            self.memory.save_run(self.shown)
+            self._remember()
+        self._saved_at = time.monotonic()
+
+    def _send_again(self) -> None:
+        """A page that loads during a run misses what changes between its asking for the state and its listening."""
+        if self.has_run:
+            moving = [self.bar, self.status, self.problem, self.outcome, self.caption, self.display.link]
+            moving += [
+                *self.starters,
+                self.cancel_button,
+                self.reset_button,
+                *self.views.values(),
+                *self.taking.buttons,
+            ]
+            with self.cycle.lock:
+                for one in moving:
+                    one.send_state()
+                for one in self.controls.lockable if self.controls else ():
+                    one.send_state("disabled")
 
 
-class PanelProgress(Progress):
-    def __init__(self, panel: LivePanel) -> None:
-        self.panel, self._stage = panel, ""
-
-    def stage(self, name: str, done: int, total: int) -> None:
-        self._stage = f"{name}: {done} of {total}" if total > 1 else name
-        self.panel.bar.value, self.panel.status.value = done / max(total, 1), note(self._stage)
-        if done < total:
-            self.checkpoint()
-
-    def detail(self, text: str) -> None:
-        self.panel.status.value = note(f"{self._stage}; {text}")
-
-    def waiting(self, first_time: bool) -> None:
-        self.stage(WAITING, 0, 1)
-
-    def checkpoint(self) -> None:
-        if self.panel.cancelled.is_set():
-            raise _Cancelled
-
-
-class PointsProgress(PanelProgress):
-    """The last run stays on show until this one has a point to replace it with. `begin` is called then."""
-
-    def __init__(self, panel: LivePanel, begin: Callable[[], None]) -> None:
-        super().__init__(panel)
-        self._begin = begin
-        self._drawn_at: float | None = None
-        self._done = self._total = 0  # points, in this stage
-        software = panel.session.facts.software
-        self._redraw_s, self._pause_s = (_SOFTWARE_REDRAW_S, _SOFTWARE_PAUSE_S) if software else (_REDRAW_S, 0.0)
-
-    def stage(self, name: str, done: int, total: int) -> None:
-        self._done, self._total = done, total
-        super().stage(name, done, total)
-
-    def measured(self, records: Sequence[Record]) -> None:
-        so_far = len({r.problem for r in (*([] if self._drawn_at is None else self.panel.records), *records)})
-        self.panel.unfinished = f"{so_far:,} of {counted(so_far + self._total - self._done - 1, 'point')}"
-        if self._drawn_at is None:
-            self._begin()
-        self.panel.records = [*([] if self._drawn_at is None else self.panel.records), *records]
-        # Drawn here, between points, so that building a figure never competes with a sample.
-        if self._drawn_at is None or time.monotonic() - self._drawn_at > self._redraw_s:
-            self.panel.redraw()
-            self.panel.cancelled.wait(self._pause_s)
-            self._drawn_at = time.monotonic()
+def _caption(run: Run) -> str:
+    when = f"kept from {run.started}" if run.restored else f"started at {run.started[-5:]}"
+    extent = (
+        f" It has {run.extent} so far." if run.state is State.RUNNING else f" It {run.state.value} after {run.extent}."
+    )
+    return f"On show is run {run.number}, {when}: {run.subject}.{extent if run.extent else ''}"

@@ -1,11 +1,14 @@
 """The models' panels: any model's prompts, and Phi-3's beside the tables that llama.cpp published."""
 
+import dataclasses
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 
 from lab.analysis.prompts import Prompts, PromptTimes
 from lab.analysis.published import PHI_3_PRESET, PHI_3_VARIANTS, phi_3_lengths
+from lab.errors import InputError, LabError
 from lab.quants.models import MICRO_BATCH, load_model, presets
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
@@ -13,14 +16,18 @@ from lab.spec import AUTO, Request
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_prompts
 from lab.tools.prompts import CACHE, make_prompts, prompts_request
-from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
-from lab.views.exhibits.model import model_exhibit
+from lab.views.exhibits.exhibit import Block, Exhibit, heading, notices, prose
+from lab.views.exhibits.model import chosen_length, model_exhibit, totals_block
+from lab.views.measurements import prompts_markdown
 from lab.views.panels.controls import Controls
-from lab.views.panels.live import LivePanel, PointsProgress
-from lab.views.panels.parts import CAUTION, field, note, row
+from lab.views.panels.live import LivePanel
+from lab.views.panels.parts import CAUTION, Picker, Typed, Words, field, note, row, shortened
+from lab.views.panels.runs import Job, Run, State, Task
 from lab.views.plots.curves import draw
-from lab.views.plots.facets import measured_facets
+from lab.views.plots.facets import measured_facets, origin_of
 from lab.views.plots.prompts import draw_steps
+from lab.views.repeating import model_command, sizes_text
+from lab.views.widgets.linked import close_all
 
 _OWN_FILE = "a GGUF file"
 _PARTLY_COUNTED = "The lab cannot run every matmul of this model. The results will say which are left out."
@@ -31,12 +38,12 @@ class _ModelControls(Controls):
     """The settings are arguments of `lab.model`."""
 
     def __init__(self, session: Session, phi_3_steps: bool) -> None:
-        facts, defaults = session.facts, default_prompts(session)
+        defaults = default_prompts(session)
         fields = {
             "source": field(widgets.Dropdown, "model", 220, options=[*presets(), _OWN_FILE], value=PHI_3_PRESET),
             "variant": field(widgets.Dropdown, "variant", 250, options=list(_VARIANTS.items())),
-            "n": field(widgets.Text, "n", 430, value=defaults["n"], continuous_update=False),
-            "shrink": field(widgets.IntText, "shrink", 130, value=defaults["shrink"]),
+            "n": field(Words, "n", 430, value=defaults["n"]),
+            "shrink": field(Typed, "shrink", 130, value=defaults["shrink"]),
         }
         self.file = widgets.Text(placeholder="models/mine.gguf", continuous_update=False)
         self._not_counted = widgets.HTML()
@@ -48,7 +55,7 @@ class _ModelControls(Controls):
             ),
             self._not_counted,
         ]
-        super().__init__(facts, fields, rows, {"variant": list(PHI_3_VARIANTS)} if phi_3_steps else {}, [self.file])
+        super().__init__(fields, rows, {"variant": list(PHI_3_VARIANTS)} if phi_3_steps else {}, {"file": self.file})
 
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
@@ -69,8 +76,10 @@ def _prepared(settings: dict[str, Any]) -> tuple[Prompts, Request]:
 
 
 class ModelPanel(LivePanel):
+    """A run that is not whole has no prompt's time. The last whole one, or the recording, stays below it."""
+
     phi_3_steps = False
-    times: PromptTimes | None = None  # of the last run, once it is whole
+    _whole: tuple[Run, PromptTimes] | None = None
     _length: int | None = None
 
     def make_controls(self) -> Controls:
@@ -80,43 +89,75 @@ class ModelPanel(LivePanel):
         labels = PHI_3_VARIANTS if self.phi_3_steps else ("before", PHI_3_VARIANTS[-1], AUTO)
         recorded = [r for r in reference_recording("phi-3") if r.label in labels]
         self.recorded = PromptTimes(Prompts(load_model(PHI_3_PRESET), phi_3_lengths()), recorded)
+        self.picker = Picker("prompt", "or click a point", lambda length: self._select(str(length)))
         self.display.on_click(self._select)
-        return [] if self.phi_3_steps else [widgets.HTML(note("Click a point to see that prompt by tensor."))]
+        return [] if self.phi_3_steps else [self.picker]
 
-    def work(self, settings: dict[str, Any]) -> str:
+    def task(self, settings: dict[str, Any]) -> Task:
         prompts, request = _prepared(settings)
 
-        def begin() -> None:
-            self.times = None
+        def measure(job: Job) -> str:
+            records = run_sweep(self.session, request, job)
+            job.give(dataclasses.replace(job.run, records=records))
+            return f"{len(request.problems)} matmuls"
 
-        self.records = run_sweep(self.session, request, PointsProgress(self, begin))
-        self.times = PromptTimes(prompts, self.records)
-        return f"{len(request.problems)} matmuls"
+        return Task(f"{prompts.model.name}, prompts of {shortened(sizes_text(prompts.lengths))} tokens", measure)
+
+    def reset(self) -> None:
+        self._whole = None
+        super().reset()
+
+    def close(self) -> None:
+        if hasattr(self, "picker"):
+            close_all(self.picker)
+        super().close()
+
+    def markdown(self) -> str:
+        if not (self._whole and self._whole[0] is self.shown):
+            raise InputError("this run is not whole, so no prompt has a time; run it again")
+        run, times = self._whole
+        command = model_command(Path(run.settings["source"]).name, run.settings["shrink"], times)
+        return prompts_markdown(times, times.to_frame(), command)
 
     def exhibit(self) -> Exhibit:
-        if self.records and not self.times:
-            return self._unfinished()
-        return model_exhibit(self.times or self.recorded, bool(self.times), self._length)
+        opening = self._unfinished()
+        times, live = (self._whole[1], not self._whole[0].restored) if self._whole else (self.recorded, False)
+        if not self.cycle.job:
+            self.picker.follow({f"{n} tokens": n for n in times.prompts.lengths}, chosen_length(times, self._length))
+        return opening + self.prompts_exhibit(times, live)
+
+    def prompts_exhibit(self, times: PromptTimes, live: bool) -> Exhibit:
+        return model_exhibit(times, live, self._length)
 
     def _unfinished(self) -> Exhibit:
-        """No prompt has a time until every matmul has, so the latest matmul's own curve is shown."""
-        curve = [r for r in self.records if r.problem.without("n") == self.records[-1].problem.without("n")]
-        figure = draw(measured_facets(curve, live=True, planned_n=[r.problem.n for r in curve]))
-        waiting = prose("The prompts are added up when every matmul is in.", "quiet")
-        return Exhibit([figure, waiting, *notices(self.records)], self.records)
+        """Adds up the run on show if it can, and otherwise gives its latest matmul's own curve."""
+        if not (run := self.shown) or (self._whole and self._whole[0] is run):
+            return Exhibit()
+        why = "The prompts are added up when every matmul is in."
+        if run.state is State.DONE:
+            try:
+                self._whole = run, PromptTimes(_prepared(run.settings)[0], run.records)
+                return Exhibit()
+            except LabError as error:  # the file of a restored run may be gone
+                why = f"Its prompts cannot be added up: {error}."
+        curve = [r for r in run.records if r.problem.without("n") == run.records[-1].problem.without("n")]
+        figure = draw(measured_facets(curve, self.is_live, [r.problem for r in curve]))
+        below = f"Run {self._whole[0].number}, the last that is whole" if self._whole else "The recording"
+        return Exhibit([figure, prose(why, "quiet"), *notices(run.records), heading(below)], run.records)
 
     def _select(self, key: str) -> None:
-        if key.isdecimal() and (self.times or not self.records):
+        if key.isdecimal():
             self._length = int(key)
             self.redraw()
+            self.display.reveal("point")
 
 
 class Phi3Panel(ModelPanel):
     phi_3_steps = True
 
-    def exhibit(self) -> Exhibit:
-        if self.records and not self.times:
-            return self._unfinished()
-        sets = [*([(self.times, True)] if self.times else []), (self.recorded, False)]
-        blocks: list[Block] = [draw_steps(sets), *notices(self.records), prose(self.recorded.scope, "quiet")]
-        return Exhibit(blocks, [*self.records, *self.recorded.records])
+    def prompts_exhibit(self, times: PromptTimes, live: bool) -> Exhibit:
+        own = [] if times is self.recorded else [(times, live)]
+        blocks: list[Block] = [draw_steps([*own, (self.recorded, False)]), *notices(times.records)]
+        blocks += [totals_block(times, f"Every prompt's total time, {origin_of(times.records, live)}")]
+        blocks += [prose(self.recorded.scope, "quiet")]
+        return Exhibit(blocks, [*(times.records if own else ()), *self.recorded.records])

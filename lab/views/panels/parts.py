@@ -1,42 +1,81 @@
 """The small widgets that panels are made of."""
 
 import html
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ipywidgets as widgets
+import traitlets
 
-from lab.errors import LabError
-from lab.files import write_under_a_free_name
 from lab.quants.types import TYPES
-from lab.views.exhibits.widget import ExhibitWidget
 
 _QUIET = "color: var(--jp-ui-font-color2, #666)"
 ERROR = "color: var(--jp-error-color1, #c00); font-weight: 600"
 CAUTION = "color: var(--jp-warn-color0, #a50)"
+_MOST_OPTIONS, _LONGEST_LIST = 2000, 44
+
+
+class Typed(widgets.Text):
+    """The lab reads what is typed here. A browser's own field of numbers would hand on 1e2 as 1."""
+
+    value = traitlets.CUnicode().tag(sync=True)
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(continuous_update=False, **options)
+
+    @property
+    def given(self) -> int | float | str | None:
+        """It is a number if it is written as a plain one, and None if it is empty and may be."""
+        text = self.value.strip()
+        if re.fullmatch(r"[0-9]{1,18}", text):
+            return int(text)
+        return (
+            float(text)
+            if re.fullmatch(r"[0-9]{0,18}\.[0-9]{1,18}", text)
+            else text or (None if self.placeholder else "")
+        )
+
+
+class Words(Typed):
+    @property
+    def given(self) -> str:
+        return self.value
+
+
+class Picker(widgets.Dropdown):
+    """Its options follow what is on show, and only a person's choice is heard."""
+
+    options: tuple[tuple[str, Any], ...]
+
+    def __init__(self, description: str, nothing: str, picked: Callable[[Any], None]) -> None:
+        self._nothing, self._picked, self._is_following = nothing, picked, False
+        look = {"layout": {"width": "210px"}, "style": {"description_width": "54px"}}
+        super().__init__(description=description, options=[(nothing, "")], **look)
+        self.observe(lambda change: self._is_following or self._picked(change["new"]), "value")
+
+    def follow(self, options: Mapping[str, Any], chosen: Any = "") -> None:
+        listed = ((self._nothing, ""), *list(options.items())[:_MOST_OPTIONS])
+        self._is_following = True
+        try:
+            if listed != self.options:
+                self.options = listed
+            self.value = chosen if any(chosen == value for _, value in listed) else ""
+        finally:
+            self._is_following = False
 
 
 def note(text: str, style: str = _QUIET) -> str:
-    return f'<div style="line-height: 1.4; padding: 4px 0; {style}">{html.escape(text)}</div>' if text else ""
+    shape = "line-height: 1.4; padding: 4px 0; overflow-wrap: anywhere"
+    return f'<div style="{shape}; {style}">{html.escape(text)}</div>' if text else ""
 
 
-def failure_text(error: Exception) -> str:
-    return str(error) if isinstance(error, LabError) else f"a fault in the lab: {error!r}"
-
-
-def hand_over(display: ExhibitWidget, name: str, content: bytes) -> str:
-    """Saved as well as sent, since a download can be blocked, and a folder can be read-only or far away."""
-    try:
-        name = write_under_a_free_name(name, content).name
-        outcome = note(f"Saved {name} beside the notebook, and sent it to your downloads.")
-    except LabError as error:
-        outcome = note(f"Sent {name} to your downloads only: {error}.", CAUTION)
-    display.offer_download(name, content)
-    return outcome
+def shortened(listing: str) -> str:
+    return listing if len(listing) <= _LONGEST_LIST else f"{listing[:_LONGEST_LIST].rpartition(',')[0]},…"
 
 
 def row(children: Sequence[widgets.Widget]) -> widgets.HBox:
-    return widgets.HBox(list(children), layout={"flex_flow": "row wrap", "grid_gap": "0 10px", "align_items": "center"})
+    return widgets.HBox(list(children), layout={"flex_flow": "row wrap", "grid_gap": "0 6px", "align_items": "center"})
 
 
 def field(kind: Any, description: str, width: int, label_width: int = 50, **options: Any) -> Any:
@@ -51,35 +90,44 @@ def checkbox(description: str, value: bool = False) -> Any:
 def problem_fields(defaults: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": field(widgets.Dropdown, "type", 150, options=list(TYPES), value=defaults["type"]),
-        "m": field(widgets.IntText, "m", 130, value=defaults["m"]),
-        "k": field(widgets.IntText, "k", 130, value=defaults["k"], step=256),
-        "n": field(widgets.Text, "n", 430, value=defaults["n"], continuous_update=False),
+        "m": field(Typed, "m", 150, 24, value=defaults["m"]),
+        "k": field(Typed, "k", 150, 24, value=defaults["k"]),
+        "n": field(Words, "n", 300, 24, value=defaults["n"]),
     }
 
 
 def list_fields(defaults: dict[str, Any]) -> dict[str, Any]:
-    """It is like `problem_fields`, but each takes a list."""
-    widths = {"type": 330, "m": 290, "k": 150, "n": 430}
+    """It is like `problem_fields`, but the type takes a list too."""
+    widths = {"type": 250, "m": 170, "k": 110, "n": 270}
     return {
-        name: field(widgets.Text, name, width, value=str(defaults[name]), continuous_update=False)
+        name: field(Words, name, width, 50 if name == "type" else 24, value=defaults[name])
         for name, width in widths.items()
     }
 
 
-def problem_rows(fields: dict[str, Any]) -> list[widgets.HBox]:
-    return [
-        row([fields["type"], fields["m"], fields["k"]]),
-        row([fields["n"], widgets.HTML(note("numbers and first-last:step"))]),
-    ]
+def plan_fields() -> dict[str, Any]:
+    return {
+        "tile": field(
+            Typed, "tile", 150, 30, placeholder="auto", tooltip="As 128x64x16: rows, tokens, and a step of K"
+        ),
+        "splits": field(Typed, "splits", 105, 40, placeholder="auto", tooltip="Parts of K"),
+    }
+
+
+def problem_rows(fields: dict[str, Any]) -> list[widgets.Widget]:
+    hint = widgets.HTML(
+        note("m, k and n take numbers and ranges, as in 1-8,16-256:16,257", f"{_QUIET}; padding: 0 0 2px 60px")
+    )
+    return [row([fields[name] for name in ("type", "m", "k", "n")]), hint]
 
 
 def button(description: str, pressed: Callable[[], object], **options: Any) -> Any:
     """Disabled, until its panel knows that it can work."""
-    made = widgets.Button(description=description, disabled=True, layout={"width": "90px"}, **options)
+    made = widgets.Button(description=description, disabled=True, layout={"width": "auto"}, **options)
     made.on_click(lambda _: pressed())
     return made
 
 
 def chooser(description: str, options: dict[str, Any]) -> Any:
     """Its "none" is "", since a dropdown shows None as a blank."""
-    return field(widgets.Dropdown, description, 230, 66, options=[("none", ""), *options.items()])
+    return field(widgets.Dropdown, description, 190, 66, options=[("none", ""), *options.items()])

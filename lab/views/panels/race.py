@@ -1,5 +1,6 @@
 """The race panel: ggml, before, after and the lab's fastest code on one plot, with the tuner."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -9,16 +10,16 @@ from lab.errors import InputError
 from lab.kernels.planner import why_auto_keeps_to_tiles
 from lab.run.ggml.builds import BACKENDS, CONDA_FORGE, default_source, find_build
 from lab.run.session import Session
-from lab.spec import AUTO, COLUMNS, GGML
+from lab.spec import AUTO, COLUMNS, GGML, Record
 from lab.store.results import reference_recording
 from lab.tools.defaults import TYPE, default_race
 from lab.tools.requests import make_request
 from lab.tools.tuner.tuner import run_tuning
 from lab.views.exhibits.exhibit import Exhibit, prose, table
-from lab.views.panels.controls import Controls
-from lab.views.panels.live import PanelProgress
-from lab.views.panels.parts import button, checkbox, field, note, problem_fields, problem_rows, row
-from lab.views.panels.sweep import SweepPanel
+from lab.views.panels.controls import SweepControls
+from lab.views.panels.parts import Typed, checkbox, field, note, problem_fields, problem_rows, row
+from lab.views.panels.runs import Job, Task
+from lab.views.panels.sweep import SweepPanel, subject_of
 from lab.views.tables import with_yes_or_no
 
 _RECORDED_UP_TO = 513
@@ -31,7 +32,7 @@ _GGML_NOTES = {
 }
 
 
-class RaceControls(Controls):
+class RaceControls(SweepControls):
     def __init__(self, session: Session) -> None:
         facts, source = session.facts, default_source() or ""
         chosen = source if source in ("", CONDA_FORGE) else _FOLDER
@@ -42,7 +43,7 @@ class RaceControls(Controls):
         )
         self.backend = field(widgets.Dropdown, "backend", 150, 60, options=list(BACKENDS))
         self.tuning = checkbox("auto takes tuned kernels", True)
-        self.budget = field(widgets.BoundedIntText, "Tune for", 140, 60, value=60, min=1, max=86400)
+        self.budget = field(Typed, "Tune for", 140, 60, value=60)
         self._ggml_note = widgets.HTML()
         why = why_auto_keeps_to_tiles(facts)
         rows = [
@@ -51,7 +52,8 @@ class RaceControls(Controls):
             row([self.budget, widgets.HTML("seconds"), self.tuning]),
             widgets.HTML(note(f"Here auto uses the tiled paths, and keeps their cliffs: {why}." if why else "")),
         ]
-        super().__init__(facts, fields, rows, others=[self.ggml, self.folder, self.backend, self.tuning, self.budget])
+        others = {name: getattr(self, name) for name in ("ggml", "folder", "backend", "tuning", "budget")}
+        super().__init__(facts, fields, rows, others=others)
 
     def settings(self) -> dict[str, Any]:
         source = self.folder.value.strip() if self.ggml.value == _FOLDER else self.ggml.value
@@ -72,35 +74,60 @@ class RaceControls(Controls):
 
 
 class RacePanel(SweepPanel):
-    lists_cliffs, _tuned = True, Exhibit()
+    controls: RaceControls | None
+    lists_cliffs = True
+    _tuned: tuple[object, Exhibit] = (None, Exhibit())  # the matrix that was tuned, and what came of it
 
     def make_controls(self) -> RaceControls:
         return RaceControls(self.session)
 
-    def set_up(self, *choosers: widgets.Widget) -> list[widgets.Widget]:
+    def set_up(self, **choosers: Any) -> list[widgets.Widget]:
         recorded = [r for r in reference_recording("race", every_side=True) if r.peer or r.label == AUTO]
-        self.recorded_points = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
-        self.starters.append(button("Tune", lambda: self.start(self._tune)))
+        self._recorded = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
+        self.starters.append(self.button("Tune", lambda: self.start(self._tuning)))
         return super().set_up()
 
-    def exhibit(self) -> Exhibit:
-        return super().exhibit() + self._tuned
+    def recorded_points(self) -> Sequence[Record]:
+        return self._recorded
 
-    def _tune(self, settings: dict[str, Any]) -> str:
-        assert isinstance(self.controls, RaceControls)
-        problems = make_request(**settings).problems
-        frame = run_tuning(self.session, problems, self.controls.budget.value, PanelProgress(self))
-        self._tuned = _tuning_summary(frame, ", ".join(problems[0].without("n").terms()))
-        return f"tuned {frame['tuned_us'].count()} of {len(frame)} points"
+    def exhibit(self) -> Exhibit:
+        return self._tuned[1] + super().exhibit()
+
+    def on_settings(self) -> None:
+        if self._tuned[0] not in (None, self._matrix()):
+            self._tuned = None, Exhibit()
+            self.redraw()
+
+    def reset(self) -> None:
+        self._tuned = None, Exhibit()
+        super().reset()
+
+    def _matrix(self) -> object:
+        return self.controls and [self.controls.settings()[name] for name in ("type", "m", "k")]
+
+    def _tuning(self, settings: dict[str, Any]) -> Task:
+        assert self.controls
+        problems, budget_s, matrix = make_request(**settings).problems, self.controls.budget.given, self._matrix()
+        self._tuned = None, Exhibit()
+
+        def tune(job: Job) -> str:
+            frame = run_tuning(self.session, problems, budget_s, job)
+            with self.cycle.lock:
+                job.checkpoint()
+                self._tuned = matrix, _tuning_summary(frame, subject_of(problems).rpartition(", n=")[0])
+            return f"tuned {frame['tuned_us'].count()} of {len(frame)} points"
+
+        return Task("", tune, kept_if_cancelled="any winners so far are stored")
 
 
 def _tuning_summary(frame: pd.DataFrame, problem: str) -> Exhibit:
+    alike = [name for name in COLUMNS if name != "n" and frame[name].nunique() == 1]
     more = "" if frame["finished"].all() else " Tune again to go on with the unfinished ones."
     wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." if frame["wrong"].any() else ""
     return Exhibit(
         [
             prose(f"The winners for {problem} are stored. Press Run to race them.{more}"),
             prose(wrong, "caution"),
-            table(with_yes_or_no(frame, "finished").drop(columns=[*set(COLUMNS) - {"n"}, "wrong"])),
+            table(with_yes_or_no(frame, "finished").drop(columns=[*alike, "wrong"])),
         ]
     )

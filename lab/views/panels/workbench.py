@@ -1,72 +1,113 @@
-"""The workbench panel: edit a shader here or in a watched file, and Run tries it against the original."""
+"""The workbench panel: edit shaders here or in a watched file, and Run races the candidates against the original."""
 
+import dataclasses
 import threading
 from pathlib import Path
 from typing import Any
 
-from lab.errors import FileError, LabError
-from lab.files import as_path
-from lab.tools.workbench.editable import trial_request
+from lab.errors import FileError, LabError, seconds
+from lab.files import as_path, file_errors, write_atomically
+from lab.plurals import counted, listed
 from lab.tools.workbench.files import read_source, write_copy
-from lab.tools.workbench.outcome import Trial
-from lab.tools.workbench.trial import run_trial
+from lab.tools.workbench.outcome import records_of
+from lab.tools.workbench.trial import run_trials
 from lab.views.exhibits.exhibit import Exhibit
-from lab.views.exhibits.trial import trial_exhibit
-from lab.views.panels.live import LivePanel, PanelProgress
+from lab.views.exhibits.trial import trials_exhibit
+from lab.views.panels.live import LivePanel
 from lab.views.panels.parts import ERROR, note
+from lab.views.panels.runs import Job, Task
+from lab.views.panels.sweep import subject_of
 from lab.views.panels.workbench_controls import WorkbenchControls
+from lab.views.trials import trials_text
 
 _POLL_S = 0.3
 
 
 class WorkbenchPanel(LivePanel):
     controls: WorkbenchControls | None
-    trial: Trial | None = None
 
     def __init__(self, *arguments: Any) -> None:
         self._stop_watching = threading.Event()
         super().__init__(*arguments)
 
     def make_controls(self) -> WorkbenchControls:
-        controls = WorkbenchControls(self.session, self.start)
+        keys = {
+            "run": lambda: self.display.once_caught_up(self.start),
+            "save": lambda: self.display.once_caught_up(self.save),
+        }
+        controls = WorkbenchControls(self.session, keys)
         controls.watching.observe(lambda change: self._set_watching(change["new"]), "value")
         return controls
 
-    def work(self, settings: dict[str, Any]) -> str:
+    def task(self, settings: dict[str, Any]) -> Task:
         assert self.controls
-        file, time_limit_s = settings.pop("shader"), settings.pop("time_limit")
-        request = trial_request(file, self.controls.source, self.controls.facts, **settings)
-        self.trial = trial = run_trial(self.session, request, time_limit_s, PanelProgress(self))
-        self.records = trial.records
-        if trial.source == self.controls.source:  # else the lines have moved since
-            self.controls.editor.error_lines = [one.line for one in trial.diagnostics if one.file == file and one.line]
-        return "one trial"
+        request, time_limit_s = self.controls.request(), seconds("the limit", settings["time_limit"])
+        labels = [variant.label for variant in request.variants[1:]]
+
+        def race(job: Job) -> str:
+            trials = run_trials(self.session, request, time_limit_s, job)
+            job.give(dataclasses.replace(job.run, records=records_of(trials), trials=trials))
+            return counted(len(trials), "trial")
+
+        return Task(f"{listed(labels)} on {settings['path']}, for {subject_of(request.problems)}", race)
 
     def exhibit(self) -> Exhibit:
-        return trial_exhibit(self.trial) if self.trial else Exhibit()
+        return trials_exhibit(self.shown.trials, self.is_live) if self.shown else Exhibit()
+
+    def markdown(self) -> str:
+        return trials_text(self.shown.trials if self.shown else (), "markdown")
+
+    def on_settings(self) -> None:
+        assert self.controls
+        self.controls.mark(self.shown.trials if self.shown else ())
+
+    def save(self) -> None:
+        """Writes the text on show to its file, unless that would lose what someone else has put there."""
+        assert self.controls
+        try:
+            path = self._file()
+            with file_errors("write", path):
+                if path.exists() and not self.controls.knows(read_source(path)):
+                    raise FileError(f"{path} holds another text, which saving would replace; name a new file")
+                write_atomically(path, self.controls.text.encode(errors="replace"))
+            self.controls.note_saved(self.controls.text)
+            self.controls.said.value = note(f"Saved {path}")
+        except LabError as error:
+            self.controls.said.value = note(str(error), ERROR)
+
+    def reset(self) -> None:
+        if self.controls:
+            self.controls.watching.value = False
+        super().reset()
 
     def close(self) -> None:
         self._stop_watching.set()
         super().close()
 
+    def _file(self) -> Path:
+        assert self.controls
+        if not (name := self.controls.watched.value.strip()):
+            raise FileError("name a file first")
+        return as_path(name)
+
     def _set_watching(self, watching: bool) -> None:
         assert self.controls
         self._stop_watching.set()
+        self.controls.said.value = ""
         self.controls.refresh()
         if not watching:
             return
         try:
-            path = as_path(self.controls.watched.value.strip())
-            if not path.exists():
-                write_copy(path, self.controls.edit)
+            if not (path := self._file()).exists():
+                write_copy(path, self.controls.text)
             if self.controls.would_lose_edit_to(read_source(path)):
                 raise FileError(f"{path} exists, and its text would replace the edit in this panel; name a new file")
         except LabError as error:
             self.controls.watching.value = False
-            self.outcome.value = note(str(error), ERROR)
+            self.controls.said.value = note(str(error), ERROR)
             return
-        self._stop_watching = threading.Event()
-        threading.Thread(target=self._watch, args=(path, self._stop_watching), daemon=True).start()
+        self._stop_watching = stop = threading.Event()
+        threading.Thread(target=self._watch, args=(path, stop), name="a panel's watcher", daemon=True).start()
 
     def _watch(self, path: Path, stop: threading.Event) -> None:
         """A text is tried once it has been read twice, since an editor can save in several steps."""
@@ -76,8 +117,10 @@ class WorkbenchPanel(LivePanel):
             try:
                 earlier, seen = seen, read_source(path)
             except LabError as error:
-                self.outcome.value, tried = note(str(error), ERROR), None
+                self.controls.said.value, tried = note(str(error), ERROR), None
                 continue
-            if seen == earlier != tried and not self.controls.locked:
-                self.controls.replace_source(seen)
-                tried = seen if self.start() else tried
+            with self.cycle.lock:
+                if seen == earlier != tried and not (self.cycle.job or stop.is_set()):
+                    self.controls.said.value = ""
+                    self.controls.take_saved(seen)
+                    tried = seen if self.start() else tried

@@ -1,99 +1,259 @@
-"""The workbench's controls: a shader, its text, a file to watch, and a problem that runs it."""
+"""The workbench's controls: the problems, the candidates, and the text of one shader of one candidate."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from dataclasses import field as data_field
 
 import ipywidgets as widgets
 
-from lab.errors import LabError
+from lab.errors import LabError, seconds
 from lab.kernels.planner import available_paths
 from lab.run.session import Session
+from lab.spec import ACCUMULATORS, Request
+from lab.spec.variant import EDITED
 from lab.tools.defaults import default_shape
-from lab.tools.workbench.editable import editable_files, original_source, trial_request, usual_n, usual_settings
+from lab.tools.workbench.candidates import MOST_CANDIDATES, Candidate, make_choices, make_edit, original_source
+from lab.tools.workbench.editable import editable_files, trial_request, usual_n, usual_settings
+from lab.tools.workbench.outcome import Trial
 from lab.tools.workbench.trial import TIME_LIMIT_S
-from lab.views.panels.controls import Controls
-from lab.views.panels.editor import Editor
-from lab.views.panels.parts import checkbox, field, note, problem_fields, problem_rows, row
+from lab.views.panels.controls import Controls, digest
+from lab.views.panels.memory import Memory
+from lab.views.panels.parts import Typed, button, checkbox, field, note, plan_fields, problem_fields, problem_rows, row
+from lab.views.widgets.editor import Editor
 
 _FIRST_FILE = "types/q4_K.glsl"
+_MOST_SAVES_KNOWN = 50
+
+
+@dataclass
+class Draft:
+    """This is a candidate as it is being typed."""
+
+    texts: dict[str, str] = data_field(default_factory=dict)  # by shader
+    tile: str = ""
+    splits: str = ""
+    accumulate: str = ""
+
+
+@dataclass
+class Drafts:
+    by_label: dict[str, Draft] = data_field(default_factory=lambda: {EDITED: Draft()})
+    saved: list[str] = data_field(default_factory=list)  # digests of the texts that have been in the user's file
 
 
 class WorkbenchControls(Controls):
-    """The settings are arguments of `lab.Workbench`. An edit is kept while another shader is on show."""
+    """The settings are arguments of `lab.Workbench`. A candidate's edit is all the files that were changed in it."""
 
-    def __init__(self, session: Session, run: Callable[[], object]) -> None:
-        usual = usual_settings(_FIRST_FILE, facts := session.facts)
-        fields = problem_fields(default_shape(session) | usual) | {
-            "shader": field(widgets.Dropdown, "shader", 250, options=editable_files(facts), value=_FIRST_FILE),
+    def __init__(self, session: Session, keys: Mapping[str, Callable[[], object]]) -> None:
+        self.facts = facts = session.facts
+        usual = usual_settings(_FIRST_FILE, facts)
+        fields = {
+            "shader": field(widgets.Dropdown, "shader", 230, options=editable_files(facts), value=_FIRST_FILE),
+            **problem_fields(default_shape(session) | usual),
             "path": field(widgets.Dropdown, "path", 150, options=available_paths(facts), value=usual["path"]),
-            "time_limit": field(widgets.BoundedFloatText, "limit", 130, value=TIME_LIMIT_S, min=1, max=86400),
+            "accumulate": field(widgets.Dropdown, "sums", 105, 40, options=ACCUMULATORS),
+            **plan_fields(),
+            "time_limit": field(Typed, "limit, s", 105, value=f"{TIME_LIMIT_S:g}", tooltip="For one step of a trial"),
+            "build_times": checkbox("time the driver's compiler"),
         }
-        self._edits: dict[str, str] = {}
-        self._saved: set[str] = set()  # texts that came from a watched file
-        self.editor = Editor(self._typed, run)
-        self.shows_original = checkbox("show the original")
-        self.watched = field(widgets.Text, "file", 290, value=_file_for(_FIRST_FILE))
-        self.watching = checkbox("watch it, and run at every save")
+        self._drafts, self._memory, self._is_showing = Drafts(), Memory("", None), False
+        self.candidate = field(widgets.Dropdown, "candidate", 170, 66, options=[EDITED])
+        self._add = button(
+            "Add", self.add_candidate, tooltip="Another candidate for the race, which starts from the original"
+        )
+        self._remove = button("Remove", self.remove_candidate, tooltip="This candidate, with its edits")
+        self.own = {
+            "tile": field(Typed, "its tile", 160, placeholder="as above"),
+            "splits": field(Typed, "its splits", 140, 60, placeholder="as above"),
+            "accumulate": field(
+                widgets.Dropdown, "its sums", 160, 60, options=[("as above", ""), *((one, one) for one in ACCUMULATORS)]
+            ),
+        }
+        self.editor = Editor(self._typed, keys)
+        self.shows_original, self._changed = checkbox("show the original"), widgets.HTML()
+        self._revert = button("Revert", self.revert, tooltip="Back to the original of this shader. Ctrl+Z undoes that")
+        self.watched = field(widgets.Text, "file", 240, value=_file_for(_FIRST_FILE), tooltip="Ctrl+S saves to it")
+        self.watching, self.said = checkbox("watch it, and run at every save"), widgets.HTML()
         fields["shader"].observe(self._follow_shader, "value")
         fields["path"].observe(self._follow_path, "value")
-        self.shows_original.observe(lambda change: self._show(), "value")
+        for one in (self.candidate, self.shows_original):
+            one.observe(lambda change: self._show(), "value")
+        for one in self.own.values():
+            one.observe(lambda change: self._take_choices(), "value")
         rows = [
-            row([fields["shader"], fields["path"], fields["time_limit"], widgets.HTML(note("seconds for one run"))]),
             *problem_rows(fields),
+            row([fields[name] for name in ("path", "accumulate", "tile", "splits", "time_limit", "build_times")]),
+            row([self.candidate, self._add, self._remove, *self.own.values()]),
+            row([fields["shader"], self._revert, self.shows_original, self._changed]),
             self.editor,
-            row([self.watched, self.watching, self.shows_original]),
+            row([self.watched, self.watching, self.said]),
         ]
-        super().__init__(facts, fields, rows, others=[self.shows_original])
+        super().__init__(fields, rows, others={"file": self.watched})
+        self.lockable += [self._add, self._remove, *self.own.values()]
         self._show()
 
     @property
-    def source(self) -> str:
-        """This is the text on show."""
-        return original_source(self.fields["shader"].value) if self.shows_original.value else self.edit
+    def text(self) -> str:
+        """This is the candidate's text of the shader, which need not be on show."""
+        return self._draft.texts.get(self._file, original_source(self._file))
 
-    @property
-    def edit(self) -> str:
-        """It need not be on show."""
-        file = self.fields["shader"].value
-        return self._edits.get(file, original_source(file))
+    def candidates(self) -> list[Candidate]:
+        return [
+            Candidate(
+                label,
+                make_edit(one.texts),
+                make_choices(one.tile.strip() or None, one.accumulate or None, one.splits.strip() or None),
+            )
+            for label, one in self._drafts.by_label.items()
+        ]
+
+    def request(self) -> Request:
+        settings = {name: value for name, value in self.settings().items() if name not in ("shader", "time_limit")}
+        return trial_request(self._file, self.candidates(), self.facts, **settings)
+
+    def fingerprint(self) -> str:
+        return digest(
+            {name: value for name, value in self.settings().items() if name != "shader"}, self._drafts.by_label
+        )
+
+    def check(self) -> None:
+        seconds("the limit", self.settings()["time_limit"])
+        self.request()
+
+    def adjust(self) -> None:
+        watching, count = self.watching.value, len(self._drafts.by_label)
+        # The editor stays open during a run, and so does the choice of what it shows.
+        self.fields["shader"].disabled = self.locked or watching
+        self.candidate.disabled = self.watched.disabled = watching
+        self._add.disabled = self.locked or watching or count >= MOST_CANDIDATES
+        self._remove.disabled = self.locked or watching or count < 2
+        self.editor.link.read_only = watching or self.shows_original.value
+        self._say_what_is_changed()
+
+    def restore(self, memory: Memory, earlier: Controls | None) -> None:
+        drafts = (
+            earlier._drafts if isinstance(earlier, WorkbenchControls) else memory.load("edits", Drafts, lambda one: one)
+        )
+        self._drafts = drafts if drafts and drafts.by_label else self._drafts
+        self._list_candidates(next(iter(self._drafts.by_label)))
+        self._memory = memory
+
+    def has_more_than_values(self) -> bool:
+        return self._drafts.by_label != Drafts().by_label
+
+    def add_candidate(self) -> None:
+        label = next(name for n in itertools.count(2) if (name := f"{EDITED} {n}") not in self._drafts.by_label)
+        self._drafts.by_label[label] = Draft()
+        self._list_candidates(label)
+
+    def remove_candidate(self) -> None:
+        if len(self._drafts.by_label) > 1:
+            del self._drafts.by_label[self.candidate.value]
+            self._list_candidates(next(iter(self._drafts.by_label)))
+
+    def revert(self) -> None:
+        self._put_text(self.candidate.value, self._file, original_source(self._file))
+        self._show()
+
+    def knows(self, text: str) -> bool:
+        """Says whether a file with this text can be written over with nothing lost."""
+        return text in (self.text, original_source(self._file)) or digest(text) in self._drafts.saved
 
     def would_lose_edit_to(self, text: str) -> bool:
-        return self.edit not in {text, original_source(self.fields["shader"].value), *self._saved}
+        return self.text not in (text, original_source(self._file)) and digest(self.text) not in self._drafts.saved
 
-    def replace_source(self, text: str) -> None:
-        self._saved.add(text)
-        self._edits[self.fields["shader"].value] = text
+    def note_saved(self, text: str) -> None:
+        self._drafts.saved = [*self._drafts.saved[-_MOST_SAVES_KNOWN:], digest(text)]
+        self._keep()
+
+    def take_saved(self, text: str) -> None:
+        self.note_saved(text)
+        self._put_text(self.candidate.value, self._file, text)
         self.shows_original.value = False
         self._show()
 
-    def check(self) -> None:
-        problem: dict[str, Any] = {name: self.fields[name].value for name in ("type", "m", "k", "n", "path")}
-        trial_request(self.fields["shader"].value, self.source, self.facts, **problem)
+    def mark(self, trials: Sequence[Trial]) -> None:
+        """An error is marked only in the very text that was tried, since lines move."""
+        tried = (t for t in trials if t.label == self.candidate.value and t.source_of(self._file) == self.editor.text)
+        errors = [one for trial in tried for one in trial.diagnostics if one.file == self._file]
+        self.editor.link.errors = list(
+            {one.line: (one.line, one.message) for one in reversed(errors) if one.line}.values()
+        )[::-1]
 
-    def adjust(self) -> None:
-        watching = self.watching.value
-        self.fields["shader"].disabled = self.locked or watching
-        self.watched.disabled = watching
-        self.editor.read_only = watching or self.shows_original.value
+    @property
+    def _file(self) -> str:
+        return str(self.fields["shader"].value)
 
-    def _typed(self, text: str) -> None:
-        self._edits[self.fields["shader"].value] = text
-        self.editor.error_lines = []
+    @property
+    def _draft(self) -> Draft:
+        return self._drafts.by_label[self.candidate.value]
+
+    def _typed(self, name: str, text: str) -> None:
+        label, _, file = name.partition("\n")
+        if label in self._drafts.by_label:
+            self._put_text(label, file, text)
+            self.said.value = ""
+            self._say_what_is_changed()
+            self.on_change(self.refusal)
+
+    def _put_text(self, label: str, file: str, text: str) -> None:
+        texts = self._drafts.by_label[label].texts
+        texts[file] = text
+        if text == original_source(file):
+            del texts[file]
+        self._keep()
+
+    def _keep(self) -> None:
+        self._memory.save("edits", lambda: self._drafts)
+
+    def _take_choices(self) -> None:
+        if not self._is_showing:
+            for name, one in self.own.items():
+                setattr(self._draft, name, one.value)
+            self._keep()
+            self.refresh()
+
+    def _list_candidates(self, chosen: str) -> None:
+        self._is_showing = True
+        self.candidate.options = list(self._drafts.by_label)
+        self.candidate.value = chosen
+        self._is_showing = False
+        self._keep()
+        self._show()
 
     def _show(self) -> None:
-        self.editor.load(self.source)
+        if self._is_showing:
+            return
+        self._is_showing = True
+        for name, one in self.own.items():
+            one.value = getattr(self._draft, name)
+        self._is_showing = False
+        if self.shows_original.value:
+            self.editor.load(f"\n{self._file}", original_source(self._file))
+        else:
+            self.editor.load(f"{self.candidate.value}\n{self._file}", self.text)
+        self.refresh()
+
+    def _say_what_is_changed(self) -> None:
+        files = ", ".join(self._draft.texts)
+        self._changed.value = note(
+            f"This candidate changes {files}." if files else "Shift+Enter runs, and Ctrl+S saves."
+        )
+        self._revert.disabled = self._file not in self._draft.texts or self.editor.link.read_only
 
     def _follow_shader(self, change: dict[str, str]) -> None:
         """The type and the path change only if they must."""
         self.watched.value = _file_for(change["new"])
-        self._show()
+        settings = {name: self.settings()[name] for name in ("type", "m", "k", "n", "path")}
         try:
-            self.check()
+            trial_request(self._file, [Candidate(EDITED)], self.facts, **settings)
         except LabError:
             with contextlib.suppress(LabError):
-                for name, value in usual_settings(self.fields["shader"].value, self.facts).items():
+                for name, value in usual_settings(self._file, self.facts).items():
                     self.fields[name].value = value
+        self._show()
 
     def _follow_path(self, change: dict[str, str]) -> None:
         if self.fields["n"].value == usual_n(change["old"]):

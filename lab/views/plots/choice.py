@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lab.analysis.axes import axis_of
 from lab.analysis.grouping import any_logged
 from lab.errors import InputError
 from lab.spec import Record
@@ -16,11 +17,15 @@ VIEWS = ("curves", "heatmap", "types", "ablation", "roofline")
 _MAX_FACETS = 24  # of a view that has one for each n
 
 
-def draw_view(records: Sequence[Record], live: bool, view: str = "curves", y: str = "tflops") -> Figure:
+def draw_view(
+    records: Sequence[Record], live: bool, view: str = "curves", y: str = "tflops", x: str | None = None
+) -> Figure:
+    if x is not None and view != "curves":
+        raise InputError(f"the {view} view has its own axes; leave x out, or choose the curves view")
     if any_logged(records):
         if view != "curves":
             raise InputError(f"the {view} view is for the lab's own measurements; a log has the default view only")
-        return draw_logs(records, y)
+        return draw_logs(records, y, axis_of(records, x))
     if view == "heatmap":
         return draw_heat_maps(records, live, y)
     if view == "roofline":
@@ -28,11 +33,16 @@ def draw_view(records: Sequence[Record], live: bool, view: str = "curves", y: st
             return figure
         raise InputError("none of these results has a time and its device's ceilings; choose another view")
     if view == "curves":
-        return draw(measured_facets(records, live, y=y))
+        return draw(measured_facets(records, live, y=y, axis=x))
     facets = measured_facets(records, live, y=y, axis="type") if view == "types" else ablation_facets(records, live, y)
-    if len(facets) > _MAX_FACETS:
-        raise InputError(
-            f"the {view} view has a plot for each n and shape, and here that makes {len(facets)}; "
-            f"keep to {_MAX_FACETS}, or choose another view"
-        )
+    require_few_plots(view, len(facets))
     return draw(facets)
+
+
+def require_few_plots(view: str, count: int) -> None:
+    if count > _MAX_FACETS:
+        each = {"curves": "shape beside its axis", "heatmap": "type and k"}.get(view, "n and shape")
+        raise InputError(
+            f"the {view} view has a plot for each {each}, and here that makes {count:,}; "
+            f"keep to {_MAX_FACETS}, or choose another {'axis' if view == 'curves' else 'view'}"
+        )

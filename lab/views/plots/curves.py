@@ -7,7 +7,6 @@ from typing import Any
 from lab.views.plots.facets import Facet, Point
 from lab.views.plots.style import GREY, Figure, Grid, axis, axis_number, colours_of, hover, plain, rounded
 
-_BOUNDARIES = (128, 256)
 _CURVES, _RATIOS, _GAP, _SPEEDUPS = 270, 170, 18, 110  # heights in pixels
 _LEAST_NAMES_TO_SLANT, _SLANTED_NAMES = 5, 28  # and the pixels that they then need under the axis
 _PARITY = {"layer": "above", "opacity": 0.5}  # the line at 1×, which a grid line would hide
@@ -35,6 +34,9 @@ class _Canvas(Grid):
         x, upper, lower = map(axis_number, (index + 1, 2 * index + 1, 2 * index + 2))
         beside = {"anchor": f"x{x}", "automargin": True}
         across = {"domain": self.across(index), "anchor": f"y{lower if facet.speedups else upper}"}
+        # A zoom lasts for as long as its axis means the same.
+        across["uirevision"] = f"{facet.title} {facet.x_title} {facet.x_span} {facet.x_log}"
+        beside["uirevision"] = f"{across['uirevision']} {facet.y_title}"
         self.layout[f"xaxis{x}"] = axis(facet.x_title, **across, **_x_range(facet, self.columns), showgrid=False)
         y_range = _speedup_range(facet.ratios_within) if facet.ratios_within else {"rangemode": "tozero"}
         self.layout[f"yaxis{upper}"] = axis(facet.y_title, domain=self.down(index, 0, self._upper), **beside, **y_range)
@@ -86,7 +88,7 @@ class _Canvas(Grid):
 
     def _boundaries(self, facet: Facet, x_axis: str, y_axis: str, labelled: bool) -> None:
         low, high = facet.x_span or (0, 0)
-        for n, side in zip(_BOUNDARIES, ("right", "left"), strict=True):  # back to back, so that they never meet
+        for n, side in zip(facet.boundaries, ("right", "left"), strict=False):  # back to back, so that they never meet
             if not low <= n <= high:
                 continue
             self.line(x_axis, (n, n), f"{y_axis} domain", (0, 1), dash="dot")

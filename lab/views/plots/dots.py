@@ -12,7 +12,7 @@ from lab.errors import InputError
 from lab.spec import Record
 from lab.spec.estimates import FASTER, INCONCLUSIVE, SAME, SLOWER
 from lab.views.plots.facets import Point, with_cautions
-from lab.views.plots.style import BLUE, GREY, GRID, INK, ORANGE, VERMILION, Figure, Grid, axis, hover, plain, rounded
+from lab.views.plots.style import BLUE, GREEN, GREY, GRID, INK, VERMILION, Figure, Grid, axis, hover, plain, rounded
 
 MOST_ROWS = 120
 _NAME_CHARACTERS = 52
@@ -23,7 +23,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     FASTER: {"color": BLUE, "symbol": "triangle-right", "size": 11},
     SLOWER: {"color": VERMILION, "symbol": "triangle-left", "size": 11},
     SAME: {"color": GREY},
-    INCONCLUSIVE: {"color": ORANGE, "symbol": "square-open", "line": {"width": 2}},
+    INCONCLUSIVE: {"color": GREEN, "symbol": "square-open", "line": {"width": 2}},
     NO_NOISE_ESTIMATE: {"color": INK, "symbol": "circle-open"},
     _NO_VERDICT: {"color": INK, "symbol": "diamond-open"},
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from lab.analysis.axes import AXES, varying_axis
 from lab.analysis.cases import Case
 from lab.analysis.cliffs import Cliff, find_cliffs
 from lab.analysis.compare import Matching, against_first_label
@@ -18,6 +19,7 @@ from lab.spec import COLUMNS, Problem, Record
 from lab.spec.record import cautions_of
 
 N_TITLE, LENGTH_TITLE = "n (tokens)", "prompt length (tokens)"
+AXIS_TITLES = {"n": N_TITLE, "m": "m (rows of A)", "k": "k (length of a row)"}
 _DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
 _MAX_BARS, _MOST_CAUTIONS = 12, 2
 _PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
@@ -63,18 +65,23 @@ class Facet:
     ratios_within: tuple[float, float] | None = None  # the curves are themselves speed-ups, on this range
     bars: str = "group"  # as plotly's barmode
     speedup_title: str = "speed-up"
+    boundaries: tuple[int, ...] = (128, 256)  # on a numeric axis, where a cliff is to be expected
 
 
 def measured_facets(
-    records: Sequence[Record], live: bool, planned_n: Sequence[int] = (), y: str = "tflops", axis: str | None = None
+    records: Sequence[Record], live: bool, planned: Sequence[Problem] = (), y: str = "tflops", axis: str | None = None
 ) -> list[Facet]:
-    """By default n is on the axis. Where there is one n and several types, the types are.
+    """`planned` holds the axis still while points arrive, and is empty once the sweep is whole."""
+    axis = axis or usual_axis([*planned, *(r.problem for r in records)])
+    sizes = {problem.size(axis) for problem in planned} if axis in AXES else set()
+    return [_facet(group, axis, live, sizes, MEASURES[y]) for group in cases_of(records, [axis])]
 
-    `planned_n` holds the axis still while points arrive.
-    """
-    one_n = len({*planned_n, *(r.problem.n for r in records)}) == 1
-    axis = axis or ("type" if one_n and len({r.problem.type for r in records}) > 1 else "n")
-    return [_facet(group, axis, live, planned_n, MEASURES[y]) for group in cases_of(records, [axis])]
+
+def usual_axis(problems: Sequence[Problem]) -> str:
+    """It is the size that varies, but types come before a mere two values of m or k."""
+    several_types = len({problem.type for problem in problems}) > 1
+    axis = varying_axis(problems, least=3 if several_types else 2)
+    return "type" if several_types and axis == "n" and len({problem.n for problem in problems}) == 1 else axis
 
 
 def ablation_facets(records: Sequence[Record], live: bool, y: str) -> list[Facet]:
@@ -197,17 +204,16 @@ def scattered(ns: Sequence[int]) -> bool:
     return len(ns) <= _MAX_BARS and widest_gap > (ns[-1] - ns[0]) / 2
 
 
-def _facet(group: list[Record], axis: str, live: bool, planned_n: Sequence[int], measure: Measure) -> Facet:
-    if axis == "n":
-        group = sorted(group, key=lambda r: r.problem.n)
-    ns = sorted({*planned_n, *(r.problem.n for r in group)})
-    along_a_line = axis == "n" and not scattered(ns)
-
-    # Until the last point is in, a gap would pass for a cliff.
-    cliffs = find_cliffs(group) if axis == "n" and not planned_n else []
+def _facet(group: list[Record], axis: str, live: bool, planned: set[int], measure: Measure) -> Facet:
+    facet = Facet(title_of(group, [axis]), origin_of(group, live), AXIS_TITLES.get(axis, axis), measure.title, {})
+    cliffs = []
+    if axis in AXES:
+        group = sorted(group, key=lambda r: r.problem.size(axis))
+        sizes = sorted({*planned, *(r.problem.size(axis) for r in group)})
+        facet = replace(facet, x_span=None if scattered(sizes) else (sizes[0], sizes[-1]))
+        facet = facet if axis == "n" else replace(facet, boundaries=())
+        cliffs = [] if planned else find_cliffs(group, axis)  # until the last point is in, a gap would pass for one
     remarks = {cliff.right.key: [f"a step of {cliff.change:+.0%}: {cliff.named}"] for cliff in cliffs}
-    facet = Facet(title_of(group, [axis]), origin_of(group, live), N_TITLE if axis == "n" else axis, measure.title, {})
-    facet = replace(facet, x_span=(ns[0], ns[-1]) if along_a_line else None)
     return with_curves(
         facet, group, cliffs, lambda x, runs: point_of(x, runs, measure, *remarks.get(runs[0].key, ())), axis
     )
@@ -219,7 +225,7 @@ def with_curves(
     """Adds a curve for each label, its speed-ups over the first, and the cliffs that lie along a line."""
 
     def x_of(record: Record) -> int | str:
-        return record.problem.n if facet.x_span else str(record.problem.columns[axis])
+        return record.problem.size(axis) if facet.x_span else str(record.problem.columns[axis])
 
     timed = {label: _timed(runs) for label, runs in grouped(group, lambda r: r.label).items()}
     points = {

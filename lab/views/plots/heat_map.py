@@ -28,7 +28,7 @@ def draw_heat_maps(records: Sequence[Record], live: bool, y: str) -> Figure:
             for m, row in zip(ms, points, strict=True)
         ]
         # Every cell is as large as the next, so that 128 and 129 can both be seen.
-        even = {"type": "category", "showgrid": False}
+        even = {"type": "category", "showgrid": False, "uirevision": f"{headings[index][0]} {ms} {ns}"}
         grid.traces.append(
             grid.add_axes(index, axis(N_TITLE, **even), axis("m (rows of A)", **even))
             | {"type": "heatmap", "x": list(map(str, ns)), "y": list(map(str, ms)), "coloraxis": "coloraxis"}

@@ -1,8 +1,11 @@
-"""A log's rows as a figure: curves where it sweeps n, and otherwise a dot for each case."""
+"""A log's rows as a figure: curves where it sweeps a size, and otherwise a dot for each case."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import NoReturn
 
+from lab.analysis.axes import axis_of
 from lab.analysis.cliffs import find_cliffs
 from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
@@ -11,7 +14,7 @@ from lab.errors import InputError
 from lab.spec import Record
 from lab.views.plots.curves import draw
 from lab.views.plots.dots import MOST_ROWS, Dots, draw_dots, origin_of_logs
-from lab.views.plots.facets import LENGTH_TITLE, MEASURES, N_TITLE, Facet, Point, scattered, with_curves
+from lab.views.plots.facets import AXIS_TITLES, LENGTH_TITLE, MEASURES, Facet, Point, scattered, with_curves
 from lab.views.plots.style import Figure, colours_of
 
 _MOST_CURVES, _LEAST_POINTS = 12, 3
@@ -20,15 +23,17 @@ _LOG_TICKS = [float(f"{digit}e{power}") for power in range(-6, 9) for digit in (
 _SYMBOLS = ("circle-open", "circle", "diamond", "square", "x")
 
 
-def draw_logs(records: Sequence[Record], y: str) -> Figure:
+def draw_logs(records: Sequence[Record], y: str, along: str) -> Figure:
+    if not all(r.problem.size(along) for r in records):
+        along = "n" if any(r.problem.size(along) for r in records) else _refuse_axis(along)
     timed = [r for r in told_apart(records) if r.samples_us and _has(r, y)]
     if not timed:
         raise InputError("these logs do not tell the bytes that were moved; plot tflops or time")
     labels = labels_in_order(timed)
     names = _settings_beside_the_label(timed)
-    curves = _curves(timed, names)
-    if _is_a_sweep(curves):
-        return draw([_facet(title, group, y) for title, group in curves.items()])
+    curves = _curves(timed, names, along)
+    if _is_a_sweep(curves, along):
+        return draw([_facet(title, group, y, along) for title, group in curves.items()])
     kinds = [_dots(group, names, y) for group in grouped(timed, lambda r: bool(r.problem.test)).values()]
     colours = colours_of(labels)
     marks = {
@@ -39,8 +44,12 @@ def draw_logs(records: Sequence[Record], y: str) -> Figure:
 
 
 def has_a_sweep(records: Sequence[Record]) -> bool:
-    told = told_apart(records)
-    return _is_a_sweep(_curves(told, _settings_beside_the_label(told)))
+    told, along = told_apart(records), axis_of(records)
+    return _is_a_sweep(_curves(told, _settings_beside_the_label(told), along), along)
+
+
+def _refuse_axis(along: str) -> NoReturn:
+    raise InputError(f"these logs are of whole models, and tell no {along}; plot them along n")
 
 
 def _settings_beside_the_label(records: Sequence[Record]) -> list[str]:
@@ -48,12 +57,12 @@ def _settings_beside_the_label(records: Sequence[Record]) -> list[str]:
     return list(dict.fromkeys(name for group in labelled for name in varying_within_a_problem(group)))
 
 
-def _curves(records: Sequence[Record], names: list[str]) -> dict[str, list[Record]]:
-    return grouped(sorted(records, key=lambda r: r.problem.n), lambda r: case_text(r, names, without_n=True))
+def _curves(records: Sequence[Record], names: list[str], along: str) -> dict[str, list[Record]]:
+    return grouped(sorted(records, key=lambda r: r.problem.size(along)), lambda r: case_text(r, names, without=along))
 
 
-def _is_a_sweep(curves: dict[str, list[Record]]) -> bool:
-    lengths = [len({r.problem.n for r in group}) for group in curves.values()]
+def _is_a_sweep(curves: dict[str, list[Record]], along: str) -> bool:
+    lengths = [len({r.problem.size(along) for r in group}) for group in curves.values()]
     return len(curves) <= _MOST_CURVES and max(lengths, default=0) >= _LEAST_POINTS
 
 
@@ -74,13 +83,14 @@ def _point(x: int | str, runs: list[Record], y: str) -> Point:
     return Point(x, value, min(ends), max(ends), (f"{time_us.value:,.1f} µs", *noise))
 
 
-def _facet(title: str, group: list[Record], y: str) -> Facet:
-    ns = sorted({r.problem.n for r in group})
+def _facet(title: str, group: list[Record], y: str, along: str) -> Facet:
+    ns = sorted({r.problem.size(along) for r in group})
     by_ratios = ns[-1] > _LOG_AXIS * 2 * ns[len(ns) // 2] and ns[-1] < 8 * ns[-2]
-    x_title = LENGTH_TITLE if group[0].problem.test.startswith("pp") else N_TITLE
+    x_title = LENGTH_TITLE if group[0].problem.test.startswith("pp") else AXIS_TITLES[along]
     span = (ns[0], ns[-1]) if by_ratios or not scattered(ns) else None
     facet = Facet(title, origin_of_logs(group), x_title, _quantity(group[0], y), {}, x_span=span, x_log=by_ratios)
-    return with_curves(facet, group, find_cliffs(group), lambda x, runs: _point(x, runs, y))
+    facet = facet if along == "n" else dataclasses.replace(facet, boundaries=())
+    return with_curves(facet, group, find_cliffs(group, along), lambda x, runs: _point(x, runs, y), along)
 
 
 def _dots(group: list[Record], names: list[str], y: str) -> tuple[Dots, list[str]]:

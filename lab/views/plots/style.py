@@ -14,11 +14,13 @@ Figure = dict[str, Any]
 Span = tuple[float, float]
 
 # No button that sends the data to plotly's cloud, and no label read as TeX.
-PLOT_CONFIG = {"showSendToCloud": False, "displaylogo": False, "typesetMath": False, "responsive": True}
+PLOT_CONFIG: dict[str, Any] = {"showSendToCloud": False, "displaylogo": False, "typesetMath": False, "responsive": True}
+PLOT_CONFIG["modeBarButtonsToRemove"] = ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"]
 
 INK, GREY, RULE, GRID, PAPER = "#222222", "#666666", "#BBBBBB", "#E8E8E8", "#FFFFFF"
 # From Okabe and Ito's palette and Paul Tol's muted one, which stay distinct under colour blindness.
-VERMILION, BLUE, GREEN, ORANGE, SKY, PINK = "#D55E00", "#0072B2", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
+# Their amber is left out, since a thin line of it passes for vermilion.
+VERMILION, BLUE, GREEN, SKY, PINK = "#D55E00", "#0072B2", "#009E73", "#56B4E9", "#CC79A7"
 WINE, INDIGO, OLIVE, TEAL, SLATE = "#882255", "#332288", "#999933", "#44AA99", "#555555"
 # What each colour becomes on a dark page. The others serve on both.
 ON_DARK = {INK: "#E4E4E4", GREY: "#A8A8A8", RULE: "#666666", GRID: "#353535", PAPER: "rgba(0,0,0,0)"}
@@ -27,12 +29,12 @@ ON_DARK |= {"#000000": "#FFFFFF", BLUE: "#4C8DFF", SLATE: "#707070", SKY: "#A5DC
 # A step such as before+pad_n has the colour of the switch that it added last.
 _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "ggml": "#000000"}
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
-_COLOURS |= {"original": TEAL, "edited": ORANGE}
-_COLOURS |= {"ggml cuda": ORANGE, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, ORANGE, PINK, GREEN), strict=False))}
-_SPARE = (ORANGE, PINK, SKY, INDIGO, OLIVE, WINE, TEAL, SLATE)
+_COLOURS |= {"original": VERMILION, "edited": BLUE}
+_COLOURS |= {"ggml cuda": PINK, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, OLIVE, PINK, GREEN), strict=False))}
+_SPARE = (PINK, SKY, INDIGO, OLIVE, WINE, GREEN, SLATE, BLUE, VERMILION)
 
 # In pixels.
-_LINE, _X_AXIS, _LEGEND = 16, 60, 32
+_LINE, _X_AXIS, _LEGEND, _TOOLBAR = 16, 60, 26, 24
 _COLUMN_GAP = 0.12
 _MIN_WIDTHS = {1: 640, 2: 800, 3: 840}  # by columns; a narrower pane scrolls
 _HEADING_CHARACTERS = {1: 84, 2: 49, 3: 30}  # that fit above one column at that width
@@ -125,7 +127,8 @@ class Grid:
         # Plotly gives each entry of a wrapped legend the width of the longest.
         entries_in_a_row = max(width // (50 + 7 * max(map(len, names), default=0)), 1)
         wraps = sum(50 + 7 * len(name) for name in names) > width
-        top = _LEGEND + 20 * (math.ceil(len(names) / entries_in_a_row) - 1) * wraps if names or self._small else 8
+        legend = _LEGEND + 20 * (math.ceil(len(names) / entries_in_a_row) - 1) * wraps if names or self._small else 0
+        top = _TOOLBAR + legend
         return {
             "data": self.traces,
             "layout": {
@@ -139,6 +142,7 @@ class Grid:
                 "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": RULE, "activecolor": INK},
                 "hoverlabel": {"align": "left"},
                 "hovermode": "closest",
+                "uirevision": " ".join(names),
                 "meta": {"min_width": width, "small": self._small},
             }
             | self.layout

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from lab.analysis.explanation import Waves, passes_frame, tile_regions
+from lab.analysis.explanation import Waves, tile_regions
+from lab.analysis.passes import passes_frame
 from lab.spec import Record, Tiling
 from lab.tools.workbench.faults import Faults
-from lab.views.plots.style import GRID, INK, OLIVE, ORANGE, TEAL, WINE, Figure, Grid, axis, colours_of, plain
+from lab.views.plots.style import GRID, INDIGO, INK, OLIVE, TEAL, VERMILION, WINE, Figure, Grid, axis, colours_of, plain
 
 _HEIGHT = 190
 _TILE_COLOURS = {"full": TEAL, "narrow": OLIVE, "clamped": WINE}
@@ -69,14 +70,14 @@ def draw_passes(record: Record) -> Figure:
 
 
 def draw_fault_map(faults: Faults) -> Figure:
-    problem, tiling = faults.plan.problem, faults.plan.tiling
-    (cell_m, cell_n), (tile_m, tile_n) = faults.cell_size, tiling.tile[:2] if tiling else (problem.m, problem.n)
-    about = f"{problem} on {faults.plan.path}" + (f", in tiles of {tile_m} rows × {tile_n} tokens" if tiling else "")
+    problem, tile = faults.problem, faults.tile
+    (cell_m, cell_n), (tile_m, tile_n) = faults.cell_size, tile[:2] if tile else (problem.m, problem.n)
+    about = f"{problem} on {faults.path}" + (f", in tiles of {tile_m} rows × {tile_n} tokens" if tile else "")
     grid = Grid([("Where it is wrong", about)], 300)
     grid.add_axes(0, *_axes_of_d(problem.n, problem.m, tile_n, tile_m))
-    kinds = {"right": GRID, "wrong": ORANGE, "never written, or not finite": WINE}
+    kinds = {"right": GRID, "wrong": VERMILION, "never written, or not finite": INDIGO}
     for code, (name, colour) in enumerate(kinds.items()):
-        cells = [[1 if cell == code else None for cell in row] for row in faults.cells.tolist()]
+        cells = [[1 if cell == code else None for cell in row] for row in faults.cells]
         place = {"x0": cell_n / 2, "dx": cell_n, "y0": cell_m / 2, "dy": cell_m, "z": cells, "hoverongaps": False}
         look = {"colorscale": [[0, colour], [1, colour]], "showscale": False, "showlegend": True, "name": name}
         grid.traces.append(place | look | {"type": "heatmap", "hovertemplate": "token %{x:.0f}, row %{y:.0f}"})

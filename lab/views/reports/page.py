@@ -10,13 +10,23 @@ from markupsafe import Markup
 
 from lab.analysis.frames import to_frame
 from lab.analysis.grouping import grouped
-from lab.files import file_errors, require_ending, require_new_or_own, write_atomically
+from lab.errors import FileError
+from lab.files import (
+    file_errors,
+    is_a_picture,
+    misleading_ending,
+    require_new_or_own,
+    require_writable,
+    write_atomically,
+)
 from lab.plurals import counted
 from lab.spec import Record
 from lab.store.results import as_lines
 from lab.version import __version__
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose
 from lab.views.exhibits.scripts import DRAWING, OPTIONS, PLOTLY, STYLE
+from lab.views.pictures.files import write_picture
+from lab.views.provenance import days_text, method_text
 from lab.views.tables import format_frame
 
 _TITLE = "Vulkan matmul lab report"
@@ -39,16 +49,22 @@ _VERDICTS = (
     "repeats or controls show it, or else as stated. A speed-up is “same” if its whole interval is within 2% of 1, "
     "“faster” or “slower” if all of it is over 1% away, and otherwise “inconclusive”."
 )
-_CLOCKS = {"gpu": "the device's clock", "host": "the host's clock"}
 
 
 def require_report_path(path: Path) -> None:
+    if is_a_picture(path):
+        return require_writable(path)
     require_new_or_own(path, _DOCTYPE, "an HTML page")
-    require_ending(path, "an HTML page", ".html", ".htm", ".xhtml")
+    if misleading_ending(path, ".html", ".htm", ".xhtml"):
+        remedy = "end its name with .html, or for a picture with .png or .svg"
+        raise FileError(f"{path} would hold an HTML page, whatever it is called; {remedy}")
 
 
-def write_page(path: Path, exhibit: Exhibit, own_title: str | None = None) -> None:
+def write_report(path: Path, exhibit: Exhibit, own_title: str | None = None) -> None:
+    """Writes the whole as a page, or its figures as a picture if the name asks for one."""
     require_report_path(path)
+    if is_a_picture(path):
+        return write_picture(path, exhibit.figures)
     with file_errors("write", path):
         write_atomically(path, render_page(exhibit, own_title))
 
@@ -96,13 +112,9 @@ def _about(found: Sequence[Record]) -> str:
     if found[0].log:
         tools = " and ".join(dict.fromkeys(r.tool for r in found))
         return f"On {found[0].device_name}: {counted(len(found), 'row')} imported from {tools}."
-    days = sorted({r.date[:10] for r in found})
-    methods = dict.fromkeys(
-        f"{_CLOCKS.get(r.method.clock, 'an unknown clock')} with a {r.method.cache} cache" for r in found
-    )
     return (
         f"{found[0].device_name}, driver {found[0].device.driver}: {counted(len(found), 'measurement')} of "
-        f"{' to '.join(dict.fromkeys((days[0], days[-1])))}, by {' and by '.join(methods)}."
+        f"{days_text(found)}, by {method_text(found)}."
     )
 
 

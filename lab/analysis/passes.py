@@ -1,0 +1,99 @@
+"""What lies behind a record's one time: its samples, and each pass with its kernel's costs."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from lab.spec import COLUMNS, MATMUL, Record
+from lab.spec.record import Pipeline
+
+# Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
+_REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs")
+_SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes")
+_SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes")
+_COUNTS = ("workgroups", "registers", "shared_bytes", "spilled_bytes", "spirv_bytes")
+_WHOSE = ["row", "label", *COLUMNS]
+
+
+class PassFacts(NamedTuple):
+    name: str
+    shader: str
+    time_us: float
+    workgroups: int
+    registers: int | None
+    shared_bytes: int | None
+    spilled_bytes: int | None
+    spirv_bytes: int | None
+    compile_ms: float
+    build_ms: float
+
+
+def passes_of(record: Record) -> list[PassFacts]:
+    """Shared memory is the driver's figure where it gives one, and otherwise the planner's."""
+    pipelines = {pipeline.step: pipeline for pipeline in record.pipelines}
+    rows, times_us = [], pass_times_us(record)
+    for step in record.plan.passes:
+        pipeline = pipelines.get(step.name) or Pipeline(step.name, "", {})
+        planned = record.plan.shared_bytes if step.name == MATMUL else None
+        rows.append(
+            PassFacts(
+                *(step.name, step.shader, times_us.get(step.name, math.nan), math.prod(step.groups)),
+                registers=_statistic(pipeline, _REGISTERS),
+                shared_bytes=_statistic(pipeline, _SHARED_BYTES, planned),
+                spilled_bytes=_statistic(pipeline, _SPILLED_BYTES),
+                spirv_bytes=pipeline.spirv_bytes,
+                compile_ms=statistics.median(pipeline.compile_ms or [math.nan]),
+                build_ms=statistics.median(pipeline.build_ms or [math.nan]),
+            )
+        )
+    return rows
+
+
+def registers_of(record: Record) -> int | None:
+    """They are the matmul's."""
+    return next((_statistic(one, _REGISTERS) for one in record.pipelines if one.step == MATMUL), None)
+
+
+def pass_times_us(record: Record) -> dict[str, float]:
+    """Shares the whole time out among the passes, whose own times each hold the cost of a timestamp too."""
+    if not (record.time_us and sum(record.pass_us.values())):
+        return {}
+    scale = record.time_us.value / sum(record.pass_us.values())
+    return {name: us * scale for name, us in record.pass_us.items()}
+
+
+def passes_frame(record: Record) -> pd.DataFrame:
+    return _typed(pd.DataFrame(passes_of(record), columns=PassFacts._fields))
+
+
+def all_passes_frame(records: Sequence[Record]) -> pd.DataFrame:
+    rows = [
+        (*whose, *step, record.pass_us.get(step.name, math.nan))
+        for whose, record in _numbered(records)
+        for step in passes_of(record)
+    ]
+    return _typed(pd.DataFrame(rows, columns=[*_WHOSE, *PassFacts._fields, "measured_us"]))
+
+
+def samples_frame(records: Sequence[Record]) -> pd.DataFrame:
+    rows = [
+        (*whose, index, time_us, record.repeats or None)
+        for whose, record in _numbered(records)
+        for index, time_us in enumerate(record.samples_us)
+    ]
+    return pd.DataFrame(rows, columns=[*_WHOSE, "sample", "time_us", "repeats"]).astype({"repeats": "Int64"})
+
+
+def _numbered(records: Sequence[Record]) -> Iterable[tuple[tuple[object, ...], Record]]:
+    return (((row, r.label, *r.problem.columns.values()), r) for row, r in enumerate(records))
+
+
+def _statistic(pipeline: Pipeline, names: Sequence[str], otherwise: int | None = None) -> int | None:
+    return next((int(pipeline.statistics[name]) for name in names if name in pipeline.statistics), otherwise)
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.rename(columns={"name": "pass"}).astype(dict.fromkeys(_COUNTS, "Int64"))

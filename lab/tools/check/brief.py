@@ -1,0 +1,39 @@
+"""The check's default: every path in full on one type, and every type's two decoders on some path.
+
+A driver takes a second or two for each pipeline, and the whole check has over five hundred.
+"""
+
+from collections.abc import Sequence
+
+from lab.analysis.grouping import grouped
+from lab.gpu.sources import sources_of
+from lab.quants.types import TYPES
+from lab.spec import DeviceFacts
+from lab.tools.check.random_cases import USUAL_COUNT, random_cases
+from lab.tools.check.running import Case, edge_cases
+
+FULL_TYPE = "q4_K"
+_SECOND_HALF = "spans.glsl"  # a shader that includes this takes a type's other decoder
+_MOST_CASES = 6  # of one kernel
+
+
+def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[list[Case], list[Case]]:
+    """Gives those at the edges, and those at random."""
+    edges = edge_cases([FULL_TYPE], paths, facts)
+    for turn, type in enumerate(name for name in TYPES if name != FULL_TYPE):
+        by_kernel = grouped(edge_cases([type], paths, facts), lambda case: case.plan.matmul.kernel)
+        for kernels in grouped(by_kernel, lambda kernel: _SECOND_HALF in sources_of(kernel.shader)).values():
+            by_path = list(grouped(map(by_kernel.__getitem__, kernels), lambda cases: cases[0].plan.path).values())
+            edges += _hardest(by_path[turn % len(by_path)])
+    return edges, random_cases([FULL_TYPE], paths, facts, USUAL_COUNT, seed)
+
+
+def _hardest(families: Sequence[list[Case]]) -> list[Case]:
+    """Each family shares a kernel. The one that is taken has the longest tail of K, and then the most switches."""
+
+    def difficulty(case: Case) -> tuple[int, int, int]:
+        return case.plan.problem.k, len(case.variant.switches), case.plan.problem.m % 2
+
+    usual = [family for family in families if family[0].plan.precision.sums == "f32"]
+    family = max(usual, key=lambda cases: max(map(difficulty, cases)))
+    return sorted(family, key=difficulty)[-_MOST_CASES:]

@@ -1,0 +1,151 @@
+"""The commands that measure some records again."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from lab.analysis.grouping import grouped
+from lab.analysis.prompts import PromptTimes
+from lab.errors import InputError
+from lab.quants.models import MICRO_BATCH
+from lab.spec import GGML, Problem, Record
+from lab.spec.switches import name_switches, parse_switches
+from lab.spec.variant import AUTO, ORIGINAL
+
+_PROGRAM, _AS_MARKDOWN = "matmul-lab", ("--format", "markdown")
+_MOST_COMMANDS = 8
+_LEAST_IN_A_RANGE = 3
+
+
+def commands_of(records: Sequence[Record]) -> list[list[str]]:
+    """Runs with the same sides are one command, since a sweep that was refined or resumed has several."""
+    commands = []
+    runs = grouped(records, lambda r: (r.run, r.method.cache)).values()
+    for (name, *flags), alike in grouped(
+        runs, lambda run: tuple(_try_flags(run) if _is_a_trial(run) else _run_flags(run))
+    ).items():
+        weights = alike[0][0].method.weights
+        for shape in _shape_flags([r.problem for run in alike for r in run]):
+            shape = ["--gguf", "MODEL.gguf", "--tensor", weights.rpartition(" ")[0], *shape[-2:]] if weights else shape
+            commands.append([_PROGRAM, name, *shape, *flags, *_AS_MARKDOWN])
+    if len(commands) > _MOST_COMMANDS:
+        return [[_PROGRAM, "replay", next((r.file for r in records if r.file), "RESULTS.jsonl"), *_AS_MARKDOWN]]
+    return commands
+
+
+def model_command(source: str, shrink: int, times: PromptTimes) -> list[str]:
+    prompts, records = times.prompts, times.records
+    flags = {"n": sizes_text(prompts.lengths), "variant": _listing(map(_variant_of, records))}
+    flags |= {"path": _listing(r.variant.path for r in records), "cache": records[0].method.cache}
+    flags |= {"micro-batch": str(prompts.micro_batch), "shrink": str(shrink)}
+    usual = {"path": AUTO, "cache": "cold", "micro-batch": str(MICRO_BATCH), "shrink": "1"}
+    words = [word for name, value in flags.items() if value != usual.get(name) for word in (f"--{name}", value)]
+    return [_PROGRAM, "model", source, *words, *_AS_MARKDOWN]
+
+
+def sizes_text(sizes: Iterable[int]) -> str:
+    """It is the inverse of `parse_sizes`."""
+    ordered, parts, start = sorted(set(sizes)), [], 0
+    while start < len(ordered):
+        step, end = ordered[min(start + 1, len(ordered) - 1)] - ordered[start], start
+        while end + 1 < len(ordered) and ordered[end + 1] - ordered[end] == step:
+            end += 1
+        if end - start + 1 < _LEAST_IN_A_RANGE:
+            end = start
+        span = f"{ordered[start]}-{ordered[end]}" + (f":{step}" if step > 1 else "")
+        parts.append(span if end > start else str(ordered[start]))
+        start = end + 1
+    return ",".join(parts)
+
+
+def _listing(values: Iterable[str]) -> str:
+    return ",".join(dict.fromkeys(values))
+
+
+def _shape_flags(problems: Sequence[Problem]) -> Iterator[list[str]]:
+    """Covers them with products of types and sizes, by joining along one axis after another."""
+    boxes: set[tuple[frozenset[Any], ...]] = {tuple(frozenset([one]) for one in problem.order) for problem in problems}
+    for _ in range(4):  # each round joins along the last axis, and moves that to the front
+        alike = grouped(boxes, lambda box: box[:-1])
+        boxes = {(frozenset().union(*(box[-1] for box in found)), *rest) for rest, found in alike.items()}
+    for values in sorted((",".join(sorted(types)), *map(sizes_text, sizes)) for types, *sizes in boxes):
+        yield [word for flag in zip(("--type", "--m", "--k", "--n"), values, strict=True) for word in flag]
+
+
+def _is_a_trial(run: Sequence[Record]) -> bool:
+    """Only the workbench labels a side as it likes."""
+    return any(r.label == ORIGINAL or r.diff for r in run if not r.peer)
+
+
+def _run_flags(run: Sequence[Record]) -> Iterator[str]:
+    own, peers = [r for r in run if not r.peer], {r.label: r.peer for r in run if r.peer}
+    lists = {
+        "path": ([GGML] if peers else []) + [r.variant.path for r in own],
+        "variant": [_variant_of(r) for r in own],
+        "accumulate": [r.variant.accumulate for r in own],
+        "tile": [_tile_of(r) or AUTO for r in own],
+        "splits": [str(r.variant.split_k or AUTO) for r in own],
+        "cache": [run[0].method.cache],
+        "backend": [peer.backend for peer in peers.values()],
+    }
+    usual = {"variant": "none", "accumulate": "f32", "cache": "warm", "backend": "vulkan"}
+    yield "run"
+    for name, values in lists.items():
+        if (text := _listing(values)) not in ("", usual.get(name, AUTO)):
+            yield from (f"--{name}", text)
+    for label in dict.fromkeys(label.removesuffix(f" {peer.backend}") for label, peer in peers.items()):
+        yield from ("--ggml", "FOLDER" if label == GGML else f"{label}=FOLDER")
+    if any(r.label == AUTO for r in own) and not any(r.plan.tuned for r in own):
+        yield "--no-tuning"
+    if any(pipeline.build_ms for r in own for pipeline in r.pipelines):
+        yield "--build-times"
+
+
+def _variant_of(record: Record) -> str:
+    """A label may have been changed since, and the switches are what ran."""
+    name = re.sub(r" \(\d+\)$", "", record.label)
+    if name in (record.variant.path, "untuned"):
+        return "none"
+    try:
+        return name if parse_switches(name) == set(record.variant.optimizations) else _by_switches(record)
+    except InputError:
+        return _by_switches(record)
+
+
+def _by_switches(record: Record) -> str:
+    return name_switches(record.variant.optimizations, "after")
+
+
+def _try_flags(run: Sequence[Record]) -> Iterator[str]:
+    sides = {r.label: r for r in run}
+    original = sides.get(ORIGINAL, run[0])
+    yield from ("try", "--path", original.variant.path)
+    if not any(r.diff for r in run) and original.plan.matmul:
+        yield from ("--shader", original.plan.matmul.shader)
+    usual = _choices_of(original)
+    yield from (
+        word for name, value in usual.items() if value not in (None, "f32") for word in (f"--{name}", str(value))
+    )
+    for label, record in sides.items():
+        parts = [patch_names(run)[label]] if record.diff else []
+        parts += [f"{name}:{value}" for name, value in _choices_of(record).items() if value != usual[name]]
+        yield from ("--candidate", f"{label}={','.join(parts)}") if label != ORIGINAL else ()
+    if any(pipeline.build_ms for pipeline in original.pipelines):
+        yield "--build-times"
+
+
+def _choices_of(record: Record) -> dict[str, str | int | None]:
+    return {"tile": _tile_of(record), "accumulate": record.variant.accumulate, "splits": record.variant.split_k}
+
+
+def _tile_of(record: Record) -> str | None:
+    return "x".join(map(str, record.variant.tile)) if record.variant.tile else None
+
+
+def patch_names(records: Sequence[Record]) -> dict[str, str]:
+    labels = list(dict.fromkeys(r.label for r in records if r.diff))
+    stems = [re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-") or "edit" for label in labels]
+    return {
+        label: f"{stem}.patch" if stems.count(stem) == 1 else f"{stem}-{number}.patch"
+        for number, (label, stem) in enumerate(zip(labels, stems, strict=True), 1)
+    }
