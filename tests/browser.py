@@ -6,6 +6,9 @@ from urllib.parse import urlsplit
 
 from chromium import chromium_path
 
+# No other host resolves. Refusing each request from here instead would turn the browser's cache off.
+_OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
 
 @dataclass
 class Tab:
@@ -14,14 +17,15 @@ class Tab:
     errors: list = field(default_factory=list)
 
 
-@contextlib.contextmanager
-def open_browser():
+def open_playwright():
     from playwright.sync_api import sync_playwright  # not at the top, so that a GPU host can test without it
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_path(), args=["--disable-gpu", "--disable-quic"])
-        with contextlib.closing(browser):
-            yield browser
+    return sync_playwright()
+
+
+def open_chromium(playwright):
+    options = ["--disable-gpu", "--disable-quic", *_OFFLINE]
+    return contextlib.closing(playwright.chromium.launch(executable_path=chromium_path(), args=options))
 
 
 @contextlib.contextmanager
@@ -29,11 +33,12 @@ def open_tab(browser, width=1280, height=1500):
     """It shares no storage with any other tab."""
     tab = Tab(browser.new_page(viewport={"width": width, "height": height}))
 
-    def refuse(route):
-        tab.outside_requests.append(route.request.url)
-        route.abort()
+    def note(request):
+        if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
+            tab.outside_requests.append(request.url)
 
-    tab.page.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), refuse)
+    tab.page.on("request", note)
+    tab.page.on("dialog", lambda dialog: dialog.accept())  # on leaving a notebook that is not saved
     tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
     with contextlib.closing(tab.page):
         yield tab

@@ -3,7 +3,8 @@ import os
 
 import hypothesis
 import pytest
-from browser import open_browser, open_tab
+from browser import open_chromium, open_playwright, open_tab
+from notebook_server import WAIT_MS, Server, serving
 
 import lab
 from benchmarks import freshness
@@ -24,7 +25,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"chromium", "ggml_folder"} & set(item.fixturenames):
+        if {"chromium", "server", "ggml_folder"} & set(item.fixturenames):
             item.add_marker("slow")
 
 
@@ -46,6 +47,7 @@ def few_samples(request, monkeypatch):
     """Only a test of the verdicts needs narrow intervals, and it is marked `full_samples`."""
     if not request.node.get_closest_marker("full_samples"):
         monkeypatch.setattr("lab.run.timer._SOFTWARE_BUDGET_S", 0)
+        monkeypatch.setattr("lab.tools.workbench.editable.COMPILE_ROUNDS", 0)
 
 
 @pytest.fixture
@@ -90,8 +92,14 @@ def results_file(results, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    with open_browser() as opened:
+def playwright():
+    with open_playwright() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def chromium(playwright):
+    with open_chromium(playwright) as opened:
         yield opened
 
 
@@ -99,6 +107,35 @@ def chromium():
 def tab(chromium):
     with open_tab(chromium) as opened:
         yield opened
+
+
+@pytest.fixture
+def laptop(chromium):
+    """It is a page of 1280 × 720."""
+    with open_tab(chromium, 1280, 720) as opened:
+        yield opened.page
+    assert opened.outside_requests == []
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jupyterlab")
+    with serving(folder, GGML_LIB_DIR="", LAB_TUNING_DIR=str(folder / "tuning")) as address:
+        yield Server(address, folder / "notebooks")
+
+
+@pytest.fixture
+def server(shared_server):
+    yield shared_server
+    shared_server.end_kernels()
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=WAIT_MS)
+    return expect
 
 
 @pytest.fixture

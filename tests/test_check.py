@@ -1,6 +1,7 @@
 """`matmul-lab check`: what it covers, that each of its checks can fail, and its report."""
 
 import dataclasses
+import re
 
 import pytest
 from cards import CARDS
@@ -12,11 +13,13 @@ from lab.cli import main
 from lab.gpu.sources import shader_path
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import available_paths, make_plan
+from lab.quants.types import TYPES
 from lab.run.judging import judge_plan
 from lab.run.progress import Progress
 from lab.spec.problem import Problem
 from lab.spec.switches import SWITCHES
 from lab.tools.check import validated
+from lab.tools.check.brief import brief_cases, takes_spans
 from lab.tools.check.random_cases import random_cases
 from lab.tools.check.running import Case, edge_cases, run_cases
 from lab.tools.check.validated import run_validated
@@ -27,7 +30,7 @@ STORE = "if (row < m) Output(d_address).values[i / ROWS * m + row] = sum;"
 def matvec_that_also(does):
     source = shader_path("matvec.comp").read_text()
     assert STORE in source
-    way = variant("after", "matvec", edit=("matvec.comp", source.replace(STORE, STORE + does)))
+    way = variant("after", "matvec", edit=(("matvec.comp", source.replace(STORE, STORE + does)),))
     return Case(way, make_plan(Problem("f32", 5, 1, 64), way, default_session().facts))
 
 
@@ -105,3 +108,21 @@ def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
     done = run_validated(default_session(), cases, Progress())
     assert done.caught == ["SYNC-HAZARD-WRITE-AFTER-WRITE", "VUID-vkCmdCopyBuffer-pRegions-00117"]
     assert (done.messages, done.outcomes[0].judgement.error) == ([], None)
+
+
+@pytest.mark.parametrize("device", ["this", "Hopper"])
+def test_the_default_has_every_path_and_both_decoders_of_every_type_in_few_kernels(device, session):
+    facts = session.facts if device == "this" else HOPPER
+    edges, drawn = brief_cases(paths := available_paths(facts), facts, seed=0)
+    assert edge_cases(["q4_K"], paths, facts) == [case for case in edges if case.plan.problem.type == "q4_K"]
+    kernels = {case.plan.matmul.kernel: case.plan for case in edges + drawn}
+    halves = {(plan.problem.type, takes_spans(kernel)) for kernel, plan in kernels.items()}
+    assert len(halves) == 2 * len(TYPES) and len(kernels) < 100
+    assert {plan.path for plan in kernels.values() if plan.problem.type != "q4_K"} == set(paths)
+
+
+def test_shared_among_workers_it_finds_the_wrong_and_shows_progress_in_a_pipe(broken_scalar_path, capsys, monkeypatch):
+    monkeypatch.setattr("lab.cli.output._FIRST_LINE_S", 0)
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    assert main(["check", "--type=f16,q4_0,q8_0", "--path=scalar", "--no-edges", "--random=1"]) == 1
+    assert re.search(r"(Checking|Building pipelines): \d of .*: 3 wrong", capsys.readouterr().err, re.DOTALL)

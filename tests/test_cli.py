@@ -67,7 +67,7 @@ def test_devices_names_the_default_and_its_paths(command):
         ([*RUN, "--n", "9", "--path", "matvec"], "n up to 8"),
         ([*RUN, "--m", "100000000", "--k", "1048576"], "too large for memory"),
         ([*RUN, "--out", "no/such/folder.jsonl"], "a folder that exists"),
-        (["run", "--type", "q4_K"], "--m, --k, --n"),
+        (["run", "--type", "q4_K"], "needs --n"),
         (["check", "--type", "q9"], "unknown type"),
         (["check", "--random", "1000000"], "over 100,000"),
         (["check", "--seed", "-1"], "the seed must be at least 0"),

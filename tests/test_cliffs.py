@@ -106,4 +106,4 @@ def test_a_cliff_is_marked_once_the_sweep_is_whole():
     recorded = lab.recorded("cliffs").select(label="before")._records
     marked = [(left.x, right.x) for _, left, right in measured_facets(recorded, live=False)[0].cliffs]
     assert {(8, 9), (128, 129), (256, 257)} <= set(marked) and (127, 128) not in marked
-    assert measured_facets(recorded, live=True, planned_n=range(1, 500))[0].cliffs == ()
+    assert measured_facets(recorded, live=True, planned=[r.problem for r in recorded])[0].cliffs == ()

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -48,12 +49,15 @@ def test_an_install_measures_reports_and_opens(source, repository, tmp_path):
         run(*UV, "build", "--wheel", f"--out-dir={tmp_path}", cwd=repository)
         (requirement,) = tmp_path.glob("*.whl")
         tracked = run("git", "ls-files", "lab", "data", "notebooks", "shaders", cwd=repository).splitlines()
-        packed = (name for name in zipfile.ZipFile(requirement).namelist() if ".dist-info/" not in name)
+        packed = (
+            name for name in zipfile.ZipFile(requirement).namelist() if not re.search(r"\.dist-info/|\.data/", name)
+        )
         assert {name.removeprefix("lab/_bundled/") for name in packed} == set(tracked)
     run(*UV, "venv", f"--python={sys.executable}", "new", cwd=tmp_path)
     run(*UV, "pip", "install", "--python=new", requirement, cwd=tmp_path)
     shutil.rmtree(repository)
 
+    assert (tmp_path / "new" / "share" / "jupyter" / "labextensions" / "vulkan-matmul-lab" / "extension.js").exists()
     command = tmp_path / "new" / "bin" / "matmul-lab"
     run(command, "run", "--type=q4_K", "--m=32", "--k=256", "--n=9", "--out=run.jsonl", cwd=tmp_path)
     run(command, "report", "run.jsonl", cwd=tmp_path)

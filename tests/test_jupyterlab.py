@@ -5,7 +5,7 @@ import urllib.error
 import urllib.request
 
 import pytest
-from notebook_server import WAIT_MS, button, serving, set_field, show_panel
+from notebook_server import button, edit_shader, serving, set_field, show_panel
 
 import lab
 from benchmarks.made_up_logs import console
@@ -15,17 +15,9 @@ LIVE_N = """() => (document.querySelector('.js-plotly-plot')?.data ?? [])
 INK = "() => document.querySelector('.js-plotly-plot').layout.font.color"
 
 
-@pytest.fixture
-def expect():
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=WAIT_MS)
-    return expect
-
-
-def export(page, folder):
+def export(page, folder, how="Export"):
     with page.expect_download() as download:
-        button(page, "Export").click()
+        button(page, how).click()
     download.value.save_as(folder / download.value.suggested_filename)
     return folder / download.value.suggested_filename
 
@@ -87,32 +79,37 @@ def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect,
 
 def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
     page = tab.page
-    run, editor = button(page, "Run"), page.get_by_label("shader source")
+    run, marks = button(page, "Run"), page.locator(".lab-faulty")
     with serving(tmp_path) as address:
         show_panel(page, address, "08-workbench")
-        original = editor.input_value()
-        assert original == lab.Workbench("q4_K").original
-        heights = page.locator(".lab-editor > *").evaluate_all("all => all.map(e => getComputedStyle(e).lineHeight)")
-        assert heights[0] == heights[1], "the line numbers would drift from their lines"
+        original = lab.Workbench("q4_K").original
         line = original[: original.index("0x0F0F0F0Fu")].count("\n") + 1
 
-        editor.fill(original.replace("0x0F0F0F0Fu", "low_nibbles"))
+        edit_shader(page, "0x0F0F0F0Fu", "low_nibbles")
         run.click()
         expect(page.locator(".lab-error")).to_contain_text(f"types/q4_K.glsl, line {line}: 'low_nibbles'")
-        expect(page.locator(".lab-editor mark")).to_have_text([str(line)])
+        expect(marks).to_contain_text(["low_nibbles"])
         expect(run).to_be_enabled()
 
-        editor.fill(original.replace("0x0F0F0F0Fu", "0x0F0F0F07u"))
-        editor.press("Shift+Enter")
+        edit_shader(page, "low_nibbles", "0x0F0F0F07u")
+        page.keyboard.press("Shift+Enter")
         expect(page.locator(".lab-error")).to_contain_text("It is wrong, and gets no time")
         expect(page.locator(".js-plotly-plot .hm image").first).to_be_visible()
-        expect(page.locator(".lab-editor mark")).to_have_count(0)
+        expect(marks).to_have_count(0)
         expect(run).to_be_enabled()
 
-        editor.fill(original.replace("<< 3)), group.xx, group.yy)", "* 8)), group.xx, group.yy)"))
+        button(page, "Revert").click()
+        expect(page.get_by_label("shader source")).to_contain_text("0x0F0F0F0Fu")
+        edit_shader(page, "<< 3)), group.xx", "* 8)), group.xx")
+        button(page, "Add").click()
+        expect(page.get_by_label("candidate", exact=True)).to_have_value("edited 2")
+        set_field(page, "its tile", "32x32x16")
         run.click()
-        expect(page.locator(".lab-good")).to_contain_text("It is right. Against the original")
-        expect(page.locator(".legendtext")).to_have_text(["original", "edited"])
+        expect(page.locator(".lab-good")).to_contain_text(["It is right. Against the original, its speed is"] * 2)
+        expect(page.locator(".legendtext")).to_have_text(["original", "edited", "edited 2"])
+        button(page, "Markdown").click()
+        expect(page.locator(".lab-markdown textarea")).to_have_value(re.compile("'edited 2=tile:32x32x16'"))
+        assert export(page, tmp_path, "PNG").read_bytes().startswith(b"\x89PNG")
         assert "* 8)), group.xx" in export(page, tmp_path).read_text(encoding="utf-8")
     assert tab.outside_requests == []
 
@@ -140,7 +137,8 @@ def test_a_reviewer_pastes_uploads_and_takes_the_table(tab, tmp_path, expect):
     page = tab.page
     with serving(tmp_path) as address:
         show_panel(page, address, "11-review", "An example, until you paste")
-        before, after, markdown = page.locator(".lab-log-box textarea").all()
+        before, after = (page.get_by_label(side, exact=True) for side in ("Before", "After"))
+        markdown = page.locator(".lab-markdown textarea")
         before.fill("<b>no log</b>")
         button(page, "Compare").click()
         expect(page.get_by_text("the before box has no timings")).to_be_visible()

@@ -76,8 +76,7 @@ def test_a_cancelled_run_says_so_in_its_page_its_figure_and_its_data(monkeypatch
     widget = panel._widget
     for name, value in {"m": 32, "k": 256, "n": "1-4"}.items():
         widget.controls.fields[name].value = type(widget.controls.fields[name].value)(value)
-    redraw = widget.redraw
-    monkeypatch.setattr(widget, "redraw", lambda: (redraw(), widget.cancelled.set()))
+    monkeypatch.setattr(widget, "on_show", lambda is_new: widget.cancel())
     part, said = panel.run(), "This sweep was cancelled after 1 of 4 points"
     part.save(tmp_path / "part.jsonl")
     with pytest.warns(lab.LabWarning, match=said):

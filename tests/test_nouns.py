@@ -47,7 +47,7 @@ def test_a_request_comes_back_equal():
     ways = {"path": "auto,scalar,ggml", "variant": "before,after-pad_n-narrow_tiles,none", "accumulate": "f32,f16"}
     more = {"tile": [None, (32, 32, 16)], "cache": "warm,cold", "ggml": {"mine": "a=b"}, "backend": "vulkan,cuda"}
     request = make_request(type="q4_K,f16", m=32, k=256, n="1,9", refine=True, **ways, **more)
-    own = Variant("tuned", make_plan(request.problems[1], FASTEST, HOPPER).config, edit=("scalar.comp", "// é"))
+    own = Variant("tuned", make_plan(request.problems[1], FASTEST, HOPPER).config, edit=(("scalar.comp", "// é"),))
     request = dataclasses.replace(request, sides=(*request.sides, own))
     assert again(request) == request and len({type(side.config) for side in request.variants}) == 2
 
@@ -66,7 +66,11 @@ def test_a_plan_comes_back_equal(path):
 @pytest.mark.parametrize("path", PATHS)
 def test_a_plan_read_from_json_runs(path, session):
     require_path(path)
-    text = to_json(make_plan(Problem("q4_K", 70, 8, 512), variant("after", path, split_k=2), session.facts))
+    text = to_json(
+        make_plan(
+            Problem("q4_K", 70, 8, 512), variant("after", path, split_k=None if PATHS[path].max_n else 2), session.facts
+        )
+    )
     judgement = judge_plan(session.device, from_json(text, Plan))
     assert judgement.error is None and judgement.nmse < 1e-5
 

@@ -18,7 +18,7 @@ def panel():
 
 
 def blocks(panel):
-    return json.loads(panel._widget.display.blocks_json)
+    return json.loads(panel._widget.display.link.blocks_json)
 
 
 def figures(panel):
@@ -102,7 +102,7 @@ def test_a_run_waits_for_the_device_and_can_be_cancelled_there(panel):
 def test_bad_settings_are_named_and_nothing_runs(panel):
     panel._widget.controls.fields["k"].value = 300
     panel._widget.run_button.click()
-    assert panel._widget._thread is None
+    assert not panel._widget.has_run
     with pytest.raises(lab.InputError, match="try k=512"):
         panel.run()
 
@@ -154,20 +154,19 @@ def test_a_click_on_a_recorded_point_explains_that_point():
     assert "At n=129, before takes" in words(panel) and "At n=129, before+pad_n takes" in words(panel)
 
 
-def test_a_figures_widget_loads_before_plotly_does(panel):
-    """Or on a busy machine it misses anywidget's limit of 2 s, and then never shows anything new."""
-    display = panel._widget.display
-    assert len(display._esm) < 20_000 and len(display.plotly_module) > 1_000_000
+def test_one_widget_carries_plotly_for_all(panel):
+    displays = panel._widget.display, lab.Panel("types")._widget.display
+    assert len(json.dumps(displays[0].get_state())) < 30_000 and displays[0].plotly_id == displays[1].plotly_id
 
 
 def test_export_never_overwrites(panel, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert panel._widget.export_button.disabled
+    assert panel._widget.taking.export_button.disabled
     panel.run()
     (tmp_path / "cliffs.html").write_text("mine")
-    panel._widget.export_button.click()
+    panel._widget.taking.export_button.click()
     assert (tmp_path / "cliffs.html").read_text() == "mine"
-    assert "Saved cliffs-2.html" in panel._widget.outcome.value
+    assert "Saved cliffs-2.html" in panel._widget.taking.said.value
     assert "live on" in (tmp_path / "cliffs-2.html").read_text(encoding="utf-8")
 
 

@@ -45,7 +45,8 @@ def test_a_curve_holds_the_frames_figures_within_its_band(results):
 
 @pytest.mark.parametrize(("planned_n", "span"), [(range(120, 137), (120, 136)), ([1, 128, 129], None)])
 def test_no_line_crosses_a_wide_gap_in_n(results, planned_n, span):
-    assert measured_facets(results._records, True, planned_n)[0].x_span == span
+    planned = [results._records[0].problem.resized("n", n) for n in planned_n]
+    assert measured_facets(results._records, True, planned)[0].x_span == span
 
 
 def test_published_figures_are_labelled_as_such():

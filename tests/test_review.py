@@ -182,6 +182,12 @@ def test_the_markdown_is_ready_for_a_pull_request():
         "Unmatched cases:",
         "",
         "- Only in master: llama 8B Q4_0, pp7",
+        "",
+        "Measured with:",
+        "",
+        "- Device: not stated, driver not stated",
+        "- Builds: not stated",
+        "- Method: the figures of llama-bench",
     ]
 
 

@@ -31,15 +31,18 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
     for figure in figures:
         figure.locator(MARKS).first.wait_for(state="attached")
     panels = sum("lab.Panel(" in "".join(cell["source"]) for cell in cells(notebook, "code"))
-    assert 1 <= panels <= sum("live on" in figure.text_content() for figure in figures)
+    assert max(panels, 1) <= sum("live on" in figure.text_content() for figure in figures)
     errors = [text.partition(".")[0] for text in page.locator(".lab-error").all_text_contents()]
     assert errors == ["It is wrong, and gets no time"] * ("workbench" in notebook.name)  # on purpose
+    if "small-m" in notebook.name:
+        assert page.locator(".lab-good").count() == 3 and (tmp_path / "small-m.png").exists()
+        assert page.locator("pre", has_text="matmul-lab try").count() == page.locator("img").count() == 1
     assert page.get_by_role("link", name="a results file").count() >= 1
     assert (tab.outside_requests, tab.errors) == ([], [])
 
 
 def test_committed_notebooks_hold_no_outputs():
-    assert len(TOUR) == 11
+    assert len(TOUR) == 12
     assert not any(cell["outputs"] or cell["execution_count"] for file in TOUR for cell in cells(file, "code"))
 
 

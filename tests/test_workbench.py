@@ -16,8 +16,10 @@ from lab.gpu.compiler import compile_shader
 from lab.gpu.sources import constants_by_id, sources_of
 from lab.gpu.spirv import demands_of
 from lab.kernels.planner import make_plan
+from lab.run.operands import random_activations
 from lab.tools.check.running import edge_cases
 from lab.tools.workbench import editable
+from lab.tools.workbench.candidates import Candidate, shader_file
 from lab.tools.workbench.faults import NOT_FINITE, RIGHT
 from lab.tools.workbench.outcome import Trial
 
@@ -59,7 +61,7 @@ def test_the_change_in_registers_is_shown():
     sides = lab.recorded("pair-decode").select(type="iq2_xxs")._records
     old, new = (side.pipelines[1].statistics["Register Count"] for side in sides)
     named = [dataclasses.replace(r, label=label) for r, label in zip(sides, ("original", "edited"), strict=True)]
-    blocks = lab.Trial(Trial("types/iq2_xxs.glsl", "", records=named))._exhibit().blocks
+    blocks = lab.Trial(Trial("edited", (("types/iq2_xxs.glsl", ""),), records=named))._exhibit().blocks
     assert f">{old} → {new}<" in "".join(map(str, blocks))
 
 
@@ -67,8 +69,9 @@ def test_an_edit_that_is_wrong_only_at_a_ragged_edge_is_mapped_there(bench):
     trial = bench.run(replaced(bench.original, STORE, "if (tile.row + BM <= m && column < n)"))
     faults = trial._trial.faults
     assert (trial.status, len(trial.results)) == ("wrong", 0)
-    assert (faults.rows, faults.tokens, faults.wrong, faults.not_finite) == (range(128, 139), range(40), 0, 11 * 40)
-    assert (faults.cells[:128] == RIGHT).all() and (faults.cells[128:] == NOT_FINITE).all()
+    assert (faults.rows, faults.tokens, faults.wrong, faults.not_finite) == ((128, 138), (0, 39), 0, 11 * 40)
+    assert set(b"".join(faults.cells[:128])) == {RIGHT} and set(b"".join(faults.cells[128:])) == {NOT_FINITE}
+    assert trial.nmse == float("inf") and "Its NMSE is not finite" in str(trial)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,7 @@ def test_changed_lines_that_no_trial_reaches_are_named():
     unreached = ["    return WEIGHT(1);", "#define UNUSED 1", "uint never_called() { return 2; }"]
     source = replaced(bench.original, start, f"{start}    // a remark\n    if (m == 7777)\n{unreached[0]}\n")
     trial = bench.run(f"{unreached[1]}\n{source}{unreached[2]}\n")
-    lines = trial._trial.source.split("\n")
+    lines = trial._trial.source_of("types/q8_0.glsl").split("\n")
     assert trial.status == "not fully tried" and {lines[line - 1] for line in trial.unreached} == set(unreached)
     assert str(trial).startswith("No trial reached lines 1, ") and len(trial.results) == 2
 
@@ -126,7 +129,9 @@ def test_the_planners_shared_memory_and_threads_are_those_of_the_compiled_shader
 
 def test_one_wrong_output_is_found(bench):
     source = replaced(bench.original, "= float(sums[j", "= float(row == 17 && column == 3) + float(sums[j")
-    assert "1 is wrong, in row 17 and token 3" in str(bench.run(source))
+    assert f"1 is wrong, in row 17 and token 3. Its NMSE is {(trial := bench.run(source)).nmse:.2g}," in str(trial)
+    weights, b = lab.Weights.random("q4_K", 64, 256).decode(), random_activations(40, 256)
+    assert trial.nmse == pytest.approx(1 / ((b @ weights.T) ** 2).sum(), rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +142,7 @@ def test_an_error_is_at_its_line_in_the_edited_file(shader, old):
     trial = bench.run(replaced(bench.original, old, "nothing"))
     assert trial.status == "does not compile"
     assert trial.errors[0] == (
-        editable.shader_file(shader),
+        shader_file(shader),
         line_of(bench.original, old),
         "'nothing' : undeclared identifier",
     )
@@ -175,7 +180,7 @@ def test_every_file_on_offer_is_part_of_the_kernel_that_runs():
     files = editable.editable_files(facts)
     assert {"scalar.comp", "matvec.comp", "reduce.comp", "types/iq3_s.glsl"} <= set(files)
     for file in files:
-        request = lab.Workbench(file, m=256, k=512)._request("// edited")
+        request = lab.Workbench(file, m=256, k=512)._request([Candidate("edited", ((file, "// edited"),))])
         plan = make_plan(request.problems[0], request.variants[1], facts)
         assert any(sources_of(kernel.shader).get(file) == "// edited" for kernel in plan.kernels), file
 
@@ -208,21 +213,23 @@ def test_a_copy_in_a_cell_has_the_shaders_line_numbers(bench, monkeypatch):
 def test_the_panel_keeps_an_edit_and_runs_a_watched_file_at_each_save(tmp_path):
     panel = lab.Panel("workbench")._widget
     controls, file = panel.controls, tmp_path / "mine.glsl"
-    controls._typed("first try")
+    controls.editor.typed(controls.editor.link.document["name"], "first try")
     controls.fields["shader"].value = "matvec.comp"
     assert (controls.fields["path"].value, controls.watched.value, panel.refusal) == ("matvec", "my-matvec.comp", None)
     controls.fields["shader"].value = "types/q4_K.glsl"
-    assert controls.editor.shown == "first try"
+    assert controls.editor.text == "first try"
 
     def tried(source):
-        deadline = time.monotonic() + 60
-        while not (panel.trial and panel.trial.source == source) and time.monotonic() < deadline:
+        deadline, edit = time.monotonic() + 60, (("types/q4_K.glsl", source),)
+        while not (panel.shown and panel.shown.trials[0].edit == edit) and time.monotonic() < deadline:
             time.sleep(0.05)
-        return panel.trial.source == source == controls.editor.shown
+        return panel.shown.trials[0].edit == edit and controls.editor.text == source
 
     file.write_text("something older")
     controls.watched.value, controls.watching.value = os.fspath(file), True
-    assert not controls.watching.value and "would replace the edit" in panel.outcome.value
+    assert not controls.watching.value and "would replace the edit" in controls.said.value
+    panel.save()
+    assert "holds another text" in controls.said.value and file.read_text() == "something older"
     file.unlink()
     controls.shows_original.value = controls.watching.value = True
     assert file.read_text() == "first try" and tried("first try")

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lab.logs.timing import PERF_LOGGER
+from lab.analysis.vector_kernel import limit_passed
 from lab.spec import Problem, Record, Tiling
 from lab.spec.record import PassSummary
 
 UNEXPLAINED = "unexplained"
 _USUAL_WIDTHS = {512: "a micro-batch", 128: "a column of tiles", 32: "a column of small tiles"}
-_MOST_FOR_VECTORS = 8  # tokens
 _FOLLOWS_N = "COLUMNS"  # matvec has a pipeline for each n, and that alone is no change of plan
 
 
@@ -41,8 +40,6 @@ def usual_edge(left: Record, right: Record) -> str:
     """Gives a hint for a log, and no cause. It is empty if no such edge lies between the two."""
     if left.problem.n == right.problem.n:
         return ""
-    if _passes_the_vector_limit(left, right) and not _backend(left):
-        return f", but n passes {_MOST_FOR_VECTORS}, where ggml's Vulkan and CUDA leave their vector kernel"
     for width, what in _USUAL_WIDTHS.items():
         edge = -(-left.problem.n // width) * width
         if edge < right.problem.n <= left.problem.n + width // 2 and (width < 512 or left.problem.test):
@@ -52,9 +49,11 @@ def usual_edge(left: Record, right: Record) -> str:
 
 def differences(left: Record, right: Record) -> list[Cause]:
     old, new = left.plan, right.plan
-    if _leaves_the_vector_kernel(left, right):
-        detail = f"ggml's vector kernel takes up to {_MOST_FOR_VECTORS} tokens, and gives way to its matrix kernel"
-        return [Cause("switch from the vector kernel", detail)]
+    if limit := limit_passed(left, right):
+        detail = f"ggml's Vulkan has a vector kernel for up to {limit.tokens} tokens, and a matrix kernel for more"
+        if limit.certain:
+            return [Cause("switch from the vector kernel", detail)]
+        return [Cause("likely the switch from the vector kernel", f"in most builds and on most cards, {detail}")]
     if old.path != new.path:
         return [Cause("change of path", f"{old.path} gives way to {new.path}")]
     found = list(_in_tiling(old.tiling, new.tiling, left.problem, right.problem)) if old.tiling and new.tiling else []
@@ -63,24 +62,6 @@ def differences(left: Record, right: Record) -> list[Cause]:
     if (before := old.submissions) != (after := new.submissions):
         found.append(Cause("change of cut", f"its submissions go from {before} to {after}", after > before))
     return found
-
-
-def _backend(record: Record) -> str:
-    if record.log:
-        return "vulkan" if record.tool == PERF_LOGGER else record.log.stated.get("backend", "").lower()
-    return record.peer.backend if record.peer else "none"
-
-
-def _passes_the_vector_limit(left: Record, right: Record) -> bool:
-    """A batched matmul has other limits, and a wide gap has other causes too."""
-    plain = not left.problem.op and left.problem.test in ("", "pp#")
-    return plain and left.problem.n <= _MOST_FOR_VECTORS < right.problem.n <= 2 * _MOST_FOR_VECTORS
-
-
-def _leaves_the_vector_kernel(left: Record, right: Record) -> bool:
-    """CUDA's limit for floats depends on the card."""
-    backend, quantised = _backend(left), left.problem.type.startswith(("q", "iq"))
-    return _passes_the_vector_limit(left, right) and ("vulkan" in backend or ("cuda" in backend and quantised))
 
 
 def _in_tiling(old: Tiling, new: Tiling, before: Problem, after: Problem) -> Iterator[Cause]:

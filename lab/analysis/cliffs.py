@@ -159,7 +159,7 @@ def _steps(points: list[_Point], along: str) -> Iterator[Cliff]:
             # Nothing in the plans backs it up, so it must outlast a lone slow point, and the drift.
             pairs = itertools.product(points[max(index - 1, 0) : index + 1], points[index + 1 : index + 3])
             directions = {_direction(one, other, slopes, margin + drift) for one, other in pairs}
-        elif left.record.log and not differences(left.record, right.record):
+        elif left.record.log:
             directions = {_direction(one, other, slopes, margin) for one, other in _log_pairs(points, index)}
         else:
             directions = {_direction(left, right, slopes, margin)}

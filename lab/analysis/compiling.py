@@ -62,7 +62,7 @@ def _time_changes(old: CompileCost, new: CompileCost) -> Iterator[str]:
         ("glslc's", old.compile_ms, new.compile_ms),
         ("The driver's", old.build_ms, new.build_ms),
     ):
-        if min(len(before), len(after)) >= _LEAST_SAMPLES:
+        if min(len(before), len(after)) >= _LEAST_SAMPLES and before != after:  # equal samples are of one shader
             first, second = statistics.median(before), statistics.median(after)
             apart = max(before) < min(after) or max(after) < min(before)
             clear = apart and max(first, second) > _MATTERS * min(first, second)

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from lab.files import NOTEBOOKS, can_write_in, file_errors, writable_cache_folder
@@ -35,6 +36,12 @@ def _spare_a_read_only_home() -> None:
             os.environ[variable] = str(writable_cache_folder() / variable.lower())
 
 
+def _without_the_news(handler: object, config: dict[str, Any]) -> dict[str, Any]:
+    """Its question, about news that this server never fetches, would cover a panel's buttons."""
+    disabled = [*config.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
+    return config | {"disabledExtensions": disabled}
+
+
 def serve(folder: Path, port: int, browser: bool) -> None:
     from jupyterlab.labapp import LabApp
 
@@ -61,6 +68,7 @@ def serve(folder: Path, port: int, browser: bool) -> None:
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     }
     server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
+    server.web_app.settings["page_config_hook"] = _without_the_news
     # Jupyter masks a token that it did not make itself, so its own line would not let anyone in.
     print(f"Serving the notebooks in {folder}. Ctrl+C stops it. Open this address:", file=sys.stderr)
     print(f"{server.connection_url}{page}?token={token}", flush=True)

@@ -18,7 +18,7 @@ def provenance(records: Sequence[Record], commands: Sequence[Sequence[str]] | No
     """Gives Markdown. By default the commands are those that the lab's own records tell."""
     own, logs = [r for r in records if not r.log], [r for r in records if r.log]
     facts = [*_of_measurements(own), *_of_logs(logs)]
-    parts = ["\n".join(f"- {name}: {as_markdown(printable(text))}" for name, text in facts)]
+    parts = ["Measured with:", "\n".join(f"- {name}: {as_markdown(printable(text))}" for name, text in facts)]
     for label, diff in {r.label: r.diff for r in own if r.diff}.items():
         parts += [f"`{patch_names(own)[label]}`:", fenced(diff, "diff")]
     commands = commands_of(own) if commands is None else commands
@@ -62,6 +62,8 @@ def _of_logs(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
     if not records:
         return
     devices = [name for name in dict.fromkeys(r.device.name for r in records) if name]
+    if len({r.settings.get("section") for r in records}) > 1 and len(devices) == 1:  # a heading may name another
+        devices = ["not stated for every section"]
     drivers = [name for name in dict.fromkeys(r.log.stated.get("driver", "") for r in records if r.log) if name]
     yield "Device", f"{listed(devices) or 'not stated'}, driver {listed(drivers) or 'not stated'}"
     builds = dict.fromkeys((r.label, r.log.stated.get("build")) for r in records if r.log)

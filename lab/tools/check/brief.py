@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from lab.analysis.grouping import grouped
 from lab.gpu.sources import sources_of
 from lab.quants.types import TYPES
-from lab.spec import DeviceFacts
+from lab.spec import DeviceFacts, Kernel
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import Case, edge_cases
 
 FULL_TYPE = "q4_K"
-_SECOND_HALF = "spans.glsl"  # a shader that includes this takes a type's other decoder
 _MOST_CASES = 6  # of one kernel
 
 
@@ -22,10 +21,15 @@ def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[li
     edges = edge_cases([FULL_TYPE], paths, facts)
     for turn, type in enumerate(name for name in TYPES if name != FULL_TYPE):
         by_kernel = grouped(edge_cases([type], paths, facts), lambda case: case.plan.matmul.kernel)
-        for kernels in grouped(by_kernel, lambda kernel: _SECOND_HALF in sources_of(kernel.shader)).values():
+        for kernels in grouped(by_kernel, takes_spans).values():
             by_path = list(grouped(map(by_kernel.__getitem__, kernels), lambda cases: cases[0].plan.path).values())
             edges += _hardest(by_path[turn % len(by_path)])
     return edges, random_cases([FULL_TYPE], paths, facts, USUAL_COUNT, seed)
+
+
+def takes_spans(kernel: Kernel) -> bool:
+    """Says which of a type's two decoders it has, as operands.glsl tells them apart."""
+    return "#define SPANS" in sources_of(kernel.shader)[kernel.shader.file]
 
 
 def _hardest(families: Sequence[list[Case]]) -> list[Case]:

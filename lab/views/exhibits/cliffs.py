@@ -54,6 +54,6 @@ def unseen_sentences(records: Sequence[Record], along: str) -> list[str]:
     return [
         f"After {along}={step.sizes[0]}, {step.left.label} has a step in its plan: "
         f"{differences(step.left, step.right)[0].detail}. Its time goes {step.change:+.0%} there, "
-        "which this run cannot tell from its trend and noise."
+        "which this run cannot tell from its trend and noise: an idle core can take a new tile at no cost."
         for step in unseen_steps(records, along)[:_MOST_UNSEEN]
     ]

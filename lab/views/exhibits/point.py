@@ -24,7 +24,8 @@ def point_text(record: Record, among: Sequence[Record], along: str) -> str:
 def point_exhibit(record: Record, among: Sequence[Record], live: bool, along: str) -> Exhibit:
     passes, waves = passes_frame(record), waves_of(record)
     roofline = draw_rooflines([([record], live)], small=True)
-    title = heading(f"{record.label}: {', '.join(record.problem.terms())}", aside=origin_of([record], live))
+    name, origin = f"{record.label}: {', '.join(record.problem.terms())}", origin_of([record], live)
+    title = heading(name, aside=origin)
     blocks: list[Block] = [
         Markup('<div class="lab-point">{}{}</div>').format(title, prose(point_text(record, among, along)))
     ]
@@ -41,4 +42,7 @@ def point_exhibit(record: Record, among: Sequence[Record], live: bool, along: st
         blocks += [table(passes), prose(f"This driver does not say {silent}." if silent else "", "quiet")]
     if record.samples_us and not roofline:
         blocks.append(prose("This record has no ceilings of its device, so it has no roofline.", "quiet"))
-    return Exhibit(blocks, [record])
+    exhibit = Exhibit(blocks, [record])
+    for first in exhibit.figures[:1]:  # a picture has no text around it
+        first["layout"]["meta"]["caption"] = f"{name}, {origin}"
+    return exhibit

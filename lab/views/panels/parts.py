@@ -50,7 +50,7 @@ class Picker(widgets.Dropdown):
 
     def __init__(self, description: str, nothing: str, picked: Callable[[Any], None]) -> None:
         self._nothing, self._picked, self._is_following = nothing, picked, False
-        look = {"layout": {"width": "210px"}, "style": {"description_width": "54px"}}
+        look = {"layout": {"width": "190px"}, "style": {"description_width": "50px"}}
         super().__init__(description=description, options=[(nothing, "")], **look)
         self.observe(lambda change: self._is_following or self._picked(change["new"]), "value")
 
@@ -130,4 +130,4 @@ def button(description: str, pressed: Callable[[], object], **options: Any) -> A
 
 def chooser(description: str, options: dict[str, Any]) -> Any:
     """Its "none" is "", since a dropdown shows None as a blank."""
-    return field(widgets.Dropdown, description, 190, 66, options=[("none", ""), *options.items()])
+    return field(widgets.Dropdown, description, 160, 62, options=[("none", ""), *options.items()])

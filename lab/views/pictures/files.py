@@ -11,7 +11,7 @@ from lab.files import file_errors, require_writable, write_atomically
 from lab.views.plots.style import Figure
 
 _WIDTH, _MOST_HEIGHT = 900, 30_000  # pixels
-_SHARPNESS = 1.5
+_CAPTION, _SHARPNESS = 8, 1.5
 
 
 def write_picture(path: Path, figures: Sequence[Figure]) -> None:
@@ -33,6 +33,8 @@ def render_picture(figures: Sequence[Figure], kind: str) -> bytes:
     places, top, beside = list[tuple[float, float, float, float]](), 0.0, False
     for figure in figures:
         height, small = figure["layout"].get("height", 450), figure["layout"].get("meta", {}).get("small", False)
+        if "caption" in figure["layout"].get("meta", {}):
+            top, beside = top + _CAPTION, False
         if small and beside:
             places.append((_WIDTH / 2, places[-1][1], _WIDTH / 2, height))
             top, beside = max(top, places[-1][1] + height), False

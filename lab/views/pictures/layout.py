@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Transform, blended_transform_factory
 
+from lab.text import printable
 from lab.views.pictures.traces import POINTS, Plot, draw_traces, text_of
 from lab.views.plots.style import GREY, GRID, INK, RULE, Figure
 
@@ -54,7 +55,9 @@ def draw_figure(canvas: matplotlib.figure.Figure, figure: Figure, area: Area) ->
         in_a_row = max(int(inner[0] // (50 + 7 * max(map(len, entries)))), 1)
         look = {"frameon": False, "labelcolor": INK, "borderaxespad": 0, "borderpad": 0}
         paper.legend(entries.values(), entries.keys(), loc="lower left", bbox_to_anchor=(0, 1), ncols=in_a_row, **look)
-    if title := layout.get("title", {}).get("text"):
+    if caption := layout.get("meta", {}).get("caption"):
+        paper.set_title(printable(caption), loc="left", pad=24, color=INK, size=9, weight="bold")
+    elif title := layout.get("title", {}).get("text"):
         paper.set_title(text_of(title), loc="left", pad=26, color=INK)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from lab.views.plots.facets import Facet, Point
 from lab.views.plots.style import GREY, Figure, Grid, axis, axis_number, colours_of, hover, plain, rounded
 
-_CURVES, _RATIOS, _GAP, _SPEEDUPS = 270, 170, 18, 110  # heights in pixels
+# Heights in pixels. A plot and the explanation under it fit a laptop's screen together.
+_CURVES, _RATIOS, _GAP, _SPEEDUPS = 240, 170, 18, 96
 _LEAST_NAMES_TO_SLANT, _SLANTED_NAMES = 5, 28  # and the pixels that they then need under the axis
 _PARITY = {"layer": "above", "opacity": 0.5}  # the line at 1×, which a grid line would hide
 

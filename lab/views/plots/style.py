@@ -31,7 +31,7 @@ _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "g
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
 _COLOURS |= {"original": VERMILION, "edited": BLUE}
 _COLOURS |= {"ggml cuda": PINK, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, OLIVE, PINK, GREEN), strict=False))}
-_SPARE = (PINK, SKY, INDIGO, OLIVE, WINE, GREEN, SLATE, BLUE, VERMILION)
+_SPARE, _LAST_RESORT = (PINK, SKY, INDIGO, OLIVE, WINE, SLATE), (GREEN, BLUE, VERMILION, TEAL)
 
 # In pixels.
 _LINE, _X_AXIS, _LEGEND, _TOOLBAR = 16, 60, 26, 24
@@ -46,7 +46,7 @@ def colours_of(labels: Iterable[str]) -> dict[str, str]:
     colours: dict[str, str] = {}
     for label in sorted(dict.fromkeys(labels), key=lambda label: label not in _COLOURS):
         usual = _COLOURS.get(label.rpartition("+")[2]) or _SPARE[zlib.crc32(ascii(label).encode()) % len(_SPARE)]
-        colours[label] = next((one for one in (usual, *_SPARE) if one not in colours.values()), usual)
+        colours[label] = next((one for one in (usual, *_SPARE, *_LAST_RESORT) if one not in colours.values()), usual)
     return colours
 
 

@@ -29,10 +29,11 @@ function copier(el, plotly, css) {
     return { "text/html": html, ...(addresses.length && { "image/png": addresses[0].split(",")[1] }) };
   }
 
-  return (blocks) => {
+  return (blocks, key) => {
     latest = blocks;
     if (!globalThis.matmulLabHost) return;
-    const offer = () => el.dispatchEvent(new CustomEvent("lab-copy", { bubbles: true, detail: copyOf(blocks) }));
+    const detail = { key, make: () => copyOf(blocks) };
+    const offer = () => el.dispatchEvent(new CustomEvent("lab-copy", { bubbles: true, detail }));
     // A panel's parts are drawn before the panel is put in its cell.
     const whenPlaced = (tries) => {
       if (blocks === latest) el.closest(".lab-view") ? offer() : tries && setTimeout(whenPlaced, 100, tries - 1);

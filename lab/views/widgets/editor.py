@@ -1,7 +1,6 @@
 """An editor for GLSL, which marks the lines that do not compile. Its text lives in the kernel."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import traitlets
 
@@ -9,7 +8,7 @@ from lab.views.widgets.linked import Link, Linked, source_of
 
 
 class _Text(Link):
-    document = traitlets.Dict[str, Any]({"name": "", "text": "", "author": ""}).tag(sync=True)
+    document = traitlets.Dict({"name": "", "text": "", "author": ""}).tag(sync=True)
     read_only = traitlets.Bool(False).tag(sync=True)
     errors = traitlets.List[tuple[int, str]]().tag(sync=True)  # lines, each with its message
 

@@ -1,5 +1,5 @@
 async function plotlyFrom(model) {
-  const carrier = await model.widget_manager.get_model(model.get("plotly_id"));
+  const carrier = await modelOf(model, "plotly_id");
   const text = new Blob([carrier.get("packed")]).stream().pipeThrough(new DecompressionStream("gzip"));
   const script = new Blob([await new Response(text).arrayBuffer()], { type: "text/javascript" });
   return (await import(URL.createObjectURL(script))).default;
@@ -43,7 +43,7 @@ export default linked(async ({ el, link, model, on }) => {
   const draw = () => {
     const blocks = JSON.parse(link.get("blocks_json"));
     exhibit.show(blocks);
-    if (link.get("settled")) offerCopy(blocks);
+    if (link.get("copy_key")) offerCopy(blocks, link.get("copy_key"));
   };
   on("change", draw);
   draw();

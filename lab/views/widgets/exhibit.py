@@ -6,6 +6,7 @@ figures to Plotly.react lets the live plot be drawn by the same function as ever
 
 import functools
 import gzip
+import hashlib
 import itertools
 import json
 from collections.abc import Callable
@@ -39,7 +40,7 @@ def _plotly() -> _Plotly:
 
 class _Shown(Link):
     blocks_json = traitlets.Unicode("[]").tag(sync=True)
-    settled = traitlets.Bool(True).tag(sync=True)  # no work is under way that a picture's making would disturb
+    copy_key = traitlets.Unicode().tag(sync=True)  # names the blocks; empty while making a picture would disturb work
 
 
 class ExhibitWidget(Linked):
@@ -56,8 +57,10 @@ class ExhibitWidget(Linked):
         self.link.on("caught_up", lambda turn, _: self._waiting.pop(turn, lambda: None)())
 
     def show(self, exhibit: Exhibit, settled: bool = True) -> None:
+        blocks_json = json.dumps(exhibit.as_data())
         with self.link.hold_sync():
-            self.link.blocks_json, self.link.settled = json.dumps(exhibit.as_data()), settled
+            self.link.blocks_json = blocks_json
+            self.link.copy_key = hashlib.sha256(blocks_json.encode()).hexdigest()[:16] if settled else ""
 
     def on_click(self, listener: Callable[[str], None]) -> None:
         """It hears the key of the point."""

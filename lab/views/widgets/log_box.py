@@ -17,7 +17,7 @@ class Upload:
 
 
 class _Contents(Link):
-    document = traitlets.Dict[str, str]({"text": "", "author": ""}).tag(sync=True)
+    document = traitlets.Dict({"text": "", "author": ""}).tag(sync=True)
     files = traitlets.List[tuple[int, str, int]]().tag(sync=True)  # a number, a name and a size
 
 

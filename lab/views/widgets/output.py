@@ -12,8 +12,7 @@ _NOTES_OF_A_PANEL = {
 
 
 def bundle_of(widget: Any) -> dict[str, Any]:
-    is_a_panel = "lab-panel" in widget._dom_classes
-    about = {"is_a_panel": True, "notes": _NOTES_OF_A_PANEL} if is_a_panel else {}
+    about = {"notes": _NOTES_OF_A_PANEL} if "lab-panel" in widget._dom_classes else {}
     return {
         _WIDGET: {"model_id": widget.model_id, "version_major": 2, "version_minor": 0},
         _OURS: {"model_id": widget.model_id} | about,

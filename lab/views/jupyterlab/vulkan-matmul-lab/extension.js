@@ -4,6 +4,7 @@
   const NAME = "vulkan-matmul-lab";
   const OURS = "application/vnd.vulkan-matmul-lab.view+json", WIDGET = "application/vnd.jupyter.widget-view+json";
   const GONE = ["restarting", "autorestarting", "dead"];
+  const RETRY_MS = 300;
   let scope;
   const shared = async (name) => {
     const versions = Object.values(scope[name]);
@@ -28,64 +29,67 @@
 
     async renderModel(model) {
       this.model = model;
-      const id = model.data[OURS].model_id, session = this.notebook.sessionContext;
+      const id = model.data[OURS].model_id;
       if (id === this.modelId) return;
       this.modelId = id;
-      if (!session.session?.kernel?.hasComm(id)) {
+      this.connect(id);
+    }
+
+    // After a reload, ipywidgets can say that a model is not found while it is still fetching it. So this asks the
+    // kernel, and then tries until the widget is there.
+    async connect(id) {
+      const session = this.notebook.sessionContext, isHere = () => session.session?.kernel?.hasComm(id);
+      const isWanted = () => !this.isDisposed && id === this.modelId && id !== this.goneId;
+      if (!isHere()) {
         this.showCopy("waiting");
-        this.reconnect(id);
-      } else this.showWidget();
-    }
-
-    async reconnect(id) {
-      const session = this.notebook.sessionContext;
-      await session.ready;
-      const reply = await session.session?.kernel?.requestCommInfo({}).catch(() => null);
-      if (this.isDisposed || id !== this.modelId) return;
-      reply?.content.comms?.[id] ? this.showWidget() : this.showCopy("stale");
-    }
-
-    showWidget() {
-      this.replace(WIDGET, { model_id: this.modelId, version_major: 2, version_minor: 0 }, true);
+        await session.ready;
+        const reply = await session.session?.kernel?.requestCommInfo({}).catch(() => null);
+        if (!reply?.content.comms?.[id]) return isWanted() && this.showCopy("stale");
+      }
+      for (; isWanted(); await new Promise((resolve) => setTimeout(resolve, RETRY_MS))) {
+        if (!isHere()) continue;
+        const renderer = this.replace(WIDGET);
+        await renderer.renderModel(new MimeModel({ data: { [WIDGET]: { model_id: id } }, trusted: true }));
+        if (renderer.isDisposed || renderer.widgets.length) return;
+        this.showCopy("waiting");
+      }
     }
 
     showCopy(why) {
       if (!this.model || this.isDisposed) return;
+      if (why !== "waiting") this.goneId = this.modelId;
       const { data, trusted } = this.model, note = data[OURS].notes?.[why];
       const kind = ["text/html", "image/png", "text/plain"].find((one) => data[one] && (one !== "text/plain" || !note));
-      this.replace(kind, data[kind], trusted, note, why);
+      const colour = why === "waiting" ? "--jp-border-color1" : "--jp-warn-color1";
+      this.replace(kind, note, colour)?.renderModel(new MimeModel({ data: { [kind]: data[kind] }, trusted }));
     }
 
-    replace(kind, content, trusted, note, why) {
+    // Gives a new renderer of that kind, under the note.
+    replace(kind, note, colour) {
       for (const child of [...this.widgets]) child.dispose();
-      this.node.replaceChildren();
       if (note) {
-        const paragraph = Object.assign(document.createElement("p"), { textContent: note, className: `lab-${why}` });
-        const colour = data => (data[OURS].is_a_panel && why !== "waiting" ? "--jp-warn-color1" : "--jp-border-color1");
-        paragraph.style.cssText = `margin: 4px 0; padding: 4px 10px; border-left: 3px solid var(${colour(this.model.data)});
-          color: var(--jp-ui-font-color1); background: var(--jp-layout-color2); font: var(--jp-ui-font-size1) var(--jp-ui-font-family)`;
         const holder = new Panel();
-        holder.node.append(paragraph);
+        holder.node.textContent = note;
+        holder.node.style.cssText = `margin: 4px 0; padding: 4px 10px; border-left: 3px solid var(${colour});
+          color: var(--jp-ui-font-color1); background: var(--jp-layout-color2); font-size: var(--jp-ui-font-size1)`;
         this.addWidget(holder);
       }
-      if (!kind) return;
-      const renderer = this.notebook.content.rendermime.createRenderer(kind);
-      this.addWidget(renderer);
-      renderer.renderModel(new MimeModel({ data: { [kind]: content }, trusted }));
+      const renderer = kind && this.notebook.content.rendermime.createRenderer(kind);
+      if (renderer) this.addWidget(renderer);
+      return renderer;
     }
 
     // The widget's own type is dropped from what is saved, so that any other viewer shows the copy too.
-    async keep(copying) {
-      this.copying = copying;
+    async keep({ key, make }) {
+      const copying = (this.copying = key === this.model.data[OURS].copy_of ? null : make());
+      if (!copying) return;
       const copy = await copying.catch(() => null);
       if (this.copying !== copying) return;
       this.copying = null;
       if (!copy || this.isDisposed) return;
       const { [WIDGET]: widget, "image/png": png, ...data } = this.model.data;
-      if (widget || data["text/html"] !== copy["text/html"]) {
-        this.model.setData({ data: { ...data, ...copy }, metadata: this.model.metadata });
-        if (this.savedTooSoon) this.notebook.context.save();
-      }
+      this.model.setData({ data: { ...data, ...copy, [OURS]: { ...data[OURS], copy_of: key } }, metadata: this.model.metadata });
+      if (this.savedTooSoon) this.notebook.context.save();
       this.savedTooSoon = false;
     }
   };
