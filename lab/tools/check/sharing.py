@@ -19,7 +19,7 @@ def run_shared(
 ) -> list[Outcome]:
     if not session.facts.software or len({case.plan.problem.type for case in cases}) < _LEAST_TYPES:
         return run_cases(session, cases, progress, vectors)
-    shares = list(grouped(cases, lambda case: (case.plan.path, case.plan.problem.type)).values())
+    shares = list(grouped(cases, lambda case: case.plan.matmul.kernel).values())
     untaken, done = iter(enumerate(shares)), dict[int, list[Outcome]]()
 
     def work(progress: Progress) -> None:
@@ -30,7 +30,7 @@ def run_shared(
                 try:
                     done[index] = worker.call(run_cases, share, Progress(), vectors)
                 except WorkerFailure as failure:
-                    crash, worker = Judgement(None, f"this type and path failed: {failure}"), None
+                    crash, worker = Judgement(None, f"its kernel ended its process: {failure}"), None
                     done[index] = [Outcome(plan, variant, crash) for variant, plan in share]
 
     def report(_: int) -> None:

@@ -79,6 +79,18 @@ class Trial:
 
     @property
     def summary(self) -> str:
+        return " ".join(filter(None, (self.verdict, self.remarks)))
+
+    @property
+    def remarks(self) -> str:
+        """Says of one that was timed what its shaders cost, and what it was tried on."""
+        if self.status not in (RIGHT, NOT_FULLY_TRIED):
+            return ""
+        pairs = [] if self.same_code else [(case.before[0], case.after[0]) for case in self.matching.cases]
+        return " ".join(map(str, filter(None, (*compile_changes(pairs), self.scope))))
+
+    @property
+    def verdict(self) -> str:
         if self.diagnostics:
             return f"It does not compile: {self.diagnostics[0]}"
         if self.failure:
@@ -90,9 +102,7 @@ class Trial:
             names = {file: file if self.edit[1:] else "the edit" for file in self.unreached}
             lines = " or ".join(f"{numbered('line', found)} of {names[file]}" for file, found in self.unreached.items())
             opening = f"No trial reached {lines}, so it may be wrong there."
-        cases = self.matching.cases
-        compiling = [] if self.same_code else compile_changes((case.before[0], case.after[0]) for case in cases)
-        return " ".join(map(str, filter(None, (opening, self._speed(), *compiling, self.scope))))
+        return f"{opening} {self._speed()}"
 
     def source_of(self, file: str) -> str:
         return dict(self.edit).get(file, original_source(file))
@@ -111,7 +121,7 @@ class Trial:
                 f"{value:.3f}× at {place} ({case.verdict}, between {low:.3f} and {high:.3f})"
                 for place, (case, (value, low, high)) in zip(places, cases, strict=True)
             )
-            return f"Against the original{with_sums}, its speed is {', and '.join(figures)}."
+            return f"Against the original{with_sums}, its speed is {'; '.join(figures)}."
         mean, low, high = geometric_mean(matching)
         verdicts = grouped(zip(places, cases, strict=True), lambda one: one[1][0].verdict)
         where = "; ".join(f"{name} at {listed([place for place, _ in found], 4)}" for name, found in verdicts.items())

@@ -34,7 +34,9 @@ def trials_exhibit(trials: Sequence[Trial], live: bool = True) -> Exhibit:
 
 def _verdict(trial: Trial) -> list[Block]:
     kind = {RIGHT: "good", NOT_FULLY_TRIED: "caution"}.get(trial.status, "error")
-    blocks: list[Block] = [heading(trial.label, aside=subject_of(trial)) + prose(trial.summary, kind)]
+    blocks: list[Block] = [
+        heading(trial.label, aside=subject_of(trial)) + prose(trial.verdict, kind) + prose(trial.remarks, "quiet")
+    ]
     blocks += [_error(trial, one) for one in trial.diagnostics[:_MOST_ERRORS]]
     for file, numbers in trial.unreached.items():
         lines = trial.source_of(file).split("\n")

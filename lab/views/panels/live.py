@@ -150,7 +150,7 @@ class LivePanel(widgets.VBox):
 
     def close(self) -> None:
         """Stops all its work."""
-        if getattr(self, "_is_ready", False) and not self.closed:
+        if not self.closed:
             self.cancel()
             self.closed = True
             self.memory.close()
@@ -159,6 +159,9 @@ class LivePanel(widgets.VBox):
             super().close()
             for part in parts:
                 close_all(part)
+
+    def __del__(self) -> None:
+        """ipywidgets holds it until it is closed, so this comes only as Python exits, when closing could fail."""
 
     def redraw(self) -> None:
         with self.cycle.lock:  # or a click's older exhibit could land on top of a run's last one
