@@ -58,7 +58,7 @@ def draw_mutations(files: Sequence[str], seed: int) -> Iterator[Mutation]:
 
 
 def fault_by_the_check(session: Session, mutation: Mutation) -> str | None:
-    """Runs what `matmul-lab check` does, less the kernels that compile to what they did."""
+    """Runs what `matmul-lab check --full` does, less the kernels that compile to what they did."""
     for type in TYPES:
         for path in available_paths(facts := session.facts):
             cases = edge_cases([type], [path], facts) + random_cases([type], [path], facts, USUAL_COUNT)

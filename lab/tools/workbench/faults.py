@@ -35,8 +35,8 @@ class Faults:
         )
         where = f"{_span('row', self.rows)} and {_span('token', self.tokens)}"
         outputs = f"Of the {problem.m * problem.n:,} outputs of {problem} on {self.path}, {counts}, in {where}."
-        if self.nmse is None:
-            return f"{outputs} With no finite output, it has no NMSE."
+        if self.nmse is None or not self.wrong:
+            return f"{outputs} Its NMSE is not finite."
         whose = "Its NMSE is not finite, and that of the other outputs" if self.not_finite else "Its NMSE"
         return f"{outputs} {whose} is {self.nmse:.2g}, against a limit of {self.nmse_limit:g}."
 

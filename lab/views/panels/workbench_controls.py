@@ -56,8 +56,9 @@ class WorkbenchControls(Controls):
             "accumulate": field(widgets.Dropdown, "sums", 105, 40, options=ACCUMULATORS),
             **plan_fields(),
             "time_limit": field(Typed, "limit, s", 105, value=f"{TIME_LIMIT_S:g}", tooltip="For one step of a trial"),
-            "build_times": checkbox("time the driver's compiler"),
+            "build_times": checkbox("build times"),
         }
+        fields["build_times"].tooltip = "Also time the driver's compiler, which takes about 20 s more"
         self._drafts, self._memory, self._is_showing = Drafts(), Memory("", None), False
         self.candidate = field(widgets.Dropdown, "candidate", 170, 66, options=[EDITED])
         self._add = button(
@@ -66,7 +67,7 @@ class WorkbenchControls(Controls):
         self._remove = button("Remove", self.remove_candidate, tooltip="This candidate, with its edits")
         self.own = {
             "tile": field(Typed, "its tile", 160, placeholder="as above"),
-            "splits": field(Typed, "its splits", 140, 60, placeholder="as above"),
+            "splits": field(Typed, "its splits", 152, 60, placeholder="as above"),
             "accumulate": field(
                 widgets.Dropdown, "its sums", 160, 60, options=[("as above", ""), *((one, one) for one in ACCUMULATORS)]
             ),

@@ -1,6 +1,7 @@
 """What all figures share: colours, axes, headings and the grid of facets."""
 
 import html
+import itertools
 import math
 import textwrap
 import zlib
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lab.kernels.paths import PATHS
+from lab.spec.variant import ORIGINAL
 
 # Plain data, since plotly's own classes take a tenth of a second to check a figure that a live plot redraws.
 Figure = dict[str, Any]
@@ -32,6 +34,7 @@ _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_
 _COLOURS |= {"original": VERMILION, "edited": BLUE}
 _COLOURS |= {"ggml cuda": PINK, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, OLIVE, PINK, GREEN), strict=False))}
 _SPARE, _LAST_RESORT = (PINK, SKY, INDIGO, OLIVE, WINE, SLATE), (GREEN, BLUE, VERMILION, TEAL)
+_IN_A_RACE = (VERMILION, BLUE, GREEN, PINK, SKY, INDIGO, OLIVE, WINE, SLATE)
 
 # In pixels.
 _LINE, _X_AXIS, _LEGEND, _TOOLBAR = 16, 60, 26, 24
@@ -44,7 +47,10 @@ _SMALL_WIDTH, _SMALL_CHARACTERS = 380, 48
 def colours_of(labels: Iterable[str]) -> dict[str, str]:
     """A label has the same colour in every figure, unless another in this figure has a better claim to it."""
     colours: dict[str, str] = {}
-    for label in sorted(dict.fromkeys(labels), key=lambda label: label not in _COLOURS):
+    labels = list(dict.fromkeys(labels))
+    if labels[:1] == [ORIGINAL]:  # a race's candidates have any names, and only their order lasts
+        return dict(zip(labels, itertools.cycle(_IN_A_RACE), strict=False))
+    for label in sorted(labels, key=lambda label: label not in _COLOURS):
         usual = _COLOURS.get(label.rpartition("+")[2]) or _SPARE[zlib.crc32(ascii(label).encode()) % len(_SPARE)]
         colours[label] = next((one for one in (usual, *_SPARE, *_LAST_RESORT) if one not in colours.values()), usual)
     return colours
