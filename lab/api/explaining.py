@@ -15,6 +15,7 @@ from lab.api.results import Results
 from lab.api.showing import Shown
 from lab.errors import InputError, one_of
 from lab.spec import COLUMNS, Record
+from lab.spec.stacks import STACK_COLUMNS
 from lab.tools.requests import make_request
 from lab.views.exhibits.change import change_exhibit, change_text
 from lab.views.exhibits.exhibit import Exhibit
@@ -33,7 +34,7 @@ _OF_A_POINT: tuple[str, ...] = (
     "tuning",
     "weights",
 )
-_OF_A_POINT += ("splits",)
+_OF_A_POINT += ("splits", *STACK_COLUMNS)
 
 
 class Explanation(Shown):

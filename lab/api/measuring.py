@@ -31,6 +31,7 @@ from lab.tools.tuner.tuner import run_tuning
 
 Names = str | Iterable[str]
 Sizes = int | str | Iterable[int]
+Pairs = str | tuple[int, int] | Iterable[str | tuple[int, int] | None]
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,17 @@ def matmul(
     variant: str | None = None,
     accumulate: str = "f32",
     tile: tuple[int, int, int] | None = None,
+    ids: ArrayLike | None = None,
 ) -> NDArray[np.float32]:
-    """Computes b · weightsᵀ on the device: n × k in, n × m out."""
+    """Computes b · weightsᵀ on the device: n × k in, n × m out.
+
+    With E experts and n × U ids, b is n × k or n × U × k, and gives n × U × m. With H heads, it is H·R × n × k.
+    """
     chosen = make_variant(path, variant, accumulate, tile)
     if chosen.path == GGML:
         asked = {"accumulate": chosen.precision != Precision(), "variant": variant, "tile": chosen.wishes.tile}
         warn_of_ggmls_own_choice([name for name, given in asked.items() if given])
-    return multiply(default_session(), weights, b, chosen)
+    return multiply(default_session(), weights, b, chosen, ids)
 
 
 def sweep(
@@ -96,10 +101,15 @@ def sweep(
     splits: Sizes | Iterable[int | None] | None = None,
     along: str | None = None,
     build_times: bool = False,
+    experts: Pairs | None = None,
+    routing: Names | FileName | ArrayLike | None = None,
+    b_rows: Names | None = None,
+    heads: Pairs | None = None,
 ) -> Results:
     """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
     ways = {"path": path, "variant": variant, "accumulate": accumulate, "cache": cache, "tile": tile, "tuning": tuning}
     ways |= {"splits": splits, "along": along, "build_times": build_times}
+    ways |= {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
     request = make_request(type=type, m=m, k=k, n=n, weights=weights, ggml=ggml, backend=backend, refine=refine, **ways)
     return measure(request, out, resume, overwrite)
 
@@ -141,9 +151,24 @@ def measure(request: Request, out: FileName | None, resume: bool, overwrite: boo
     return Results(records if out is None else filed(records, as_path(out).name), _live=True)
 
 
-def tune(*, type: Names, m: Sizes, k: Sizes, n: Sizes, budget: float = 60, afresh: bool = False) -> pd.DataFrame:
+def tune(
+    *,
+    type: Names,
+    m: Sizes,
+    k: Sizes,
+    n: Sizes,
+    budget: float = 60,
+    afresh: bool = False,
+    experts: Pairs | None = None,
+    routing: Names | None = None,
+    b_rows: Names | None = None,
+    heads: Pairs | None = None,
+) -> pd.DataFrame:
     """Searches for each problem's fastest kernel for about `budget` seconds, and stores the winners for `auto`."""
-    problems = make_request(type=type, m=m, k=k, n=n).problems
+    request = make_request(type=type, m=m, k=k, n=n, experts=experts, routing=routing, b_rows=b_rows, heads=heads)
+    if request.ids:
+        raise InputError("a kernel must serve every routing of its kind; tune with uniform or skewed, not with ids")
+    problems = request.problems
     with contextlib.closing(ProgressBar()) as progress:
         return run_tuning(default_session(), problems, budget, progress, afresh)
 

@@ -28,6 +28,7 @@ _WANTED_FEATURES: dict[str, tuple[int | str, tuple[str, ...]]] = {
             "cooperativeMatrixFlexibleDimensions",
             "cooperativeMatrixTensorAddressing",
             "cooperativeMatrixBlockLoads",
+            "cooperativeMatrixPerElementOperations",
         ),
     ),
     "VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR": (_STATISTICS, ("pipelineExecutableInfo",)),

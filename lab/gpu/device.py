@@ -116,7 +116,8 @@ class Device:
                 lib.vkCmdResetQueryPool(commands, self._queries, 0, stamps)
             for step in steps:
                 if isinstance(step, Dispatch):
-                    lib.vkCmdPipelineBarrier(commands, _COMPUTE, _COMPUTE, 0, 1, barrier, 0, null, 0, null)
+                    if step.waits:
+                        lib.vkCmdPipelineBarrier(commands, _COMPUTE, _COMPUTE, 0, 1, barrier, 0, null, 0, null)
                     self._dispatch(commands, step)
                 else:
                     lib.vkCmdWriteTimestamp(commands, _EVERYTHING, self._queries, next(query))

@@ -14,6 +14,7 @@ class Dispatch:
     kernel: Kernel
     push_constants: bytes
     groups: tuple[int, int]
+    waits: bool = True  # or else it may start along with the one before
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,6 @@ def resident_workgroups(waves: int, threads: int, registers: float) -> int:
     return min(waves, max(1, int(_REGISTERS / threads / registers)))
 
 
-def pass_cycles(work: float, from_memory: int, from_cache: int, facts: DeviceFacts) -> float:
+def pass_cycles(work: float, from_memory: float, from_cache: float, facts: DeviceFacts) -> float:
     limits = (work, from_memory / cores_of(facts) / _MEMORY, from_cache / cores_of(facts) / _CACHE)
     return _LAUNCH + float(sum(limit**_SHARPNESS for limit in limits) ** (1 / _SHARPNESS))

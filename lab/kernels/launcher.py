@@ -12,6 +12,7 @@ from lab import gpu
 from lab.gpu.work import Dispatch
 from lab.kernels import long_dispatch
 from lab.spec import Plan
+from lab.spec.plan import GROUP
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
 
@@ -27,6 +28,11 @@ class Inputs:
     b: int
     codebook: int
     allocate: Allocate
+    routings: Sequence[int] = (0,)  # the address of each one's ids
+
+    @property
+    def rotates(self) -> bool:
+        return len(self.a_copies) * len(self.routings) > 1
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,11 @@ class Launcher:
     _piece_sizes: dict[Plan, list[int | None]] = field(default_factory=dict)
 
     def dispatches(self, plan: Plan, copy: int = 0) -> list[Dispatch]:
-        """Gives one whole operation, on one of the copies of A."""
+        """Gives one whole operation, on one of the copies of A and one of the routings."""
         inputs = self.inputs
         addresses = {name: buffer.address for name, buffer in self.buffers.items()}
         addresses |= {"a": inputs.a_copies[copy % len(inputs.a_copies)], "b": inputs.b, "codebook": inputs.codebook}
+        addresses["ids"] = inputs.routings[copy % len(inputs.routings)]
         return [
             Dispatch(
                 step.kernel,
@@ -51,6 +58,7 @@ class Launcher:
                     *(value for _, value in step.arguments),
                 ),
                 step.groups,
+                step.waits,
             )
             for step in plan.passes
         ]
@@ -61,6 +69,8 @@ class Launcher:
             return None
         device, dispatches = self.inputs.device, self.dispatches(plan, copy)
         if plan not in self._piece_sizes:
+            if plan.passes[0].name == GROUP:  # the passes that are tried alone would follow stale routes
+                device.run(dispatches[:1])
             self._piece_sizes[plan] = [long_dispatch.piece_size(device, dispatch) for dispatch in dispatches]
         if not any(sizes := self._piece_sizes[plan]):
             return None
@@ -75,7 +85,7 @@ class Launcher:
         device.fill(list(self.buffers.values()), _NAN)
         for submission in [[one] for of_pass in pieces for one in of_pass] if pieces else [self.dispatches(plan, -1)]:
             device.run(submission)
-        return device.download(self.buffers["d"], problem.d_bytes).view(np.float32).reshape(problem.n, problem.m)
+        return device.download(self.buffers["d"], problem.d_bytes).view(np.float32).reshape(-1, problem.m)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,8 @@ _CARD_IS_FULL = 1.5  # twice the workgroups then take this much longer, at least
 
 
 def may_be_long(problem: Problem) -> bool:
-    return round_up(problem.m, 64) * round_up(problem.n, 32) * round_up(problem.k, 256) > _SURELY_SHORT
+    rows = round_up(problem.d_rows, 32) + 32 * (min(problem.matrices, problem.d_rows) - 1)
+    return round_up(problem.m, 64) * rows * round_up(problem.k, 256) > _SURELY_SHORT
 
 
 def piece_size(device: "gpu.Device", dispatch: Dispatch) -> int | None:

@@ -25,6 +25,7 @@ def matmul_shader(file: str, problem: Problem, precision: Precision, *, pair_dec
         "WEIGHT_BITS": 16 if precision.rounds_a else 32,
         "SUM_BITS": 16 if precision.sums == "f16" else 32,
     }
+    defines |= {name: 1 for name, has in (("STACKED", problem.stack), ("EXPERTS", problem.experts)) if has}
     return Shader(file, tuple(defines.items()), overlay=(("type.glsl", f'#include "types/{kind.name}.glsl"\n'),))
 
 
@@ -42,7 +43,8 @@ def span_shader(file: str, problem: Problem, precision: Precision, facts: Device
 def matmul_constants(threads: int, problem: Problem) -> dict[str, int]:
     """Gives the constants that every shader with operands.glsl has."""
     kind = problem.weight_type
-    misaligned = kind.bytes_of(problem.a_offset) % 16 or kind.bytes_of(problem.row_stride) % 16
+    steps = problem.a_offset, problem.row_stride, problem.matrix_stride
+    misaligned = any(kind.bytes_of(elements) % 16 for elements in steps)
     return {"THREADS": threads, "A_ALIGNED": int(kind.quantised or not misaligned)}
 
 
@@ -53,11 +55,35 @@ def span_constants(threads: int, problem: Problem) -> dict[str, int]:
     return constants | {"WHOLE_SPANS": int(problem.k % SPAN == 0)}
 
 
-def matmul_arguments(problem: Problem, *, b_stride: int, b_rows: int, k_per_split: int) -> tuple[tuple[str, int], ...]:
-    """Gives the push constants of operands.glsl that follow the addresses."""
-    a_stride, part_stride = problem.row_stride // problem.weight_type.block_size, round_up(problem.m * problem.n, 4)
-    sizes = {"m": problem.m, "n": problem.n, "k": problem.k, "a_stride": a_stride, "b_stride": b_stride}
-    return tuple((sizes | {"b_rows": b_rows, "k_per_split": k_per_split, "part_stride": part_stride}).items())
+def matmul_buffers(problem: Problem, a: str, b: str, splits: int) -> tuple[str, ...]:
+    return a, b, "parts" if splits > 1 else "d", "codebook", *(["routes"] if problem.experts else [])
+
+
+def matmul_arguments(
+    problem: Problem, *, b_stride: int, b_rows: int, k_per_split: int, columns: int = 0
+) -> tuple[tuple[str, int], ...]:
+    """Gives the push constants of operands.glsl that follow the addresses. Only a stack has `columns`."""
+    kind, experts, d_rows = problem.weight_type, problem.experts, problem.d_rows
+    sizes = {"m": problem.m, "d_rows" if problem.stack else "n": d_rows, "k": problem.k}
+    sizes |= {"a_stride": problem.row_stride // kind.block_size, "b_stride": b_stride, "b_rows": b_rows}
+    sizes |= {"k_per_split": k_per_split, "part_stride": round_up(problem.m * d_rows, 4)}
+    if problem.stack:
+        sizes |= {
+            "matrices": problem.matrices,
+            "matrix_bytes": kind.bytes_of(problem.matrix_stride),
+            "columns": columns,
+        }
+        sizes |= {"rows_together": experts.used if experts else d_rows // problem.matrices}
+        sizes |= {"sharing_b": d_rows // problem.b_rows, "ids_stride": experts.ids_apart if experts else 0}
+    return tuple(sizes.items())
+
+
+def gather_pass(problem: Problem, columns: int, width: int, facts: DeviceFacts) -> Pass:
+    """Rounds B to f16, with a row for each row of D, in the order that the grouping pass found."""
+    plain = convert_pass("convert", "b", "b_halves", problem.d_rows, problem.k, facts)
+    more = ("sharing_b", problem.d_rows // problem.b_rows), ("columns", columns), ("width", width)
+    kernel = plain.kernel.with_define("EXPERTS")
+    return replace(plain, kernel=kernel, buffers=(*plain.buffers, "routes"), arguments=(*plain.arguments, *more))
 
 
 def convert_pass(name: str, source: str, target: str, rows: int, k: int, facts: DeviceFacts) -> Pass:
@@ -68,7 +94,7 @@ def convert_pass(name: str, source: str, target: str, rows: int, k: int, facts: 
 
 def reduce_pass(problem: Problem, splits: int, facts: DeviceFacts) -> tuple[Pass, int]:
     """Gives the pass that adds up a split K, and the bytes of the scratch `parts` that it reads."""
-    outputs = problem.m * problem.n
+    outputs = problem.m * problem.d_rows
     arguments, groups = (("outputs", outputs), ("splits", splits)), helper_groups(divide_up(outputs, 4), facts)
     return Pass("reduce", _helper("reduce.comp"), ("parts", "d"), arguments, groups), 4 * round_up(outputs, 4) * splits
 

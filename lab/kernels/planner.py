@@ -1,6 +1,7 @@
 """The one way from a Problem and a Variant to a Plan, and the choice among the paths."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -128,12 +129,15 @@ def require_memory(problem: Problem, facts: DeviceFacts, scratch: Sequence[int] 
     sizes = {"A": problem.a_bytes, "B": problem.b_bytes, "D": problem.d_bytes}
     total = sum(sizes.values()) + sum(scratch)
     sizes["scratch"] = max(scratch, default=0)
-    limit = min(facts.max_buffer_bytes, MAX_MATRIX_BYTES)
+    sizes["one matrix of A"] = problem.weight_type.bytes_of(problem.matrix_stride) if problem.stack else 0
+    sizes["one matrix of A"] = max(sizes["one matrix of A"], problem.matrix_bytes)
     for name, size in sizes.items():
+        # A stack's matrices are found with 64 bits.
+        limit = min(facts.max_buffer_bytes, math.inf if name == "A" and problem.stack else MAX_MATRIX_BYTES)
         if size > limit:
             raise UnsupportedError(
                 f"{problem} is too large for memory: {name} needs {_gib(size)}, and one buffer on {facts.name} "
-                f"holds {_gib(limit)}; reduce m, n or k"
+                f"holds {_gib(int(limit))}; reduce m, n or k"
             )
     if total > _USABLE_MEMORY * facts.memory_bytes:
         raise UnsupportedError(

@@ -9,8 +9,17 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from lab.errors import UnsupportedError
-from lab.kernels.passes import convert_pass, fold, matmul_arguments, matmul_constants, reduce_pass
+from lab.kernels.passes import (
+    convert_pass,
+    fold,
+    gather_pass,
+    matmul_arguments,
+    matmul_buffers,
+    matmul_constants,
+    reduce_pass,
+)
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.kernels.stacks import group_pass, likely_columns, stack_tiling, usual_rows
 from lab.spec import (
     MATMUL,
     PRESETS,
@@ -29,6 +38,7 @@ from lab.spec import (
     divide_up,
     round_up,
 )
+from lab.spec.plan import Ragged
 
 _SPLIT_STEP = 256  # a split starts on a block of any type, and on a step of any tile
 _MAX_SPLITS = 8
@@ -61,7 +71,8 @@ class TiledPath(Path, Protocol):
         """Raises an UnsupportedError, with the rule, for a tile that it cannot run."""
 
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
-        shader, layout = self.shader(problem, variant, facts), self._choose_layout(problem, variant, facts)
+        shader = self.shader(problem, variant, facts)
+        layout = self._choose_layout(problem.plain(usual_rows(problem)), variant, facts)
         tile, split_k = layout.tile, variant.wishes.split_k
         half, quarter = (_narrow_width(layout, divisor, variant) for divisor in (2, 4))
         k_per_split = round_up(divide_up(problem.k, split_k or _splits(problem, tile, facts)), _SPLIT_STEP)
@@ -71,10 +82,16 @@ class TiledPath(Path, Protocol):
         constants |= {"BM": tile.m, "BN": tile.n, "BK": tile.k, "HALF_BN": half, "QUARTER_BN": quarter}
         constants["SOFTWARE"] = int(facts.software)
         kernel = Kernel(shader, tuple((constants | layout.constants).items()), layout.subgroup_size)
-        b_stride, buffers = round_up(problem.k, 8), ("a", "b_halves", "parts" if tiling.splits > 1 else "d", "codebook")
-        arguments = matmul_arguments(problem, b_stride=b_stride, b_rows=tiling.padded_n, k_per_split=k_per_split)
+        b_stride, buffers = round_up(problem.k, 8), matmul_buffers(problem, "a", "b_halves", tiling.splits)
+        arguments = matmul_arguments(
+            problem, b_stride=b_stride, b_rows=tiling.padded_n, k_per_split=k_per_split, columns=tiling.columns
+        )
         scratch = {"b_halves": 2 * tiling.padded_n * b_stride}
-        passes = [convert_pass("convert", "b", "b_halves", problem.n, problem.k, facts)]
+        if problem.experts:
+            group, scratch["routes"] = group_pass(problem, tile.n, facts)
+            passes = [group, gather_pass(problem, tiling.columns, tile.n, facts)]
+        else:
+            passes = [convert_pass("convert", "b", "b_halves", problem.b_rows, problem.k, facts)]
         passes.append(Pass(MATMUL, kernel, buffers, arguments, fold(tiling.workgroups, facts)))
         if tiling.splits > 1:
             reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
@@ -152,7 +169,7 @@ def _splits(problem: Problem, tile: Tile, facts: DeviceFacts) -> int:
     """Every core gets a workgroup. No switch changes this, so both sides of a comparison split alike."""
     if facts.cores is None or problem.k < _MIN_K_TO_SPLIT:
         return 1
-    tiles = divide_up(problem.m, tile.m) * divide_up(problem.n, tile.n)
+    tiles = divide_up(problem.m, tile.m) * max(round(likely_columns(problem, tile.n).occupied), 1)
     if 2 * tiles <= facts.cores:
         return min(facts.cores // tiles, _MAX_SPLITS)
     return 3 if 3 * tiles <= 2 * facts.cores else 1  # two waves of a third each beat one wave that is too thin
@@ -166,6 +183,10 @@ def _tiling(
         divide_up(problem.n, tile.n),
         divide_up(problem.k, k_per_split),
     )
+    if problem.stack:
+        padded = variant.has("pad_n")
+        ragged = Ragged(tuple(width for width in narrow_widths if width < tile.n), clamped=not padded)
+        return stack_tiling(problem, tile, splits, problem.d_rows + padded * tile.n, ragged, facts)
     padded_n = columns * tile.n if variant.has("pad_n") else problem.n
     unclamped_in_a_column = problem.m // tile.m * (splits - bool(problem.k % tile.k))
     unclamped = unclamped_in_a_column * (padded_n // tile.n)

@@ -20,6 +20,7 @@ from lab.run.timer import Timer, Timing
 from lab.spec import Plan, Problem, Record
 from lab.spec.problem import shuffled_axis
 from lab.spec.record import now
+from lab.spec.routing import Ids
 from lab.version import __version__
 
 
@@ -43,17 +44,19 @@ class Bench:
         self._timer = Timer(self._device, progress.checkpoint, clock)
         self._ceilings = known_ceilings(self._device, progress.checkpoint)
 
-    def measure(self, points: Sequence[Point], weights: Weights | None) -> Generator[list[Record], None, None]:
+    def measure(
+        self, points: Sequence[Point], weights: Weights | None, ids: Ids | None
+    ) -> Generator[list[Record], None, None]:
         for _, family in itertools.groupby(points, lambda point: (point.cache, point.problem.type)):
             groups = list(sharing_a(family, lambda point: point.problem))
             if is_a_line := bool(shuffled_axis([widest for widest, _ in groups])):
                 random.Random(0).shuffle(groups)
             if is_a_line and all(len(alike) == 1 for _, alike in groups):
-                yield from self._measure_each_a([point for _, (point,) in groups])
+                yield from self._measure_each_a([point for _, (point,) in groups], ids)
                 continue
             for widest, alike in groups:
                 random.Random(0).shuffle(alike)
-                yield from self._measure_on(Operands.random(widest, weights, alike[0].copies), alike)
+                yield from self._measure_on(Operands.random(widest, weights, alike[0].copies, ids), alike)
 
     def _measure_on(self, operands: Operands, points: Sequence[Point]) -> Iterator[list[Record]]:
         watch: DriftWatch | None = None
@@ -65,11 +68,11 @@ class Bench:
                 watch = watch or _watch_on(point, records)
                 yield _with_drift(records, watch)
 
-    def _measure_each_a(self, points: Sequence[Point]) -> Iterator[list[Record]]:
+    def _measure_each_a(self, points: Sequence[Point], ids: Ids | None) -> Iterator[list[Record]]:
         """Each point has an A of its own, so the reference's is put back for every look."""
         watch: DriftWatch | None = None
         for point in points:
-            operands = Operands.random(point.problem, None, point.copies)
+            operands = Operands.random(point.problem, None, point.copies, ids)
             with self._holding(operands, point.entries) as inputs:
                 records = self._measured(point, operands, inputs)
             if not watch:

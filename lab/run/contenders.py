@@ -54,7 +54,7 @@ class Arena:
     operands: Operands
     launcher: Launcher
     clock: str
-    # Which copy of A is next. Plans that take turns share it, so that a cold A stays cold.
+    # Which copy of A is next, and which routing. Plans that take turns share it, so that a cold A stays cold.
     copies: Iterator[int] = field(default_factory=itertools.count)
 
 
@@ -144,10 +144,10 @@ class OwnKernel:
         device = self.launcher.inputs.device
         # An untimed lead-in brings back what the plan before this one pushed out of the caches.
         lead_in = self._operation() if repeats > 1 else []
-        if len(self.launcher.inputs.a_copies) == 1:
-            timed = self._operation() * repeats
-        else:
+        if self.launcher.inputs.rotates:
             timed = [step for _ in range(repeats) for step in self._operation()]
+        else:
+            timed = self._operation() * repeats
         if self.clock == "gpu":
             return device.run([*lead_in, Timestamp(), *timed, Timestamp()])[0] / repeats
         device.run(lead_in)

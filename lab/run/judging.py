@@ -7,9 +7,11 @@ import numpy as np
 
 from lab import gpu
 from lab.quants.vectors import Vector
+from lab.quants.weights import Weights
 from lab.run.operands import Operands
 from lab.run.reference import Judgement, Reference
 from lab.spec import Plan, round_up
+from lab.spec.routing import Ids
 
 _GUARD_BYTES = 2**14
 _PATTERN = 0xFFA5FFA5  # NaN as f32, f16 and bf16, so that a stray read spoils the result too
@@ -40,11 +42,15 @@ class Guards:
         return None
 
 
-def judge_plan(device: "gpu.Device", plan: Plan, vector: Vector | None = None, guarded: bool = True) -> Judgement:
+def judge_plan(
+    device: "gpu.Device", plan: Plan, vector: Vector | None = None, guarded: bool = True, ids: Ids | None = None
+) -> Judgement:
     """Unguarded, each buffer has exactly the size that the plan needs, so the validation layer sees any overrun."""
     problem, guards = plan.problem, Guards(device)
-    weights, decoded = vector.shuffled_to(problem.m, problem.k) if vector else (None, None)
-    operands = Operands.random(problem, weights)
+    weights, decoded = vector.shuffled_to(problem.matrices * problem.m, problem.k) if vector else (None, None)
+    if weights and problem.stack:
+        weights = Weights(weights.type, weights.blocks.reshape(problem.matrices, problem.m, -1))
+    operands = Operands.random(problem, weights, given=ids)
     with operands.launcher(device, [plan], guards.allocate if guarded else None) as launcher:
         d = launcher.product(plan)
         changed = np.count_nonzero(d.view(np.uint32) != launcher.product(plan).view(np.uint32))

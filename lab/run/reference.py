@@ -1,7 +1,7 @@
 """Judges a kernel's output against a float64 product of the `gguf` package's decoding."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,9 @@ from lab.spec import Plan, Precision, Problem
 
 _WHOLE_UP_TO = 2**27  # multiply-adds
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 48, 96
+_SAMPLED_OF_A_STACK = 384  # rows of D, besides one of each matrix
 _FEW_OUTPUTS = 64
+_WEIGHTS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,38 @@ class Reference:
         self, problem: Problem, operands: Operands, plans: Iterable[Plan], decoded: NDArray[np.float32] | None = None
     ) -> None:
         """`decoded` stands in for the decoding of the weights."""
-        weights, b = operands.weights, operands.b
-        whole = problem.m * problem.n * problem.k <= _WHOLE_UP_TO
+        whole = problem.flops <= 2 * _WHOLE_UP_TO
         tiles = [plan.tiling.tile for plan in plans if plan.tiling]
+        matrices, b_rows = operands.sources(problem)
         self._rows = _sample(problem.m, problem.m if whole else _SAMPLED_ROWS, [tile.m for tile in tiles])
-        self._columns = _sample(problem.n, problem.n if whole else _SAMPLED_COLUMNS, [tile.n for tile in tiles])
-        a = Weights(weights.type, weights.blocks[self._rows]).decode() if decoded is None else decoded[self._rows]
-        a64, b64 = a.astype(np.float64), b[self._columns].astype(np.float64)
+        count = problem.d_rows if whole else _SAMPLED_OF_A_STACK if problem.stack else _SAMPLED_COLUMNS
+        columns = _sample(problem.d_rows, count, [tile.n for tile in tiles])
+        columns = np.union1d(columns, np.unique(matrices, return_index=True)[1][:count])
+        self._columns = columns[np.argsort(matrices[columns], kind="stable")]
+        touched, starts = np.unique(matrices[self._columns], return_index=True)
+        b_of_each = np.split(operands.b[b_rows[self._columns]].astype(np.float64), starts[1:])
+        products, energy = [], 0.0
         # Idle BLAS threads spin for a while, on the cores that a software device is about to be timed on.
         with _blas().limit(limits=1):
-            self._product = b64 @ a64.T
-            # A few outputs can all be near zero by cancellation, which says nothing about the kernel.
-            energy = b64**2 @ a64.T**2 if self._product.size < _FEW_OUTPUTS else self._product**2
-        self._energy = max(float(energy.sum()), float(np.finfo(np.float32).tiny))
+            for a, b in zip(self._decoded(operands.weights, touched, decoded), b_of_each, strict=True):
+                products.append(b @ a.T)
+                # A few outputs can all be near zero by cancellation, which says nothing about the kernel.
+                few = len(self._columns) * len(self._rows) < _FEW_OUTPUTS
+                energy += float((b**2 @ a.T**2 if few else products[-1] ** 2).sum())
+        self._product = np.concatenate(products)
+        self._energy = max(energy, float(np.finfo(np.float32).tiny))
+
+    def _decoded(
+        self, weights: Weights, matrices: NDArray[np.intp], decoded: NDArray[np.float32] | None
+    ) -> Iterator[NDArray[np.float64]]:
+        """Gives the sampled rows of each of these."""
+        at_once = _WEIGHTS_AT_ONCE // (len(self._rows) * weights.k) + 1
+        for first in range(0, len(matrices), at_once):
+            chosen = np.ix_(matrices[first : first + at_once], self._rows)
+            if decoded is None:
+                yield from Weights(weights.type, weights.stacked[chosen]).decode().astype(np.float64)
+            else:
+                yield from decoded.reshape(-1, weights.m, weights.k)[chosen].astype(np.float64)
 
     def judge(self, precision: Precision, d: NDArray[np.float32]) -> Judgement:
         if not_finite := d.size - np.count_nonzero(np.isfinite(d)):

@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lab.errors import FileError
 from lab.kernels.planner import require_memory
 from lab.run.bench import Bench, Point
@@ -15,13 +17,17 @@ from lab.run.ceilings import bytes_beyond_cache
 from lab.run.compile_times import time_compiling
 from lab.run.contenders import Contender, OwnContender
 from lab.run.ggml.pool import PeerPool
+from lab.run.operands import sharing_a
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.timer import require_timestamps
-from lab.spec import DeviceFacts, Peer, Record, Request, Side, Variant, divide_up
+from lab.spec import DeviceFacts, Peer, Problem, Record, Request, Side, Variant, divide_up, round_up
 from lab.spec.record import Method
+from lab.spec.routing import ROTATED, Ids, Routed, routings
 from lab.store.results import ResultsLog
 from lab.store.tuning import Winners
+
+_MOST_BEYOND_CACHE = 8  # times what a plain A's copies take
 
 
 def run_sweep(
@@ -47,11 +53,12 @@ def run_sweep(
         keys = [_resume_key(entry) for point in wanted for entry in point.entries.values()]
         points = [left for point in wanted if (left := _still_to_measure(point, found)).entries]
         kernels = [kernel for point in points for plan in point.plans() for kernel in plan.kernels]
-        pool.prepare(request.peers, [point.problem for point in points], progress)
+        lacking = {problem for side, problem in request.left_out if isinstance(request.sides[side], Peer)}
+        pool.prepare(request.peers, [point.problem for point in points if point.problem not in lacking], progress)
         build_pipelines(session, kernels, functools.partial(progress.stage, "Building pipelines"))
         times = time_compiling(session, request, (plan for point in points for plan in point.plans()), progress)
         progress.stage("Measuring", 0, len(points))
-        measuring = Bench(session, _clock(contenders), times, progress).measure(points, request.weights)
+        measuring = Bench(session, _clock(contenders), times, progress).measure(points, request.weights, _ids(request))
         for done, records in enumerate(leaving.enter_context(contextlib.closing(measuring)), 1):
             if log:
                 log.append(records)
@@ -76,12 +83,41 @@ def _clock(contenders: Iterable[Contender]) -> str:
 def _entries(request: Request, contenders: Sequence[Contender], facts: DeviceFacts) -> Iterator[Point]:
     clock, run = _clock(contenders), uuid.uuid4().hex[:12]
     robust = False if clock == "gpu" else None  # in a race this is each side's own affair
+    routed = _routed(request)
     for cache, problem in itertools.product(request.caches, request.problems):
         method = Method(clock, cache, robust_buffer_access=robust, weights=request.fingerprint)
-        flops, moved = problem.flops, problem.bytes_moved
-        blank = Record(label="", problem=problem, device=facts, method=method, flops=flops, bytes_moved=moved, run=run)
-        copies = divide_up(bytes_beyond_cache(facts), max(problem.a_bytes, 256)) if cache == "cold" else 1
-        yield Point(problem, copies, {contender: contender.entry(blank) for contender in contenders})
+        moved = problem.bytes_touching(routed[problem].touched) if problem.experts else problem.bytes_moved
+        blank = Record(
+            label="", problem=problem, device=facts, method=method, flops=problem.flops, bytes_moved=moved, run=run
+        )
+        blank = replace(blank, routed=routed.get(problem))
+        able = [one for index, one in enumerate(contenders) if (index, problem) not in request.left_out]
+        yield Point(
+            problem, _cold_copies(problem, facts) if cache == "cold" else 1, {one: one.entry(blank) for one in able}
+        )
+
+
+def _ids(request: Request) -> Ids | None:
+    return None if request.ids is None else np.array(request.ids, np.int32)
+
+
+def _routed(request: Request) -> dict[Problem, Routed]:
+    routed, given = dict[Problem, Routed](), _ids(request)
+    for widest, alike in sharing_a(request.problems, lambda problem: problem):
+        if experts := widest.experts:
+            ids = routings(experts, widest.n, given)
+            routed |= {problem: Routed.of(ids[:, : problem.n], experts) for problem in alike}
+    return routed
+
+
+def _cold_copies(problem: Problem, facts: DeviceFacts) -> int:
+    beyond = bytes_beyond_cache(facts)
+    copies = divide_up(beyond, max(problem.a_bytes, 256))
+    if experts := problem.experts:  # one token reads only a part of each copy
+        room = min(_MOST_BEYOND_CACHE * beyond, facts.memory_bytes // 4, facts.max_buffer_bytes)
+        copies = max(copies, min(divide_up(copies * experts.count, experts.used), room // max(problem.a_bytes, 256)))
+    # ggml needs a node for each pair of a copy and a routing that meet.
+    return round_up(copies, ROTATED) if experts and copies > ROTATED else copies
 
 
 def _as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:

@@ -8,5 +8,6 @@ from lab.spec.precision import ACCUMULATORS, Precision
 from lab.spec.problem import COLUMNS, Problem
 from lab.spec.record import Record
 from lab.spec.request import CACHE_MODES, Request
+from lab.spec.stacks import Experts, Heads
 from lab.spec.switches import PRESETS, SWITCHES
 from lab.spec.variant import AUTO, GGML, Chooser, Config, Peer, Side, Tile, TileConfig, Variant

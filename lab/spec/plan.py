@@ -12,7 +12,7 @@ from lab.spec.precision import Precision
 from lab.spec.problem import Problem
 from lab.spec.variant import Config, Positive, Tile
 
-MATMUL = "matmul"  # the name of the main pass
+MATMUL, GROUP = "matmul", "group"  # the names of the main pass, and of the one that sorts rows by their experts
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
@@ -23,14 +23,26 @@ class Pass:
 
     name: str
     kernel: Kernel
-    buffers: tuple[str, ...]  # a, b, d, codebook, or a name from the plan's scratch
+    buffers: tuple[str, ...]  # a, b, d, codebook, ids, or a name from the plan's scratch
     arguments: tuple[tuple[str, int], ...]
     groups: tuple[int, int]
+    waits: bool = True  # or else it may run beside the pass before
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """This is how a stack's tile runs when its matrix has too few rows left to fill it."""
+
+    narrow_widths: tuple[Positive, ...]  # it takes the least that holds them
+    clamped: bool
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """This is how D is shared out. Each workgroup is counted once, as full, narrow or clamped."""
+    """This is how D is shared out. Each workgroup is counted once, as full, narrow or clamped.
+
+    A stack's tiles are only known with its routing. It has `ragged`, and the columns that the worst routing needs.
+    """
 
     tile: Tile
     rows: Positive  # of tiles, along m
@@ -44,6 +56,7 @@ class Tiling:
     wasted_columns: Count  # computed and dropped
     waves: Amount | None  # workgroups for each core; None where the core count is unknown
     k_step: Positive | None = field(default=None, compare=False)  # where a path takes K in longer steps than its tile
+    ragged: Ragged | None = None
 
     @property
     def workgroups(self) -> int:

@@ -1,13 +1,18 @@
-"""What to multiply: D = B·Aᵀ, with A m × k weights, B n × k activations and D n × m."""
+"""What to multiply: D = B·Aᵀ, with A m × k weights, B n × k activations and D n × m.
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+With experts or heads, A is a stack of such matrices. B and D are then still lists of rows, with their leading
+dimensions run together.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import msgspec
 
 from lab.errors import InputError, whole_number
 from lab.quants.types import WeightType, weight_type
+from lab.spec.stacks import SHARED, STACK_COLUMNS, UNIFORM, Experts, Heads
 
 DIMENSIONS = ("m", "n", "k")
 COLUMNS = ("type", *DIMENSIONS)
@@ -30,9 +35,12 @@ class Problem:
     op: str = ""  # a log's words for a matmul that is not plain
     model: str = ""  # of a llama-bench test, which has only n
     test: str = ""
+    # They are left out of the repr, by which stored records are known.
+    experts: Experts | None = field(default=None, repr=False)
+    heads: Heads | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.a_stride == self.k:
+        if self.a_stride == self._least_stride:
             object.__setattr__(self, "a_stride", None)
 
     def checked(self) -> "Problem":
@@ -42,8 +50,12 @@ class Problem:
             whole_number(name, getattr(self, name))
         for name, elements in (("k", self.k), ("a_offset", self.a_offset), ("a_stride", self.row_stride)):
             kind.require_whole_blocks(name, whole_number(name, elements, least=0))
-        if self.row_stride < self.k:
-            raise InputError(f"a_stride={self.a_stride} is shorter than a row; make it at least k={self.k}")
+        if self.experts and self.heads:
+            raise InputError("a matmul has experts or heads, and not both; leave one out")
+        if self.stack:
+            self.stack.require_sound()
+        if self.row_stride < self._least_stride:
+            raise InputError(f"a_stride={self.a_stride} is shorter than a row; make it at least k={self._least_stride}")
         return self if kind.name == self.type else replace(self, type=kind.name)
 
     @property
@@ -51,40 +63,88 @@ class Problem:
         return weight_type(self.type)
 
     @property
+    def stack(self) -> Experts | Heads | None:
+        return self.experts or self.heads
+
+    @property
+    def matrices(self) -> int:
+        return self.stack.count if self.stack else 1
+
+    @property
+    def d_rows(self) -> int:
+        if self.heads:
+            return self.heads.count * self.heads.shared_by * self.n
+        return self.n * self.experts.used if self.experts else self.n
+
+    @property
+    def b_rows(self) -> int:
+        return self.n if self.experts and not self.experts.separate_b else self.d_rows
+
+    @property
     def row_stride(self) -> int:
-        return self.k if self.a_stride is None else self.a_stride
+        return self._least_stride if self.a_stride is None else self.a_stride
+
+    @property
+    def matrix_stride(self) -> int:
+        return self.k if self._permuted else self.m * self.row_stride
+
+    @property
+    def matrix_bytes(self) -> int:
+        """Counts from a matrix's first weight to its last."""
+        return self.weight_type.bytes_of((self.m - 1) * self.row_stride + self.k)
 
     @property
     def a_bytes(self) -> int:
         """A's buffer ends with its last row."""
-        return self.weight_type.bytes_of(self.a_offset + (self.m - 1) * self.row_stride + self.k)
+        return self.weight_type.bytes_of(self.a_offset + (self.matrices - 1) * self.matrix_stride) + self.matrix_bytes
 
     @property
     def b_bytes(self) -> int:
-        return 4 * self.n * self.k
+        return 4 * self.b_rows * self.k
 
     @property
     def d_bytes(self) -> int:
-        return 4 * self.n * self.m
+        return 4 * self.d_rows * self.m
 
     @property
     def flops(self) -> int:
-        return 2 * self.m * self.n * self.k
+        return 2 * self.m * self.d_rows * self.k
 
     @property
     def bytes_moved(self) -> int:
         """This is the least possible: each input is read once and each output written once."""
-        return self.weight_type.bytes_of(self.m * self.k) + self.b_bytes + self.d_bytes
+        return self.bytes_touching(self.matrices)
+
+    def bytes_touching(self, matrices: float) -> int:
+        """An expert that has no token is not read."""
+        return round(matrices * self.weight_type.bytes_of(self.m * self.k)) + self.b_bytes + self.d_bytes
 
     @property
     def columns(self) -> dict[str, str | int | None]:
-        """Gives its part of a table's row, with None for what a log leaves empty."""
-        return {name: getattr(self, name) or None for name in COLUMNS}
+        """Gives its part of a table's row, with None for what a log leaves empty. A stack adds columns of its own."""
+        plain = {name: getattr(self, name) or None for name in COLUMNS}
+        return plain | self.stack.columns if self.stack else plain
 
     @property
-    def order(self) -> tuple[str, int, int, int]:
+    def order(self) -> tuple[str, str, int, int, int]:
         """Sorts problems so that those of one A stand together."""
-        return self.type, self.m, self.k, self.n
+        return self.type, repr(self.stack or ""), self.m, self.k, self.n
+
+    @property
+    def _permuted(self) -> bool:
+        return bool(self.heads and self.heads.permuted)
+
+    @property
+    def _least_stride(self) -> int:
+        return self.matrices * self.k if self._permuted else self.k
+
+    def with_stack(self, stack: Experts | Heads | None) -> "Problem":
+        experts, heads = stack if isinstance(stack, Experts) else None, stack if isinstance(stack, Heads) else None
+        return replace(self, experts=experts, heads=heads)
+
+    def plain(self, n: int) -> "Problem":
+        """Gives one of its matrices, with so many rows of B."""
+        return replace(self, n=n, a_stride=self.row_stride, experts=None, heads=None)
 
     @property
     def test_name(self) -> str:
@@ -104,12 +164,23 @@ class Problem:
 
     def terms(self) -> list[str]:
         """Gives a word for each column that is not empty, as in q4_K and m=4096."""
-        return [str(value) if name == "type" else f"{name}={value}" for name, value in self.columns.items() if value]
+        told = {name: value for name, value in self.columns.items() if value and value not in (UNIFORM, SHARED)}
+        return [str(value) if name == "type" else f"{name}={value}" for name, value in told.items()]
 
     def __str__(self) -> str:
         if self.test:
             return ", ".join(filter(None, (self.model, self.test.replace(LENGTH, str(self.n or "N")))))
         return " ".join(filter(None, (*self.terms(), self.op)))
+
+
+def columns_of(problems: Iterable[Problem]) -> tuple[str, ...]:
+    """Names the columns that a table of these needs."""
+    used = {name for stack in {problem.stack for problem in problems} if stack for name in stack.columns}
+    return *COLUMNS, *(name for name in STACK_COLUMNS if name in used)
+
+
+def varying_columns(problems: Collection[Problem]) -> list[str]:
+    return [name for name in columns_of(problems) if len({problem.columns.get(name) for problem in problems}) > 1]
 
 
 def shuffled_axis(problems: Collection[Problem]) -> str | None:

@@ -16,6 +16,7 @@ from lab.spec.device import Amount, Ceilings, DeviceFacts
 from lab.spec.estimates import Estimate, median_estimate
 from lab.spec.plan import MATMUL, Count, Plan, Tiling
 from lab.spec.problem import Problem
+from lab.spec.routing import Routed
 from lab.spec.variant import GGML, Positive, Tile
 
 MEASURED, IMPORTED = "measured", "imported"
@@ -150,6 +151,7 @@ class Record:
     log: Logged | None = None
     cautions: tuple[str, ...] = ()  # shown wherever its numbers are; each is a sentence without its full stop
     diff: str = ""  # of an edited shader, from the lab's own
+    routed: Routed | None = None  # with experts
     file: str = field(default="", compare=False)  # that it was read from or saved to; this is never stored
 
     @property
@@ -165,7 +167,9 @@ class Record:
     def key(self) -> str:
         """Tells it from every other record, whatever it is labelled."""
         own = (self.run, self.problem, self.variant, self.method, self.samples_us, self.device.name, self.log)
-        return hashlib.sha256(ascii(own).encode()).hexdigest()[:12]
+        return hashlib.sha256((ascii(own) + ascii(self.problem.stack) * bool(self.problem.stack)).encode()).hexdigest()[
+            :12
+        ]
 
     @property
     def device_name(self) -> str:

@@ -22,6 +22,8 @@ class Request:
     along: str | None = None  # the axis to refine; None is the one that varies
     compile_rounds: int = 0  # how often to time glslc on purpose
     build_rounds: int = 0  # and the driver's compiler
+    ids: tuple[tuple[int, ...], ...] | None = None  # the user's own routing, a token at a time
+    left_out: frozenset[tuple[int, Problem]] = frozenset()  # a side's index, and a problem that it lacks
 
     @property
     def variants(self) -> list[Variant]:
@@ -32,4 +34,4 @@ class Request:
         return [side for side in self.sides if isinstance(side, Peer)]
 
     def __len__(self) -> int:
-        return len(self.problems) * len(self.sides) * len(self.caches)
+        return (len(self.problems) * len(self.sides) - len(self.left_out)) * len(self.caches)

@@ -18,7 +18,7 @@ _Noun = TypeVar("_Noun", Request, Plan, Record)
 class _PackedWeights:
     type: str
     name: str | None
-    m: int
+    shape: tuple[int, ...]
     blocks: bytes
 
 
@@ -34,7 +34,7 @@ def from_json(text: bytes | str, kind: type[_Noun]) -> _Noun:
 
 
 def _packed(weights: Weights) -> _PackedWeights:
-    return _PackedWeights(weights.type, weights.name, weights.m, weights.blocks.tobytes())
+    return _PackedWeights(weights.type, weights.name, weights.blocks.shape, weights.blocks.tobytes())
 
 
 def unpacked(kind: type, fields: Any) -> object:
@@ -45,6 +45,6 @@ def unpacked(kind: type, fields: Any) -> object:
     if kind is Side:
         return msgspec.convert(fields, Peer if "backend" in fields else Variant, dec_hook=unpacked)
     packed = msgspec.convert(fields, _PackedWeights)
-    weights = Weights(packed.type, np.frombuffer(packed.blocks, np.uint8).reshape(packed.m, -1))
+    weights = Weights(packed.type, np.frombuffer(packed.blocks, np.uint8).reshape(packed.shape))
     weights.name = packed.name
     return weights

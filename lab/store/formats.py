@@ -1,6 +1,7 @@
 """A Record as one line of a results file: format 1 for a measurement, and format 2 for a log's row.
 
-Both are released, so fields may be added inside their parts, but never moved or removed.
+Both are released, so fields may be added inside their parts, but never moved or removed. Format 3 is format 1 with
+experts or heads, which an older lab must refuse rather than take for a plain matmul.
 """
 
 import copy
@@ -10,14 +11,15 @@ from typing import Any
 import msgspec
 
 from lab.errors import FileError
-from lab.spec import GGML, Record
+from lab.spec import COLUMNS, GGML, Record
 from lab.spec.record import LARGEST_COUNT, MEASURED
 
-_MEASURED, _LOGGED = 1, 2
+_MEASURED, _LOGGED, _STACKED = 1, 2, 3
 _AS_READ = "_line_as_read"
 _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
 _LEFT_OUT = [("op", ""), ("model", ""), ("test", ""), ("weights", None), ("tuned", False), ("submissions", 1)]
-_LEFT_OUT_OF_ANY = ("cautions", "calls", "diff")  # where they are empty
+_LEFT_OUT += [("experts", None), ("heads", None)]
+_LEFT_OUT_OF_ANY = ("cautions", "calls", "diff", "routed")  # where they are empty
 
 
 class NewerFormat(FileError):
@@ -29,10 +31,14 @@ def as_line(record: Record) -> str:
     if line := getattr(record, _AS_READ, ""):
         return str(line)
     fields = msgspec.to_builtins(record)
-    fields["problem"] |= record.problem.columns | {"a_stride": record.problem.row_stride or None}
+    fields["problem"] |= {name: record.problem.columns[name] for name in COLUMNS}
+    fields["problem"]["a_stride"] = record.problem.row_stride or None
+    if record.plan.tiling and not record.plan.tiling.ragged:
+        del fields["plan"]["tiling"]["ragged"]
     for part in ("problem", "method", "plan"):
         fields[part] = dict(item for item in fields[part].items() if item not in _LEFT_OUT)
     stored = _as_logged(fields) if record.log else _as_measured(fields)
+    stored |= {"format": _STACKED} if record.problem.stack else {}
     stored = {name: value for name, value in stored.items() if value or name not in _LEFT_OUT_OF_ANY}
     return json.dumps(stored, separators=(",", ":"), allow_nan=False)
 
@@ -41,13 +47,13 @@ def from_line(line: str, fields: object, place: str) -> Record:
     """`fields` is that line, parsed."""
     if not isinstance(fields, dict) or (version := fields.get("format")) not in range(1, 100):
         raise FileError(f"{place} is not a result of this lab: it has no format version")
-    if version not in (_MEASURED, _LOGGED):
-        raise NewerFormat(f"{place} has format {version}, and this lab reads up to {_LOGGED}; upgrade the lab")
+    if version not in (_MEASURED, _LOGGED, _STACKED):
+        raise NewerFormat(f"{place} has format {version}, and this lab reads up to {_STACKED}; upgrade the lab")
     try:
         nested = _from_logged(fields) if version == _LOGGED else _from_measured(fields)
         nested["file"] = ""
         record = msgspec.convert(nested, Record, strict=False)  # a tool that saves it again may write 8 as 8.0
-        _require_agreement(record)
+        _require_agreement(record, stacked=version == _STACKED)
     except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
         cause = error if isinstance(error, ValueError) else "a field is missing or of the wrong kind"
         raise FileError(f"{place} is damaged: {cause}; remove that line") from None
@@ -94,7 +100,7 @@ def _from_logged(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"problem": problem, "device": device, "log": fields, "samples_us": samples_us}
 
 
-def _require_agreement(record: Record) -> None:
+def _require_agreement(record: Record, stacked: bool) -> None:
     """Checks what the types of single fields cannot say."""
     problem, log = record.problem, record.log
     sound: object
@@ -105,5 +111,7 @@ def _require_agreement(record: Record) -> None:
     if not log:
         sound = sound and problem.type and record.bytes_moved and record.plan.path and record.method.cache
         sound = sound and record.variant.path and bool(record.samples_us) != bool(record.error)
+    sound = sound and stacked == bool(problem.stack) and not (problem.experts and problem.heads)
+    sound = sound and bool(problem.experts) == bool(record.routed and record.routed.touched)
     if not (sound and 0 <= record.flops < LARGEST_COUNT and 0 <= record.bytes_moved < LARGEST_COUNT):
         raise ValueError("a field is missing, or disagrees with another")

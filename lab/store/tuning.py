@@ -26,13 +26,14 @@ from lab.store.codec import unpacked
 from lab.version import __version__
 
 SHIPPED = DATA / "tuning"
+_UNSAID = [("op", ""), ("model", ""), ("test", ""), ("experts", None), ("heads", None)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """This is how far the search for one problem has got, on one device and driver."""
 
-    format: Literal[1]
+    format: Literal[1, 2]  # 2 with experts or heads, which an older lab would take for a plain matmul
     device: str
     driver: str
     problem: Problem
@@ -145,7 +146,7 @@ def prepare_file(file: Path) -> None:
 def save_entry(file: Path, entry: Entry) -> None:
     """Replaces that problem's line. Every other line stays as it is, even one that this lab cannot read."""
     fields = msgspec.to_builtins(entry)
-    fields["problem"] = {name: value for name, value in fields["problem"].items() if value != ""}
+    fields["problem"] = {name: value for name, value in fields["problem"].items() if (name, value) not in _UNSAID}
     line = json.dumps(fields, separators=(",", ":"))
     start = line[: line.index(',"winner":')]
     with file_errors("write", file), filelock.FileLock(file.with_name(f".{file.name}.lock")):

@@ -41,8 +41,13 @@ def require_half_range(a: NDArray[np.float32], kernel: Rounding) -> None:
         )
 
 
-def require_every_token(d: NDArray[np.float32], weights: Weights, b: NDArray[Any], kernel: Rounding) -> None:
-    """Redoes in float64 a few random mixtures of all A's rows, whose errors tell the size of each token's own."""
+def require_every_token(
+    d: NDArray[np.float32], weights: Weights, b: NDArray[Any], kernel: Rounding, numbers: NDArray[np.intp]
+) -> None:
+    """Redoes in float64 a few random mixtures of all A's rows, whose errors tell the size of each token's own.
+
+    `numbers` are those by which the user knows these rows' tokens.
+    """
     mixtures = np.eye(weights.m) if weights.m <= _MIXTURES else _random_signs(weights.m)
     mixed, squares = np.zeros((weights.k, mixtures.shape[1])), np.zeros(weights.k)
     with np.errstate(all="ignore"):
@@ -59,7 +64,7 @@ def require_every_token(d: NDArray[np.float32], weights: Weights, b: NDArray[Any
             # No kernel can do better where the products cancel, so their own size counts too.
             sizes = np.maximum((expected**2).sum(axis=1), part**2 @ squares)
             if (lost := errors > _LEEWAY * kernel.precision.nmse_limit * sizes).any():
-                raise UnsupportedError(f"token {tokens.start + lost.argmax()} {_loss(kernel)}")
+                raise UnsupportedError(f"token {numbers[tokens][lost.argmax()]} {_loss(kernel)}")
 
 
 def _random_signs(rows: int) -> NDArray[np.float64]:

@@ -1,6 +1,8 @@
 """One product of a user's own data, which may lie outside the range that a kernel can hold."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,19 +15,31 @@ from lab.run.ggml.pool import PeerPool
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
 from lab.run.session import Session
-from lab.spec import GGML, Chooser, Peer, Plan, Problem, Variant
+from lab.spec import GGML, Chooser, Experts, Heads, Peer, Plan, Problem, Variant
 from lab.spec.problem import DIMENSIONS
+from lab.spec.routing import Ids, name_of
+from lab.spec.stacks import UNIFORM
 from lab.tools import half_range
+from lab.tools.stacks import as_ids
 
+_TRIAL_HEADS = 3
 _TRIAL_SIDE = 256  # a multiple of every block and alignment, so that a trial needs the same kernel
 
 
-def multiply(session: Session, weights: Weights, activations: ArrayLike, variant: Variant) -> NDArray[np.float32]:
+def multiply(
+    session: Session, weights: Weights, activations: ArrayLike, variant: Variant, given_ids: ArrayLike | None = None
+) -> NDArray[np.float32]:
     if not isinstance(weights, Weights):
         raise InputError(f"the weights must be a lab.Weights, not {type(weights).__name__}")
-    b = _as_activations(activations, weights.k)
-    problem = Problem(weights.type, weights.m, len(b), weights.k)
-    if any(path.takes(len(b)) and not path.precision(variant.precision).rounds_b for path in fixed_order()):
+    if given_ids is not None and not weights.matrices:
+        raise InputError(
+            "ids choose among experts, and the weights are one matrix; give blocks of E × m × bytes per row"
+        )
+    ids = None if given_ids is None else as_ids(given_ids, weights.matrices or 1)
+    given = _as_array(activations)
+    problem, d_shape = _problem_of(weights, given.shape, ids)
+    b = _as_floats(given := given.reshape(-1, weights.k))
+    if any(path.takes(problem.n) and not path.precision(variant.precision).rounds_b for path in fixed_order()):
         variant = replace(variant, chooser=Chooser.FIXED_ORDER)  # that path rounds nothing, and nobody is timing this
     require_memory(problem, session.facts)
     plan = None if variant.path == GGML else session.winners().plan(problem, variant)
@@ -33,20 +47,60 @@ def multiply(session: Session, weights: Weights, activations: ArrayLike, variant
     kernel = half_range.Rounding(plan.path, plan.precision) if plan else half_range.Rounding(GGML, PRECISION)
     exponents = half_range.scaling_exponents(b, kernel)
     b = np.ldexp(b, -exponents) if exponents.any() else b
-    if plan and plan.precision.rounds_a and problem.weight_type.beyond_f16:
-        half_range.require_half_range(weights.decode(), kernel)
-    operands = Operands(problem, weights, b)
+    operands = Operands(problem, weights, b, ids=None if ids is None else ids[None])
+    matrices, b_rows = operands.sources(problem)
+    tokens = np.arange(problem.d_rows) // d_shape[1] if problem.experts else np.arange(problem.d_rows) % problem.n
+    products = list(_products(weights, matrices))
+    for a, _ in products if plan and plan.precision.rounds_a and problem.weight_type.beyond_f16 else ():
+        half_range.require_half_range(a.decode(), kernel)
     d = _by_the_lab(session, variant, plan, operands) if plan else _by_ggml(session, operands)
     with np.errstate(all="ignore"):
-        d = np.ldexp(d, exponents) if exponents.any() else d
-    half_range.require_finite(d, weights, b, kernel)
-    half_range.require_every_token(d, weights, np.asarray(activations), kernel)
-    return d
+        d = np.ldexp(d, exponents[b_rows]) if exponents.any() else d
+    for a, rows in products:
+        own = b_rows[rows] if problem.stack else rows
+        half_range.require_finite(d[rows], a, b[own], kernel)
+        half_range.require_every_token(d[rows], a, given[own], kernel, tokens[rows])
+    return d.reshape(d_shape)
+
+
+def _problem_of(weights: Weights, shape: tuple[int, ...], ids: Ids | None) -> tuple[Problem, tuple[int, ...]]:
+    """Also gives the shape of D."""
+    m, k, count = weights.m, weights.k, weights.matrices
+    stack: Experts | Heads | None = None
+    d_shape: tuple[int, ...]
+    if count and ids is not None:
+        n, used = ids.shape
+        sound, wanted = (
+            shape in ((n, k), (n, 1, k), (n, used, k)),
+            f"{n} × {k} or {n} × {used} × {k}, to match the ids and",
+        )
+        stack, d_shape = Experts(count, used, name_of(ids), separate_b=shape[1:] == (used, k)), (n, used, m)
+    elif count:
+        sound = len(shape) == 3 and shape[0] % count == 0 and shape[2] == k and all(shape)
+        wanted = f"R·{count} × n × {k} for heads, or come with ids= for experts, to match"
+        n, stack, d_shape = shape[1] if sound else 0, Heads(count, shape[0] // count if sound else 1), (*shape[:2], m)
+    else:
+        sound, wanted = len(shape) == 2 and shape[1] == k and all(shape), f"n × {k}, with n at least 1, to match"
+        n, d_shape = shape[0] if sound else 0, (*shape[:1], m)
+    if not sound:
+        raise InputError(f"B must be {wanted} the weights' k; it has shape {shape}")
+    return Problem(weights.type, m, n, k).with_stack(stack), d_shape
+
+
+def _products(weights: Weights, matrices: NDArray[np.intp]) -> Iterator[tuple[Weights, NDArray[np.intp] | slice]]:
+    """Gives each matrix that is used, with its rows of D."""
+    if not weights.matrices:
+        yield weights, slice(None)
+        return
+    order = np.argsort(matrices, kind="stable")
+    used, starts = np.unique(matrices[order], return_index=True)
+    for matrix, rows in zip(used, np.split(order, starts[1:]), strict=True):
+        yield Weights(weights.type, weights.blocks[matrix]), rows
 
 
 def _by_ggml(session: Session, operands: Operands) -> NDArray[np.float32]:
     with session.turn(), PeerPool(session) as pool, pool.contender(Peer(GGML)).holding(operands) as process:
-        process.load_activations(operands.b)
+        process.load_activations(operands.problem, operands.b, operands.ids)
         return process.product()
 
 
@@ -56,6 +110,12 @@ def _by_the_lab(session: Session, variant: Variant, plan: Plan, operands: Operan
         if (kernels := tuple(plan.kernels)) not in session.kernels_found_right:
             sizes = {name: getattr(plan.problem, name) for name in DIMENSIONS}
             small = replace(plan.problem, **{name: min(s, _TRIAL_SIDE + s % _TRIAL_SIDE) for name, s in sizes.items()})
+            if experts := small.experts:
+                small = replace(
+                    small, experts=replace(experts, count=min(experts.count, 2 * experts.used), routing=UNIFORM)
+                )
+            elif heads := small.heads:
+                small = replace(small, heads=replace(heads, count=min(heads.count, _TRIAL_HEADS)))
             if error := judge_plan(device, make_plan(small, replace(variant, config=plan.config), session.facts)).error:
                 raise WrongResultError(
                     f"{plan.path} gives wrong results for {small.type} on {device.facts.name} ({error}); "
@@ -66,15 +126,17 @@ def _by_the_lab(session: Session, variant: Variant, plan: Plan, operands: Operan
             return launcher.product(plan)
 
 
-def _as_activations(activations: ArrayLike, k: int) -> NDArray[np.float32]:
+def _as_array(activations: ArrayLike) -> NDArray[Any]:
     try:
         given = np.asarray(activations)
     except ValueError as error:
         raise InputError("B must be an n × k array, but its rows differ in length") from error
     if given.dtype.kind not in "fiub":
         raise InputError(f"B must hold real numbers, not {given.dtype}")
-    if given.ndim != 2 or given.shape[1] != k or not given.size:
-        raise InputError(f"B must be n × {k}, with n at least 1, to match the weights' k; it has shape {given.shape}")
+    return given
+
+
+def _as_floats(given: NDArray[Any]) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
         b = np.ascontiguousarray(given, np.float32)
     if given.dtype != b.dtype and (

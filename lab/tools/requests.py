@@ -19,11 +19,12 @@ from lab.kernels.paths import PATHS
 from lab.kernels.planner import fixed_order, path_name
 from lab.quants.weights import Weights
 from lab.run.ggml.builds import BACKENDS
-from lab.spec import Peer, Precision, Problem, Request, Tile, TileConfig, Variant
+from lab.spec import Experts, Heads, Peer, Precision, Problem, Request, Tile, TileConfig, Variant
 from lab.spec.precision import ACCUMULATORS
 from lab.spec.request import CACHE_MODES
 from lab.spec.switches import BARE, PRESETS, SWITCHES, parse_switches
 from lab.spec.variant import AUTO, GGML, Chooser, Side
+from lab.tools.stacks import parse_stacks
 
 _ABLATION = "ablation"
 _NO_VARIANT = "none"  # as None, for the command line
@@ -33,16 +34,34 @@ _RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))
 
 
 def make_request(
-    *, type: Any = None, m: Any = None, k: Any = None, n: Any, weights: Weights | None = None, **ways: Any
+    *,
+    type: Any = None,
+    m: Any = None,
+    k: Any = None,
+    n: Any,
+    weights: Weights | None = None,
+    experts: Any = None,
+    routing: Any = None,
+    b_rows: Any = None,
+    heads: Any = None,
+    **ways: Any,
 ) -> Request:
     """Each argument is one value or several. `ways` are those of `request_for`."""
     type, m, k = _shape_of_a(weights, {"type": type, "m": m, "k": k})
-    axes = [_several("type", type), sizes_of("m", m), sizes_of("k", k), sizes_of("n", n)]
+    stacks = parse_stacks(experts, routing, b_rows, heads)
+    axes = [_several("type", type), stacks.forms, sizes_of("m", m), sizes_of("k", k), sizes_of("n", n)]
     require_short("the sweep", math.prod(map(len, axes)))
-    problems = dict.fromkeys(Problem(type, m, n, k).checked() for type, m, k, n in itertools.product(*axes))
+    problems = dict.fromkeys(
+        Problem(type, m, n, k).with_stack(stack).checked() for type, stack, m, k, n in itertools.product(*axes)
+    )
     request = request_for(list(problems), **ways)
+    if stacks.ids is not None:
+        if (longest := max(problem.n for problem in problems)) > len(stacks.ids):
+            raise InputError(f"n={longest} needs ids for as many tokens, and the routing has {len(stacks.ids):,}")
+        request = replace(request, ids=tuple(map(tuple, stacks.ids.tolist())))
     if weights is None:
         return request
+    _require_same_stack(weights, stacks.forms)
     digest = hashlib.sha256(np.ascontiguousarray(weights.blocks).data).hexdigest()
     return replace(request, weights=weights, fingerprint=f"{weights.name or 'given weights'} {digest[:12]}")
 
@@ -132,6 +151,16 @@ def _shape_of_a(weights: Weights | None, given: dict[str, Any]) -> tuple[Any, ..
     if named:
         raise InputError(f"the weights have their own type, m and k; leave out {', '.join(named)}")
     return weights.type, weights.m, weights.k
+
+
+def _require_same_stack(weights: Weights, stacks: Iterable[Experts | Heads | None]) -> None:
+    count = weights.matrices
+    for stack in stacks:
+        if count and not stack:
+            uses = f"experts=({count}, 1) or heads=({count}, 1)"
+            raise InputError(f"the weights are {count} matrices; say how they are used, as in {uses}")
+        if stack and stack.count != (count or 1):
+            raise InputError(f"{stack} needs {stack.count} matrices of A, and the weights have {count or 1}")
 
 
 def _spelled_out(name: Any, problems: Sequence[Problem], paths: Sequence[str]) -> list[Any]:

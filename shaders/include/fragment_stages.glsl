@@ -12,10 +12,31 @@ const uint TURNS = (UNITS + THREADS - 1) / THREADS;
 uvec4 fetched_words[TURNS];
 Step fetched_steps[TURNS];
 
-bool takes(uint turn) { return (turn + 1) * THREADS <= UNITS || turn * THREADS + gl_LocalInvocationIndex < UNITS; }
+#ifdef STACKED
+#define USED_UNITS (USED_N * TN * UNITS_IN_ROW)
+#else
+#define USED_UNITS UNITS
+#endif
+
+bool takes(uint turn) {
+    return (turn + 1) * THREADS <= USED_UNITS || turn * THREADS + gl_LocalInvocationIndex < USED_UNITS;
+}
 uint column_in(uint turn) { return gl_LocalInvocationIndex / UNITS_IN_ROW + turn * (THREADS / UNITS_IN_ROW); }
 uint unit_in_row() { return gl_LocalInvocationIndex % UNITS_IN_ROW; }
 
+#ifdef EXPERTS
+// An expert's rows of B lie apart. A thread with no row for a turn takes B's first, which keeps the loop free of branches.
+uint b_rows_of_turns[TURNS];
+
+void fetch_stage(uint first_column, uint span, uint first_step) {
+    [[unroll]] for (uint turn = 0; turn < TURNS; turn++) {
+        if (turn * THREADS >= USED_UNITS) continue;
+        const uint word = (span * b_rows + b_rows_of_turns[turn]) * SPAN_WORDS + unit_in_row();
+        if (CONVERTS_B) fetched_steps[turn] = load_step(b_rows_of_turns[turn], span, first_step + unit_in_row());
+        else fetched_words[turn] = Bytes16(advance(b_address, 16 * word)).values[2 * first_step];
+    }
+}
+#else
 void fetch_stage(uint first_column, uint span, uint first_step) {
     const uint first_word = (span * b_rows + first_column + column_in(0)) * SPAN_WORDS + unit_in_row();
     Bytes16 words = Bytes16(advance(b_address, 16 * first_word));
@@ -30,9 +51,13 @@ void fetch_stage(uint first_column, uint span, uint first_step) {
         }
     }
 }
+#endif
 
 void put_stage(uint buffer_start) {
     [[unroll]] for (uint turn = 0; turn < TURNS; turn++) {
+#ifdef STACKED
+        if (turn * THREADS >= USED_UNITS) continue;
+#endif
         if (!takes(turn)) continue;
         const uint row = buffer_start + column_in(turn) * PITCH;
         if (CONVERTS_B) {

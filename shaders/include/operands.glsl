@@ -5,6 +5,7 @@
 //   CODEBOOK_WORDS            the size of the type's codebook, or 0
 //   PAIR_DECODE               the `pair_decode` switch
 //   WEIGHT_BITS, SUM_BITS     16 or 32, for decoded weights and for sums. With 32, no f16 arithmetic is needed
+//   STACKED, EXPERTS          the first for heads, and both for experts: see stacks.glsl
 // and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
 // of spans.glsl from it, and any other those of decoding.glsl.
 #extension GL_EXT_shader_16bit_storage : require
@@ -13,15 +14,34 @@
 #include "launch.glsl"
 
 layout(push_constant) uniform Operands {
+#ifdef STACKED
+    uvec2 stack_address, b_address, d_address, codebook_address;
+#ifdef EXPERTS
+    uvec2 routes_address;  // for `matvec`, which groups nothing, these are the ids themselves
+#endif
+    uint m, d_rows, k;
+#else
     uvec2 a_address, b_address, d_address, codebook_address;
     uint m, n, k;
+#endif
     uint a_stride;     // in blocks
     uint b_stride;     // in elements
     uint b_rows;       // rows of B that may be read: n, or with `pad_n`, n rounded up to the tile
     uint k_per_split;  // a multiple of 256
     uint part_stride;  // elements from one split's partial D to the next
+#ifdef STACKED
+    uint matrices, matrix_bytes;  // the bytes are from one to the next
+    uint columns;                 // of tiles, for all the matrices together
+    uint rows_together;           // of D: those of one matrix of heads, or those of one token with experts
+    uint sharing_b;               // rows of D for each row of B
+    uint ids_stride;
+#endif
     START_OF_PIECE
 };
+
+#ifdef STACKED
+#include "stacks.glsl"
+#endif
 
 // Every row of an unquantised A starts on a multiple of 16 bytes.
 layout(constant_id = 1) const bool A_ALIGNED = true;

@@ -11,6 +11,19 @@ layout(constant_id = 7) const bool SOFTWARE = false;  // the device is a CPU
 
 struct Tile { uint row, column, split, k_begin, k_end; };
 
+#ifdef STACKED
+uint column_of_tiles, readable_rows;
+
+// A tile's columns are places, as stacks.glsl counts them. With `pad_n`, a tile reads on into the next matrix's rows.
+Tile this_tile() {
+    const Share share = this_share(divide_up(m, BM));
+    const uint k_begin = share.split * k_per_split & ~255u;
+    if (k_begin >= k || !take_column(column_of_tiles = share.column, BN)) return Tile(0, 0, 0, k, k);
+    readable_rows = b_rows > d_rows ? first_place + BN : n;
+    return Tile(share.row * BM, first_place, share.split, k_begin, min(k_begin + k_per_split, k));
+}
+#define b_rows readable_rows
+#else
 // The order spreads the last column's tiles, which may be narrow, evenly over the cores. A GPU deals
 // workgroups out one by one, so rows come first. lavapipe gives each thread one stretch, so columns do.
 Tile this_tile() {
@@ -21,6 +34,13 @@ Tile this_tile() {
     const uint column = SOFTWARE ? index % columns : index / rows % columns;
     return Tile(row * BM, column * BN, split, k_begin, min(k_begin + k_per_split, k));
 }
+#endif
+
+#ifdef EXPERTS
+#define D_ROW(place) d_row_in(column_of_tiles, BN, (place) - first_place)
+#else
+#define D_ROW(place) place
+#endif
 
 bool beyond_the_last(Tile tile) { return tile.k_begin >= k; }
 

@@ -78,7 +78,7 @@ void store_clamped(Tile tile) {
         subgroupBarrier();
         for (uint e = gl_SubgroupInvocationID; e < TM * TN; e += SUBGROUP_SIZE) {
             const uint row = row_of(tile, turn) + e % TM, column = column_of(tile, turn) + e / TM;
-            if (row < m && column < n) part_of_d(tile).values[column * m + row] = staged_d[base + e];
+            if (row < m && column < n) part_of_d(tile).values[D_ROW(column) * m + row] = staged_d[base + e];
         }
         subgroupBarrier();
     }
@@ -91,6 +91,10 @@ void store_whole(Tile tile) {
 }
 
 void store(Tile tile) {
+#ifdef EXPERTS
+    store_clamped(tile);  // an expert's rows of D lie apart
+#else
     if (tile.row + BM <= m && tile.column + BN <= n && m % 4 == 0) store_whole(tile);
     else store_clamped(tile);
+#endif
 }

@@ -50,9 +50,22 @@ float16_t decode_element(const in Block block, const in uint block_position[2], 
     coopMatLoadTensorNV(matrix, Halves(b_address).values, 0, \
                         sliceTensorLayoutNV(LAYOUT(mode, 1, b_rows, k, B_STRIDE), tile.column, width, step, BK), \
                         TRANSPOSED)
+#ifdef EXPERTS
+// An expert's rows of D lie apart, so each sum is stored by itself.
+float store_sum(const in uint row, const in uint column, const in float sum, const in uint first_row, const in uint split) {
+    if (first_row + row < m && first_place + column < n)
+        Output(d_address).values[split * part_stride + D_ROW(first_place + column) * m + first_row + row] = sum;
+    return sum;
+}
+#define STORE_D(matrix, width) { \
+        SUMS(float, width) floats = SUMS(float, width)(matrix); \
+        coopMatPerElementNV(floats, floats, store_sum, tile.row, tile.split); \
+    }
+#else
 #define STORE_D(matrix, width) \
     coopMatStoreTensorNV(SUMS(float, width)(matrix), part_of_d(tile).values, 0, \
                          sliceTensorLayoutNV(LAYOUT(CLAMPED, 1, n, m, m), tile.column, width, tile.row, BM), TRANSPOSED)
+#endif
 
 // A matrix's width is part of its type, so the fast path is included once for each.
 #define MULTIPLY multiply_full

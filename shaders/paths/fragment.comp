@@ -30,6 +30,17 @@ layout(constant_id = 17) const bool CONVERTS_B = false;  // B is the original, a
 layout(constant_id = 18) const uint LOAD_AHEAD = 4;  // steps, from loading A to decoding it: 1 to 16
 layout(constant_id = 19) const uint B_AHEAD = 0;     // matrices: less than TILES_N
 
+#ifdef STACKED
+layout(constant_id = 20) const uint NARROW_N = 0;     // matrices along n in a second loop, for a tile with few rows
+layout(constant_id = 21) const uint USED_STEPS = 16;  // fewer where all of a short K lies in a span's first steps
+uint used_n;
+#define USED_N used_n
+#define AHEAD min(B_AHEAD, used_n - 1)
+#else
+#define USED_N TILES_N
+#define AHEAD B_AHEAD
+#endif
+
 const uint BM = THREADS / SUBGROUP_SIZE * TILES_M * TM, BN = TILES_N * TN;
 #include "fragment_stages.glsl"
 
@@ -99,12 +110,12 @@ WEIGHTS decoded_matrix(uint i, uint depth) {
 // Matrix `index` of a step's B. An index past the last belongs to the next step. So with B_AHEAD, a stage's
 // barrier comes while there are still loaded matrices to multiply, and the matrix units work through it.
 void load_activations(uint step, uint index) {
-    const uint j = index % (DEPTH * TILES_N), step_in_stage = (step + index / (DEPTH * TILES_N)) % STAGE_STEPS;
+    const uint j = index % (DEPTH * USED_N), step_in_stage = (step + index / (DEPTH * USED_N)) % STAGE_STEPS;
     if (j == 0 && step_in_stage == 0) {
         barrier();
         buffer_start = BUFFER_WORDS - buffer_start;
     }
-    const uint word = buffer_start + j % TILES_N * TN * PITCH + 2 * step_in_stage + j / TILES_N;
+    const uint word = buffer_start + j % USED_N * TN * PITCH + 2 * step_in_stage + j / USED_N;
     coopMatLoad(activations[j], staged_b, word, PITCH, gl_CooperativeMatrixLayoutColumnMajor);
 }
 
@@ -112,23 +123,29 @@ void load_activations(uint step, uint index) {
 void fetch_for(uint step) { fetch_stage(first_column, min(span + step / STEPS, last_span), step % STEPS); }
 
 void take_step(uint step) {
-    load_activations(step, B_AHEAD);
+#ifdef STACKED
+    if (step >= USED_STEPS) return;
+#endif
+    load_activations(step, AHEAD);
     decode(step);
     load_for(step + LOAD_AHEAD);
     WEIGHTS weights[DEPTH * TILES_M];
     [[unroll]] for (uint i = 0; i < DEPTH * TILES_M; i++) weights[i] = decoded_matrix(i % TILES_M, i / TILES_M);
 
     // Early enough for the stores to be done by the next barrier.
+#ifdef STACKED
+    if (USED_STEPS == STEPS || step + STAGE_STEPS < USED_STEPS)
+#endif
     if (step % STAGE_STEPS == STAGE_STEPS / 2 - 2) {
         put_stage(BUFFER_WORDS - buffer_start);
         fetch_for((step / STAGE_STEPS + 2) * STAGE_STEPS);
     }
 
-    [[unroll]] for (uint j = 0; j < DEPTH * TILES_N; j++) {
-        if (j > 0) load_activations(step, j + B_AHEAD);
+    [[unroll]] for (uint j = 0; j < DEPTH * USED_N; j++) {
+        if (j > 0) load_activations(step, j + AHEAD);
         [[unroll]] for (uint i = 0; i < TILES_M; i++) {
-            const uint sum = j % TILES_N * TILES_M + i;
-            sums[sum] = coopMatMulAdd(weights[j / TILES_N * TILES_M + i], activations[j], sums[sum]);
+            const uint sum = j % USED_N * TILES_M + i;
+            sums[sum] = coopMatMulAdd(weights[j / USED_N * TILES_M + i], activations[j], sums[sum]);
         }
     }
 }
@@ -137,19 +154,29 @@ void take_step(uint step) {
 shared float indices[TM * TN];
 layout(buffer_reference, buffer_reference_align = 4) restrict writeonly buffer Target { float values[]; };
 
+#ifdef EXPERTS
+shared uint listed_rows[BN];
+#define D_ROW(place) listed_rows[place - first_place]
+#else
+#define D_ROW(place) (place)
+#endif
+
 void store(uint split) {
     SUMS places;
     coopMatLoad(places, indices, 0, TM, gl_CooperativeMatrixLayoutColumnMajor);
     [[unroll]] for (uint e = 0; e < places.length(); e++) {
         const uint row = first_row + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
-        [[unroll]] for (uint j = 0; j < TILES_N; j++) {
-            Target target = Target(advance(d_address, 4 * (split * part_stride + (column + j * TN) * m + row)));
+        [[unroll]] for (uint j = 0; j < USED_N; j++) {
+            Target target = Target(advance(d_address, 4 * (split * part_stride + D_ROW(column + j * TN) * m + row)));
             [[unroll]] for (uint i = 0; i < TILES_M; i++)
                 if (row + i * TM < m && column + j * TN < n) target.values[i * TM] = sums[j * TILES_M + i][e];
         }
     }
 }
 
+#ifdef STACKED
+void multiply(uint split) {
+#else
 void main() {
     // Neighbouring workgroups share their rows of A, which therefore come from memory once.
     const uint columns = divide_up(n, BN), tiles = columns * divide_up(m, BM);
@@ -157,6 +184,7 @@ void main() {
     if (split * k_per_split >= k) return;
     first_row = tile / columns * BM + gl_SubgroupID * TILES_M * TM;
     first_column = tile % columns * BN;
+#endif
     last_span = divide_up(min((split + 1) * k_per_split, k), SPAN) - 1;
     span = split * k_per_split / SPAN;
 
@@ -168,12 +196,19 @@ void main() {
     put_stage(0);
     fetch_for(STAGE_STEPS);
     buffer_start = BUFFER_WORDS;
-    [[unroll]] for (uint j = 0; j < B_AHEAD; j++) load_activations(0, j);
+    [[unroll]] for (uint j = 0; j < AHEAD; j++) load_activations(0, j);
 
     [[dont_unroll]] do {
         // An even number of stages leaves this as it was, and now the compiler knows.
-        if (STAGE_STEPS < STEPS) buffer_start = B_AHEAD == 0 ? BUFFER_WORDS : 0;
+        if (STAGE_STEPS < STEPS) buffer_start = AHEAD == 0 ? BUFFER_WORDS : 0;
         EACH_STEP(take_step);
+#ifdef STACKED
+        if (USED_STEPS < STEPS) break;
+#endif
     } while (++span <= last_span);
     store(split);
 }
+
+#ifdef STACKED
+#include "fragment_stacks.glsl"
+#endif

@@ -14,6 +14,7 @@ layout(constant_id = 4) const uint MAX_SUBGROUPS = 16;
 layout(constant_id = 5) const bool B_ALIGNED = true;  // k is a multiple of 4
 layout(constant_id = 6) const bool PAIRED_LOADS = false;
 layout(constant_id = 7) const uint UNROLLED_ROUNDS = 1;
+#include "vectors.glsl"
 
 layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer Singles { float values[]; };
 layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Pairs { vec2 values[]; };
@@ -54,7 +55,7 @@ void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
 const uint TURN = 4 * QUADS, ROUND = TURN * THREADS;
 
 // The last workgroup repeats row m - 1 instead of branching in its loop, and drops those sums.
-uint row_of(uint r) { return min(workgroup_index() * ROWS + r, m - 1); }
+uint row_of(uint r) { return min(ROW_GROUP * ROWS + r, m - 1); }
 
 void take_turn(uint position) {
     vec4 weights[ROWS][QUADS];
@@ -80,7 +81,11 @@ void take_tail() {
 }
 
 void main() {
+#ifdef STACKED
+    if (!take_share(ROWS)) return;
+#else
     if (workgroup_index() * ROWS >= m) return;
+#endif
     load_codebook();
     [[unroll]] for (uint i = 0; i < ROWS * COLUMNS; i++) sums[i] = 0;
 
@@ -99,7 +104,7 @@ void main() {
     for (uint i = gl_LocalInvocationIndex; i < ROWS * COLUMNS; i += THREADS) {
         float sum = 0;
         for (uint subgroup = 0; subgroup < gl_NumSubgroups; subgroup++) sum += subgroup_sums[subgroup * ROWS * COLUMNS + i];
-        const uint row = workgroup_index() * ROWS + i % ROWS;
-        if (row < m) Output(d_address).values[i / ROWS * m + row] = sum;
+        const uint row = ROW_GROUP * ROWS + i % ROWS;
+        if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = sum;
     }
 }

@@ -15,6 +15,7 @@ layout(constant_id = 5) const uint SLICE = 32;  // threads: a power of two from 
 layout(constant_id = 6) const bool SLICE_IS_SUBGROUP = false;
 layout(constant_id = 7) const bool PREFETCH = false;  // load the next span before multiplying this one
 const uint ROW_LANES = SLICE / 4, SLICES = THREADS / SLICE, SUMS = ROWS * COLUMNS;
+#include "vectors.glsl"
 
 // A span of B has 64 quads. One is left out after every 8, so that the quarters read from different banks.
 const uint PITCH = 72, TURNS = 64 / SLICE;
@@ -31,7 +32,7 @@ float sums[SUMS];
 uint slice() { return SLICE_IS_SUBGROUP ? gl_SubgroupID : gl_LocalInvocationIndex / SLICE; }
 uint lane() { return SLICE_IS_SUBGROUP ? gl_SubgroupInvocationID : gl_LocalInvocationIndex % SLICE; }
 uint quarter() { return lane() % 4; }
-uint row_of(uint r, uint row_lane) { return (workgroup_index() * ROWS + r) * ROW_LANES + row_lane; }
+uint row_of(uint r, uint row_lane) { return (ROW_GROUP * ROWS + r) * ROW_LANES + row_lane; }
 uint padded(uint quad) { return quad + quad / 8; }
 uint staged_span(uint column) { return (column * SLICES + slice()) * PITCH; }
 
@@ -81,12 +82,16 @@ void store() {
         vec4 sum = vec4(0);
         UNROLL_ON_GPU for (uint from = 0; from < THREADS; from += SLICE)
             [[unroll]] for (uint e = 0; e < 4; e++) sum[e] += thread_sums[i * THREADS + from + 4 * row_lane + e];
-        if (row < m) Output(d_address).values[i / ROWS * m + row] = sum.x + sum.y + sum.z + sum.w;
+        if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = sum.x + sum.y + sum.z + sum.w;
     }
 }
 
 void main() {
+#ifdef STACKED
+    if (!take_share(ROWS * ROW_LANES)) return;
+#else
     if (row_of(0, 0) >= m) return;
+#endif
     if (PREFETCH) load(slice());
     load_codebook();
     if (CODEBOOK_WORDS > 0) barrier();

@@ -61,7 +61,7 @@ void store(Tile tile) {
     [[unroll]] for (uint j = 0; j < COLUMNS; j++) {
         [[unroll]] for (uint i = 0; i < ROWS; i++) {
             const uint row = tile.row + first_row() + i * THREADS_M, column = tile.column + first_column() + j * THREADS_N;
-            if (row < m && column < n) part_of_d(tile).values[column * m + row] = float(sums[j * ROWS + i]);
+            if (row < m && column < n) part_of_d(tile).values[D_ROW(column) * m + row] = float(sums[j * ROWS + i]);
         }
     }
 }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lab.errors import UnsupportedError
-from lab.kernels.features import MATRICES, storable
+from lab.kernels.features import MATRICES, storable, why_lacking
 from lab.kernels.passes import matmul_shader
 from lab.kernels.tiled import Layout, TiledPath
 from lab.spec import Config, DeviceFacts, Plan, Problem, Shader, Tile, TileConfig, Variant
@@ -27,6 +27,10 @@ class Coopmat2(TiledPath):
     def shader(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Shader:
         if problem.weight_type.bytes_of(problem.a_offset) % 16:
             raise UnsupportedError("coopmat2 needs A to start on a multiple of 16 bytes; use coopmat for this offset")
+        if problem.matrices > 1 and problem.weight_type.bytes_of(problem.matrix_stride) % 16:
+            raise UnsupportedError("coopmat2 needs each matrix of A to start on a multiple of 16 bytes; use coopmat")
+        if problem.experts and (reason := why_lacking(["cooperativeMatrixPerElementOperations"], facts)):
+            raise UnsupportedError(f"{facts.name} cannot run experts on coopmat2: {reason}; use coopmat")
         shader = matmul_shader("coopmat2.comp", problem, variant.precision, pair_decode=variant.has("pair_decode"))
         return replace(shader, vulkan="1.3")
 

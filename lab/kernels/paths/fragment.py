@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -16,15 +17,17 @@ from lab.kernels.passes import (
     fold,
     helper_groups,
     matmul_arguments,
+    matmul_buffers,
     reduce_pass,
     span_constants,
     span_shader,
 )
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.kernels.stacks import group_pass, likely_columns, likely_matrices, stack_tiling, usual_rows
 from lab.quants.types import weight_type
 from lab.spec import Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Tile, Tiling, Variant
 from lab.spec.device import LaneLayout
-from lab.spec.plan import MATMUL, divide_up, round_up
+from lab.spec.plan import MATMUL, Ragged, divide_up, round_up
 
 _PRECISION = Precision("f32")
 _DEPTHS = (256, 128, 64)  # of a stage of B
@@ -32,6 +35,7 @@ _MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 _SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
 _WIDEST = 136  # so that one token past a multiple of 128 adds no column of tiles
 _WIDEST_CONVERTING = 32
+_EXPERTS_WIDTHS = (8, 16, 24, 32, 48, 64, 80, 96, 112, 128)
 _MAX_SPLITS, _MAX_WAVES_TO_SPLIT = 32, 6
 # lavapipe's compile time grows with every matrix, and it runs a workgroup's subgroups in turn.
 _SOFTWARE_SHAPES, _SOFTWARE_WIDEST = ((4, 1),), 32
@@ -48,7 +52,7 @@ _SPILL = 0.0064  # the slowdown for each register that a lane lacks
 
 @dataclass(frozen=True)
 class FragmentConfig(Config):
-    """The shader explains the last three."""
+    """The shader explains the last four."""
 
     path: str = field(default="fragment", kw_only=True)
     subgroups: int
@@ -61,6 +65,7 @@ class FragmentConfig(Config):
     converts_b: bool = False
     load_ahead: int = 8
     b_ahead: int = 0
+    narrow: int = 0  # the width of a second loop, for a stack's tiles that have few rows
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -100,14 +105,24 @@ class Fragment(Path):
             as_read = replace(problem, type="f16", a_stride=round_up(problem.k, 8))
             scratch["a_halves"] = 2 * problem.m * as_read.row_stride
             passes.append(convert_pass("convert A", "a", "a_halves", problem.m, problem.k, facts))
-        arguments = matmul_arguments(as_read, b_stride=problem.k, b_rows=tiling.padded_n, k_per_split=k_per_split)
+        if problem.experts:
+            group, scratch["routes"] = group_pass(problem, config.width, facts)
+            passes.append(group)
+        sizes = {"b_stride": problem.k, "b_rows": tiling.padded_n, "k_per_split": k_per_split}
         if not config.converts_b:
             scratch["b_halves"] = 2 * tiling.padded_n * round_up(problem.k, SPAN)
-            reorder = _kernel("reorder.comp", as_read, HELPER_THREADS, {}, facts)
-            groups = helper_groups(problem.n * round_up(problem.k, SPAN) // 8, facts)
-            passes.append(Pass("convert", reorder, ("a", "b", "b_halves", "codebook"), arguments, groups))
+            of_b = as_read.plain(problem.b_rows)  # it stays in its own order, and needs no routes
+            reorder, arguments = (
+                _kernel("reorder.comp", of_b, HELPER_THREADS, {}, facts),
+                matmul_arguments(of_b, **sizes),
+            )
+            groups = helper_groups(of_b.n * round_up(problem.k, SPAN) // 8, facts)
+            passes.append(
+                Pass("convert", reorder, ("a", "b", "b_halves", "codebook"), arguments, groups, not problem.experts)
+            )
         a, b = "a_halves" if config.halves_a else "a", "b" if config.converts_b else "b_halves"
-        buffers, groups = (a, b, "parts" if tiling.splits > 1 else "d", "codebook"), fold(tiling.workgroups, facts)
+        buffers, groups = matmul_buffers(problem, a, b, tiling.splits), fold(tiling.workgroups, facts)
+        arguments = matmul_arguments(as_read, **sizes, columns=tiling.columns)
         passes.append(Pass(MATMUL, _matmul_kernel(as_read, config, facts), buffers, arguments, groups))
         if tiling.splits > 1:
             reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
@@ -144,6 +159,9 @@ class Fragment(Path):
         # Wider matrices take fewer loads, which can pay for the columns that they waste.
         yield from (replace(best, matrix_n=n, width=round_up(best.width, n)) for n in _matrix_widths(facts))
         yield from (replace(best, subgroups=subgroups) for subgroups in half_and_twice(best.subgroups))
+        if plan.problem.stack:
+            yield replace(best, converts_b=not best.converts_b)
+            yield from (replace(best, narrow=narrow) for narrow in _narrow_widths(plan.problem, best, facts))
 
     def lighter(self, plan: Plan) -> FragmentConfig | None:
         config = plan.config
@@ -152,6 +170,7 @@ class Fragment(Path):
         if config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1:
             return None
         along_n = min(along_n, _LIGHT_MATRICES)
+        config = replace(config, narrow=config.matrix_n if config.narrow and along_n > 1 else 0)
         return replace(config, matrices_m=1, width=along_n * config.matrix_n, b_ahead=min(config.b_ahead, along_n - 1))
 
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
@@ -174,9 +193,13 @@ def _configs(problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: i
         rule = f"its m must be a multiple of {matrix_m}"
         raise UnsupportedError(f"fragment cannot run a {tile} tile on {facts.name}: {rule}")
     for (subgroups, matrices_m), width in itertools.product(shapes, [tile.n] if tile else _widths(problem, facts)):
-        tiles = divide_up(problem.m, subgroups * matrices_m * matrix_m) * divide_up(problem.n, width)
-        halving = (False, True) if problem.type == "f32" and problem.n > width and not facts.software else (False,)
+        tiles = divide_up(problem.m, subgroups * matrices_m * matrix_m) * math.ceil(
+            likely_columns(problem, width).occupied
+        )
+        may_halve = problem.type == "f32" and problem.n > width and not (facts.software or problem.stack)
+        halving = (False, True) if may_halve else (False,)
         usual = [_usual(problem, facts, subgroups, matrices_m, width, half, tile.k if tile else 0) for half in halving]
+        usual = [replace(one, narrow=narrow) for one in usual for narrow in _narrow_widths(problem, one, facts)]
         converting = (False, True) if width <= _WIDEST_CONVERTING and not facts.software else (False,)
         choices = itertools.product([split_k] if split_k else _splits(problem, tiles, facts), converting, usual)
         configs += [replace(config, splits=splits, converts_b=converts) for splits, converts, config in choices]
@@ -192,7 +215,8 @@ def _usual(
     matrix_n = next((n for n in widths if width % n == 0), widths[-1])
     # A deeper stage has fewer barriers, but must fit in shared memory, and in registers on its way there.
     room = min((facts.shared_bytes - len(problem.weight_type.codebook()) - 1024) // 4 - 8 * width, 40 * threads)
-    depth = depth or next((k for k in _DEPTHS if width * k <= room and 8 * threads % k == 0), 64)
+    depths = [k for k in _DEPTHS if k <= 16 * _used_steps(problem)]
+    depth = depth or next((k for k in depths if width * k <= room and 8 * threads % k == 0), 64)
     crowded = matrices_m * _lanes(facts).shape.m * width // facts.subgroup_size > 96  # with sums
     reads_floats = problem.type == "f32" and not halves_a
     load_ahead = (2 if crowded else 4) if reads_floats and matrices_m > 1 else (3 if crowded else 8)
@@ -205,9 +229,27 @@ def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
     if facts.software:
         return [_SOFTWARE_WIDEST]  # one pipeline for every n
     step = _matrix_widths(facts)[-1]
-    fewest = divide_up(problem.n, _WIDEST // step * step)
+    if problem.experts:
+        widths = sorted({round_up(width, step) for width in _EXPERTS_WIDTHS})
+        most, usual = min(round_up(problem.n, step), 8 * round_up(usual_rows(problem), step)), usual_rows(problem)
+        return [width for width in widths if min(usual, _WIDEST) // 2 <= width <= most]
+    n = usual_rows(problem)
+    fewest = divide_up(n, _WIDEST // step * step)
     counts = (fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8)))
-    return list(dict.fromkeys(round_up(divide_up(problem.n, count), step) for count in counts))
+    return list(dict.fromkeys(round_up(divide_up(n, count), step) for count in counts))
+
+
+def _narrow_widths(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[int]:
+    if not problem.experts or facts.software:
+        return [0]
+    parts = (round_up(config.width // divisor, config.matrix_n) for divisor in (2, 4))
+    return [0, *(width for width in dict.fromkeys(parts) if width < config.width)]
+
+
+def _used_steps(problem: Problem) -> int:
+    """Attention's rows are often shorter than a span, and unquantised steps lie in order."""
+    is_short = problem.stack and not problem.weight_type.quantised
+    return next((steps for steps in (4, 8) if is_short and problem.k <= 16 * steps), 16)
 
 
 def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:
@@ -219,20 +261,26 @@ def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:
 def _cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
     kind = weight_type("f16") if config.halves_a else problem.weight_type
     tiling, spans = _tiling(problem, config, facts), _spans_per_split(problem, config.splits)
-    tile, waves = tiling.tile, divide_up(tiling.workgroups, cores_of(facts))
+    tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
+    waves = divide_up(math.ceil(tiling.rows * columns.occupied * tiling.splits), cores_of(facts))
+    width = (columns.wide * config.width + columns.narrow * config.narrow) / columns.occupied
 
     threads = config.subgroups * facts.subgroup_size
     registers = 60 + tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
     resident = resident_workgroups(waves, threads, min(registers, 255))
-    span_cycles = tile.m / 16 * (_DECODE * kind.decode_cost + _MULTIPLY * tile.n)
-    span_cycles += tile.n * (_READ_B * config.subgroups + (_CONVERT_B if config.converts_b else _STAGE_B))
+    span_cycles = tile.m / 16 * (_DECODE * kind.decode_cost + _MULTIPLY * width)
+    span_cycles += width * (_READ_B * config.subgroups + (_CONVERT_B if config.converts_b else _STAGE_B))
     span_cycles *= (1 + _LATENCY / (resident * config.subgroups)) * (1 + _SPILL * max(registers - 255, 0))
-    edges = divide_up(waves, resident) * _START + waves * tile.m * tile.n * _STORE
+    edges = divide_up(waves, resident) * _START + waves * tile.m * width * _STORE
+    span_cycles *= _used_steps(problem) / 16
 
     a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
     b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
-    from_cache = tiling.columns * a_bytes + tiling.rows * b_bytes + parts_bytes
-    cycles = edges + pass_cycles(waves * spans * span_cycles, a_bytes + b_bytes + parts_bytes, from_cache, facts)
+    from_cache = columns.occupied * a_bytes + tiling.rows * b_bytes * problem.d_rows / problem.b_rows + parts_bytes
+    from_memory = likely_matrices(problem) * a_bytes + b_bytes + parts_bytes
+    cycles = edges + pass_cycles(waves * spans * span_cycles, from_memory, from_cache, facts)
+    if problem.experts and config.converts_b:
+        cycles += pass_cycles(0, 0, 0, facts)
     if config.halves_a:
         cycles += pass_cycles(0, 3 * a_bytes, 0, facts)
     if not config.converts_b:
@@ -254,9 +302,10 @@ def _why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -
         return f"each of {threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
     if (needed := _shared_bytes(problem, config, facts)) > facts.shared_bytes:
         return f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
-    if config.halves_a and (problem.type != "f32" or problem.a_offset or problem.a_stride):
+    if config.halves_a and (problem.type != "f32" or problem.a_offset or problem.a_stride or problem.stack):
         return "only a dense f32 A can be rounded first"
     in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n
+    in_range &= config.narrow in range(0, config.width if problem.stack else 1, config.matrix_n)
     return None if in_range and config.splits >= 1 else "one of its settings is out of range"
 
 
@@ -274,7 +323,11 @@ def _matrix_widths(facts: DeviceFacts) -> list[int]:
 
 def _shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
     stages, indices = 2 * config.width * (2 * config.depth + 16), 4 * _lanes(facts).shape.m * config.matrix_n
-    return stages + indices + len(problem.weight_type.codebook())
+    return stages + indices + 4 * config.width * bool(problem.experts) + len(problem.weight_type.codebook())
+
+
+def _steps_run(problem: Problem, config: FragmentConfig) -> int:
+    return max(_used_steps(problem), config.depth // 16)
 
 
 def _spans_per_split(problem: Problem, splits: int) -> int:
@@ -284,6 +337,10 @@ def _spans_per_split(problem: Problem, splits: int) -> int:
 def _tiling(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:
     """Edge tiles run the same code as any other, so all count as full."""
     tile, splits = config.tile(facts), divide_up(problem.k, SPAN * _spans_per_split(problem, config.splits))
+    if problem.stack:
+        padded_n = problem.b_rows + (0 if problem.experts else -usual_rows(problem) % tile.n)
+        ragged = Ragged((config.narrow,) if config.narrow else (), clamped=False)
+        return stack_tiling(problem, tile, splits, padded_n, ragged, facts, 16 * _steps_run(problem, config))
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
     workgroups, padded_n = rows * columns * splits, columns * tile.n
     waves = round(workgroups / facts.cores, 3) if facts.cores else None
@@ -304,6 +361,8 @@ def _matmul_kernel(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     constants |= {"DOWN_STRIDE": lanes.down_stride, "ACROSS_STRIDE": lanes.across_stride, "RUN": lanes.run}
     constants |= {"TILES_M": config.matrices_m, "TILES_N": config.width // config.matrix_n, "BK": config.depth}
     constants |= {"CONVERTS_B": int(config.converts_b), "LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
+    if problem.stack:
+        constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": _steps_run(problem, config)}
     return replace(_kernel("fragment.comp", problem, config.subgroups * size, constants, facts), subgroup_size=size)
 
 

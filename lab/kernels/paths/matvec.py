@@ -17,11 +17,13 @@ from lab.kernels.passes import (
     span_shader,
 )
 from lab.kernels.path import M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.kernels.stacks import likely_matrices
 from lab.spec import MATMUL, Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant, divide_up
 
 _EXACT = Precision("f32", "f32", "f32")
 _STAGED_SPAN_BYTES = 72 * 16
 _SLICE_WITHOUT_SUBGROUPS = 32
+_MOST_COLUMNS = 8
 _SOFTWARE_THREADS = 16  # lavapipe runs a workgroup's subgroups in turn
 
 # Cycles for one span of 16 rows, fitted with those of cost.py: to decode it, to multiply it by a column, and to read
@@ -45,7 +47,7 @@ class Matvec(Path):
     Config = MatvecConfig
     features = (*BASIC, "subgroupArithmetic")
     switches = ("paired_loads",)
-    max_n = 8
+    max_n = _MOST_COLUMNS
 
     def precision(self, asked: Precision) -> Precision:
         return _EXACT
@@ -62,9 +64,9 @@ class Matvec(Path):
             shape = f"{config.threads} threads of {config.rows} rows"
             raise UnsupportedError(f"matvec cannot run {problem} with {shape} on {facts.name}")
         kernel = _span_kernel(problem, config, facts) if config.spans else _run_kernel(problem, config, variant, facts)
-        arguments = matmul_arguments(problem, b_stride=problem.k, b_rows=problem.n, k_per_split=problem.k)
-        groups = fold(divide_up(problem.m, _workgroup_rows(config, facts)), facts)
-        matmul = Pass(MATMUL, kernel, ("a", "b", "d", "codebook"), arguments, groups)
+        arguments = matmul_arguments(problem, b_stride=problem.k, b_rows=problem.b_rows, k_per_split=problem.k)
+        buffers = "a", "b", "d", "codebook", *(["ids"] if problem.experts else [])
+        matmul = Pass(MATMUL, kernel, buffers, arguments, fold(_workgroups(problem, config, facts), facts))
         return Plan(problem, config, _EXACT, (matmul,), shared_bytes=_shared_bytes(problem, config, facts))
 
     def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[MatvecConfig]:
@@ -101,7 +103,7 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
         ahead = 3 if problem.type == "f32" else int(not quantised)
         configs = [MatvecConfig(False, threads, rows, ahead) for threads in (128, 256) for rows in (1, 2, 4)]
         # A second span fits in registers beside one column's sums, unless the type has over 6 bits a weight.
-        ahead = int(problem.n == 1 and problem.weight_type.bytes_of(SPAN) <= 192)
+        ahead = int(_columns(problem) == 1 and problem.weight_type.bytes_of(SPAN) <= 192)
         configs += [MatvecConfig(True, threads, rows, ahead) for threads in (64, 128, 256) for rows in (1, 2)]
     valid = [config for config in configs if _can_run(problem, config, facts)]
     return tuple(sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1])
@@ -109,20 +111,33 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
 
 def _cycles(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> float:
     kind, cores, rows = problem.weight_type, cores_of(facts), _workgroup_rows(config, facts)
-    waves = divide_up(divide_up(problem.m, rows), cores)
+    waves, columns = divide_up(_workgroups(problem, config, facts), cores), _columns(problem)
     if config.spans:
         slices = config.threads // _slice_threads(facts)
         spans = float(divide_up(problem.k, slices * SPAN) * slices)
-        registers = 24 + config.rows * (12 + 8 * problem.n) * (1 + config.ahead / 2)
+        registers = 24 + config.rows * (12 + 8 * columns) * (1 + config.ahead / 2)
     else:
         spans = divide_up(problem.k, 8 * config.threads) * 8 * config.threads / SPAN
-        registers = 24 + config.rows * (4 + problem.n)
+        registers = 24 + config.rows * (4 + columns)
     decode, multiply, read_b = _SPAN_RATES if config.spans else _RUN_RATES
-    span_cycles = (decode * kind.decode_cost if kind.quantised else 0) + problem.n * (multiply + read_b / config.rows)
+    span_cycles = (decode * kind.decode_cost if kind.quantised else 0) + columns * (multiply + read_b / config.rows)
     resident = resident_workgroups(waves, config.threads, registers)
     span_cycles *= 1 + _LATENCY / (resident * config.threads / facts.subgroup_size)
     work = waves * rows / 16 * spans * span_cycles + divide_up(waves, resident) * _START
-    return pass_cycles(work, problem.bytes_moved, 0, facts)
+    read_again = (problem.d_rows // columns - 1) * kind.bytes_of(problem.m * problem.k)
+    return pass_cycles(work, problem.bytes_touching(likely_matrices(problem)), read_again, facts)
+
+
+def _columns(problem: Problem) -> int:
+    """Counts the rows of B that a workgroup takes. They must all meet one matrix."""
+    if heads := problem.heads:
+        most = max(_MOST_COLUMNS // problem.n, 1)
+        return problem.n * max(together for together in range(1, most + 1) if heads.shared_by % together == 0)
+    return 1 if problem.experts else problem.n
+
+
+def _workgroups(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> int:
+    return divide_up(problem.m, _workgroup_rows(config, facts)) * problem.d_rows // _columns(problem)
 
 
 def _slices_are_subgroups(facts: DeviceFacts) -> bool:
@@ -142,7 +157,7 @@ def _shared_bytes(problem: Problem, config: MatvecConfig, facts: DeviceFacts) ->
         column = config.threads // _slice_threads(facts) * _STAGED_SPAN_BYTES + 4 * config.rows * config.threads
     else:
         column = 4 * config.rows * divide_up(config.threads, facts.min_subgroup_size)
-    return problem.n * column + len(problem.weight_type.codebook())
+    return _columns(problem) * column + len(problem.weight_type.codebook())
 
 
 def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool:
@@ -156,10 +171,12 @@ def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool
 
 
 def _run_kernel(problem: Problem, config: MatvecConfig, variant: Variant, facts: DeviceFacts) -> Kernel:
-    pairs_aligned = problem.type == "f32" and problem.a_offset % 2 == problem.row_stride % 2 == 0
+    pairs_aligned = (
+        problem.type == "f32" and problem.a_offset % 2 == problem.row_stride % 2 == problem.matrix_stride % 2 == 0
+    )
     constants = matmul_constants(config.threads, problem) | {
         "ROWS": config.rows,
-        "COLUMNS": problem.n,
+        "COLUMNS": _columns(problem),
         "MAX_SUBGROUPS": divide_up(config.threads, facts.min_subgroup_size),
         "B_ALIGNED": int(problem.k % 4 == 0),
         "PAIRED_LOADS": int(variant.has("paired_loads") and pairs_aligned),
@@ -170,7 +187,7 @@ def _run_kernel(problem: Problem, config: MatvecConfig, variant: Variant, facts:
 
 def _span_kernel(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> Kernel:
     constants = span_constants(config.threads, problem) | {
-        "COLUMNS": problem.n,
+        "COLUMNS": _columns(problem),
         "ROWS": config.rows,
         "SLICE": _slice_threads(facts),
         "SLICE_IS_SUBGROUP": int(_slices_are_subgroups(facts)),

@@ -16,7 +16,6 @@ from lab.errors import DeviceError, SetupError, UnsupportedError
 
 _POINTER, _INT, _INT64, _SIZE = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_size_t
 _Owner = list[tuple[str, int]]  # the function that frees a thing, and the thing
-_F32 = 0
 _GRAPH_NODES = 2**14
 _CONTEXT_BYTES = 2**24
 
@@ -31,7 +30,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "commit": (ctypes.c_char_p,),
     "version": (ctypes.c_char_p,),
     "type_name": (ctypes.c_char_p, _INT),
-    "new_tensor_2d": (_POINTER, _POINTER, _INT, _INT64, _INT64),
+    "new_tensor_3d": (_POINTER, _POINTER, _INT, _INT64, _INT64, _INT64),
+    "view_3d": (_POINTER, _POINTER, _POINTER, _INT64, _INT64, _INT64, _SIZE, _SIZE, _SIZE),
+    "mul_mat_id": (_POINTER, _POINTER, _POINTER, _POINTER, _POINTER),
     "get_data": (_POINTER, _POINTER),
     "mul_mat": (_POINTER, _POINTER, _POINTER, _POINTER),
     "new_graph_custom": (_POINTER, _POINTER, _SIZE, ctypes.c_bool),
@@ -58,6 +59,20 @@ class Opened(NamedTuple):
     device: str | None
     commit: str | None
     version: str | None
+
+
+class View(NamedTuple):
+    sizes: tuple[int, int, int]
+    strides: tuple[int, int]  # in bytes, of the second and third
+
+
+class Tensor(NamedTuple):
+    """Sizes are in ggml's order, with the length of a row first. There is one tensor for each content."""
+
+    type_id: int
+    sizes: tuple[int, int, int]
+    contents: Sequence[bytes]
+    view: View | None = None  # through which the operation sees it
 
 
 class Library:
@@ -89,42 +104,44 @@ class Library:
             ctypes.CFUNCTYPE(None, _POINTER, _INT)(set_threads)(self._backend, cores)
         return Opened(self._call("backend_dev_description", device).decode(errors="replace").strip(), commit, version)
 
-    def load_weights(self, type_id: int, type_name: str, m: int, k: int, copies: int, content: bytes) -> None:
+    def load_weights(self, type_name: str, a: Tensor) -> None:
         self.unload()
-        if (self._call("type_name", type_id) or b"").decode() != type_name:
+        if (self._call("type_name", a.type_id) or b"").decode() != type_name:
             raise UnsupportedError(f"it has no type {type_name}; leave that case out")
-        self._a = self._tensors(self._weights, type_id, m, k, copies, content)
-        self._m, self._k = m, k
+        self._a = self._tensors(self._weights, a)
 
-    def load_activations(self, n: int, content: bytes) -> None:
+    def load_activations(self, b: Tensor, routings: Tensor | None, d_bytes: int, ds: int) -> None:
         """Operations take turns between two equal Bs, or ggml would convert B once and keep it."""
         self._release(self._operation)
-        bs = self._tensors(self._operation, _F32, n, self._k, 2, content)
+        bs = self._tensors(self._operation, b._replace(contents=2 * list(b.contents)))
+        ids = self._tensors(self._operation, routings) if routings else []
         self._nodes: list[int] = []
         buffers = []
-        for index in range(math.lcm(len(self._a), 2)):
-            if index < 2:
+        for index in range(math.lcm(len(self._a), 2, len(ids) or 1)):
+            if index < ds:
                 context = self._context(self._operation)
-            node = self._call("mul_mat", context, self._a[index % len(self._a)], bs[index % 2])
+            operands = [tensors[index % len(tensors)] for tensors in (self._a, bs, ids) if tensors]
+            node = self._call("mul_mat_id" if ids else "mul_mat", context, *operands)
             if not self._call("backend_supports_op", self._backend, node):
                 raise UnsupportedError("its backend does not take this type and shape; leave that case out")
-            if index < 2:
+            if index < ds:
                 buffers.append(self._allocate(self._operation, context))
-            else:  # further copies of A write to the same two Ds
-                address = self._call("get_data", self._nodes[index % 2])
-                self._call("backend_tensor_alloc", buffers[index % 2], node, address)
+            else:  # further copies of A write to the same Ds
+                address = self._call("get_data", self._nodes[index % ds])
+                self._call("backend_tensor_alloc", buffers[index % ds], node, address)
             self._nodes.append(node)
         self._graph = self._call("new_graph_custom", context, _GRAPH_NODES, False)
         for node in self._nodes:  # this also marks each as one to compute
             self._call("build_forward_expand", self._graph, node)
-        self._turn, self._d_bytes = 0, 4 * n * self._m
+        self._turn, self._d_bytes = 0, d_bytes
 
     def unload(self) -> None:
         self._release(self._operation)
         self._release(self._weights)
 
     def product(self) -> bytes:
-        """Runs once on an output full of NaN."""
+        """Runs once on an output full of NaN, with the last routing."""
+        self._turn = len(self._nodes) - 1
         node, d = self._nodes[self._turn], ctypes.create_string_buffer(b"\xff" * self._d_bytes, self._d_bytes)
         self._call("backend_tensor_set", node, d, 0, len(d))
         self._compute(1)
@@ -149,13 +166,17 @@ class Library:
             raise DeviceError(f"its computation ended with status {status}; try a smaller shape")
         return microseconds
 
-    def _tensors(self, owner: _Owner, type_id: int, rows: int, k: int, count: int, content: bytes) -> list[int]:
-        context = self._context(owner)
-        tensors = [self._call("new_tensor_2d", context, type_id, k, rows) for _ in range(count)]
+    def _tensors(self, owner: _Owner, wanted: Tensor) -> list[int]:
+        context, view = self._context(owner), wanted.view
+        tensors = [self._call("new_tensor_3d", context, wanted.type_id, *wanted.sizes) for _ in wanted.contents]
+        seen = (
+            [self._call("view_3d", context, one, *view.sizes, *view.strides, 0) for one in tensors] if view else tensors
+        )
         self._allocate(owner, context)
-        for tensor in tensors if content else ():
-            self._call("backend_tensor_set", tensor, content, 0, len(content))
-        return tensors
+        for tensor, content in zip(tensors, wanted.contents, strict=True):
+            if content:
+                self._call("backend_tensor_set", tensor, content, 0, len(content))
+        return seen
 
     def _context(self, owner: _Owner) -> int:
         owner.append(("free", self._call("init", _InitParams(_CONTEXT_BYTES, None, True))))

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -12,10 +13,13 @@ from lab.quants.weights import Weights
 from lab.run.contenders import Operation
 from lab.run.ggml.builds import Backend, Build
 from lab.run.ggml.library import Library
+from lab.run.ggml.tensors import tensor_of_a, tensor_of_b, tensor_of_ids
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import Worker, WorkerFailure
-from lab.spec import Precision, Problem
+from lab.spec import Precision, Problem, round_up
+from lab.spec.routing import ROTATED, Ids, routings
+from lab.spec.stacks import UNIFORM
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
@@ -46,16 +50,21 @@ class Process(Operation):
         self.worker.close()
 
     def load_weights(self, problem: Problem, weights: Weights | None, copies: int = 1) -> None:
-        kind, content, self._m = problem.weight_type, weights.blocks.tobytes() if weights else b"", problem.m
-        self._call(Library.load_weights, int(kind.ggml_type), kind.name, problem.m, problem.k, copies, content)
+        self._m = problem.m
+        self._call(Library.load_weights, problem.type, tensor_of_a(problem, weights, copies))
 
-    def load_activations(self, b: NDArray[np.float32]) -> None:
-        self._call(Library.load_activations, len(b), b.tobytes())
+    def load_activations(self, problem: Problem, b: NDArray[np.float32] | None, ids: Ids | None) -> None:
+        # ggml overlaps operations that write to different places, and for a stack there may be no scratch to stop it.
+        ds = 1 if problem.stack else 2
+        self._cycle = 2 if ids is None else ROTATED
+        routed = None if ids is None else tensor_of_ids(problem, ids)
+        self._call(Library.load_activations, tensor_of_b(problem, b), routed, problem.d_bytes, ds)
 
     def load_nothing(self, problem: Problem) -> None:
         """Refuses a case that ggml lacks. One that it has can then be run on whatever the memory holds."""
         self.load_weights(problem, None)
-        self._call(Library.load_activations, problem.n, b"")
+        ids = routings(replace(problem.experts, routing=UNIFORM), problem.n) if problem.experts else None
+        self.load_activations(problem, None, ids)
 
     def unload(self) -> None:
         self._call(Library.unload)
@@ -68,8 +77,8 @@ class Process(Operation):
         # An untimed lead-in takes the device over from the other process, and refills the caches. It must be as
         # long as the sample, because ggml sizes its submissions by the graph before. After a short one it submits
         # every operation alone, which costs 6 µs each on an H100.
-        if repeats > 1 and self._backend.replays_graphs:  # an even count starts every graph on the same B
-            return self._call(Library.sample, 2, repeats + repeats % 2)
+        if repeats > 1 and self._backend.replays_graphs:  # every graph must start on the same B and routing
+            return self._call(Library.sample, 2, round_up(repeats, self._cycle))
         return self._call(Library.sample, int(repeats > 1), repeats)
 
     def _call(

@@ -52,6 +52,13 @@ class PeerContender(Contender):
         process.unload()
         process.worker.progress = Progress()
 
+    def refusal(self, problem: Problem) -> UnsupportedError | None:
+        try:
+            self.process(None).load_nothing(problem)
+        except UnsupportedError as error:
+            return error
+        return None
+
     def entry(self, blank: Record) -> Record:
         if not self.backend.visible:
             name = self.process(None).opened.device or "a CPU"
@@ -83,7 +90,7 @@ class PeerContender(Contender):
 
     def operation(self, arena: Arena) -> Process:
         process = self.process(arena.problem.type)
-        process.load_activations(arena.operands.b[: arena.problem.n])
+        process.load_activations(arena.problem, arena.operands.b, arena.operands.ids)
         return process
 
     def completed(self, record: Record) -> Record:

@@ -102,7 +102,7 @@ class Search:
         if medians_us.get(self._planned, math.inf) < medians_us[self._best]:
             self._best = self._planned  # an earlier win was noise
         self.entry = Entry(
-            format=1,
+            format=2 if self.problem.stack else 1,
             device=self._facts.name,
             driver=self._facts.driver,
             problem=self.problem,
