@@ -1,5 +1,8 @@
 // The entry point of `fragment` for experts and heads.
 
+// With min() or max() in place of these, NVIDIA's driver unrolls nothing that they bound, and runs five times slower.
+const uint NARROW_USED = NARROW_N > 0 ? NARROW_N : 1, NARROW_AHEAD = B_AHEAD < NARROW_USED ? B_AHEAD : NARROW_USED - 1;
+
 void main() {
     const Share share = this_share(divide_up(m, BM));
     if (share.split * k_per_split >= k) return;
@@ -20,10 +23,10 @@ void main() {
 #endif
     // Each branch gets a loop of its own, in which the width is a constant.
     if (NARROW_N > 0 && n - first_place <= NARROW_N * TN) {
-        used_n = max(NARROW_N, 1);
+        used_n = NARROW_USED, ahead = NARROW_AHEAD;
         multiply(share.split);
     } else {
-        used_n = TILES_N;
+        used_n = TILES_N, ahead = B_AHEAD;
         multiply(share.split);
     }
 }

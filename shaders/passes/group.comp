@@ -24,10 +24,9 @@ shared uint columns_taken, places_taken;
 // A negative id is a large one here.
 uvec4 ids_from(uint first) {
     uvec4 ids;
-    [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
-        const uint row = min(first + i * THREADS, d_rows - 1);
-        ids[i] = Ids(ids_address).values[row / used * ids_stride + row % used];
-    }
+    uvec4 rows = min(first + uvec4(0, 1, 2, 3) * THREADS, d_rows - 1);
+    [[dont_flatten]] if (ids_stride != used) rows += rows / used * (ids_stride - used);
+    [[unroll]] for (uint i = 0; i < AT_ONCE; i++) ids[i] = Ids(ids_address).values[rows[i]];
     return ids;
 }
 

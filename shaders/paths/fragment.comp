@@ -33,9 +33,9 @@ layout(constant_id = 19) const uint B_AHEAD = 0;     // matrices: less than TILE
 #ifdef STACKED
 layout(constant_id = 20) const uint NARROW_N = 0;     // matrices along n in a second loop, for a tile with few rows
 layout(constant_id = 21) const uint USED_STEPS = 16;  // fewer where all of a short K lies in a span's first steps
-uint used_n;
+uint used_n, ahead;
 #define USED_N used_n
-#define AHEAD min(B_AHEAD, used_n - 1)
+#define AHEAD ahead
 #else
 #define USED_N TILES_N
 #define AHEAD B_AHEAD

@@ -3,12 +3,12 @@
 import functools
 import itertools
 import math
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from lab.errors import UnsupportedError
-from lab.kernels.cost import cores_of, pass_cycles, resident_workgroups
+from lab.kernels.cost import cores_of
 from lab.kernels.features import MATRICES, why_no_matrices
 from lab.kernels.passes import (
     HELPER_THREADS,
@@ -23,11 +23,18 @@ from lab.kernels.passes import (
     span_shader,
 )
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
-from lab.kernels.stacks import group_pass, likely_columns, likely_matrices, stack_tiling, usual_rows
-from lab.quants.types import weight_type
-from lab.spec import Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Tile, Tiling, Variant
-from lab.spec.device import LaneLayout
-from lab.spec.plan import MATMUL, Ragged, divide_up, round_up
+from lab.kernels.paths.fragment_config import (
+    FragmentConfig,
+    cycles_of,
+    lanes_of,
+    spans_per_split,
+    steps_run,
+    tiling_of,
+    used_steps,
+)
+from lab.kernels.stacks import group_pass, likely_columns, usual_rows
+from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Tile, Variant
+from lab.spec.plan import MATMUL, divide_up, round_up
 
 _PRECISION = Precision("f32")
 _DEPTHS = (256, 128, 64)  # of a stage of B
@@ -35,50 +42,23 @@ _MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 _SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
 _WIDEST = 136  # so that one token past a multiple of 128 adds no column of tiles
 _WIDEST_CONVERTING = 32
-_EXPERTS_WIDTHS = (8, 16, 24, 32, 48, 64, 80, 96, 112, 128)
-_MAX_SPLITS, _MAX_WAVES_TO_SPLIT = 32, 6
+_WIDEST_CONVERTING_HEADS = 64
+_MAX_SPLITS, _MAX_WAVES_TO_SPLIT, _MAX_WAVES_TO_SPLIT_EXPERTS = 32, 6, 2
 # lavapipe's compile time grows with every matrix, and it runs a workgroup's subgroups in turn.
 _SOFTWARE_SHAPES, _SOFTWARE_WIDEST = ((4, 1),), 32
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
 _LIGHT_MATRICES = 3  # along n
-
-# Cycles for one span, fitted with those of cost.py.
-_DECODE, _MULTIPLY = 91, 1.4  # of 16 rows, and then for each column
-_READ_B, _STAGE_B, _CONVERT_B = 2.3, 15, 30  # of one column; each subgroup reads it
-_LATENCY = 1.3  # a core with this many subgroups runs at half speed
-_START, _STORE = 1400, 0.45  # cycles before a workgroup's first multiply, and for each output
-_SPILL = 0.0064  # the slowdown for each register that a lane lacks
-
-
-@dataclass(frozen=True)
-class FragmentConfig(Config):
-    """The shader explains the last four."""
-
-    path: str = field(default="fragment", kw_only=True)
-    subgroups: int
-    matrices_m: int  # for each subgroup
-    width: int
-    matrix_n: int
-    depth: int
-    splits: int
-    halves_a: bool = False  # a first pass rounds an f32 A to f16, which pays when many tiles read each row
-    converts_b: bool = False
-    load_ahead: int = 8
-    b_ahead: int = 0
-    narrow: int = 0  # the width of a second loop, for a stack's tiles that have few rows
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.width, self.matrices_m, self.subgroups
-
-    def tile(self, facts: DeviceFacts) -> Tile:
-        return Tile(self.subgroups * self.matrices_m * _lanes(facts).shape.m, self.width, self.depth)
-
-    def with_splits(self, splits: int) -> Self:
-        return replace(self, splits=splits)
-
-    def brief(self, leaving_out: Container[str] = ("path", "width", "depth", "splits", "matrices_m")) -> str:
-        return super().brief(leaving_out)
+# An expert's rows are not known, so no tile can fit them. On an H100, one of these few is near the best.
+# Few rows leave a workgroup waiting for memory, so it looks far ahead, or has a shallow stage to make room for more.
+_FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
+    (4, 1, 8): {"load_ahead": 16},
+    (8, 1, 16): {"load_ahead": 16, "narrow": 8},
+    (4, 2, 24): {"narrow": 8},
+    (4, 2, 48): {"depth": 64, "narrow": 16},
+    (8, 2, 80): {"narrow": 32},
+    (8, 2, 128): {"narrow": 32},
+}
+_LIGHT_SPAN_BYTES = 192  # a whole span of a heavier type does not fit in registers
 
 
 class Fragment(Path):
@@ -99,7 +79,7 @@ class Fragment(Path):
             config = _configs(problem, facts, variant.wishes.tile, variant.wishes.split_k)[0]
         if reason := _why_invalid(problem, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
-        tiling, k_per_split = _tiling(problem, config, facts), SPAN * _spans_per_split(problem, config.splits)
+        tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_split(problem, config.splits)
         passes, scratch, as_read = list[Pass](), dict[str, int](), problem
         if config.halves_a:
             as_read = replace(problem, type="f16", a_stride=round_up(problem.k, 8))
@@ -134,11 +114,11 @@ class Fragment(Path):
         return _configs(problem, facts, None, None)
 
     def cost(self, problem: Problem, facts: DeviceFacts) -> float:
-        return _cycles(problem, self.configs(problem, facts)[0], facts)
+        return cycles_of(problem, self.configs(problem, facts)[0], facts)
 
     def misfit(self, facts: DeviceFacts) -> str | None:
         """A lane would decode weights that it does not use, or hold too many. Only `tune` can tell what that costs."""
-        suits = (4 * _lanes(facts).down, _lanes(facts).across) == (facts.subgroup_size, 4)
+        suits = (4 * lanes_of(facts).down, lanes_of(facts).across) == (facts.subgroup_size, 4)
         return None if suits else "this device's lane layout suits fragment poorly"
 
     def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
@@ -161,7 +141,9 @@ class Fragment(Path):
         yield from (replace(best, subgroups=subgroups) for subgroups in half_and_twice(best.subgroups))
         if plan.problem.stack:
             yield replace(best, converts_b=not best.converts_b)
-            yield from (replace(best, narrow=narrow) for narrow in _narrow_widths(plan.problem, best, facts))
+            yield from (replace(best, width=best.width + by * best.matrix_n) for by in (-1, 1))
+            yield from (replace(best, narrow=narrow) for narrow in (0, *half_and_twice(best.narrow)))
+            yield replace(best, load_ahead=4, b_ahead=2)
 
     def lighter(self, plan: Plan) -> FragmentConfig | None:
         config = plan.config
@@ -187,24 +169,29 @@ class Fragment(Path):
 @functools.lru_cache(1024)
 def _configs(problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None) -> Sequence[FragmentConfig]:
     """Where none can run, it gives one whose plan will say why."""
-    matrix_m, configs = _lanes(facts).shape.m, list[FragmentConfig]()
+    matrix_m, configs = lanes_of(facts).shape.m, list[FragmentConfig]()
     shapes: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
     if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
         rule = f"its m must be a multiple of {matrix_m}"
         raise UnsupportedError(f"fragment cannot run a {tile} tile on {facts.name}: {rule}")
-    for (subgroups, matrices_m), width in itertools.product(shapes, [tile.n] if tile else _widths(problem, facts)):
+    sizes = [(*shape, width) for shape in shapes for width in ([tile.n] if tile else _widths(problem, facts))]
+    for_experts = _FOR_EXPERTS if problem.experts and not (tile or facts.software) else {}
+    for subgroups, matrices_m, wanted in for_experts or sizes:
+        width = round_up(wanted, _matrix_widths(facts)[-1]) if for_experts else wanted
         tiles = divide_up(problem.m, subgroups * matrices_m * matrix_m) * math.ceil(
             likely_columns(problem, width).occupied
         )
         may_halve = problem.type == "f32" and problem.n > width and not (facts.software or problem.stack)
         halving = (False, True) if may_halve else (False,)
         usual = [_usual(problem, facts, subgroups, matrices_m, width, half, tile.k if tile else 0) for half in halving]
-        usual = [replace(one, narrow=narrow) for one in usual for narrow in _narrow_widths(problem, one, facts)]
-        converting = (False, True) if width <= _WIDEST_CONVERTING and not facts.software else (False,)
+        if for_experts:
+            usual = [_adjusted(problem, one, for_experts[subgroups, matrices_m, wanted], facts) for one in usual]
+        widest = 0 if problem.experts else _WIDEST_CONVERTING_HEADS if problem.heads else _WIDEST_CONVERTING
+        converting = (False, True) if width <= widest and not facts.software else (False,)
         choices = itertools.product([split_k] if split_k else _splits(problem, tiles, facts), converting, usual)
         configs += [replace(config, splits=splits, converts_b=converts) for splits, converts, config in choices]
     valid = [config for config in configs if not _why_invalid(problem, config, facts)]
-    return sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1]
+    return sorted(valid, key=lambda config: cycles_of(problem, config, facts)) or configs[:1]
 
 
 def _usual(
@@ -215,13 +202,21 @@ def _usual(
     matrix_n = next((n for n in widths if width % n == 0), widths[-1])
     # A deeper stage has fewer barriers, but must fit in shared memory, and in registers on its way there.
     room = min((facts.shared_bytes - len(problem.weight_type.codebook()) - 1024) // 4 - 8 * width, 40 * threads)
-    depths = [k for k in _DEPTHS if k <= 16 * _used_steps(problem)]
+    depths = [k for k in _DEPTHS if k <= 16 * used_steps(problem)]
     depth = depth or next((k for k in depths if width * k <= room and 8 * threads % k == 0), 64)
-    crowded = matrices_m * _lanes(facts).shape.m * width // facts.subgroup_size > 96  # with sums
+    crowded = matrices_m * lanes_of(facts).shape.m * width // facts.subgroup_size > 96  # with sums
     reads_floats = problem.type == "f32" and not halves_a
     load_ahead = (2 if crowded else 4) if reads_floats and matrices_m > 1 else (3 if crowded else 8)
     b_ahead = min(3 if problem.weight_type.quantised else 1, width // matrix_n - 1) if crowded else 0
     return FragmentConfig(subgroups, matrices_m, width, matrix_n, depth, 1, halves_a, False, load_ahead, b_ahead)
+
+
+def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:
+    config, widths = replace(usual, **changes), _matrix_widths(facts)
+    if problem.weight_type.bytes_of(SPAN) > _LIGHT_SPAN_BYTES:
+        config = replace(config, load_ahead=usual.load_ahead)
+    narrow = round_up(config.narrow, widths[-1]) % config.width
+    return replace(config, narrow=narrow, matrix_n=next(n for n in widths if config.width % n == narrow % n == 0))
 
 
 def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
@@ -229,65 +224,17 @@ def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
     if facts.software:
         return [_SOFTWARE_WIDEST]  # one pipeline for every n
     step = _matrix_widths(facts)[-1]
-    if problem.experts:
-        widths = sorted({round_up(width, step) for width in _EXPERTS_WIDTHS})
-        most, usual = min(round_up(problem.n, step), 8 * round_up(usual_rows(problem), step)), usual_rows(problem)
-        return [width for width in widths if min(usual, _WIDEST) // 2 <= width <= most]
     n = usual_rows(problem)
     fewest = divide_up(n, _WIDEST // step * step)
     counts = (fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8)))
     return list(dict.fromkeys(round_up(divide_up(n, count), step) for count in counts))
 
 
-def _narrow_widths(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[int]:
-    if not problem.experts or facts.software:
-        return [0]
-    parts = (round_up(config.width // divisor, config.matrix_n) for divisor in (2, 4))
-    return [0, *(width for width in dict.fromkeys(parts) if width < config.width)]
-
-
-def _used_steps(problem: Problem) -> int:
-    """Attention's rows are often shorter than a span, and unquantised steps lie in order."""
-    is_short = problem.stack and not problem.weight_type.quantised
-    return next((steps for steps in (4, 8) if is_short and problem.k <= 16 * steps), 16)
-
-
 def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:
     """Lists those that leave no split empty. A card that is full already gains nothing by one."""
-    most = 1 if facts.software else min(_MAX_SPLITS, max(1, _MAX_WAVES_TO_SPLIT * cores_of(facts) // tiles))
-    return sorted({divide_up(problem.k, SPAN * _spans_per_split(problem, s)) for s in range(1, most + 1)})
-
-
-def _cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    kind = weight_type("f16") if config.halves_a else problem.weight_type
-    tiling, spans = _tiling(problem, config, facts), _spans_per_split(problem, config.splits)
-    tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
-    waves = divide_up(math.ceil(tiling.rows * columns.occupied * tiling.splits), cores_of(facts))
-    width = (columns.wide * config.width + columns.narrow * config.narrow) / columns.occupied
-
-    threads = config.subgroups * facts.subgroup_size
-    registers = 60 + tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
-    resident = resident_workgroups(waves, threads, min(registers, 255))
-    span_cycles = tile.m / 16 * (_DECODE * kind.decode_cost + _MULTIPLY * width)
-    span_cycles += width * (_READ_B * config.subgroups + (_CONVERT_B if config.converts_b else _STAGE_B))
-    span_cycles *= (1 + _LATENCY / (resident * config.subgroups)) * (1 + _SPILL * max(registers - 255, 0))
-    edges = divide_up(waves, resident) * _START + waves * tile.m * width * _STORE
-    span_cycles *= _used_steps(problem) / 16
-
-    a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
-    b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
-    from_cache = columns.occupied * a_bytes + tiling.rows * b_bytes * problem.d_rows / problem.b_rows + parts_bytes
-    from_memory = likely_matrices(problem) * a_bytes + b_bytes + parts_bytes
-    cycles = edges + pass_cycles(waves * spans * span_cycles, from_memory, from_cache, facts)
-    if problem.experts and config.converts_b:
-        cycles += pass_cycles(0, 0, 0, facts)
-    if config.halves_a:
-        cycles += pass_cycles(0, 3 * a_bytes, 0, facts)
-    if not config.converts_b:
-        cycles += pass_cycles(0, 3 * b_bytes, 0, facts)
-    if tiling.splits > 1:
-        cycles += pass_cycles(0, 0, parts_bytes + problem.d_bytes, facts)
-    return cycles
+    waves = _MAX_WAVES_TO_SPLIT_EXPERTS if problem.experts else _MAX_WAVES_TO_SPLIT
+    most = 1 if facts.software else min(_MAX_SPLITS, max(1, waves * cores_of(facts) // tiles))
+    return sorted({divide_up(problem.k, SPAN * spans_per_split(problem, s)) for s in range(1, most + 1)})
 
 
 def _why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
@@ -309,60 +256,34 @@ def _why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -
     return None if in_range and config.splits >= 1 else "one of its settings is out of range"
 
 
-def _lanes(facts: DeviceFacts) -> LaneLayout:
-    assert facts.lanes
-    return facts.lanes
-
-
 @functools.lru_cache(16)
 def _matrix_widths(facts: DeviceFacts) -> list[int]:
     """Lists those of the device's shapes whose left operand is the one that was probed, widest first."""
-    probed = _lanes(facts).shape
+    probed = lanes_of(facts).shape
     return sorted((shape.n for shape in facts.subgroup_matrices if replace(shape, n=probed.n) == probed), reverse=True)
 
 
 def _shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
-    stages, indices = 2 * config.width * (2 * config.depth + 16), 4 * _lanes(facts).shape.m * config.matrix_n
+    stages, indices = 2 * config.width * (2 * config.depth + 16), 4 * lanes_of(facts).shape.m * config.matrix_n
     return stages + indices + 4 * config.width * bool(problem.experts) + len(problem.weight_type.codebook())
-
-
-def _steps_run(problem: Problem, config: FragmentConfig) -> int:
-    return max(_used_steps(problem), config.depth // 16)
-
-
-def _spans_per_split(problem: Problem, splits: int) -> int:
-    return divide_up(divide_up(problem.k, SPAN), splits)
-
-
-def _tiling(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:
-    """Edge tiles run the same code as any other, so all count as full."""
-    tile, splits = config.tile(facts), divide_up(problem.k, SPAN * _spans_per_split(problem, config.splits))
-    if problem.stack:
-        padded_n = problem.b_rows + (0 if problem.experts else -usual_rows(problem) % tile.n)
-        ragged = Ragged((config.narrow,) if config.narrow else (), clamped=False)
-        return stack_tiling(problem, tile, splits, padded_n, ragged, facts, 16 * _steps_run(problem, config))
-    rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
-    workgroups, padded_n = rows * columns * splits, columns * tile.n
-    waves = round(workgroups / facts.cores, 3) if facts.cores else None
-    return Tiling(tile, rows, columns, splits, workgroups, 0, 0, tile.n, padded_n, padded_n - problem.n, waves, SPAN)
 
 
 def _kernel(file: str, problem: Problem, threads: int, constants: dict[str, int], facts: DeviceFacts) -> Kernel:
     """Both shaders put B in the order in which the lanes decode A."""
-    nibbles = sum(source << 4 * column for column, source in enumerate(_lanes(facts).sources))
+    nibbles = sum(source << 4 * column for column, source in enumerate(lanes_of(facts).sources))
     order = span_constants(threads, problem) | {"LOW_COLUMNS": nibbles % 2**32, "HIGH_COLUMNS": nibbles >> 32}
     return Kernel(span_shader(file, problem, _PRECISION, facts), tuple((order | constants).items()))
 
 
 def _matmul_kernel(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Kernel:
-    lanes, size = _lanes(facts), facts.subgroup_size
+    lanes, size = lanes_of(facts), facts.subgroup_size
     constants = {"TM": lanes.shape.m, "TN": config.matrix_n, "TK": lanes.shape.k, "SUBGROUP_SIZE": size}
     constants |= {"LANES_DOWN": lanes.down, "LANES_ACROSS": lanes.across}
     constants |= {"DOWN_STRIDE": lanes.down_stride, "ACROSS_STRIDE": lanes.across_stride, "RUN": lanes.run}
     constants |= {"TILES_M": config.matrices_m, "TILES_N": config.width // config.matrix_n, "BK": config.depth}
     constants |= {"CONVERTS_B": int(config.converts_b), "LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
     if problem.stack:
-        constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": _steps_run(problem, config)}
+        constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": steps_run(problem, config)}
     return replace(_kernel("fragment.comp", problem, config.subgroups * size, constants, facts), subgroup_size=size)
 
 

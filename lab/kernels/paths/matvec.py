@@ -104,7 +104,10 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
         configs = [MatvecConfig(False, threads, rows, ahead) for threads in (128, 256) for rows in (1, 2, 4)]
         # A second span fits in registers beside one column's sums, unless the type has over 6 bits a weight.
         ahead = int(_columns(problem) == 1 and problem.weight_type.bytes_of(SPAN) <= 192)
-        configs += [MatvecConfig(True, threads, rows, ahead) for threads in (64, 128, 256) for rows in (1, 2)]
+        sizes: Sequence[int] = (64, 128, 256)
+        if problem.experts:  # they make many short workgroups, which hide each other's waiting
+            sizes, ahead = (128,), 0
+        configs += [MatvecConfig(True, threads, rows, ahead) for threads in sizes for rows in (1, 2)]
     valid = [config for config in configs if _can_run(problem, config, facts)]
     return tuple(sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1])
 

@@ -1,0 +1,136 @@
+"""One kernel of `fragment`: its settings, how it tiles a problem, and what that is predicted to cost."""
+
+import math
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from lab.kernels.cost import cores_of, pass_cycles, resident_workgroups
+from lab.kernels.passes import SPAN
+from lab.kernels.stacks import likely_columns, likely_matrices, stack_tiling, usual_rows
+from lab.quants.types import weight_type
+from lab.spec import Config, DeviceFacts, Problem, Tile, Tiling, divide_up
+from lab.spec.device import LaneLayout
+from lab.spec.plan import Ragged
+
+
+class _Rates(NamedTuple):
+    """These are cycles for one span, fitted with those of cost.py."""
+
+    decode: float  # of 16 rows
+    multiply: float  # of those, for each column
+    read_b: float  # of one column, which each subgroup does
+    stage_b: float
+    latency: float  # a core with this many subgroups runs at half speed
+    start: float  # before a workgroup's first multiply
+    store: float  # of each output
+    tail: float = 0  # the share of a core's workgroups by which the last core ends later than the mean
+    fetch: float = 0  # of 16 rows, whatever their type
+    crowding: float = 0  # the slowdown of a tile whose sums leave no registers for a deep stage
+
+
+_PLAIN = _Rates(91, 1.4, 2.3, 15, 1.3, 1400, 0.45)
+_EXPERTS = _Rates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12)
+_CONVERT_B = 30  # in place of stage_b
+_SPILL = 0.0064  # the slowdown for each register that a lane lacks
+
+
+@dataclass(frozen=True)
+class FragmentConfig(Config):
+    """The shader explains the last four."""
+
+    path: str = field(default="fragment", kw_only=True)
+    subgroups: int
+    matrices_m: int  # for each subgroup
+    width: int
+    matrix_n: int
+    depth: int
+    splits: int
+    halves_a: bool = False  # a first pass rounds an f32 A to f16, which pays when many tiles read each row
+    converts_b: bool = False
+    load_ahead: int = 8
+    b_ahead: int = 0
+    narrow: int = 0  # the width of a second loop, for a stack's tiles that have few rows
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.width, self.matrices_m, self.subgroups
+
+    def tile(self, facts: DeviceFacts) -> Tile:
+        return Tile(self.subgroups * self.matrices_m * lanes_of(facts).shape.m, self.width, self.depth)
+
+    def with_splits(self, splits: int) -> Self:
+        return replace(self, splits=splits)
+
+    def brief(self, leaving_out: Container[str] = ("path", "width", "depth", "splits", "matrices_m")) -> str:
+        return super().brief(leaving_out)
+
+
+def lanes_of(facts: DeviceFacts) -> LaneLayout:
+    assert facts.lanes
+    return facts.lanes
+
+
+def used_steps(problem: Problem) -> int:
+    """Attention's rows are often shorter than a span, and unquantised steps lie in order."""
+    is_short = problem.stack and not problem.weight_type.quantised
+    return next((steps for steps in (4, 8) if is_short and problem.k <= 16 * steps), 16)
+
+
+def steps_run(problem: Problem, config: FragmentConfig) -> int:
+    return max(used_steps(problem), config.depth // 16)
+
+
+def spans_per_split(problem: Problem, splits: int) -> int:
+    return divide_up(divide_up(problem.k, SPAN), splits)
+
+
+def tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:
+    """Edge tiles run the same code as any other, so all count as full."""
+    tile, splits = config.tile(facts), divide_up(problem.k, SPAN * spans_per_split(problem, config.splits))
+    if problem.stack:
+        padded_n = problem.b_rows + (0 if problem.experts else -usual_rows(problem) % tile.n)
+        ragged = Ragged((config.narrow,) if config.narrow else (), clamped=False)
+        return stack_tiling(problem, tile, splits, padded_n, ragged, facts, 16 * steps_run(problem, config))
+    rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
+    workgroups, padded_n = rows * columns * splits, columns * tile.n
+    waves = round(workgroups / facts.cores, 3) if facts.cores else None
+    return Tiling(tile, rows, columns, splits, workgroups, 0, 0, tile.n, padded_n, padded_n - problem.n, waves, SPAN)
+
+
+def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
+    kind, rates = (
+        weight_type("f16") if config.halves_a else problem.weight_type,
+        _EXPERTS if problem.experts else _PLAIN,
+    )
+    tiling, spans = tiling_of(problem, config, facts), spans_per_split(problem, config.splits)
+    tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
+    width = (columns.wide * config.width + columns.narrow * config.narrow) / columns.occupied
+    for_each_core = tiling.rows * columns.occupied * tiling.splits / cores_of(facts)
+
+    threads = config.subgroups * facts.subgroup_size
+    registers = 60 + tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
+    resident = resident_workgroups(math.ceil(for_each_core), threads, min(registers, 255))
+    if problem.experts:  # whose workgroups differ in length, and in number from one routing to the next
+        waves = max(for_each_core + rates.tail * resident, 1)
+        rounds = waves / resident
+    else:
+        rounds = math.ceil((waves := math.ceil(for_each_core)) / resident)
+    span_cycles = tile.m / 16 * (rates.fetch + rates.decode * kind.decode_cost + rates.multiply * width)
+    span_cycles += width * (rates.read_b * config.subgroups + (_CONVERT_B if config.converts_b else rates.stage_b))
+    span_cycles *= (1 + rates.latency / (resident * config.subgroups)) * (1 + _SPILL * max(registers - 255, 0))
+    span_cycles *= 1 + rates.crowding * bool(config.b_ahead)
+    work = waves * spans * span_cycles * (steps_run(problem, config) / 16)
+    edges = rounds * rates.start + waves * tile.m * width * rates.store
+
+    a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
+    b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
+    from_cache = columns.occupied * a_bytes + tiling.rows * b_bytes * (problem.d_rows // problem.b_rows) + parts_bytes
+    cycles = edges + pass_cycles(work, likely_matrices(problem) * a_bytes + b_bytes + parts_bytes, from_cache, facts)
+    if config.halves_a:
+        cycles += pass_cycles(0, 3 * a_bytes, 0, facts)
+    if problem.experts or not config.converts_b:  # the grouping pass runs beside the conversion
+        cycles += pass_cycles(0, 0 if config.converts_b else 3 * b_bytes, 0, facts)
+    if tiling.splits > 1:
+        cycles += pass_cycles(0, 0, parts_bytes + problem.d_bytes, facts)
+    return cycles
