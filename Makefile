@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: lab test test-quick lint record race race-more-types figures
+.PHONY: lab test test-quick lint record race race-more-types race-experts figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -30,6 +30,9 @@ race: $(INSTALLED)
 
 race-more-types: $(INSTALLED)
 	$(BIN)/python -m benchmarks.race --only race-more-types $(ARGS)
+
+race-experts: $(INSTALLED)
+	$(BIN)/python -m benchmarks.experts $(ARGS)
 
 figures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tables

@@ -40,7 +40,8 @@ _Shape = tuple[str, int, int]  # type, m and k
 SMALL_SHAPES, SMALL_N = [("q4_K", 512, 3584), ("q4_K", 1024, 4096), ("q4_K", 4096, 4096)], (1, 4, 512)
 SHAPE_N = (1, 16, 100, 200, 512)
 # These are all the matmuls in the dense models of data/models.
-MODEL_SHAPES = list(dict.fromkeys((one.type, one.m, one.k) for name in presets() for one in load_model(name).matmuls))
+_DENSE_MODELS = [model for model in map(load_model, presets()) if not model.has_experts]
+MODEL_SHAPES = list(dict.fromkeys((one.type, one.m, one.k) for model in _DENSE_MODELS for one in model.matmuls))
 # The cost model was fitted on none of these.
 OTHER_SHAPES = [
     ("q4_K", 5120, 5120),

@@ -37,7 +37,13 @@ def open_tab(browser, width=1280, height=1500):
         if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
             tab.outside_requests.append(request.url)
 
+    def forget(request):
+        """Chromium announces even a request that the page's own policy keeps it from sending."""
+        if request.failure == "csp" and request.url in tab.outside_requests:
+            tab.outside_requests.remove(request.url)
+
     tab.page.on("request", note)
+    tab.page.on("requestfailed", forget)
     tab.page.on("dialog", lambda dialog: dialog.accept())  # on leaving a notebook that is not saved
     tab.page.on("pageerror", lambda error: tab.errors.append(str(error)))
     with contextlib.closing(tab.page):

@@ -5,7 +5,7 @@ import numpy as np
 
 import lab
 
-Q4_K, TQ1_0 = gguf.GGMLQuantizationType.Q4_K, gguf.GGMLQuantizationType.TQ1_0
+Q4_K, Q8_K = gguf.GGMLQuantizationType.Q4_K, gguf.GGMLQuantizationType.Q8_K
 UP = lab.Weights.random("q4_K", 32, 256, seed=3)
 DENSE = {
     "token_embd.weight": np.ones((48, 256), np.float16),

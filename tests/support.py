@@ -24,6 +24,8 @@ from lab.spec.variant import Chooser, TileConfig, Variant
 
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT.parent / "shared" / "vectors" / "quants.gguf"
+NEWER_VECTORS = ROOT / "tests" / "vectors" / "llama-cpp-1.0.0.gguf"  # random blocks, decoded by that tree's gguf-py
+NEWER_TYPES = ("tq1_0", "q1_0", "q2_0", "f8_e4m3")
 SAMPLES, LOGS = ROOT.parent / "shared" / "samples", ROOT / "tests" / "logs"
 
 FASTEST = Variant("auto", chooser=Chooser.COST_MODEL)
@@ -41,7 +43,12 @@ HOPPER = DeviceFacts(
     kind="discrete",
     driver="described",
     api_version="1.4.0",
-    features=(*PATHS["coopmat2"].features, *PATHS["matvec"].features, "shaderInt64"),
+    features=(
+        *PATHS["coopmat2"].features,
+        *PATHS["matvec"].features,
+        "shaderInt64",
+        "cooperativeMatrixPerElementOperations",
+    ),
     subgroup_size=32,
     min_subgroup_size=32,
     max_threads=1024,

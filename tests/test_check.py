@@ -16,6 +16,7 @@ from lab.kernels.planner import available_paths, make_plan
 from lab.quants.types import TYPES
 from lab.run.judging import judge_plan
 from lab.run.progress import Progress
+from lab.spec import Experts, Heads
 from lab.spec.problem import Problem
 from lab.spec.switches import SWITCHES
 from lab.tools.check import validated
@@ -114,7 +115,12 @@ def test_validation_is_proven_active_without_checked_loads_too(monkeypatch):
 def test_the_default_has_every_path_and_both_decoders_of_every_type_in_few_kernels(device, session):
     facts = session.facts if device == "this" else HOPPER
     edges, drawn = brief_cases(paths := available_paths(facts), facts, seed=0)
-    assert edge_cases(["q4_K"], paths, facts) == [case for case in edges if case.plan.problem.type == "q4_K"]
+    assert edge_cases(["q4_K"], paths, facts) == [
+        case for case in edges if case.plan.problem.type == "q4_K" and not case.plan.problem.stack
+    ]
+    assert {(case.plan.path, type(case.plan.problem.stack)) for case in edges if case.plan.problem.stack} == {
+        (path, stack) for path in paths for stack in (Experts, Heads)
+    }
     kernels = {case.plan.matmul.kernel: case.plan for case in edges + drawn}
     halves = {(plan.problem.type, takes_spans(kernel)) for kernel, plan in kernels.items()}
     assert len(halves) == 2 * len(TYPES) and len(kernels) < 100

@@ -5,7 +5,7 @@ import dataclasses
 import gguf
 import numpy as np
 import pytest
-from support import TILED_PATHS, VECTORS, require_path, variant
+from support import NEWER_TYPES, NEWER_VECTORS, TILED_PATHS, VECTORS, require_path, variant
 
 import lab
 from lab.api.session import default_session
@@ -65,9 +65,10 @@ def one_case_for_each_decoder(type, path):
 @pytest.mark.parametrize("type", TYPES)
 @pytest.mark.slow
 def test_every_decoder(type, path, blocks):
-    if blocks == "ggml" and not VECTORS.exists():
+    file = NEWER_VECTORS if type in NEWER_TYPES else VECTORS
+    if blocks == "ggml" and not file.exists():
         pytest.skip("the weights quantised by ggml itself are not beside this checkout")
-    vectors = read_vectors(VECTORS, [type]) if blocks == "ggml" else None
+    vectors = read_vectors(file, [type]) if blocks == "ggml" else None
     assert wrong(run_cases(default_session(), one_case_for_each_decoder(type, path), Progress(), vectors)) == []
 
 
@@ -86,3 +87,9 @@ def test_matmul_against_a_product_made_without_the_labs_reference(type):
     d = lab.matmul(weights, b)
     assert (d.shape, d.dtype) == ((21, 50), np.float32)
     assert np.linalg.norm(d - expected) / np.linalg.norm(expected) < 3e-3
+
+
+@pytest.mark.parametrize("type", NEWER_TYPES)
+def test_the_reference_decodes_the_newer_types_as_llama_cpp_does(type):
+    (vector,) = read_vectors(NEWER_VECTORS, [type]).values()
+    assert (TYPES[type].decode(vector.blocks) == vector.expected).all() and len(set(vector.expected.flat)) > 8

@@ -115,7 +115,7 @@ REFUSALS = {
     "resume": (lambda at: lab.sweep(**SWEEP, n=1, out=at / "a.jsonl", resume="no"), "True or False"),
     "refine": (lambda at: lab.sweep(**SWEEP, n=1, refine="no"), "True or False"),
     "afresh": (lambda at: lab.tune(type="q4_K", m=32, k=256, n=1, afresh="no"), "True or False"),
-    "a report as a picture": (lambda at: lab.report(lab.recorded("idle"), out=at / "r.png"), r"with \.html"),
+    "a report as a PDF": (lambda at: lab.report(lab.recorded("idle"), out=at / "r.pdf"), r"with \.html"),
 }
 
 

@@ -66,7 +66,7 @@ def test_ggml_multiplies_the_users_own_data(ggml_folder, monkeypatch):
 def test_a_wrong_result_of_ggmls_gets_no_time(ggml_folder, monkeypatch):
     honest = Process.product
     monkeypatch.setattr(Process, "product", lambda self: honest(self) * 1.1)
-    with pytest.warns(lab.LabWarning, match="the first is ggml at n=1"):
+    with pytest.warns(lab.LabWarning, match="the first is ggml at q4_K m=64 n=1 k=256"):
         frame = lab.sweep(**SMALL, path=["ggml", "auto"], ggml=ggml_folder).to_frame()
     assert frame.time_us.isna().tolist() == [True, False]
 

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from gguf_files import DENSE, TQ1_0, UP, write
+from gguf_files import DENSE, Q8_K, UP, write
 from saving import AS_TEXT, ENCODINGS, REAL, ROWS, by_a_spreadsheet
 from support import ROOT, edited, read_text
 
@@ -48,9 +48,9 @@ def test_truncated_or_big_endian_gguf_a_web_page_or_lfs_pointer(dense, damage, c
         lab.model(dense)
 
 
-@pytest.mark.parametrize(("type_id", "named"), [(int(TQ1_0), "tq1_0"), (9, "q8_1"), (250, "type 250")])
+@pytest.mark.parametrize(("type_id", "named"), [(int(Q8_K), "q8_K"), (9, "q8_1"), (250, "type 250")])
 def test_a_tensor_type_that_the_lab_lacks(tmp_path, type_id, named):
-    file = write(tmp_path / "odd.gguf", DENSE | {"odd": (np.zeros((16, 54), np.uint8), TQ1_0)})
+    file = write(tmp_path / "odd.gguf", DENSE | {"odd": (np.zeros((16, 292), np.uint8), Q8_K)})
     content = bytearray(file.read_bytes())
     content[content.index(b"odd\2") + len("odd") + 4 + 2 * 8] = type_id  # after its name, rank and shape
     file.write_bytes(content + bytes(16 * (8 * 36 - 54)))  # room for it as q8_1, and no more

@@ -58,7 +58,7 @@ def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
         return [submitted[-1] or took for took in run(steps, poll)]
 
     monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, cores=1))
-    monkeypatch.setattr("lab.run.sweep.known_ceilings", lambda *given: lab.Ceilings("", None, 1, 1, ""))
+    monkeypatch.setattr("lab.run.bench.known_ceilings", lambda *given: lab.Ceilings("", None, 1, 1, ""))
     monkeypatch.setattr("lab.run.timer._WAKE_S", 0)
     monkeypatch.setattr(device, "run", slowly)
     monkeypatch.setattr(long_dispatch, "_SURELY_SHORT", 0)

@@ -76,7 +76,9 @@ def test_writing_past_d(path, require_right):  # 10923
 @each_path
 def test_more_workgroups_than_an_axis_allows_in_any_pass(path, require_right, thorough):  # 18515, 28592
     narrow_axis = dataclasses.replace(default_session().facts, max_groups=7)
-    require_right(cases_of(path, [Problem("q4_0", 165, 8, 512)], facts=narrow_axis, split_k=2))
+    require_right(
+        cases_of(path, [Problem("q4_0", 165, 8, 512)], facts=narrow_axis, split_k=None if path == "matvec" else 2)
+    )
     require_right(cases_of(path, [Problem("q4_0", 1, 2048, 8192)]), validate=False)
     if path == "matvec":
         require_right(cases_of(path, [Problem("f32", 2_703_360 if thorough else 70_000, 1, 4)]), validate=False)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from gguf_files import DENSE, TQ1_0, UP, write
+from gguf_files import DENSE, Q8_K, UP, write
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import planned
@@ -109,15 +109,15 @@ def test_a_users_file_is_measured_before_after_and_auto(dense, tmp_path):
     assert "&lt;tiny&gt;, matmuls only" in times.plot().layout.annotations[0].text
 
 
-def test_experts_and_types_that_the_lab_lacks_are_named_as_not_counted(tmp_path, results):
+def test_stacks_of_unknown_use_and_types_that_the_lab_lacks_are_named_as_not_counted(tmp_path, results):
     more = {"blk.0.ffn_up_exps.weight": np.ones((4, 96, 256), np.float16)}
-    more["blk.0.attn_q.weight"] = (np.zeros((16, 54), np.uint8), TQ1_0)
+    more["blk.0.attn_q.weight"] = (np.zeros((16, 292), np.uint8), Q8_K)
     points = [planned(results, 1, m=32, k=256), planned(results, 1, type="f16", m=48, k=256)]
     with pytest.warns(lab.LabWarning, match="Not counted"):
         times = lab.model(write(tmp_path / "moe.gguf", DENSE | more), n=1, results=lab.Results(points))
     experts, lacking = times.not_counted
-    assert "mixture of experts. Not counted: ffn_up_exps (75% of the weights)" in experts
-    assert "attn_q" in lacking and "tq1_0" in lacking
+    assert "Not counted: ffn_up_exps (75% of the weights)" in experts and "how many of them a token uses" in experts
+    assert "attn_q" in lacking and "q8_K" in lacking
     assert times.to_frame().counts[0] == "some matmuls only" and experts in repr(times)
 
 

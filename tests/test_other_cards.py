@@ -33,7 +33,7 @@ problems = st.builds(
 @settings(max_examples=40)
 @given(problem=problems, name=st.sampled_from(["bare", "before", "after"]), split_k=st.none() | st.integers(1, 9))
 def test_every_plan_is_within_the_limits_and_covers_d_once(card, problem, name, split_k):
-    ways = [variant(name, path, split_k=split_k) for path in available_paths(card)]
+    ways = [variant(name, path, split_k=None if path == "matvec" else split_k) for path in available_paths(card)]
     for way in (*ways, FASTEST):
         if way.path != "matvec" or problem.n <= 8:
             require_sound(make_plan(problem, way, card), card)

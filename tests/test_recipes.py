@@ -131,14 +131,13 @@ class Q1_0(getattr(gguf.quants, "__Quant"), qtype=gguf.GGMLQuantizationType.Q1_0
         bits = (blocks[:, 2:, None] >> np.arange(8) & 1).reshape(len(blocks), -1)
         return (blocks[:, :2].view(np.float16) * (2.0 * bits - 1)).astype(np.float32)
 
-print(lab.cli.main(["check", "--type=q1_0", "--path=scalar,matvec" + ",fragment" * ("fragment" in lab.paths())]))
+print(lab.cli.main(["check", "--type=q1_0", "--path=matvec", "--no-edges", "--random=2"]))
 """
 
 
 def test_a_type_with_blocks_of_128(scratch):
-    shutil.copy(RECIPES / "q1_0.glsl", scratch.folder / "shaders" / "types")
-    row = '        WeightType("tq2_0"'
-    scratch.edit("lab/quants/types.py", row, f'        WeightType("q1_0", _LEADING_SCALE),\n{row}')
+    """Its row is as a new type's would be, which relies on the gguf package."""
+    scratch.edit("lab/quants/types.py", ", own_format=formats.Q1_0", "")
     status, said = scratch.run(_WITHOUT_A_DECODER)
     assert (
         status == 2 and "cannot decode q1_0" in said and "PYTHONPATH=TREE/gguf-py" in said and "Traceback" not in said

@@ -224,7 +224,7 @@ def test_labels_stay_text_in_tables_and_the_page(tmp_path, tab, capsys):
     table = "\t".join(["=model", "test", *HOSTILE]) + "\n<i>x</i>\tpp8\t1.5\t3\t6\n=2+2\tpp8\t1.5\t3\t6"
     (file,) = saved(tmp_path, log=table)
     main(["compare", file, "--format=markdown", f"--baseline={HOSTILE[0]}", f"--report={tmp_path / 'page.html'}"])
-    markdown = capsys.readouterr().out
+    markdown, _, _ = capsys.readouterr().out.partition("```sh")  # a fence keeps the command as text
     assert r"a\|b t/s" in markdown and "<" not in markdown.replace(r"\<", "")
     for command in (["show"], ["compare", f"--baseline={HOSTILE[0]}"]):
         main([*command, file, "--format=csv"])

@@ -43,7 +43,8 @@ def test_variants_that_share_a_figure_differ_from_each_other_and_from_the_page(p
 
 
 def test_a_variant_has_one_colour_whatever_it_is_drawn_with():
-    for label in {*itertools.chain(*TOGETHER), "my patch"}:
+    assert [*style.colours_of(["original", "edited"]).values()] == [*style.colours_of(["before", "after"]).values()]
+    for label in {*itertools.chain(*TOGETHER), "my patch"} - {"original", "edited"}:
         assert len({style.colours_of([*others, label])[label] for others in ([], ["before"], ["auto", "after"])}) == 1
     crowd = ["before+pad_n", "bare+pad_n", "one", "two", "three"]
     assert len(set(style.colours_of(crowd).values())) == len(crowd)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from lab.analysis.stacks import amount, occupied_columns, padding_share
 from lab.analysis.vector_kernel import limit_passed
 from lab.spec import Problem, Record, Tiling
 from lab.spec.record import PassSummary
@@ -56,7 +57,11 @@ def differences(left: Record, right: Record) -> list[Cause]:
         return [Cause("likely the switch from the vector kernel", f"in most builds and on most cards, {detail}")]
     if old.path != new.path:
         return [Cause("change of path", f"{old.path} gives way to {new.path}")]
-    found = list(_in_tiling(old.tiling, new.tiling, left.problem, right.problem)) if old.tiling and new.tiling else []
+    found: list[Cause] = []
+    if old.tiling and new.tiling and left.problem.stack:
+        found += _in_stack(old.tiling, new.tiling, left, right)
+    elif old.tiling and new.tiling:
+        found += _in_tiling(old.tiling, new.tiling, left.problem, right.problem)
     if not found and old.matmul and new.matmul:
         found = list(_in_kernel(old.matmul, new.matmul))
     if (before := old.submissions) != (after := new.submissions):
@@ -94,6 +99,17 @@ def _in_tiling(old: Tiling, new: Tiling, before: Problem, after: Problem) -> Ite
         detail = f"tiles that check bounds go from {old.clamped:,} to {new.clamped:,}"
         by_n = old.last_column_is_clamped != new.last_column_is_clamped
         yield Cause("bounds checks", detail, new.last_column_is_clamped if by_n else new.clamped > old.clamped)
+
+
+def _in_stack(old: Tiling, new: Tiling, left: Record, right: Record) -> Iterator[Cause]:
+    """Experts' columns grow with every token. They are a cause only where they outgrow the tokens."""
+    before, after, fewer, more = left.problem, right.problem, occupied_columns(left), occupied_columns(right)
+    if old.tile == new.tile and before.n != after.n and more > fewer * (1 if before.heads else after.n / before.n):
+        detail = f"columns of tiles go from {amount(fewer)} to {amount(more)}"
+        detail += f", and {padding_share(right):.0%} of their places are padding"
+        yield Cause("new column of tiles" if before.heads else "experts outgrow their tiles", detail, True)
+    alike = (replace(tiling, columns=1, padded_n=tiling.tile.n, waves=None) for tiling in (old, new))
+    yield from _in_tiling(next(alike), next(alike), before, after)
 
 
 def _ragged_edges(tiling: Tiling, problem: Problem) -> tuple[bool, bool, bool]:

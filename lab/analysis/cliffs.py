@@ -14,6 +14,7 @@ from lab.analysis.frames import with_cautions
 from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
 from lab.spec import Record
+from lab.spec.problem import stack_columns
 
 _LEAST_STEP = 0.05
 # Of the scatter. A long sweep has thousands of chances to be unlucky, but only a few where its plan changes.
@@ -113,7 +114,7 @@ def cliffs_frame(among: Sequence[Record], along: str) -> pd.DataFrame:
     """It has `next_n` along any axis, which programs may count on."""
     cliffs = find_cliffs(among, along)
     sizes = ["m", *(["next_m"] if along == "m" else []), "k", *(["next_k"] if along == "k" else []), "n", "next_n"]
-    columns = ["label", "device", "type", *sizes, *_ABOUT_THE_STEP]
+    columns = ["label", "device", "type", *sizes, *stack_columns(r.problem for r in among), *_ABOUT_THE_STEP]
     frame = pd.DataFrame([cliff.row() for cliff in cliffs], columns=columns)
     if logs := [r for r in among if r.log]:
         names = [name for name in varying_within_a_problem(logs) if name != "device"]

@@ -15,7 +15,9 @@ from lab.analysis.grouping import any_logged, case_text, grouped, told_apart, va
 from lab.analysis.noise import Allowance, spread_seen
 from lab.analysis.sides import labels_in_order
 from lab.errors import InputError
-from lab.spec import COLUMNS, Record
+from lab.logs.stacks import stack_in
+from lab.spec import Problem, Record
+from lab.spec.problem import columns_of
 from lab.spec.record import cautions_of
 
 
@@ -37,6 +39,8 @@ class Matching:
             self.varying.remove("card")
         if not self.of_logs and all(len({r.peer.backend for r in side if r.peer}) < 2 for side in self.sides):
             self.varying = [name for name in self.varying if name != "backend"]  # that the lab has none tells nothing
+        self._replayed = _replayed([*before, *after])
+        self._columns = columns_of(r.problem for r in (*before, *after))
         left, right = (grouped(side, self._key) for side in self.sides)
         matched = [Sides(left[key], right[key]) for key in left if key in right]
         separate = [one for one in matched if not (one.obstacle or one.took_turns)]
@@ -87,11 +91,12 @@ class Matching:
         return alike if len(alike) < len(cases) else []
 
     def _key(self, record: Record) -> Hashable:
-        return record.problem, *map(identity(record).get, self.varying)
+        return self._replayed.get(record.problem, record.problem), *map(identity(record).get, self.varying)
 
     def _problem(self, case: Case) -> dict[str, Any]:
         problem = case.before[0].problem
-        return {**problem.columns, **(log_columns(problem) if self.of_logs else {})}
+        columns = self._replayed.get(problem, problem).columns
+        return {**{name: columns.get(name) for name in self._columns}, **(log_columns(problem) if self.of_logs else {})}
 
     def _outcome(self, case: Case) -> dict[str, Any]:
         first = case.before[0]
@@ -121,7 +126,14 @@ def calls_of(side: Sequence[Record]) -> float:
 def compare_sides(before: Sequence[Record], after: Sequence[Record], allowance: Allowance) -> Matching:
     matching = Matching(before, after, allowance)
     if not matching.cases:
-        same = ", ".join(["the test or shape" if matching.of_logs else ", ".join(COLUMNS), *matching.varying])
+        same = ", ".join(
+            [
+                "the test or shape"
+                if matching.of_logs
+                else ", ".join(columns_of(r.problem for r in (*before, *after))),
+                *matching.varying,
+            ]
+        )
         names = [matching.name_of(side[0]) for side in (before, after) if side]
         examples = f": one has “{names[0]}”, the other “{names[1]}”" if names[1:] else ""
         raise InputError(f"the two sides have no case in common; they must match in {same}{examples}")
@@ -146,6 +158,16 @@ def joined_frame(matchings: Iterable[Matching], with_costs: bool = False) -> pd.
         if matching.cases
     ]
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+
+def _replayed(records: Sequence[Record]) -> dict[Problem, Problem]:
+    """A log has its own words for a stack. Gives the lab's, for those of its cases that were measured here too."""
+    if not (measured := {r.problem for r in records if r.problem.stack}):
+        return {}
+    logged = grouped(
+        {r.problem for r in records if r.problem.op}, lambda problem: (found := stack_in(problem)) and found.problem
+    )
+    return {alike[0]: own for own, alike in logged.items() if own and own in measured and len(alike) == 1}
 
 
 def _drift_by_run(records: Iterable[Record]) -> dict[str, float]:

@@ -6,10 +6,16 @@ from dataclasses import dataclass
 
 from lab.analysis.causes import k_of_padding, rows_of_padding
 from lab.analysis.passes import pass_times_us, passes_of
+from lab.analysis.stacks import about_its_tiles, about_the_stack, occupied_columns, stack_hover
 from lab.plurals import counted
 from lab.spec import Record, Tiling
 
-_PASS_TEXT = {"convert": "converting B", "convert A": "converting A", "reduce": "adding the parts of K"}
+_PASS_TEXT = {
+    "group": "grouping the tokens",
+    "convert": "converting B",
+    "convert A": "converting A",
+    "reduce": "adding the parts of K",
+}
 
 
 @dataclass(frozen=True)
@@ -55,13 +61,17 @@ def tile_regions(record: Record) -> list[Region]:
 def waves_of(record: Record) -> Waves | None:
     cores, tiling = record.device.cores, record.plan.tiling
     workgroups = tiling.workgroups if tiling else _workgroups(record)
+    if tiling and record.problem.experts:
+        workgroups = round(tiling.rows * occupied_columns(record) * tiling.splits)
     return Waves(workgroups, cores) if cores and workgroups else None
 
 
 def hover_lines(record: Record) -> list[str]:
     """Says in brief how the work was shared out, and which switches took part."""
     plan, lines = record.plan, []
-    if tiling := plan.tiling:
+    if record.problem.stack:
+        lines += stack_hover(record)
+    elif tiling := plan.tiling:
         kinds = {"full": tiling.full, "narrow": tiling.narrow, "clamped": tiling.clamped}
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
         padding = {"rows": tiling.padded_rows(record.problem), "of K": tiling.padded_k(record.problem)}
@@ -89,10 +99,18 @@ def sentences(record: Record, along: str) -> Iterator[str]:
         yield f"At {place}, {record.label} takes {time_us.value:,.1f} µs{on_path} ({rate})."
     else:
         yield f"At {place}, {record.label} is wrong{on_path}, and has no time: {record.error}."
-    if record.plan.tiling:
-        yield from _about_tiles(record, record.plan.tiling)
+    problem = record.problem
+    yield from about_the_stack(record) if problem.stack else ()
+    if tiling := record.plan.tiling:
+        yield from about_its_tiles(record, tiling) if problem.stack else _about_tiles(record, tiling)
+        if problem.stack and tiling.padded_rows(problem):
+            yield f"Along m, {rows_of_padding(tiling, problem)}."
+        if problem.stack and tiling.padded_k(problem):
+            yield f"Along k, {k_of_padding(tiling, problem)}."
     elif record.plan.passes:
-        yield f"It has no tiles: each of {_workgroups(record):,} workgroups takes a few rows of A, and all of B."
+        of_b = "one row of B" if problem.experts else "some rows of B" if problem.heads else "all of B"
+        yield f"It has no tiles: each of {_workgroups(record):,} workgroups takes a few rows of A, and {of_b}."
+        yield from ["Nothing is grouped, so an expert is read again for each of its rows."] if problem.experts else ()
     else:
         yield "It plans for itself, so its tiles and passes are not known."
     if waves := waves_of(record):

@@ -12,7 +12,7 @@ from lab.analysis.grouping import Settings, splits_of, varying
 from lab.analysis.means import mean_of
 from lab.analysis.passes import registers_of
 from lab.spec import COLUMNS, Estimate, Problem, Record
-from lab.spec.problem import DIMENSIONS
+from lab.spec.problem import DIMENSIONS, stack_columns
 from lab.spec.record import Logged
 
 _COLUMNS = ("label", "device", "source", *COLUMNS, "path", "time_us", "low_us", "high_us", "tflops", "gbps")
@@ -32,6 +32,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 def to_frame(records: Sequence[Record]) -> pd.DataFrame:
     logs, has_peers = [r for r in records if r.log], any(r.peer for r in records)
     columns = [*_COLUMNS, *_LATER, "tuned", *(_OF_LOGS if logs else ()), *(_OF_PEERS if has_peers else ())]
+    columns[(after := columns.index(COLUMNS[-1]) + 1) : after] = stack_columns(r.problem for r in records)
     frame = pd.DataFrame(map(row_of, records), columns=columns).astype(_TYPES | {"drifted": "bool", "tuned": "bool"})
     names = [name for name in varying(r.settings for r in logs) if name not in ("device", "tool")]
     settings = [r.settings if r.log else {} for r in records] if names else []

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from lab.spec import COLUMNS, MATMUL, Record
+from lab.spec import MATMUL, Record
+from lab.spec.problem import columns_of
 from lab.spec.record import Pipeline
 
 # Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
@@ -15,7 +16,6 @@ _REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs")
 _SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes")
 _SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes")
 _COUNTS = ("workgroups", "registers", "shared_bytes", "spilled_bytes", "spirv_bytes")
-_WHOSE = ["row", "label", *COLUMNS]
 
 
 class PassFacts(NamedTuple):
@@ -75,7 +75,7 @@ def all_passes_frame(records: Sequence[Record]) -> pd.DataFrame:
         for whose, record in _numbered(records)
         for step in passes_of(record)
     ]
-    return _typed(pd.DataFrame(rows, columns=[*_WHOSE, *PassFacts._fields, "measured_us"]))
+    return _typed(pd.DataFrame(rows, columns=[*_whose(records), *PassFacts._fields, "measured_us"]))
 
 
 def samples_frame(records: Sequence[Record]) -> pd.DataFrame:
@@ -84,11 +84,16 @@ def samples_frame(records: Sequence[Record]) -> pd.DataFrame:
         for whose, record in _numbered(records)
         for index, time_us in enumerate(record.samples_us)
     ]
-    return pd.DataFrame(rows, columns=[*_WHOSE, "sample", "time_us", "repeats"]).astype({"repeats": "Int64"})
+    return pd.DataFrame(rows, columns=[*_whose(records), "sample", "time_us", "repeats"]).astype({"repeats": "Int64"})
 
 
 def _numbered(records: Sequence[Record]) -> Iterable[tuple[tuple[object, ...], Record]]:
-    return (((row, r.label, *r.problem.columns.values()), r) for row, r in enumerate(records))
+    names = columns_of(r.problem for r in records)
+    return (((row, r.label, *map(r.problem.columns.get, names)), r) for row, r in enumerate(records))
+
+
+def _whose(records: Sequence[Record]) -> list[str]:
+    return ["row", "label", *columns_of(r.problem for r in records)]
 
 
 def _statistic(pipeline: Pipeline, names: Sequence[str], otherwise: int | None = None) -> int | None:

@@ -14,8 +14,9 @@ from lab.analysis.means import pooled_time_us
 from lab.analysis.sides import labels_in_order
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH, Matmul, Model
-from lab.spec import AUTO, Estimate, Problem, Record
+from lab.spec import AUTO, Estimate, Experts, Heads, Problem, Record
 from lab.spec.record import cautions_of
+from lab.spec.stacks import UNIFORM
 
 _COUNTS = "matmuls only"
 
@@ -25,6 +26,12 @@ class Prompts:
     model: Model
     lengths: tuple[int, ...]
     micro_batch: int = MICRO_BATCH
+    routing: str = UNIFORM
+
+    def problem(self, matmul: Matmul, n: int) -> Problem:
+        experts = Experts(*matmul.experts, self.routing, matmul.separate_b) if matmul.experts else None
+        heads = Heads(matmul.heads, 1) if matmul.heads else None
+        return Problem(matmul.type, matmul.m, n, matmul.k, experts=experts, heads=heads)
 
     def runs(self, length: int) -> Iterator[tuple[Matmul, Problem, int]]:
         """Lists each matmul at each n that it meets, and how often. 513 tokens are n=512 and then n=1."""
@@ -32,17 +39,22 @@ class Prompts:
         batches = +Counter({self.micro_batch: whole}) + Counter({rest: int(rest > 0)})
         for one in self.model.matmuls:
             for n, times in ({1: 1} if one.outputs_only else batches).items():
-                yield one, Problem(one.type, one.m, n, one.k), times * one.count
+                yield one, self.problem(one, n), times * one.count
 
     def problems(self) -> list[Problem]:
         """Those of one A stand together, so that it is uploaded once."""
         found = {problem for length in self.lengths for _, problem, _ in self.runs(length)}
         return sorted(found, key=lambda problem: problem.order)
 
+    def with_stacks_of(self, records: Sequence[Record]) -> "Prompts":
+        """Results from before the lab had experts and heads are added up without them, as they were."""
+        has_any = any(record.problem.stack for record in records)
+        return self if has_any else dataclasses.replace(self, model=self.model.without_stacks())
+
     def as_measured(self, records: Sequence[Record]) -> "Prompts":
         """Results from before the last layer was cropped lack its matmuls at n=1, and are added up as they were."""
         measured = {record.problem for record in records}
-        cropped = {Problem(one.type, one.m, 1, one.k) for one in self.model.matmuls if one.outputs_only}
+        cropped = {self.problem(one, 1) for one in self.model.matmuls if one.outputs_only}
         return self if cropped <= measured else dataclasses.replace(self, model=self.model.uncropped())
 
     def covered_by(self, records: Sequence[Record]) -> "Prompts":
@@ -62,7 +74,7 @@ class PromptTimes:
             if missing := [problem for problem in prompts.problems() if (label, problem) not in self._runs]:
                 raise InputError(
                     f"these results lack {missing[0]} for {label}, which {prompts.model.name} needs; "
-                    "name the model, shrink and lengths that were measured"
+                    "name the model, shrink, routing and lengths that were measured"
                 )
         if len({(r.label, *r.settings.values()) for r in self.records}) > len(self.labels) or (
             len({r.device_name for r in self.records}) > 1
@@ -79,10 +91,11 @@ class PromptTimes:
 
     @property
     def scope(self) -> str:
+        routed = f" Tokens go to the experts by {self.prompts.routing} routing." * self.prompts.model.has_experts
         return (
             f"These are the weights' matmuls only, in micro-batches of {self.prompts.micro_batch}, with the output "
             "tensor and the last layer's feed-forward run for the last token. Attention, norms and all else are left "
-            "out, so a real model is slower, and gains less from a faster matmul."
+            f"out, so a real model is slower, and gains less from a faster matmul.{routed}"
         )
 
     def tensor_us(self, label: str, length: int) -> dict[str, Estimate] | None:

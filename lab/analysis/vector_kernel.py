@@ -21,7 +21,7 @@ class Limit(NamedTuple):
 
 def limit_passed(left: Record, right: Record) -> Limit | None:
     """A batched matmul has other limits, and a wide gap has other causes too."""
-    if left.problem.op or left.problem.test not in ("", "pp#") or not (limit := _limit_of(left)):
+    if left.problem.op or left.problem.heads or left.problem.test not in ("", "pp#") or not (limit := _limit_of(left)):
         return None
     return limit if left.problem.n <= limit.tokens < right.problem.n <= 2 * limit.tokens else None
 
@@ -34,6 +34,9 @@ def _limit_of(record: Record) -> Limit | None:
         return Limit(_USUAL, bool(backend and _OTHER_VENDORS.search(record.device.name)))
     if not record.peer or record.peer.backend != "vulkan":
         return None
+    is_recent = bool(re.match("[1-9]", record.peer.version or ""))
+    if record.problem.experts:  # for which older builds have a vector kernel at one token only
+        return Limit(_USUAL, is_recent)
     if "cooperativeMatrixWorkgroupScope" not in record.device.features:
         return Limit(_USUAL, True)
-    return Limit(_WITH_COOPMAT2, True) if re.match("[1-9]", record.peer.version or "") else Limit(_USUAL, False)
+    return Limit(_WITH_COOPMAT2, True) if is_recent else Limit(_USUAL, False)

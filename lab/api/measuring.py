@@ -27,7 +27,7 @@ from lab.tools.multiply import multiply
 from lab.tools.refine import sweep_and_refine
 from lab.tools.replay import replay_request
 from lab.tools.requests import make_request, make_variant, warn_of_ggmls_own_choice
-from lab.tools.tuner.tuner import run_tuning
+from lab.tools.tuner.tuner import problems_to_tune, run_tuning
 
 Names = str | Iterable[str]
 Sizes = int | str | Iterable[int]
@@ -125,13 +125,12 @@ def replay(
     resume: bool = False,
     overwrite: bool = False,
 ) -> Results:
-    """Checks and times a log's plain matmuls on this device. The other arguments are those of `sweep`."""
+    """Checks and times a log's matmuls on this device. The other arguments are those of `sweep`."""
     if not isinstance(log, Results):
         raise InputError("replay takes results; open a log with lab.read first")
-    facts = default_session().facts
-    request, left_out = replay_request(log._records, facts, path=path, ggml=ggml, backend=backend, cache=cache)
-    if left_out:
-        warnings.warn(left_out, LabWarning, stacklevel=2)
+    request, notes = replay_request(log._records, default_session(), path=path, ggml=ggml, backend=backend, cache=cache)
+    for note in notes:
+        warnings.warn(note, LabWarning, stacklevel=2)
     return measure(request, out, resume, overwrite)
 
 
@@ -166,9 +165,7 @@ def tune(
 ) -> pd.DataFrame:
     """Searches for each problem's fastest kernel for about `budget` seconds, and stores the winners for `auto`."""
     request = make_request(type=type, m=m, k=k, n=n, experts=experts, routing=routing, b_rows=b_rows, heads=heads)
-    if request.ids:
-        raise InputError("a kernel must serve every routing of its kind; tune with uniform or skewed, not with ids")
-    problems = request.problems
+    problems = problems_to_tune(request)
     with contextlib.closing(ProgressBar()) as progress:
         return run_tuning(default_session(), problems, budget, progress, afresh)
 

@@ -1,7 +1,7 @@
 """What a change is worth to a whole model."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from lab.files import FileName
 from lab.quants.models import MICRO_BATCH
 from lab.spec import Request
 from lab.spec.record import cautioned, cautions_of
+from lab.spec.stacks import UNIFORM
 from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_prompts
 from lab.tools.prompts import CACHE, VARIANTS, make_prompts, prompts_request
@@ -83,14 +84,19 @@ def model(
     resume: bool = False,
     overwrite: bool = False,
     results: Results | None = None,
+    routing: str = UNIFORM,
+    ggml: FileName | Iterable[FileName] | Mapping[str, FileName] | None = None,
+    backend: Names | None = None,
 ) -> ModelResults:
     """Times the matmuls of a preset or a GGUF file for prompts of n tokens. With `results`, it only adds those up."""
-    prompts = make_prompts(source, PROMPTS if n is None else n, micro_batch, shrink)
+    prompts = make_prompts(source, PROMPTS if n is None else n, micro_batch, shrink, routing)
+    if isinstance(results, Results):
+        prompts = prompts.with_stacks_of(results._records)
     for sentence in prompts.model.not_counted:
         warnings.warn(sentence, LabWarning, stacklevel=2)
     measured_now = results is None
     if results is None:
-        request = prompts_request(prompts, variant=variant, path=path, cache=cache)
+        request = prompts_request(prompts, variant=variant, path=path, cache=cache, ggml=ggml, backend=backend)
         _warn_if_slow(request)
         results = measure(request, out, resume, overwrite)
     elif not isinstance(results, Results) or out is not None:

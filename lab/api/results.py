@@ -18,11 +18,13 @@ from lab.api.showing import as_plotly
 from lab.errors import InputError, one_of, shown, yes_or_no
 from lab.files import FileName, as_path
 from lab.logs.sources import Text, read_sources
-from lab.spec import COLUMNS, Record
+from lab.spec import Record
+from lab.spec.problem import columns_of
 from lab.spec.record import cautions_of, filed
 from lab.store.results import REFERENCE, reference_recording, save_records
 from lab.text import printable
 from lab.tools.requests import parse_tiles
+from lab.tools.stacks import parse_stacks
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.measurements import measurements_markdown
 from lab.views.plots.choice import VIEWS, draw_view
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 _MOST_VALUES = 10**6
-_PRINTED_COLUMNS = ["label", *COLUMNS, "path", "time_us", "tflops"]
 
 
 class Results:
@@ -84,6 +85,11 @@ class Results:
             column = frame[one_of("column", name, frame.columns.tolist())]
             if column.name == "tile":
                 matches = column.isin([str(tile) for tile in parse_tiles(wanted) if tile])
+            elif column.name in ("experts", "heads"):
+                named = parse_stacks(**{str(column.name): wanted})
+                matches = column.isin([str(one) for one in named.forms if one]) | (
+                    column.isna() & (None in named.forms)
+                )
             elif isinstance(wanted, range):  # which may be far too long to list
                 matches = column.isin(
                     [one for one in column.unique().tolist() if isinstance(one, int) and one in wanted]
@@ -105,7 +111,8 @@ class Results:
         if any_logged(self._records):
             frame = pd.DataFrame(readable_columns(frame))
         else:
-            frame = frame[_PRINTED_COLUMNS].assign(label=frame["label"].map(printable))
+            shape = columns_of(record.problem for record in self._records)
+            frame = frame[["label", *shape, "path", "time_us", "tflops"]].assign(label=frame["label"].map(printable))
         notes = map(printable, dict.fromkeys([*self._notes, *cautions_of(self._records)]))
         return "\n".join([frame.to_string(index=False, max_rows=20), *notes])
 

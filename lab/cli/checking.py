@@ -8,7 +8,7 @@ import lab
 from lab.api.session import default_session
 from lab.cli.flags import Format, flag
 from lab.cli.output import WRONG_RESULT, device_lines, print_frame, say, visible_progress
-from lab.errors import InputError
+from lab.errors import InputError, one_of
 from lab.files import as_path, file_errors, require_ending, require_new_or_own, write_atomically
 from lab.gpu.compiler import compiler_version
 from lab.kernels.planner import path_name
@@ -17,17 +17,19 @@ from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors
 from lab.spec import AUTO, GGML
 from lab.tools.check.brief import FULL_TYPE, brief_cases
-from lab.tools.check.random_cases import USUAL_COUNT, random_cases
+from lab.tools.check.random_cases import EXPERTS, HEADS, PLAIN, SHAPES, USUAL_COUNT, random_cases
 from lab.tools.check.running import edge_cases
 from lab.tools.check.sharing import run_shared
+from lab.tools.check.stacks import stack_cases
 from lab.tools.check.validated import Validated, run_validated
 
 
 def check(
     type: Annotated[str | None, flag("types, with commas")] = None,
     path: Annotated[str | None, flag("paths, with commas")] = None,
+    shapes: Annotated[str | None, flag(f"with commas, from: {', '.join(SHAPES)} (plain)")] = None,
     full: Annotated[bool, flag("every type on every path, which takes several times as long", None, "--full")] = False,
-    random: Annotated[int, flag("random cases for each type and path", "COUNT")] = USUAL_COUNT,
+    random: Annotated[int, flag("random cases for each type, path and shape", "COUNT")] = USUAL_COUNT,
     seed: Annotated[int, flag("of the random cases")] = 0,
     no_edges: Annotated[bool, flag("run only the random cases", None, "--no-edges")] = False,
     out: Annotated[str | None, flag("also write a report in Markdown, to paste into a bug report", "FILE")] = None,
@@ -37,12 +39,16 @@ def check(
 ) -> int:
     """Check every path, type and switch against a float64 reference.
 
-    With no flag that chooses cases, every path runs one type in full, and every other type runs on some paths.
+    With no flag that chooses cases, every path runs one type in full, with experts and heads too, and every other
+    type runs on some paths.
     """
     from lab.views import conformance
 
     types = list(dict.fromkeys(TYPES if type is None else (weight_type(name).name for name in type.split(","))))
     paths = lab.paths() if path is None else list(dict.fromkeys(map(path_name, path.split(","))))
+    wanted = list(
+        dict.fromkeys(one_of("shape", name, SHAPES) for name in (PLAIN if shapes is None else shapes).split(","))
+    )
     if GGML in paths:
         raise InputError("check is for the lab's own paths; `run --path ggml` checks ggml wherever it times it")
     if out is not None:
@@ -50,11 +56,16 @@ def check(
         require_ending(as_path(out), "Markdown", ".md", ".txt")
     real = read_vectors(as_path(vectors), types) if vectors else None
     facts = (session := default_session()).facts
-    if brief := not (full or type or path or no_edges or validate or vectors or random != USUAL_COUNT):
+    if brief := not (full or type or path or shapes or no_edges or validate or vectors or random != USUAL_COUNT):
         edges, drawn = brief_cases(paths or [AUTO], facts, seed)
     else:
-        drawn = random_cases(types, paths or [AUTO], facts, random, seed)
-        edges = [] if no_edges else edge_cases(types, paths or [AUTO], facts)
+        chosen = types, paths or [AUTO], facts
+        drawn = [case for shape in wanted for case in random_cases(*chosen, random, seed, shape)]
+        edges = [] if no_edges or PLAIN not in wanted else edge_cases(*chosen)
+        if not no_edges and wanted != [PLAIN]:
+            edges += [
+                case for case in stack_cases(*chosen) if (EXPERTS if case.plan.problem.experts else HEADS) in wanted
+            ]
     if not (cases := edges + drawn):
         raise InputError("that leaves nothing to check; leave out --no-edges, or give --random a number above 0")
     with contextlib.closing(visible_progress()) as progress:

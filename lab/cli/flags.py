@@ -22,6 +22,12 @@ Types = Annotated[str | None, flag(f"with commas, from: {', '.join(TYPES)}")]
 M = Annotated[str | None, flag(f"rows of A: {_SIZES}")]
 K = Annotated[str | None, flag("the length of a row, likewise; a multiple of the type's block")]
 N = Annotated[str | None, flag("tokens, likewise")]
+Experts = Annotated[str | None, flag("all and those that a token uses, with commas, such as 128/8", "E/U")]
+Routing = Annotated[str | None, flag("of tokens to experts, with commas: uniform, skewed, or n × U ids in a FILE.npy")]
+BRows = Annotated[str | None, flag("shared: a token's experts have one row of B. separate: each has its own")]
+Heads = Annotated[
+    str | None, flag("matrices of A, and of B for each, with commas, such as 8x4; 8x4p permutes A", "HxR")
+]
 Paths = Annotated[str, flag(f"with commas, from: {', '.join([AUTO, *PATHS, GGML])}")]
 Variants = Annotated[str | None, flag("with commas: before, after, steps such as before+pad_n, ablation, or none")]
 Builds = Annotated[

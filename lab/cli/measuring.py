@@ -22,9 +22,10 @@ from lab.cli.output import (
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
-from lab.quants.models import MICRO_BATCH, presets
+from lab.quants.models import MICRO_BATCH, load_model, presets
 from lab.quants.types import weight_type
-from lab.spec import AUTO, COLUMNS
+from lab.run.ggml.builds import default_source
+from lab.spec import AUTO, COLUMNS, GGML
 from lab.store.tuning import own_file
 from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_race
@@ -66,6 +67,10 @@ def tune(
     m: flags.M = None,
     k: flags.K = None,
     n: flags.N = None,
+    experts: flags.Experts = None,
+    routing: flags.Routing = None,
+    b_rows: flags.BRows = None,
+    heads: flags.Heads = None,
     budget: Annotated[float, flag("run it again to go on", "SECONDS")] = 60,
     afresh: Annotated[bool, flag("try again what earlier runs have tried", None, "--afresh")] = False,
     format: Format = "table",
@@ -77,9 +82,9 @@ def tune(
     from lab.views.tables import with_yes_or_no
 
     shape, session = given(type=type, m=m, k=k, n=n), default_session()
-    frame = lab.tune(
-        **(default_race(session) if len(shape) < len(COLUMNS) else {}) | shape, budget=budget, afresh=afresh
-    )
+    usual = default_race(session) if len(shape) < len(COLUMNS) else {}
+    stack = given(experts=experts, routing=routing, b_rows=b_rows, heads=heads)
+    frame = lab.tune(**usual | shape, **stack, budget=budget, afresh=afresh)
     print_frame(frame if format == "csv" else with_yes_or_no(frame, "finished"), format)
     facts, more = session.facts, "" if frame["finished"].all() else "; run this again to go on"
     say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {facts.name}, into {own_file(facts)}{more}")
@@ -93,8 +98,12 @@ def run(
     m: flags.M = None,
     k: flags.K = None,
     n: flags.N = None,
+    experts: flags.Experts = None,
+    routing: flags.Routing = None,
+    b_rows: flags.BRows = None,
+    heads: flags.Heads = None,
     gguf: Annotated[str | None, flag("take A from this file, in place of --type, --m and --k", "FILE")] = None,
-    tensor: Annotated[str | None, flag("the 2-D tensor in it, such as blk.0.ffn_up.weight", "NAME")] = None,
+    tensor: Annotated[str | None, flag("the tensor in it, such as blk.0.ffn_up.weight", "NAME")] = None,
     refine: Annotated[bool, flag("go on to halve the gap around each cliff", None, "--refine")] = False,
     path: flags.Paths = AUTO,
     ggml: flags.Builds = None,
@@ -140,6 +149,7 @@ def run(
         "along": along,
         "build_times": build_times,
     }
+    ways |= given(experts=experts, routing=routing, b_rows=b_rows, heads=heads)
     results = lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite)
     return _print_measured(results, format, report, picture)
 
@@ -159,7 +169,7 @@ def replay(
     overwrite: flags.Overwrite = False,
     format: Format = "table",
 ) -> int:
-    """Check and time a log's plain matmuls on this device, or those of them that the flags name."""
+    """Check and time a log's matmuls on this device, or those of them that the flags name."""
     wanted: dict[str, Any] = {name: parse_sizes(name, text) for name, text in given(m=m, n=n, k=k).items()}
     if type is not None:
         wanted["type"] = [weight_type(name).name for name in type.split(",")]
@@ -197,7 +207,12 @@ def model(
     model: Annotated[str, typer.Argument(help=f"a GGUF file, or one of {', '.join(presets())}")],
     n: Annotated[str | None, flag(f"prompt lengths, or published for the 50 of llama.cpp's tables ({PROMPTS})")] = None,
     variant: flags.Variants = "before,after,none",
-    path: flags.Paths = AUTO,
+    path: Annotated[
+        str | None, flag("with commas (auto; and ggml with --ggml, or for experts if a build is at hand)")
+    ] = None,
+    ggml: flags.Builds = None,
+    backend: flags.Backends = None,
+    routing: Annotated[str | None, flag("of tokens to experts: uniform or skewed (uniform)")] = None,
     cache: Annotated[str, flag("warm or cold")] = "cold",
     micro_batch: Annotated[int, flag("as in llama-bench", "TOKENS")] = MICRO_BATCH,
     shrink: Annotated[int, flag("divide every m and k, for a slow device", "TIMES")] = 1,
@@ -216,7 +231,12 @@ def model(
     for page in (report, picture):
         require_report(page)
     out = None if picture and results else out
+    if path is None:
+        # ggml's largest cliffs lie in its experts, so a build that is at hand joins in unasked.
+        at_hand = results is None and default_source() and load_model(model).has_experts
+        path = f"{GGML},{AUTO}" if ggml or backend or at_hand else AUTO
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
+    ways |= given(routing=routing, ggml=_builds(ggml), backend=backend)
     earlier = None if results is None else lab.read(results)
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
     frame = times.by_tensor() if by_tensor else times.to_frame()

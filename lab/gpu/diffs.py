@@ -1,6 +1,7 @@
 """An edit of the lab's shaders as a unified diff, which `git apply` takes in a checkout, and back."""
 
 import difflib
+import re
 from pathlib import PurePosixPath
 
 from lab.errors import FileError
@@ -9,6 +10,7 @@ from lab.gpu.sources import shader_files, shader_path
 from lab.spec.variant import Edit
 
 _NO_FILE = "/dev/null"
+_NEXT_FILE = re.compile(r"^(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 
 
 def diff_of(edit: Edit) -> str:
@@ -27,7 +29,8 @@ def patched(diff: str, name: str) -> dict[str, str]:
     from whatthepatch.exceptions import WhatThePatchException
 
     files, texts = {file.name: own for own, file in shader_files().items()}, dict[str, str]()
-    for part in whatthepatch.parse_patch(diff):
+    # The library finds a second file only after a line of git's, or a date, and would apply its hunks to the first.
+    for part in (part for piece in _NEXT_FILE.split(diff) for part in whatthepatch.parse_patch(piece)):
         if not (part.header and part.changes):
             continue
         base = PurePosixPath(part.header.new_path).name
@@ -37,6 +40,8 @@ def patched(diff: str, name: str) -> dict[str, str]:
         old = "" if is_new else shader_files()[own].read_text(encoding="utf-8")
         try:
             texts[own] = "".join(f"{line}\n" for line in whatthepatch.apply_diff(part, texts.get(own, old)))
+        except IndexError:
+            raise FileError(f"{name} does not fit this version of {own}: it goes past the end") from None
         except WhatThePatchException as error:
             raise FileError(f"{name} does not fit this version of {own}: {error}") from None
     if not texts:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from lab.errors import FileError
 from lab.files import file_errors
+from lab.quants.types import TYPES
 
 _VERSIONS = (2, 3)
 _NUMBER_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))  # by gguf.GGUFValueType
@@ -158,10 +159,13 @@ class _Header:
 
 
 def _type_and_size(type_id: int, shape: tuple[int, ...]) -> tuple[str, int]:
-    if type_id not in _SIZES:
+    if newer := next((kind for kind in TYPES.values() if kind.own_format and kind.own_format.id == type_id), None):
+        name, block_size, block_bytes = newer.name, newer.block_size, newer.block_bytes
+    elif type_id in _SIZES:
+        kind = gguf.GGMLQuantizationType(type_id)
+        name, (block_size, block_bytes) = re.sub("_k$", "_K", kind.name.lower()), _SIZES[kind]
+    else:
         return f"type {type_id}", 0
-    kind = gguf.GGMLQuantizationType(type_id)
-    block_size, block_bytes = _SIZES[kind]
     if not shape or shape[0] % block_size:
         raise ValueError
-    return re.sub("_k$", "_K", kind.name.lower()), math.prod(shape) // block_size * block_bytes
+    return name, math.prod(shape) // block_size * block_bytes

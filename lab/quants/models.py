@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
-import json
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from lab.errors import InputError, UnsupportedError, one_of, whole_number
 from lab.files import DATA, as_path
@@ -19,6 +20,9 @@ from lab.quants.types import TYPES, weight_type
 MICRO_BATCH = 512  # llama-bench's default
 _LEFT_OUT = {Use.NOT_MULTIPLIED: "Looked up or applied, and no matmul", Use.NEVER: "Never run for a prompt"}
 _MOST_NAMED = 40
+_LAST_OF_AN_EXPERT = "ffn_down_exps"
+_OF_EXPERTS = ("ffn_gate_exps", "ffn_up_exps", "ffn_gate_up_exps", _LAST_OF_AN_EXPERT)
+_OF_HEADS = ("attn_k_b", "attn_v_b")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,13 @@ class Matmul:
     k: int
     count: int  # in one pass through the model
     outputs_only: bool = False  # it runs for a prompt's last token alone
+    experts: tuple[int, int] | None = None  # all, and those that a token uses
+    heads: int | None = None
+
+    @property
+    def separate_b(self) -> bool:
+        """Each expert's last matmul takes what its own first ones gave."""
+        return self.tensor == _LAST_OF_AN_EXPERT
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,10 @@ class Model:
     matmuls: tuple[Matmul, ...]
     not_counted: tuple[str, ...] = ()  # a sentence for each kind of matmul that the lab cannot run
     notes: tuple[str, ...] = ()  # a sentence for each kind of tensor that rightly takes no time
+
+    @property
+    def has_experts(self) -> bool:
+        return any(one.experts for one in self.matmuls)
 
     def shrunk(self, times: int) -> "Model":
         """This is for a slow device. n stays as it is, and so do the cliffs."""
@@ -48,6 +63,14 @@ class Model:
             m, k = math.ceil(one.m / times), math.ceil(one.k / times / block) * block
             smaller.append(dataclasses.replace(one, m=m, k=k))
         return dataclasses.replace(self, name=f"{self.name} with m and k ÷ {times}", matmuls=tuple(smaller))
+
+    def without_stacks(self) -> "Model":
+        plain = tuple(one for one in self.matmuls if not (one.experts or one.heads))
+        if len(plain) in (0, len(self.matmuls)):
+            return self
+        names = listed(list(dict.fromkeys(one.tensor for one in self.matmuls if one not in plain)), _MOST_NAMED)
+        note = f"Not counted: {names}, since these results have no experts or heads, so the real time is longer."
+        return dataclasses.replace(self, matmuls=plain, not_counted=(*self.not_counted, note))
 
     def uncropped(self) -> "Model":
         """Its last layer runs for every token."""
@@ -64,10 +87,9 @@ def load_model(source: object) -> Model:
     path, known = as_path(source), presets()
     if isinstance(source, str) and (source.strip().lower() in known or not _looks_like_a_file(source, path)):
         try:
-            preset = json.loads(known[one_of("model", source, known)].read_bytes())
+            return msgspec.json.decode(known[one_of("model", source, known)].read_bytes(), type=Model)
         except InputError as error:
             raise InputError(f"{error}, or name a GGUF file") from None
-        return Model(preset["name"], tuple(Matmul(**one) for one in preset["matmuls"]))
     return _from_gguf(path)
 
 
@@ -80,16 +102,16 @@ def _from_gguf(path: Path) -> Model:
     uses = list(uses_in(file))
     unknown = [tensor for tensor, use in uses if use is Use.UNKNOWN]
     multiplied = [tensor for tensor, use in uses if use in (Use.EVERY_TOKEN, Use.OUTPUTS)]
-    stacked = [tensor for tensor in multiplied if tensor.shape[2:]]
-    plain = [tensor for tensor in multiplied if not tensor.shape[2:]]
-    lacking = [tensor for tensor in plain if tensor.type not in TYPES]
+    used = file.metadata.get(f"{file.metadata.get('general.architecture')}.expert_used_count")
+    understood = {tensor: stack for tensor in multiplied if (stack := _stack_of(tensor, used))}
+    stacked = [tensor for tensor in multiplied if tensor not in understood]
+    lacking = [tensor for tensor in understood if tensor.type not in TYPES]
 
     notes = []
     if stacked:
-        opening = "This is a mixture of experts. " if any("_exps" in tensor.name for tensor in stacked) else ""
         notes.append(
-            f"{opening}Not counted: {_described(stacked, multiplied)}. The lab "
-            "multiplies one matrix at a time, and these are stacks of them, so the real time is longer."
+            f"Not counted: {_described(stacked, multiplied)}. These are stacks of matrices, and the file does not "
+            "say how many of them a token uses, so the real time is longer."
         )
     if lacking:
         types = ", ".join(sorted({tensor.type for tensor in lacking}))
@@ -98,13 +120,15 @@ def _from_gguf(path: Path) -> Model:
         notes.append(
             f"Not counted: {_described(unknown, multiplied + unknown)}, since the lab does not know their use."
         )
-    runnable = set(plain) - set(lacking)
+    runnable = set(understood) - set(lacking)
     counts = collections.Counter(
-        (role_of(t), t.type, t.shape[1], t.shape[0], use is Use.OUTPUTS) for t, use in uses if t in runnable
+        Matmul(role_of(t), t.type, t.shape[1], t.shape[0], 1, use is Use.OUTPUTS, *understood[t])
+        for t, use in uses
+        if t in runnable
     )
     if not counts:
         raise UnsupportedError(" ".join([f"{path} has no matmul that the lab can run; try another file.", *notes]))
-    matmuls = [Matmul(role, type, m, k, count, last) for (role, type, m, k, last), count in counts.items()]
+    matmuls = [dataclasses.replace(one, count=count) for one, count in counts.items()]
     left_out = {words: [tensor for tensor, use in uses if use is kind] for kind, words in _LEFT_OUT.items()}
     return Model(
         str(file.metadata.get("general.name") or path.stem),
@@ -116,6 +140,16 @@ def _from_gguf(path: Path) -> Model:
             if tensors
         ),
     )
+
+
+def _stack_of(tensor: Tensor, used: object) -> tuple[tuple[int, int] | None, int | None] | None:
+    """Gives its experts and its heads, or None for a stack whose use is not known."""
+    role, matrices = role_of(tensor), math.prod(tensor.shape[2:])
+    if not tensor.shape[2:]:
+        return None, None
+    if role in _OF_EXPERTS and isinstance(used, int) and 0 < used <= matrices:
+        return (matrices, used), None
+    return (None, matrices) if role in _OF_HEADS else None
 
 
 def _named(tensors: Sequence[Tensor], by_block: bool = False) -> str:

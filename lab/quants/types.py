@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import InputError, SetupError, one_of
+from lab.quants import formats
 from lab.quants.codebooks import Table, grid_of_bit_pairs, grid_of_bytes, levels
 from lab.quants.scales import Scale, as_e4m3, as_e8m0, as_f16_in_nibbles
 
@@ -24,20 +25,23 @@ class WeightType:
     has_pair_decode: bool = False
     beyond_f16: bool = False  # its weights can be far larger or smaller than any f16
     decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for the cost model
+    own_format: formats.Format | None = None  # where the gguf package cannot be relied on to know it
 
     @functools.cached_property
-    def ggml_type(self) -> gguf.GGMLQuantizationType:
-        if self.name.upper() not in gguf.GGMLQuantizationType.__members__:
+    def format(self) -> formats.Format:
+        if self.own_format:
+            return self.own_format
+        if (known := gguf.GGMLQuantizationType.__members__.get(self.name.upper())) is None:
             raise self._unknown_to_gguf()
-        return gguf.GGMLQuantizationType[self.name.upper()]
+        return formats.Format(int(known), *gguf.GGML_QUANT_SIZES[known])
 
     @property
     def block_size(self) -> int:
-        return gguf.GGML_QUANT_SIZES[self.ggml_type][0]
+        return self.format.block_size
 
     @property
     def block_bytes(self) -> int:
-        return gguf.GGML_QUANT_SIZES[self.ggml_type][1]
+        return self.format.block_bytes
 
     @property
     def quantised(self) -> bool:
@@ -55,10 +59,19 @@ class WeightType:
 
     def decode(self, blocks: NDArray[np.uint8]) -> NDArray[np.float32]:
         """This is the reference, and shares nothing with the shaders."""
+        blocks = np.ascontiguousarray(blocks)
+        if own := self.format.decode:
+            return own(blocks.reshape(-1, self.block_bytes)).reshape(*blocks.shape[:-1], -1)
         try:
-            return np.asarray(gguf.dequantize(np.ascontiguousarray(blocks), self.ggml_type), np.float32)
+            return np.asarray(gguf.dequantize(blocks, gguf.GGMLQuantizationType(self.format.id)), np.float32)
         except NotImplementedError:
             raise self._unknown_to_gguf() from None
+
+    def encode(self, values: NDArray[np.float32]) -> NDArray[np.uint8]:
+        """It is for the unquantised types."""
+        if own := self.format.encode:
+            return own(values)
+        return np.asarray(gguf.quantize(values, gguf.GGMLQuantizationType(self.format.id))).view(np.uint8)
 
     def codebook(self) -> bytes:
         """It is empty for a type that has none."""
@@ -91,6 +104,9 @@ TYPES = {
         WeightType("f32", beyond_f16=True, decode_cost=3.0),
         WeightType("f16", decode_cost=1.4),
         WeightType("bf16", beyond_f16=True, decode_cost=1.7),
+        WeightType("f8_e4m3", own_format=formats.F8_E4M3),
+        WeightType("q1_0", _LEADING_SCALE, own_format=formats.Q1_0),
+        WeightType("q2_0", _LEADING_SCALE, own_format=formats.Q2_0),
         WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2),
         WeightType("q4_1", (Scale(0), Scale(2, -7.5)), decode_cost=1.2),
         WeightType("q5_0", _LEADING_SCALE),
@@ -112,6 +128,7 @@ TYPES = {
         WeightType("iq4_xs", _LEADING_SCALE, levels, table_of="iq4_nl", decode_cost=2.4),
         WeightType("mxfp4", (Scale(0, write=as_e8m0),), levels, beyond_f16=True, decode_cost=2.6),
         WeightType("nvfp4", tuple(Scale(group, write=as_e4m3) for group in range(4)), levels, decode_cost=2.6),
+        WeightType("tq1_0", (Scale(52),)),
         WeightType("tq2_0", (Scale(64),), decode_cost=1.1),
     )
 }

@@ -2,7 +2,6 @@
 
 import difflib
 
-import gguf
 import numpy as np
 from numpy.typing import NDArray
 
@@ -101,7 +100,7 @@ def _random_rows(kind: WeightType, m: int, k: int, rng: np.random.Generator) -> 
     for first in range(0, m, rows_at_once):
         values = rng.standard_normal((min(rows_at_once, m - first), k), np.float32)
         values *= _TYPICAL_WEIGHT
-        blocks[first : first + rows_at_once] = gguf.quantize(values, kind.ggml_type).view(np.uint8)
+        blocks[first : first + rows_at_once] = kind.encode(values)
     return blocks
 
 

@@ -4,7 +4,7 @@ With experts or heads, A is a stack of such matrices. B and D are then still lis
 dimensions run together.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -162,10 +162,14 @@ class Problem:
         empty: dict[str, Any] = {axis: type(getattr(self, axis))() for axis in axes}
         return replace(self, **empty)
 
-    def terms(self) -> list[str]:
+    def terms(self, only: Container[str] | None = None) -> list[str]:
         """Gives a word for each column that is not empty, as in q4_K and m=4096."""
         told = {name: value for name, value in self.columns.items() if value and value not in (UNIFORM, SHARED)}
-        return [str(value) if name == "type" else f"{name}={value}" for name, value in told.items()]
+        return [
+            str(value) if name == "type" else f"{name}={value}"
+            for name, value in told.items()
+            if only is None or name in only
+        ]
 
     def __str__(self) -> str:
         if self.test:
@@ -173,10 +177,14 @@ class Problem:
         return " ".join(filter(None, (*self.terms(), self.op)))
 
 
-def columns_of(problems: Iterable[Problem]) -> tuple[str, ...]:
-    """Names the columns that a table of these needs."""
+def stack_columns(problems: Iterable[Problem]) -> list[str]:
+    """Names the columns that a table of these needs for their experts and heads."""
     used = {name for stack in {problem.stack for problem in problems} if stack for name in stack.columns}
-    return *COLUMNS, *(name for name in STACK_COLUMNS if name in used)
+    return [name for name in STACK_COLUMNS if name in used]
+
+
+def columns_of(problems: Iterable[Problem]) -> list[str]:
+    return [*COLUMNS, *stack_columns(problems)]
 
 
 def varying_columns(problems: Collection[Problem]) -> list[str]:

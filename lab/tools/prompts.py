@@ -4,9 +4,10 @@ from typing import Any
 
 from lab.analysis.prompts import Prompts
 from lab.analysis.published import phi_3_lengths
-from lab.errors import InputError, whole_number
+from lab.errors import InputError, one_of, whole_number
 from lab.quants.models import load_model
 from lab.spec import Request
+from lab.spec.stacks import SKEWED, UNIFORM
 from lab.tools.requests import request_for, sizes_of
 
 VARIANTS = ("before", "after", None)
@@ -15,13 +16,14 @@ CACHE = "cold"
 _PUBLISHED = "published"
 
 
-def make_prompts(source: object, lengths: Any, micro_batch: Any, shrink: Any) -> Prompts:
+def make_prompts(source: object, lengths: Any, micro_batch: Any, shrink: Any, routing: Any = UNIFORM) -> Prompts:
     if source == "":
         raise InputError("name a model: a preset, or a GGUF file")
     model = load_model(source).shrunk(shrink)
     published = isinstance(lengths, str) and lengths.strip().lower() == _PUBLISHED
+    sizes = phi_3_lengths() if published else tuple(sizes_of("n", lengths))
     return Prompts(
-        model, phi_3_lengths() if published else tuple(sizes_of("n", lengths)), whole_number("micro_batch", micro_batch)
+        model, sizes, whole_number("micro_batch", micro_batch), one_of("routing", routing, (UNIFORM, SKEWED))
     )
 
 

@@ -23,7 +23,7 @@ class Stacks(NamedTuple):
     ids: Ids | None
 
 
-def parse_stacks(experts: Any, routing: Any, b_rows: Any, heads: Any) -> Stacks:
+def parse_stacks(experts: Any = None, routing: Any = None, b_rows: Any = None, heads: Any = None) -> Stacks:
     """Each argument is one value or several, or None where it was not given."""
     pairs = _each(experts)
     if not any(pairs) and (routing is not None or b_rows is not None):

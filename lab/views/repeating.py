@@ -8,7 +8,8 @@ from lab.analysis.grouping import grouped
 from lab.analysis.prompts import PromptTimes
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH
-from lab.spec import GGML, Problem, Record
+from lab.spec import GGML, Experts, Heads, Problem, Record
+from lab.spec.stacks import GIVEN, SHARED, UNIFORM
 from lab.spec.switches import name_switches, parse_switches
 from lab.spec.variant import AUTO, ORIGINAL
 
@@ -25,22 +26,36 @@ def commands_of(records: Sequence[Record]) -> list[list[str]]:
         runs, lambda run: tuple(_try_flags(run) if _is_a_trial(run) else _run_flags(run))
     ).items():
         weights = alike[0][0].method.weights
-        for shape in _shape_flags([r.problem for run in alike for r in run]):
-            shape = ["--gguf", "MODEL.gguf", "--tensor", weights.rpartition(" ")[0], *shape[-2:]] if weights else shape
-            commands.append([_PROGRAM, name, *shape, *flags, *_AS_MARKDOWN])
-    if len(commands) > _MOST_COMMANDS:
+        for stack, problems in grouped((r.problem for run in alike for r in run), lambda one: one.stack).items():
+            for shape in _shape_flags(problems):
+                tensor = (
+                    ["--gguf", "MODEL.gguf", "--tensor", weights.rpartition(" ")[0], *shape[-2:]] if weights else []
+                )
+                commands.append([_PROGRAM, name, *(tensor or shape), *_stack_flags(stack), *flags, *_AS_MARKDOWN])
+    if len(commands) > _MOST_COMMANDS or any(r.problem.a_stride for r in records):  # no flag gives a stride
         return [[_PROGRAM, "replay", next((r.file for r in records if r.file), "RESULTS.jsonl"), *_AS_MARKDOWN]]
     return commands
 
 
 def model_command(source: str, shrink: int, times: PromptTimes) -> list[str]:
     prompts, records = times.prompts, times.records
-    flags = {"n": sizes_text(prompts.lengths), "variant": _listing(map(_variant_of, records))}
+    flags = {
+        "n": sizes_text(prompts.lengths),
+        "variant": _listing(_variant_of(r) for r in records if not r.peer) or "none",
+    }
     flags |= {"path": _listing(r.variant.path for r in records), "cache": records[0].method.cache}
     flags |= {"micro-batch": str(prompts.micro_batch), "shrink": str(shrink)}
-    usual = {"path": AUTO, "cache": "cold", "micro-batch": str(MICRO_BATCH), "shrink": "1"}
+    flags |= {"routing": prompts.routing, "backend": _listing(r.peer.backend for r in records if r.peer) or "vulkan"}
+    usual = {
+        "routing": UNIFORM,
+        "backend": "vulkan",
+        "path": AUTO,
+        "cache": "cold",
+        "micro-batch": str(MICRO_BATCH),
+        "shrink": "1",
+    }
     words = [word for name, value in flags.items() if value != usual.get(name) for word in (f"--{name}", value)]
-    return [_PROGRAM, "model", source, *words, *_AS_MARKDOWN]
+    return [_PROGRAM, "model", source, *words, *_build_flags(records), *_AS_MARKDOWN]
 
 
 def sizes_text(sizes: Iterable[int]) -> str:
@@ -64,7 +79,9 @@ def _listing(values: Iterable[str]) -> str:
 
 def _shape_flags(problems: Sequence[Problem]) -> Iterator[list[str]]:
     """Covers them with products of types and sizes, by joining along one axis after another."""
-    boxes: set[tuple[frozenset[Any], ...]] = {tuple(frozenset([one]) for one in problem.order) for problem in problems}
+    boxes: set[tuple[frozenset[Any], ...]] = {
+        tuple(frozenset([one]) for one in (p.type, p.m, p.k, p.n)) for p in problems
+    }
     for _ in range(4):  # each round joins along the last axis, and moves that to the front
         alike = grouped(boxes, lambda box: box[:-1])
         boxes = {(frozenset().union(*(box[-1] for box in found)), *rest) for rest, found in alike.items()}
@@ -93,12 +110,22 @@ def _run_flags(run: Sequence[Record]) -> Iterator[str]:
     for name, values in lists.items():
         if (text := _listing(values)) not in ("", usual.get(name, AUTO)):
             yield from (f"--{name}", text)
-    for label in dict.fromkeys(label.removesuffix(f" {peer.backend}") for label, peer in peers.items()):
-        yield from ("--ggml", "FOLDER" if label == GGML else f"{label}=FOLDER")
+    yield from _build_flags(run)
     if any(r.label == AUTO for r in own) and not any(r.plan.tuned for r in own):
         yield "--no-tuning"
     if any(pipeline.build_ms for r in own for pipeline in r.pipelines):
         yield "--build-times"
+
+
+def _build_flags(records: Sequence[Record]) -> Iterator[str]:
+    for label in dict.fromkeys(r.label.removesuffix(f" {r.peer.backend}") for r in records if r.peer):
+        yield from ("--ggml", "FOLDER" if label == GGML else f"{label}=FOLDER")
+
+
+def _stack_flags(stack: Experts | Heads | None) -> Iterator[str]:
+    for name, value in stack.columns.items() if stack else ():
+        if value not in (UNIFORM, SHARED):
+            yield from (f"--{name.replace('_', '-')}", "IDS.npy" if value.startswith(GIVEN) else value)
 
 
 def _variant_of(record: Record) -> str:

@@ -7,7 +7,7 @@ Block block_at(uint row, uint position) {
 }
 
 #if BLOCK_SIZE == 1
-BLOCK_LAYOUT(16) buffer AlignedRun { ELEMENT values[8]; };
+BLOCK_LAYOUT(BLOCK_BYTES == 1 ? 8 : 16) buffer AlignedRun { ELEMENT values[8]; };
 BLOCK_LAYOUT(BLOCK_BYTES) buffer UnalignedRun { ELEMENT values[8]; };
 #endif
 

@@ -22,10 +22,10 @@ def tensor_of_a(problem: Problem, weights: Weights | None, copies: int) -> Tenso
     kind, sizes = problem.weight_type, (problem.k, problem.m, problem.matrices)
     contents = [laid_out(problem, weights).tobytes() if weights else b""] * copies
     if problem.row_stride == problem.k:
-        return Tensor(int(kind.ggml_type), sizes, contents)
+        return Tensor(kind.format.id, sizes, contents)
     view = View(sizes, (kind.bytes_of(problem.row_stride), kind.bytes_of(problem.matrix_stride)))
     permuted = problem.matrix_stride < problem.row_stride
-    return Tensor(int(kind.ggml_type), (problem.row_stride, problem.m, 1 if permuted else sizes[2]), contents, view)
+    return Tensor(kind.format.id, (problem.row_stride, problem.m, 1 if permuted else sizes[2]), contents, view)
 
 
 def tensor_of_b(problem: Problem, b: NDArray[np.float32] | None) -> Tensor:

@@ -11,6 +11,7 @@ from lab.quants.types import TYPES
 from lab.spec import DeviceFacts, Kernel
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import Case, edge_cases
+from lab.tools.check.stacks import stack_cases
 
 FULL_TYPE = "q4_K"
 _MOST_CASES = 6  # of one kernel
@@ -19,6 +20,7 @@ _MOST_CASES = 6  # of one kernel
 def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[list[Case], list[Case]]:
     """Gives those at the edges, and those at random."""
     edges = edge_cases([FULL_TYPE], paths, facts)
+    edges += stack_cases([FULL_TYPE], paths, facts)
     for turn, type in enumerate(name for name in TYPES if name != FULL_TYPE):
         by_kernel = grouped(edge_cases([type], paths, facts), lambda case: case.plan.matmul.kernel)
         for kernels in grouped(by_kernel, takes_spans).values():

@@ -14,10 +14,13 @@ from lab.kernels.path import Path
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan, runnable_path
 from lab.quants.types import weight_type
-from lab.spec import SWITCHES, DeviceFacts, Precision, Problem, Variant, divide_up
+from lab.spec import SWITCHES, DeviceFacts, Experts, Heads, Precision, Problem, Variant, divide_up
+from lab.spec.stacks import SKEWED, UNIFORM
 from lab.tools.check.running import Case
 
 USUAL_COUNT, _MAX_CASES = 10, 100_000
+SHAPES = PLAIN, EXPERTS, HEADS = "plain", "experts", "heads"
+_MOST_WEIGHTS, _MOST_MATRICES = 2**22, 300  # of a stack
 _FAMILY = 40
 _TRIES = 200  # for each case; most are refused for needing another kernel than their family's
 _LARGEST_M, _LARGEST_N, _LARGEST_K = 600, 600, 2304
@@ -25,7 +28,7 @@ _TILE_SIDES = (8, 16, 32, 64, 128, 256)
 
 
 def random_cases(
-    types: Sequence[str], paths: Sequence[str], facts: DeviceFacts, count: int, seed: int = 0
+    types: Sequence[str], paths: Sequence[str], facts: DeviceFacts, count: int, seed: int = 0, shape: str = PLAIN
 ) -> list[Case]:
     """Draws `count` for each type and path. Their cases do not depend on which others are asked for."""
     count, seed = whole_number("the number of random cases", count, 0), whole_number("the seed", seed, 0)
@@ -33,14 +36,14 @@ def random_cases(
         raise InputError(f"that is over {_MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
     cases: list[Case] = []
     for path, type in itertools.product(paths, types):
-        rng = random.Random(f"{seed} {path} {type}")
-        families = (_family(rng, type, runnable_path(path, facts), facts) for _ in range(_TRIES + count))
+        rng = random.Random(f"{seed} {path} {type}" + f" {shape}" * (shape != PLAIN))
+        families = (_family(rng, type, shape, runnable_path(path, facts), facts) for _ in range(_TRIES + count))
         cases += itertools.islice(itertools.chain.from_iterable(families), count)
     return cases
 
 
-def _family(rng: random.Random, type: str, path: Path, facts: DeviceFacts) -> Iterator[Case]:
-    problem = _problem(rng, type, rng.randint(1, path.max_n or _LARGEST_N))
+def _family(rng: random.Random, type: str, shape: str, path: Path, facts: DeviceFacts) -> Iterator[Case]:
+    problem = _problem(rng, type, shape, rng.randint(1, path.max_n or _LARGEST_N))
     try:
         variant = _variant(rng, problem, path, facts)
         plan = make_plan(problem, variant, facts)
@@ -48,13 +51,15 @@ def _family(rng: random.Random, type: str, path: Path, facts: DeviceFacts) -> It
         return
     yield (first := Case(replace(variant, config=plan.config), plan))
     for _ in range(_FAMILY - 1):
-        yield from itertools.islice(_relatives(rng, first, facts), 1)
+        yield from itertools.islice(_relatives(rng, first, shape, facts), 1)
 
 
-def _relatives(rng: random.Random, first: Case, facts: DeviceFacts) -> Iterator[Case]:
+def _relatives(rng: random.Random, first: Case, shape: str, facts: DeviceFacts) -> Iterator[Case]:
     problem, config = first.plan.problem, first.plan.config
     for _ in range(_TRIES):
-        other = _problem(rng, problem.type, problem.n if PATHS[config.path].max_n else _size(rng, _LARGEST_N))
+        most = PATHS[config.path].max_n
+        n = _size(rng, _LARGEST_N) if not most else rng.randint(1, most) if problem.stack else problem.n
+        other = _problem(rng, problem.type, shape, n)
         variant = replace(first.variant, config=config.with_splits(rng.choice((1, 1, 2, 3, 8))))
         with contextlib.suppress(UnsupportedError):
             plan = make_plan(other, variant, facts)
@@ -70,11 +75,20 @@ def _variant(rng: random.Random, problem: Problem, path: Path, facts: DeviceFact
     return Variant("random", rng.choice(path.configs(replace(problem, m=4096), facts)), frozenset(switches), precision)
 
 
-def _problem(rng: random.Random, type: str, n: int) -> Problem:
+def _problem(rng: random.Random, type: str, shape: str, n: int) -> Problem:
     block = weight_type(type).block_size
     k = block * divide_up(_size(rng, _LARGEST_K) if rng.random() < 0.3 else rng.randint(1, _LARGEST_K), block)
     offset, gap = (block * rng.randint(0, 9) for _ in range(2)) if rng.random() < 0.25 else (0, 0)
-    return Problem(type, _size(rng, _LARGEST_M), n, k, offset, k + gap)
+    problem = Problem(type, _size(rng, _LARGEST_M), n, k, offset, k + gap)
+    if shape == PLAIN:
+        return problem
+    count = rng.randint(1, min(max(_MOST_WEIGHTS // (problem.m * k), 2), _MOST_MATRICES))
+    if shape == EXPERTS:
+        used, routing = rng.randint(1, min(count, 8)), rng.choice((UNIFORM, SKEWED))
+        return problem.with_stack(Experts(count, used, routing, rng.random() < 0.5, rng.choice((None, count))))
+    heads = Heads(min(count, rng.randint(1, 12)), rng.randint(1, 4), permuted=rng.random() < 0.3)
+    a_stride = heads.count * k + gap if heads.permuted else k + gap
+    return replace(problem, n=n if n <= 8 else divide_up(n, heads.shared_by), a_stride=a_stride, heads=heads)
 
 
 def _size(rng: random.Random, largest: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lab import gpu
-from lab.errors import seconds, yes_or_no
+from lab.errors import InputError, seconds, yes_or_no
 from lab.kernels.launcher import launcher_for
 from lab.kernels.planner import require_memory
 from lab.run.building import build_pipelines
@@ -19,7 +19,7 @@ from lab.run.reference import Reference
 from lab.run.session import Session
 from lab.run.timer import Timer, require_timestamps
 from lab.run.worker import workers_at_once
-from lab.spec import Kernel, Plan, Problem
+from lab.spec import Kernel, Plan, Problem, Request
 from lab.store.tuning import own_file, prepare_file, save_entry
 from lab.tools.tuner.search import Search
 
@@ -29,6 +29,12 @@ _SHARE_FOR_BUILDING = 0.5  # of the time that is left
 _MAX_BUILDING_S = 20  # at a stretch, since nothing is stored meanwhile
 
 _Batch = list[tuple[Search, list[Plan]]]
+
+
+def problems_to_tune(request: Request) -> Sequence[Problem]:
+    if request.ids:
+        raise InputError("a kernel must serve every routing of its kind; tune with uniform or skewed, not with ids")
+    return request.problems
 
 
 def run_tuning(

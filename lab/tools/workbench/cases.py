@@ -16,6 +16,7 @@ from lab.quants.types import TYPES
 from lab.spec import DeviceFacts, Kernel, Plan, Problem, Shader, Variant
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import edge_cases
+from lab.tools.check.stacks import stack_cases
 from lab.tools.workbench.changes import Change
 
 # Blocks of one weight, of 32 and of 256, and a codebook.
@@ -63,6 +64,9 @@ def cases_for(candidate: Variant, problems: Sequence[Problem], changes: Sequence
             if not (marks := {mark for pair in alike for mark in _marks(pair)}) <= seen:
                 seen |= marks
                 rounds[-1] += alike
+    # Experts and heads have code of their own in the same files. One kernel of each runs most of it.
+    stacked = pairs([case.plan for case in stack_cases([own_type], [own_path], facts) if case.variant.label == "after"])
+    rounds.append([pair for pair in stacked if pair.original.problem.m != M_ODD])
     return Cases(pairs(asked), rounds, [type for type in built if type not in (own_type, *types)])
 
 

@@ -8,7 +8,8 @@ from markupsafe import Markup
 from lab.analysis.axes import axis_of
 from lab.analysis.causes import differences
 from lab.analysis.cliffs import cliffs_frame, least_step_seen, unseen_steps, without_cliffs
-from lab.spec import COLUMNS, Record
+from lab.spec import Record
+from lab.spec.problem import columns_of
 from lab.views.exhibits.exhibit import folded, prose, table
 
 _ROUGH = 0.1
@@ -33,7 +34,11 @@ def short_cliffs_frame(records: Sequence[Record], along: str) -> pd.DataFrame:
     about: dict[str, Sequence[object]] = {
         "label": [r.label for r in records],
         "device": [r.device_name for r in records],
-        **{name: [r.problem.columns[name] for r in records] for name in COLUMNS if name != along},
+        **{
+            name: [r.problem.columns.get(name) for r in records]
+            for name in columns_of(r.problem for r in records)
+            if name != along
+        },
     }
     names, of_logs = [name for name in about if name == "label" or len(set(about[name])) > 1], "curve" in frame
     if of_logs:

@@ -12,6 +12,7 @@ from lab.text import printable
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, prose, table
 from lab.views.plots.facets import origin_of
 from lab.views.plots.roofline import draw_rooflines
+from lab.views.plots.stacks import draw_loads
 from lab.views.plots.work import draw_passes, draw_tile_map, draw_waves
 
 
@@ -29,7 +30,10 @@ def point_exhibit(record: Record, among: Sequence[Record], live: bool, along: st
     blocks: list[Block] = [
         Markup('<div class="lab-point">{}{}</div>').format(title, prose(point_text(record, among, along)))
     ]
-    blocks += [draw_tile_map(record, record.plan.tiling)] if record.plan.tiling else []
+    if record.problem.stack:
+        blocks.append(draw_loads(record))
+    elif record.plan.tiling:
+        blocks.append(draw_tile_map(record, record.plan.tiling))
     blocks += [draw_waves(waves, record.label)] if waves else []
     blocks += [draw_passes(record)] if record.pass_us and not passes.empty else []
     blocks += [roofline] if roofline else []

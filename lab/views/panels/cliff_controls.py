@@ -11,7 +11,7 @@ from lab.spec import ACCUMULATORS, AUTO, CACHE_MODES, PRESETS, SWITCHES, DeviceF
 from lab.spec.switches import Switch, name_switches
 from lab.tools.defaults import default_sweep
 from lab.views.panels.controls import SweepControls
-from lab.views.panels.parts import checkbox, field, note, plan_fields, problem_fields, problem_rows, row
+from lab.views.panels.parts import checkbox, field, note, plan_fields, problem_fields, problem_rows, row, stack_fields
 
 _EXAMINED_AT_EACH_END = 130  # keeps the controls quick under a very long list of n
 
@@ -24,6 +24,7 @@ class CliffControls(SweepControls):
             "accumulate": field(widgets.Dropdown, "sums", 105, 40, options=ACCUMULATORS),
             "cache": field(widgets.Dropdown, "cache", 120, 40, options=CACHE_MODES),
             **plan_fields(),
+            **stack_fields({}),
         }
         self.refine = checkbox("refine each cliff")
         self.switches = {

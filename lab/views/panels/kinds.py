@@ -6,7 +6,7 @@ from lab.views.panels.device import DevicePanel
 from lab.views.panels.experiments import ChangePanel, ViewPanel
 from lab.views.panels.live import LivePanel
 from lab.views.panels.model import ModelPanel, Phi3Panel
-from lab.views.panels.race import RacePanel
+from lab.views.panels.race import ExpertsPanel, RacePanel
 from lab.views.panels.review import ReviewPanel
 from lab.views.panels.workbench import WorkbenchPanel
 
@@ -19,5 +19,6 @@ PANELS: dict[str, type[LivePanel]] = {
     "model": ModelPanel,
     "phi-3": Phi3Panel,
     "race": RacePanel,
+    "experts": ExpertsPanel,
     "review": ReviewPanel,
 }

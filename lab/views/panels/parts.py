@@ -9,6 +9,7 @@ import ipywidgets as widgets
 import traitlets
 
 from lab.quants.types import TYPES
+from lab.spec.stacks import STACK_COLUMNS
 
 _QUIET = "color: var(--jp-ui-font-color2, #666)"
 ERROR = "color: var(--jp-error-color1, #c00); font-weight: 600"
@@ -41,6 +42,12 @@ class Words(Typed):
     @property
     def given(self) -> str:
         return self.value
+
+
+class Optional(Typed):
+    @property
+    def given(self) -> str | None:
+        return self.value.strip() or None
 
 
 class Picker(widgets.Dropdown):
@@ -105,6 +112,19 @@ def list_fields(defaults: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def stack_fields(defaults: dict[str, Any]) -> dict[str, Any]:
+    about = {
+        "experts": (150, "none", "All, and those that a token uses, as 128/8"),
+        "routing": (190, "uniform", "uniform, skewed, both with a comma, or a .npy file of ids"),
+        "b_rows": (160, "shared", "shared: a token's experts have one row of B. separate: each has its own"),
+        "heads": (140, "none", "Matrices of A, and of B for each, as 8x4. 8x4p permutes A"),
+    }
+    return {
+        name: field(Optional, name, width, value=defaults.get(name, ""), placeholder=usual, tooltip=tooltip)
+        for name, (width, usual, tooltip) in about.items()
+    }
+
+
 def plan_fields() -> dict[str, Any]:
     return {
         "tile": field(
@@ -118,7 +138,8 @@ def problem_rows(fields: dict[str, Any]) -> list[widgets.Widget]:
     hint = widgets.HTML(
         note("m, k and n take numbers and ranges, as in 1-8,16-256:16,257", f"{_QUIET}; padding: 0 0 2px 60px")
     )
-    return [row([fields[name] for name in ("type", "m", "k", "n")]), hint]
+    stack = [row([fields[name] for name in STACK_COLUMNS])] if "experts" in fields else []
+    return [row([fields[name] for name in ("type", "m", "k", "n")]), hint, *stack]
 
 
 def button(description: str, pressed: Callable[[], object], **options: Any) -> Any:

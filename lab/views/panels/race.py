@@ -11,13 +11,14 @@ from lab.kernels.planner import why_auto_keeps_to_tiles
 from lab.run.ggml.builds import BACKENDS, CONDA_FORGE, default_source, find_build
 from lab.run.session import Session
 from lab.spec import AUTO, COLUMNS, GGML, Record
+from lab.spec.stacks import STACK_COLUMNS
 from lab.store.results import reference_recording
-from lab.tools.defaults import TYPE, default_race
+from lab.tools.defaults import TYPE, default_experts, default_race
 from lab.tools.requests import make_request
-from lab.tools.tuner.tuner import run_tuning
+from lab.tools.tuner.tuner import problems_to_tune, run_tuning
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import SweepControls
-from lab.views.panels.parts import Typed, checkbox, field, note, problem_fields, problem_rows, row
+from lab.views.panels.parts import Typed, checkbox, field, note, problem_fields, problem_rows, row, stack_fields
 from lab.views.panels.runs import Job, Task
 from lab.views.panels.sweep import SweepPanel, subject_of
 from lab.views.tables import with_yes_or_no
@@ -33,10 +34,10 @@ _GGML_NOTES = {
 
 
 class RaceControls(SweepControls):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, defaults: dict[str, Any]) -> None:
         facts, source = session.facts, default_source() or ""
         chosen = source if source in ("", CONDA_FORGE) else _FOLDER
-        fields = problem_fields(default_race(session))
+        fields = problem_fields(defaults) | stack_fields(defaults)
         self.ggml = field(widgets.Dropdown, "ggml", 220, options=list(_GGML_CHOICES.items()), value=chosen)
         self.folder = widgets.Text(
             source if chosen == _FOLDER else "", placeholder="llama.cpp/build/bin", continuous_update=False
@@ -75,14 +76,14 @@ class RaceControls(SweepControls):
 
 class RacePanel(SweepPanel):
     controls: RaceControls | None
-    lists_cliffs = True
+    lists_cliffs, recording = True, "race"
     _tuned: tuple[object, Exhibit] = (None, Exhibit())  # the matrix that was tuned, and what came of it
 
     def make_controls(self) -> RaceControls:
-        return RaceControls(self.session)
+        return RaceControls(self.session, default_race(self.session))
 
     def set_up(self, **choosers: Any) -> list[widgets.Widget]:
-        recorded = [r for r in reference_recording("race", every_side=True) if r.peer or r.label == AUTO]
+        recorded = [r for r in reference_recording(self.recording, every_side=True) if r.peer or r.label == AUTO]
         self._recorded = [r for r in recorded if r.problem.type == TYPE and r.problem.n <= _RECORDED_UP_TO]
         self.starters.append(self.button("Tune", lambda: self.start(self._tuning)))
         return super().set_up()
@@ -103,11 +104,15 @@ class RacePanel(SweepPanel):
         super().reset()
 
     def _matrix(self) -> object:
-        return self.controls and [self.controls.settings()[name] for name in ("type", "m", "k")]
+        return self.controls and [self.controls.settings()[name] for name in ("type", "m", "k", *STACK_COLUMNS)]
 
     def _tuning(self, settings: dict[str, Any]) -> Task:
         assert self.controls
-        problems, budget_s, matrix = make_request(**settings).problems, self.controls.budget.given, self._matrix()
+        problems, budget_s, matrix = (
+            problems_to_tune(make_request(**settings)),
+            self.controls.budget.given,
+            self._matrix(),
+        )
         self._tuned = None, Exhibit()
 
         def tune(job: Job) -> str:
@@ -120,8 +125,22 @@ class RacePanel(SweepPanel):
         return Task("", tune, kept_if_cancelled="any winners so far are stored")
 
 
+class ExpertsPanel(RacePanel):
+    recording = "experts-curve"
+
+    def make_controls(self) -> RaceControls:
+        return RaceControls(self.session, default_experts(self.session))
+
+    def set_up(self, **choosers: Any) -> list[widgets.Widget]:
+        above = super().set_up()
+        self.measure.value = "time"  # while the experts fill up, more tokens cost next to nothing
+        return above
+
+
 def _tuning_summary(frame: pd.DataFrame, problem: str) -> Exhibit:
-    alike = [name for name in COLUMNS if name != "n" and frame[name].nunique() == 1]
+    alike = [
+        name for name in (*COLUMNS, *STACK_COLUMNS) if name != "n" and name in frame and len(set(frame[name])) == 1
+    ]
     more = "" if frame["finished"].all() else " Tune again to go on with the unfinished ones."
     wrong = f"{frame['wrong'].sum()} candidates gave wrong results and were left out." if frame["wrong"].any() else ""
     return Exhibit(

@@ -12,6 +12,7 @@ from lab.analysis.grouping import grouped, told_apart
 from lab.errors import InputError
 from lab.plurals import counted
 from lab.spec import COLUMNS, Problem, Record, Request
+from lab.spec.problem import varying_columns
 from lab.tools.refine import sweep_and_refine
 from lab.tools.requests import make_request
 from lab.views.exhibits.cliffs import cliffs_block
@@ -147,8 +148,8 @@ class SweepPanel(LivePanel):
 
     def _choices(self) -> dict[str, Problem]:
         problems = list(grouped(self.records or self.recorded_points(), lambda r: r.problem))
-        same = [name for name in COLUMNS if name != "n" and len({one.columns[name] for one in problems}) == 1]
-        return {" ".join(one.without(*same).terms()): one for one in sorted(problems, key=lambda one: one.order)}
+        told = {"n", *varying_columns(problems)}
+        return {" ".join(one.terms(told)): one for one in sorted(problems, key=lambda one: one.order)}
 
     def _pick(self, problem: Problem | str) -> None:
         points = [r for r in self.records or self.recorded_points() if r.problem == problem]
@@ -165,5 +166,6 @@ class SweepPanel(LivePanel):
 
 def subject_of(problems: Sequence[Problem]) -> str:
     parts = [",".join(dict.fromkeys(problem.type for problem in problems))]
+    parts += [",".join(stacks)] if (stacks := dict.fromkeys(str(one.stack) for one in problems if one.stack)) else []
     parts += [f"{axis}={sizes_text(problem.size(axis) for problem in problems)}" for axis in "mkn"]
     return ", ".join(map(shortened, parts))
