@@ -105,7 +105,7 @@ def test_a_stack_may_pass_4_gib_only_where_the_device_allows_it():
         make_plan(problem, fastest, HOPPER)
     with pytest.raises(lab.UnsupportedError, match="one matrix of A needs"):
         make_plan(
-            problem.resized("m", 2**20),
+            problem.resized("m", 2**20).resized("n", 1),
             fastest,
             dataclasses.replace(HOPPER, max_buffer_bytes=2**50, memory_bytes=2**50),
         )

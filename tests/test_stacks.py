@@ -226,7 +226,7 @@ def test_a_logs_stacks_are_replayed_past_a_case_that_one_side_lacks():
 
 
 def test_the_loggers_n_is_the_experts_used():
-    text = "Vulkan Timings:\nMUL_MAT_ID f16 m=48 n=2 k=256 n_expert=8 batch=5: 3 x 10.0 us = 30.0 us (1.0 GFLOPS/s)\nTotal time: 30 us.\n"
+    text = "Vulkan Timings:\nMUL_MAT_ID f16 m=48 n=2 k=256 n_expert=8 batch=5: 3 x 10.0 us = 30.0 us\n"
     with pytest.warns(lab.LabWarning, match="does not say whether a token's experts share"):
         (record,) = lab.replay(lab.read(text=text))._records
     assert record.problem == Problem("f16", 48, 5, 256, experts=Experts(8, 2))

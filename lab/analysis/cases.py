@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from lab.analysis.grouping import Settings, any_logged, grouped
 from lab.analysis.means import around, pooled_samples, pooled_time_us, runs_of
@@ -34,9 +34,11 @@ class Sides:
             return f"timed by different methods: {first.tool} against {second.tool}"
         if apart := max(map(_too_far_apart, (self.before, self.after))):
             return f"a side's log has this case more than once, {apart:.0%} apart; if they are no repeats, head each"
-        old, new = vars(first.method), vars(second.method)
+        if first.method == second.method:
+            return None
+        old, new = asdict(first.method), asdict(second.method)
         differences = [f"{name} {old[name]} against {new[name]}" for name in old if old[name] != new[name]]
-        return f"timed by different methods: {', '.join(differences)}" if differences else None
+        return f"timed by different methods: {', '.join(differences)}"
 
     @property
     def took_turns(self) -> bool:

@@ -3,6 +3,7 @@
 // One workgroup does it all, with a counter for each expert. The order within an expert is left to chance, which
 // changes no result: a row's sums are the same wherever in a tile it stands.
 #version 460
+#extension GL_KHR_memory_scope_semantics : require
 #include "launch.glsl"
 #define ROUTES_ACCESS writeonly
 #include "routes.glsl"
@@ -21,6 +22,9 @@ const uint AT_ONCE = 4;  // ids that a thread loads before it waits for any
 shared uint counts[MOST_EXPERTS], first_columns[MOST_EXPERTS], first_places[MOST_EXPERTS];
 shared uint columns_taken, places_taken;
 
+// A plain atomicAdd has the device's scope, which is a feature that it may lack.
+#define ADD(counter, value) atomicAdd(counter, value, gl_ScopeWorkgroup, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
+
 // A negative id is a large one here.
 uvec4 ids_from(uint first) {
     uvec4 ids;
@@ -34,15 +38,15 @@ void count() {
     for (uint first = gl_LocalInvocationIndex; first < d_rows; first += AT_ONCE * THREADS) {
         const uvec4 ids = ids_from(first);
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++)
-            if (first + i * THREADS < d_rows && ids[i] < experts) atomicAdd(counts[ids[i]], 1);
+            if (first + i * THREADS < d_rows && ids[i] < experts) ADD(counts[ids[i]], 1);
     }
 }
 
 void cut_into_columns() {
     for (uint expert = gl_LocalInvocationIndex; expert < experts; expert += THREADS) {
         const uint rows = counts[expert];
-        uint column = first_columns[expert] = atomicAdd(columns_taken, divide_up(rows, width));
-        const uint place = first_places[expert] = atomicAdd(places_taken, rows);
+        uint column = first_columns[expert] = ADD(columns_taken, divide_up(rows, width));
+        const uint place = first_places[expert] = ADD(places_taken, rows);
         for (uint done = 0; done < rows; done += width)
             Columns(routes_address).entries[column++] = uvec4(expert, place + done, min(width, rows - done), 0);
         counts[expert] = 0;
@@ -57,7 +61,7 @@ void list_rows() {
             if (row >= d_rows) continue;
             uint place = NOWHERE;
             if (expert < experts) {
-                const uint rank = atomicAdd(counts[expert], 1);
+                const uint rank = ADD(counts[expert], 1);
                 RouteWords(routes_address).values[listed_at(columns, first_columns[expert], width) + rank] = row;
                 place = first_places[expert] + rank;
             }
