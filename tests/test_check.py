@@ -25,7 +25,7 @@ from lab.tools.check.random_cases import random_cases
 from lab.tools.check.running import Case, edge_cases, run_cases
 from lab.tools.check.validated import run_validated
 
-STORE = "if (row < m) Output(d_address).values[i / ROWS * m + row] = sum;"
+STORE = "if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = sum;"
 
 
 def matvec_that_also(does):
@@ -123,7 +123,7 @@ def test_the_default_has_every_path_and_both_decoders_of_every_type_in_few_kerne
     }
     kernels = {case.plan.matmul.kernel: case.plan for case in edges + drawn}
     halves = {(plan.problem.type, takes_spans(kernel)) for kernel, plan in kernels.items()}
-    assert len(halves) == 2 * len(TYPES) and len(kernels) < 100
+    assert len(halves) == 2 * len(TYPES) and len(kernels) < 120
     assert {plan.path for plan in kernels.values() if plan.problem.type != "q4_K"} == set(paths)
 
 

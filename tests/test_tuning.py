@@ -125,7 +125,7 @@ def test_a_winner_that_cannot_run_is_passed_over(tuned, setting):
 
 def test_unreadable_lines_are_named_ignored_and_never_lost(tuned):
     line = lines()[0]
-    foreign = ['{"format":1,"dev', "[]", json.dumps(line | {"format": 2}), json.dumps(line | {"winner": {"path": "x"}})]
+    foreign = ['{"format":1,"dev', "[]", json.dumps(line | {"format": 3}), json.dumps(line | {"winner": {"path": "x"}})]
     foreign.append(json.dumps(line | {"time_us": 0}))
     rewrite(*foreign, json.dumps(line, separators=(",", ":")))
     with pytest.warns(lab.LabWarning, match="on line 1, 2, 3, 4, 5;"):

@@ -135,7 +135,7 @@ def test_one_wrong_output_is_found(bench):
 
 
 @pytest.mark.parametrize(
-    ("shader", "old"), [("scalar", "THREADS / THREADS_M"), ("q4_K", "0x0F0F0F0Fu"), ("tiles", "~255u")]
+    ("shader", "old"), [("scalar", "THREADS / THREADS_M"), ("q4_K", "0x0F0F0F0Fu"), ("tiles", "(rows * columns)")]
 )
 def test_an_error_is_at_its_line_in_the_edited_file(shader, old):
     bench = lab.Workbench(shader, **SMALL)

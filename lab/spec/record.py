@@ -167,9 +167,8 @@ class Record:
     def key(self) -> str:
         """Tells it from every other record, whatever it is labelled."""
         own = (self.run, self.problem, self.variant, self.method, self.samples_us, self.device.name, self.log)
-        return hashlib.sha256((ascii(own) + ascii(self.problem.stack) * bool(self.problem.stack)).encode()).hexdigest()[
-            :12
-        ]
+        stack = ascii(self.problem.stack) if self.problem.stack else ""
+        return hashlib.sha256((ascii(own) + stack).encode()).hexdigest()[:12]
 
     @property
     def device_name(self) -> str:

@@ -34,7 +34,7 @@ def as_line(record: Record) -> str:
     fields["problem"] |= {name: record.problem.columns[name] for name in COLUMNS}
     fields["problem"]["a_stride"] = record.problem.row_stride or None
     if record.plan.tiling and not record.plan.tiling.ragged:
-        del fields["plan"]["tiling"]["ragged"]
+        fields["plan"]["tiling"].pop("ragged", None)
     for part in ("problem", "method", "plan"):
         fields[part] = dict(item for item in fields[part].items() if item not in _LEFT_OUT)
     stored = _as_logged(fields) if record.log else _as_measured(fields)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import gguf
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +12,7 @@ from lab.run.operands import laid_out
 from lab.spec import Problem
 from lab.spec.routing import Ids
 
-_F32, _I32 = int(gguf.GGMLQuantizationType.F32), int(gguf.GGMLQuantizationType.I32)
+_F32, _I32 = 0, 26  # of ggml_type
 
 
 def tensor_of_a(problem: Problem, weights: Weights | None, copies: int) -> Tensor:

@@ -22,7 +22,8 @@ def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[li
     edges = edge_cases([FULL_TYPE], paths, facts)
     edges += stack_cases([FULL_TYPE], paths, facts)
     for turn, type in enumerate(name for name in TYPES if name != FULL_TYPE):
-        by_kernel = grouped(edge_cases([type], paths, facts), lambda case: case.plan.matmul.kernel)
+        own = [case for case in edge_cases([type], paths, facts) if _decodes_its_type(case)]
+        by_kernel = grouped(own, lambda case: case.plan.matmul.kernel)
         for kernels in grouped(by_kernel, takes_spans).values():
             by_path = list(grouped(map(by_kernel.__getitem__, kernels), lambda cases: cases[0].plan.path).values())
             edges += _hardest(by_path[turn % len(by_path)])
@@ -32,6 +33,11 @@ def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[li
 def takes_spans(kernel: Kernel) -> bool:
     """Says which of a type's two decoders it has, as operands.glsl tells them apart."""
     return "#define SPANS" in sources_of(kernel.shader)[kernel.shader.file]
+
+
+def _decodes_its_type(case: Case) -> bool:
+    """Where a first pass rounds A, the matmul is f16's."""
+    return "a" in case.plan.matmul.buffers
 
 
 def _hardest(families: Sequence[list[Case]]) -> list[Case]:
