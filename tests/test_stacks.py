@@ -245,13 +245,14 @@ def test_ggml_gives_the_same_product_for_the_same_ids(ggml_folder, backend, monk
     assert max(map(nmse, products[::2], products[1::2])) < 1e-5
 
 
-def test_ggml_is_left_out_of_a_case_that_it_lacks_and_refuses_an_expert_named_twice(ggml_folder, monkeypatch):
+@pytest.mark.parametrize("id", [0, 100_000_000], ids=["another type's id", "an id past its table"])
+def test_ggml_is_left_out_of_a_case_that_it_lacks_and_refuses_an_expert_named_twice(id, ggml_folder, monkeypatch):
     racing = {"path": "ggml,auto", "ggml": ggml_folder, "backend": "cpu"}
     with pytest.raises(lab.UnsupportedError, match="token 0 names an expert twice"):
         lab.sweep(**SMALL, n=1, experts="6/2", routing=[[1, 1]], **racing)
     log = lab.read(text=LOG + "  MUL_MAT(type_a=q2_0,type_b=f32,m=48,n=1,k=64)" + _TIMED).select(n=[1, 3])
     kind = lab.quants.types.TYPES["q2_0"]
-    monkeypatch.setitem(vars(kind), "format", kind.format._replace(id=0))  # which no build knows by that name
+    monkeypatch.setitem(vars(kind), "format", kind.format._replace(id=id))
     with pytest.warns(lab.LabWarning) as said:
         frame = lab.replay(log, **racing).to_frame()
     assert any("ggml lacks 1 case" in str(one.message) and "no type q2_0" in str(one.message) for one in said)

@@ -6,7 +6,9 @@ Nothing here may load numpy, whose libstdc++ can be older than the one that ggml
 import ctypes
 import math
 import os
+import struct
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,6 +24,10 @@ _CONTEXT_BYTES = 2**24
 
 class _InitParams(ctypes.Structure):
     _fields_ = (("size", _SIZE), ("buffer", _POINTER), ("no_alloc", ctypes.c_bool))
+
+
+class _GgufParams(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", _POINTER))
 
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
@@ -106,7 +112,7 @@ class Library:
 
     def load_weights(self, type_name: str, a: Tensor) -> None:
         self.unload()
-        if (self._call("type_name", a.type_id) or b"").decode() != type_name:
+        if not self._has_type(a.type_id) or (self._call("type_name", a.type_id) or b"").decode() != type_name:
             raise UnsupportedError(f"it has no type {type_name}; leave that case out")
         self._a = self._tensors(self._weights, a)
 
@@ -152,6 +158,16 @@ class Library:
         for _ in range(lead_ins):
             self._compute(repeats)
         return self._compute(repeats) / repeats
+
+    def _has_type(self, type_id: int) -> bool:
+        """Only its reader of GGUF files checks an id. Any other call reads past its table of types."""
+        read = ctypes.CFUNCTYPE(_POINTER, ctypes.c_char_p, _GgufParams)(("gguf_init_from_file", self._base))
+        one_tensor = struct.pack("<4sIQQQ1sIQIQ", b"GGUF", 3, 1, 0, 1, b"a", 1, 256, type_id, 0)
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "probe.gguf")).write_bytes(one_tensor.ljust(2048, b"\0"))
+            header = read(os.fsencode(file), _GgufParams(no_alloc=True))
+        ctypes.CFUNCTYPE(None, _POINTER)(("gguf_free", self._base))(header)
+        return bool(header)
 
     def _compute(self, repeats: int) -> float:
         self._call("graph_clear", self._graph)
