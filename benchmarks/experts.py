@@ -13,7 +13,7 @@ from lab.spec.stacks import SKEWED, UNIFORM
 from lab.store.results import UNTUNED
 from lab.tools.defaults import EXPERTS_N
 from lab.tools.prompts import CACHE, make_prompts
-from lab.tools.requests import make_variant, sizes_of
+from lab.tools.requests import sizes_of
 
 # The first matmul of Qwen3-30B-A3B's experts, of gpt-oss-20b's and of Mixtral's: type, m, k, experts, and those used.
 SHAPES = (("q4_K", 768, 2048, 128, 8), ("mxfp4", 2880, 2880, 32, 4), ("q4_0", 14336, 4096, 8, 2))
@@ -42,13 +42,12 @@ def requests(peers: Sequence[Peer]) -> dict[str, Request]:
     tuned, untuned = Variant(AUTO, chooser=Chooser.TUNING), Variant(AUTO, chooser=Chooser.COST_MODEL)
     both = (*peers, tuned, replace(untuned, label=UNTUNED))
     heads = tuple(Problem("f16", m, n, k, heads=HEADS) for m, k in HEAD_SHAPES for n in HEADS_N)
-    switched = (make_variant(AUTO, name, "f32", None) for name in ("before", "after"))
     return {
         "experts": Request(_problems(SHAPES, GRID), both),
         "experts-skewed": Request(_problems(SHAPES, GRID, SKEWED), (*peers, untuned)),
         "heads": Request(heads, both),
         MODEL: Request(tuple(make_prompts(MODEL, PROMPTS, 512, 1).problems()), (*peers, tuned), (CACHE,)),
-        "experts-curve": Request(_problems(SHAPES[:1], sizes_of("n", EXPERTS_N)), (*peers, *switched, untuned)),
+        "experts-curve": Request(_problems(SHAPES[:1], sizes_of("n", EXPERTS_N)), (*peers, untuned)),
         "experts-other-shapes": Request(_problems(OTHER_SHAPES, OTHER_N), (*peers, untuned)),
     }
 

@@ -121,7 +121,11 @@ def test_a_card_that_heats_up_is_flagged(card, timer, kernel, later_us, drifted)
 
 
 def test_variants_of_similar_speed_repeat_equally_often():
-    assert timing._evened([20, 13, 2, 256]) == [13, 13, 2, 256]
+    assert timing.Timer(None, None)._repeats_of([100, 160, 1000, 1]) == [13, 13, 2, 256]
+
+
+def test_a_slow_contender_does_not_shorten_the_others_samples_by_the_hosts_clock():
+    assert timing.Timer(None, None, "host")._repeats_of([200, 220, 700]) == [37, 37, 12]
 
 
 @pytest.mark.parametrize("slow_samples", [1, 4, 6])

@@ -32,8 +32,10 @@ _BURST_US, _MAX_PROBES_IN_A_BURST = 5000, 127
 # for any watchdog.
 _SAMPLE_US = {"gpu": 2000, "host": 8000}
 _MAX_REPEATS = {"gpu": 256, "host": 1024}
+# Contenders this close get the same number of repeats, the slower one's. By the host's clock a sample must stay
+# long: ggml takes up to 0.4 ms to start a graph.
+_CLOSE_RATIO = {"gpu": 4, "host": 1.25}
 _ROUGH_TRIES, _LONG_OPERATION_US = 3, 100_000
-_CLOSE_RATIO = 4
 _TIGHT_ENOUGH = 0.005  # the interval's width over the median
 _BUDGET_S = 0.1  # for each contender, once it has the least number of samples
 _SOFTWARE_BUDGET_S = 0.25  # a CPU is shared with all else, and far noisier
@@ -143,7 +145,7 @@ class Timer:
         return least_us
 
     def _repeats_of(self, operations_us: Sequence[float]) -> list[int]:
-        return _evened([self._repeats_for(us) for us in operations_us])
+        return _evened([self._repeats_for(us) for us in operations_us], _CLOSE_RATIO[self._clock])
 
     def _sample(self, contender: Timed, repeats: int) -> float:
         self.checkpoint()
@@ -164,9 +166,9 @@ def scalar_multiplies(workgroups: int, rounds: int) -> Dispatch:
     return Dispatch(kernel, struct.pack("<QI", 0, rounds), (workgroups, 1))
 
 
-def _evened(repeats: list[int]) -> list[int]:
+def _evened(repeats: list[int], close_ratio: float) -> list[int]:
     """A sample's fixed cost is spread over its repeats, so unequal counts would bias a close comparison."""
-    return [min(other for other in repeats if other * _CLOSE_RATIO >= count) for count in repeats]
+    return [min(other for other in repeats if other * close_ratio >= count) for count in repeats]
 
 
 def _alike(repeats: list[int]) -> int:
