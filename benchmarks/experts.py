@@ -1,4 +1,4 @@
-"""Races `auto` against ggml's Vulkan with experts and heads, and replaces those files in data/recorded."""
+"""Races `auto` against ggml with experts and heads, and replaces those files in data/recorded."""
 
 import argparse
 from collections.abc import Sequence
@@ -11,9 +11,7 @@ from lab.files import DATA
 from lab.spec import AUTO, Chooser, Experts, Heads, Peer, Problem, Request, Variant
 from lab.spec.stacks import SKEWED, UNIFORM
 from lab.store.results import UNTUNED
-from lab.tools.defaults import EXPERTS_N
 from lab.tools.prompts import CACHE, make_prompts
-from lab.tools.requests import sizes_of
 
 # The first matmul of Qwen3-30B-A3B's experts, of gpt-oss-20b's and of Mixtral's: type, m, k, experts, and those used.
 SHAPES = (("q4_K", 768, 2048, 128, 8), ("mxfp4", 2880, 2880, 32, 4), ("q4_0", 14336, 4096, 8, 2))
@@ -30,9 +28,10 @@ MODEL, PROMPTS = "qwen3-30b-a3b", "8,9,32,128,512"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
+    parser.add_argument("--backend", nargs="+", choices=PEERS, default=["vulkan"], help="(%(default)s)")
     parser.add_argument("--only", nargs="+", choices=list(requests([])), metavar="FILE", help="%(choices)s (all)")
     options = parser.parse_args()
-    wanted = requests([PEERS["vulkan"]])
+    wanted = requests([PEERS[backend] for backend in options.backend])
     with recording(options.into) as folder:
         race(folder, {name: wanted[name] for name in options.only or wanted})
 
@@ -47,7 +46,6 @@ def requests(peers: Sequence[Peer]) -> dict[str, Request]:
         "experts-skewed": Request(_problems(SHAPES, GRID, SKEWED), (*peers, untuned)),
         "heads": Request(heads, both),
         MODEL: Request(tuple(make_prompts(MODEL, PROMPTS, 512, 1).problems()), (*peers, tuned), (CACHE,)),
-        "experts-curve": Request(_problems(SHAPES[:1], sizes_of("n", EXPERTS_N)), (*peers, untuned)),
         "experts-other-shapes": Request(_problems(OTHER_SHAPES, OTHER_N), (*peers, untuned)),
     }
 

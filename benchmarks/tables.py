@@ -10,6 +10,7 @@ import pandas as pd
 
 import lab
 from benchmarks import responsiveness
+from benchmarks.experts_tables import experts_tables
 from benchmarks.race_tables import VULKAN, race_tables, times
 from benchmarks.record import HOST_FILE
 from lab.analysis.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
@@ -24,6 +25,7 @@ PAGES = (
     DOCS.parent / "README.md",
     DOCS / "measurements.md",
     DOCS / "race.md",
+    DOCS / "experts.md",
     DOCS / "models.md",
     DOCS / "notebooks.md",
     DOCS / "tuning.md",
@@ -40,6 +42,8 @@ def with_tables(page: str, folder: Path = RECORDING) -> str:
 @functools.cache
 def _tables(folder: Path) -> dict[str, pd.DataFrame]:
     return {
+        **race_tables(folder),
+        **experts_tables(folder),
         "cliffs": _cliffs(folder),
         "pad-n": gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants),
         "narrow-tiles": gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants),
@@ -51,7 +55,7 @@ def _tables(folder: Path) -> dict[str, pd.DataFrame]:
         "planner": _planner(folder),
         "phi-3": _phi_3(folder),
         "responsiveness": _responsiveness(folder),
-    } | race_tables(folder)
+    }
 
 
 def _cliffs(folder: Path) -> pd.DataFrame:
@@ -112,7 +116,7 @@ def _phi_3(folder: Path) -> pd.DataFrame:
 
 
 def _planner(folder: Path) -> pd.DataFrame:
-    entries = read_entries(SHIPPED / f"{folder.name}.jsonl").values()
+    entries = [one for one in read_entries(SHIPPED / f"{folder.name}.jsonl").values() if not one.problem.stack]
     losses = {entry.problem: entry.planned_us / entry.time_us for entry in entries if entry.planned_us}
     worst = max(losses, key=losses.__getitem__)
     mean = statistics.geometric_mean(losses.values())

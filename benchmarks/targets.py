@@ -13,14 +13,21 @@ from statistics import geometric_mean
 
 import pandas as pd
 
-from benchmarks import race, responsiveness
+from benchmarks import experts, race, responsiveness
 from benchmarks.race_tables import VULKAN, cliff_steps, gbps_of_a, peak, speedups, times
 from benchmarks.record import HOST_FILE
 from benchmarks.tables import gain
 from lab.analysis.published import PUBLISHED
 from lab.spec.variant import AUTO
-from lab.store.results import REFERENCE
+from lab.store.results import REFERENCE, UNTUNED
 from lab.views.tables import format_frame
+
+# ggml's CUDA of llama.cpp 1.0.0 on an H100, in µs at each n of the experts' grid. It was timed in a run of its own.
+_CUDA_EXPERTS_US = {
+    "q4_K": (8.7, 24.0, 73.8, 112, 243, 569),
+    "mxfp4": (16.0, 72.3, 178, 271, 411, 1048),
+    "q4_0": (31.1, 152, 217, 423, 906, 2620),
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=REFERENCE)
     folder = parser.parse_args().folder
-    targets = [*of_the_race(folder), *of_the_switches(folder), *of_the_method(folder)]
+    targets = [*of_the_race(folder), *of_experts(folder), *of_the_switches(folder), *of_the_method(folder)]
     rows = (
         {"what": one.what, "measured": one.measured}
         | {"target": f"≥ {one.least}" if one.least > 0 else f"≤ {one.most}", "verdict": "met" if one.met else "missed"}
@@ -68,6 +75,18 @@ def of_the_race(folder: Path) -> Iterator[Target]:
         yield Target(f"TFLOPS of q4_K in {name}", peak(folder, name)["tflops"], 330)
     for type, gbps in gbps_of_a(times(folder, "race-cold")).items():
         yield Target(f"GB/s of a cold {type}", gbps, 1630 if type == "q4_K" else 2500)
+
+
+def of_experts(folder: Path) -> Iterator[Target]:
+    us = times(folder, "experts")
+    yield Target("experts over Vulkan", geometric_mean(speedups(us, VULKAN, AUTO)), 2.5)
+    yield Target("experts over Vulkan, at their worst", speedups(us, VULKAN, AUTO).min(), 1)
+    cuda_us = [_CUDA_EXPERTS_US[type][experts.GRID.index(n)] for type, n in zip(us["type"], us["n"], strict=True)]
+    yield Target("experts over CUDA's own run", geometric_mean(cuda_us / us[AUTO]), 1.3)
+    yield Target("untuned experts over Vulkan", geometric_mean(speedups(us, VULKAN, UNTUNED)), 2.2)
+    skewed = speedups(times(folder, "experts-skewed"), VULKAN, AUTO)
+    yield Target("skewed, untuned experts over Vulkan", geometric_mean(skewed), 2.2)
+    yield Target("heads over Vulkan, at their worst", speedups(times(folder, "heads"), VULKAN, AUTO).min(), 1)
 
 
 def of_the_switches(folder: Path) -> Iterator[Target]:

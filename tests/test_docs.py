@@ -77,6 +77,12 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert (names["d"].shape, len(names["results"])) == ((20, 256), 6)
 
 
+def test_the_example_of_experts():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", text("docs/experts.md"), re.DOTALL)[1], names)
+    assert (names["d"].shape, len(names["results"])) == ((3, 2, 64), 2)
+
+
 def test_the_example_of_logs():
     names = {}
     exec(re.search(r"```python\n(.*?)```", text("docs/logs.md"), re.DOTALL)[1], names)

@@ -22,7 +22,7 @@ _SHAPES = ((128, 256), (256, 256), (256, 512), (512, 1024), (1024, 1024), (4096,
 _PROBE_N = 256
 _MAX_PROBE_US = 20_000  # a sweep is about 1,200 such operations
 _PUBLISHED_SHAPE = {"m": 4096, "k": 14336}
-EXPERTS_N = "1,2,4,8,9,16,32,64-512:64"
+_EXPERTS_N = "1,2,4,8,9,16,32,64-512:64"
 CLIFF_N = "32-320:16,127,129,255,257"
 PROMPTS, _FEW_PROMPTS = "8,9,32,64,65,96,128,129,192,256,257,384,512,513", "64,128,129,192"
 
@@ -69,7 +69,7 @@ def default_race(session: Session) -> dict[str, Any]:
 def default_experts(session: Session) -> dict[str, Any]:
     """Gives Qwen3-30B-A3B's gate, or on a slow device a small one whose experts fill up at the same n."""
     if math.prod(_largest_quick_shape(session)) >= math.prod(_SHAPES[-3]):
-        return {"type": TYPE, "m": 768, "k": 2048, "n": EXPERTS_N, "experts": "128/8"}
+        return {"type": TYPE, "m": 768, "k": 2048, "n": _EXPERTS_N, "experts": "128/8"}
     return {"type": TYPE, "m": 64, "k": 256, "n": "1,8,9,32,64,128,256,384,512", "experts": "16/1"}
 
 

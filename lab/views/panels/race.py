@@ -126,7 +126,7 @@ class RacePanel(SweepPanel):
 
 
 class ExpertsPanel(RacePanel):
-    recording = "experts-curve"
+    recording = "experts"
 
     def make_controls(self) -> RaceControls:
         return RaceControls(self.session, default_experts(self.session))
