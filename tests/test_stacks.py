@@ -257,3 +257,8 @@ def test_ggml_is_left_out_of_a_case_that_it_lacks_and_refuses_an_expert_named_tw
         frame = lab.replay(log, **racing).to_frame()
     assert any("ggml lacks 1 case" in str(one.message) and "no type q2_0" in str(one.message) for one in said)
     assert frame.error.isna().all() and frame.label.value_counts().to_dict() == {"auto": 4, "ggml": 3}
+
+
+def test_ggmls_recorded_cliff_is_put_down_to_its_vector_kernel():
+    cliffs = lab.recorded("experts").select(label="ggml", type="q4_K").cliffs()
+    assert cliffs[["n", "next_n", "cause"]].values.tolist() == [[8, 32, "likely the switch from the vector kernel"]]

@@ -23,7 +23,12 @@ def limit_passed(left: Record, right: Record) -> Limit | None:
     """A batched matmul has other limits, and a wide gap has other causes too."""
     if left.problem.op or left.problem.heads or left.problem.test not in ("", "pp#") or not (limit := _limit_of(left)):
         return None
-    return limit if left.problem.n <= limit.tokens < right.problem.n <= 2 * limit.tokens else None
+    if not left.problem.n <= limit.tokens < right.problem.n:
+        return None
+    if right.problem.n <= 2 * limit.tokens:
+        return limit
+    # With experts, this step dwarfs any other.
+    return Limit(limit.tokens, False) if left.problem.experts and right.problem.n <= 4 * limit.tokens else None
 
 
 def _limit_of(record: Record) -> Limit | None:

@@ -16,7 +16,9 @@ uint column_of_tiles, readable_rows;
 
 // A tile's columns are places, as stacks.glsl counts them. With `pad_n`, a tile reads on into the next matrix's rows.
 Tile this_tile() {
-    const Share share = this_share(divide_up(m, BM));
+    // lavapipe gives each thread one stretch of workgroups, so there the empty columns must not all come last.
+    const uint index = workgroup_index(), rows = divide_up(m, BM);
+    const Share share = SOFTWARE ? Share(index % columns, index / columns % rows, index / columns / rows) : this_share(rows);
     const uint k_begin = share.split * k_per_split & ~255u;
     if (k_begin >= k || !take_column(column_of_tiles = share.column, BN)) return Tile(0, 0, 0, k, k);
     readable_rows = b_rows > d_rows ? first_place + BN : n;

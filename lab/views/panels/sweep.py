@@ -48,7 +48,7 @@ class SweepPanel(LivePanel):
 
     def set_up(self, **choosers: Any) -> list[widgets.Widget]:
         self.measure = field(widgets.Dropdown, "show", 132, 34, options=[(m.title, y) for y, m in MEASURES.items()])
-        self.along = field(widgets.Dropdown, "along", 104, 36, options=[("auto", ""), *((axis, axis) for axis in AXES)])
+        self.along = field(widgets.Dropdown, "along", 112, 44, options=[("auto", ""), *((axis, axis) for axis in AXES)])
         self.logarithmic = checkbox("log")
         self.views = {"show": self.measure, "along": self.along, "log": self.logarithmic, **choosers}
         hidden = (

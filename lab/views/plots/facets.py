@@ -211,7 +211,7 @@ def _facet(group: list[Record], axis: str, live: bool, planned: set[int], measur
         group = sorted(group, key=lambda r: r.problem.size(axis))
         sizes = sorted({*planned, *(r.problem.size(axis) for r in group)})
         facet = replace(facet, x_span=None if scattered(sizes) else (sizes[0], sizes[-1]))
-        facet = facet if axis == "n" else replace(facet, boundaries=())
+        facet = facet if axis == "n" and not group[0].problem.stack else replace(facet, boundaries=())
         cliffs = [] if planned else find_cliffs(group, axis)  # until the last point is in, a gap would pass for one
     remarks = {cliff.right.key: [f"a step of {cliff.change:+.0%}: {cliff.named}"] for cliff in cliffs}
     return with_curves(
