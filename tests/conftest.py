@@ -14,6 +14,9 @@ from lab.gpu.sources import shader_path
 from lab.kernels.paths import PATHS
 from lab.run.ggml.builds import CONDA_FORGE, find_build
 
+# These start first, or one of their tests would run on alone when all else has ended.
+LONGEST = ("test_tour", "test_working_day")
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -27,6 +30,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"chromium", "server", "ggml_folder"} & set(item.fixturenames):
             item.add_marker("slow")
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
 
 
 @pytest.fixture

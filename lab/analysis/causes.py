@@ -26,10 +26,9 @@ def causes_of_step(left: Record, right: Record, slower: bool) -> list[Cause]:
     found = differences(left, right)
     if fitting := [cause for cause in found if cause.slower in (None, slower)]:
         return fitting
-    if left.log:
-        return [Cause(UNEXPLAINED, "a log has no plan" + (usual_edge(left, right) if slower else ""))]
-    if not (left.plan.passes and right.plan.passes):
-        return [Cause(UNEXPLAINED, "there is no plan to compare")]
+    if left.log or not (left.plan.passes and right.plan.passes):
+        hint = usual_edge(left, right) if slower and not left.problem.stack else ""
+        return [Cause(UNEXPLAINED, ("a log has no plan" if left.log else "there is no plan to compare") + hint)]
     if found:
         return [Cause(UNEXPLAINED, "the plans differ only in what would pull the other way")]
     if left.plan.matmul and _FOLLOWS_N in left.plan.matmul.constants:
@@ -38,7 +37,7 @@ def causes_of_step(left: Record, right: Record, slower: bool) -> list[Cause]:
 
 
 def usual_edge(left: Record, right: Record) -> str:
-    """Gives a hint for a log, and no cause. It is empty if no such edge lies between the two."""
+    """Gives a hint where there is no plan, and no cause. It is empty if no such edge lies between the two."""
     if left.problem.n == right.problem.n:
         return ""
     for width, what in _USUAL_WIDTHS.items():

@@ -288,4 +288,5 @@ def _caption(run: Run) -> str:
     extent = (
         f" It has {run.extent} so far." if run.state is State.RUNNING else f" It {run.state.value} after {run.extent}."
     )
-    return f"On show is run {run.number}, {when}: {run.subject}.{extent if run.extent else ''}"
+    stop = "" if run.subject.endswith("…") else "."
+    return f"On show is run {run.number}, {when}: {run.subject}{stop}{extent if run.extent else ''}"

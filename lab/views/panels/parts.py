@@ -151,4 +151,4 @@ def button(description: str, pressed: Callable[[], object], **options: Any) -> A
 
 def chooser(description: str, options: dict[str, Any]) -> Any:
     """Its "none" is "", since a dropdown shows None as a blank."""
-    return field(widgets.Dropdown, description, 160, 62, options=[("none", ""), *options.items()])
+    return field(widgets.Dropdown, description, 170, 72, options=[("none", ""), *options.items()])
