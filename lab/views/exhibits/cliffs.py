@@ -56,9 +56,10 @@ def short_cliffs_frame(records: Sequence[Record], along: str) -> pd.DataFrame:
 
 def unseen_sentences(records: Sequence[Record], along: str) -> list[str]:
     """An idle core can take a new tile for nothing, and noise can hide its cost. Either is worth knowing."""
-    return [
+    steps = [
         f"After {along}={step.sizes[0]}, {step.left.label} has a step in its plan: "
-        f"{differences(step.left, step.right)[0].detail}. Its time goes {step.change:+.0%} there, "
-        "which this run cannot tell from its trend and noise: an idle core can take a new tile at no cost."
+        f"{differences(step.left, step.right)[0].detail}. Its time goes {step.change:+.0%} there."
         for step in unseen_steps(records, along)[:_MOST_UNSEEN]
     ]
+    why = "This run cannot tell that from its trend and noise: an idle core can take a new tile at no cost."
+    return [*steps, why] if steps else []
