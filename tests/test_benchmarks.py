@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import lab
-from benchmarks import freshness, race, race_tables, targets
+from benchmarks import experts, experts_tables, freshness, race, race_tables, targets
 from benchmarks.cross_check import time_by_command
 from lab.run.ggml import pool
 from lab.store.results import REFERENCE, read_records, recorded_files
@@ -58,6 +58,22 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     assert more.loc["q5_1", "over Vulkan"] == f"{ggml_us / our_us:.2f}×"
     assert more.loc["tq2_0", "over Vulkan"] == "" != more.loc["tq2_0", "the lab"]
     assert next(targets.of_the_race(folder)).measured == pytest.approx(us["ggml"] / us["auto"])
+
+
+def test_the_race_of_experts_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    monkeypatch.setattr(pool, "worth_a_process_each", lambda builds, by_type, facts: builds > 0)
+    shrunk = dict.fromkeys(("SHAPES", "OTHER_SHAPES"), (("q4_K", 48, 256, 6, 2),)) | {"HEAD_SHAPES": ((48, 64),)}
+    for name, value in (shrunk | dict.fromkeys(("GRID", "OTHER_N", "HEADS_N"), (1,))).items():
+        monkeypatch.setattr(experts, name, value)
+    files = [name for name in experts.requests([]) if name != experts.MODEL]
+    monkeypatch.setattr("sys.argv", ["experts", f"--into={tmp_path}", "--only", *files])
+    experts.main()
+    (folder,) = tmp_path.iterdir()
+    us = lab.read(folder / "experts.jsonl").to_frame().set_index("label").time_us
+    speedups = experts_tables.experts_tables(folder)["experts-speedups"]["over Vulkan"]
+    assert list(speedups[:2]) == [f"{us['ggml'] / us[ours]:.2f}×" for ours in ("auto", "untuned")]
+    assert next(targets.of_experts(folder)).measured == pytest.approx(us["ggml"] / us["auto"])
 
 
 def test_another_programs_times_are_read_by_type_and_n():

@@ -28,7 +28,7 @@ def peer(ggml_folder, session):
         Process(builds.find_build(str(ggml_folder)), builds.BACKENDS["vulkan"], session)
     ) as started:
         started.load_weights(Problem(**SMALL), lab.Weights.random("q4_K", 64, 256))
-        started.load_activations(np.ones((1, 256), np.float32))
+        started.load_activations(Problem(**SMALL), np.ones((1, 256), np.float32), None)
         yield started
 
 

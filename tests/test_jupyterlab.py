@@ -10,9 +10,9 @@ from notebook_server import button, edit_shader, serving, set_field, show_panel
 import lab
 from benchmarks.made_up_logs import console
 
-LIVE_N = """() => (document.querySelector('.js-plotly-plot')?.data ?? [])
+LIVE_N = """() => (document.querySelector('.lab-exhibit .js-plotly-plot')?.data ?? [])
     .filter(trace => trace.yaxis == 'y' && !trace.meta).map(trace => [trace.name, trace.x])"""
-INK = "() => document.querySelector('.js-plotly-plot').layout.font.color"
+INK = "() => document.querySelector('.lab-exhibit .js-plotly-plot').layout.font.color"
 
 
 def export(page, folder, how="Export"):
@@ -48,14 +48,14 @@ def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect,
         expect(page.get_by_text("Done: 3 points")).to_be_visible()
         expect(run).to_be_enabled()
         assert page.evaluate(LIVE_N) == [["before", [127, 128, 129]], ["after-narrow_tiles", [127, 128, 129]]]
-        points = page.locator(".js-plotly-plot .subplot.xy .point")
+        points = page.locator(".lab-exhibit .js-plotly-plot .subplot.xy .point")
         expect(points).to_have_count(6)
         device = next(device for device in lab.devices() if device.default)
-        expect(page.locator(".js-plotly-plot .annotation").first).to_contain_text(f"live on {device.name}")
+        expect(page.locator(".lab-exhibit .js-plotly-plot .annotation").first).to_contain_text(f"live on {device.name}")
 
         points.nth(2).click(force=True)  # plotly listens on a layer above its points
         expect(page.get_by_text("At n=129,")).to_contain_text("holds 1 token in 128 places")
-        expect(page.locator(".annotation", has_text="Tile map")).to_be_visible()
+        expect(page.locator(".lab-exhibit .annotation", has_text="Tile map")).to_be_visible()
 
         page.evaluate("document.body.dataset.jpThemeLight = 'false'")
         page.wait_for_function(f"() => ({INK})() == '#E4E4E4'")
@@ -72,7 +72,7 @@ def test_a_person_runs_clicks_a_point_exports_and_cancels(tab, tmp_path, expect,
         assert 1 < len(page.evaluate(LIVE_N)[0][1]) < 1801
 
     page.goto(exported.as_uri())
-    expect(page.locator(".js-plotly-plot").first.locator(".subplot.xy .point")).to_have_count(6)
+    expect(page.locator(".lab-exhibit .js-plotly-plot").first.locator(".subplot.xy .point")).to_have_count(6)
     expect(page.get_by_text("At n=129,")).to_be_visible()
     assert tab.outside_requests == []
 
@@ -94,7 +94,7 @@ def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
         edit_shader(page, "low_nibbles", "0x0F0F0F07u")
         page.keyboard.press("Shift+Enter")
         expect(page.locator(".lab-error")).to_contain_text("It is wrong, and gets no time")
-        expect(page.locator(".js-plotly-plot .hm image").first).to_be_visible()
+        expect(page.locator(".lab-exhibit .js-plotly-plot .hm image").first).to_be_visible()
         expect(marks).to_have_count(0)
         expect(run).to_be_enabled()
 
@@ -106,7 +106,7 @@ def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
         set_field(page, "its tile", "32x32x16")
         run.click()
         expect(page.locator(".lab-good")).to_contain_text(["It is right. Against the original, its speed is"] * 2)
-        expect(page.locator(".legendtext")).to_have_text(["original", "edited", "edited 2"])
+        expect(page.locator(".lab-exhibit .legendtext")).to_have_text(["original", "edited", "edited 2"])
         button(page, "Markdown").click()
         expect(page.locator(".lab-markdown textarea")).to_have_value(re.compile("'edited 2=tile:32x32x16'"))
         assert export(page, tmp_path, "PNG").read_bytes().startswith(b"\x89PNG")
@@ -150,7 +150,7 @@ def test_a_reviewer_pastes_uploads_and_takes_the_table(tab, tmp_path, expect):
         logs = {f"{us}.txt": console([(1, us)]).encode("utf-16") for us in (50, 51)}
         chooser.value.set_files([{"name": n, "mimeType": "text/plain", "buffer": log} for n, log in logs.items()])
         expect(markdown).to_have_value(re.compile(r"1\.990 .* faster .*Only in before: q4_K m=4096 n=2", re.DOTALL))
-        expect(page.locator(".js-plotly-plot .subplot .point")).to_have_count(1)
+        expect(page.locator(".lab-exhibit .js-plotly-plot .subplot .point")).to_have_count(1)
         assert "Geometric mean of after over before: 1.990" in export(page, tmp_path).read_text(encoding="utf-8")
 
         after.fill("to be cleared")

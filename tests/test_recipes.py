@@ -109,8 +109,8 @@ def test_a_switch_that_is_only_a_constant_reaches_every_tiled_shader(place, scra
     )
     scratch.edit(
         "shaders/include/tiles.glsl",
-        "min(k_begin + k_per_split, k))",
-        "ZEROS ? k_begin : min(k_begin + k_per_split, k))",
+        "column * BN, split, k_begin, ",
+        "column * BN, split, k_begin, ZEROS ? k_begin : ",
     )
     seen, _ = scratch.run(_WITH_THE_SWITCH)
     assert seen["sides"] == [["after", False, False, False], ["after+zeros", True, True, True]] * seen["paths"]

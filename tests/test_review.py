@@ -265,15 +265,17 @@ def test_attentions_growth_is_no_cliff():
 def test_replay_runs_the_matmuls_and_names_the_rest(tmp_path):
     shapes = ["q4_K m=64 n=9 k=256", "iq4_xs m=32 n=1 k=256", "f16 m=8 n=1 k=64 batch=4", "q1_9 m=8 n=1 k=64"]
     log = read_text("".join(f"MUL_MAT {shape}: 1 x 50 us\n" for shape in shapes) + made.markdown([(8, 100)]))
-    with pytest.warns(lab.LabWarning, match="replay: 1 of type q1_9; 1 of a whole model"):
+    with pytest.warns(lab.LabWarning) as said:
         replayed = lab.replay(log)
+    assert str(said[0].message).endswith("replay: 1 of type q1_9; 1 of a whole model")
+    assert "does not say how many of a batch share their A" in str(said[1].message)
     frame = replayed.to_frame()
     assert frame[["type", "n"]].values.tolist() == [["q4_K", 9], ["iq4_xs", 1], ["f16", 1]]
     assert set(frame.source) == {"measured"}
     assert (frame.nmse < 1e-5).all()
     comparison = lab.compare(log, replayed).to_frame()
     assert list(comparison.speedup) == pytest.approx(list(50 / frame.time_us)) and comparison.verdict.isna().all()
-    with pytest.raises(lab.InputError, match="no plain matmul"):
+    with pytest.raises(lab.InputError, match="no matmul to replay"):
         lab.replay(log.select(test="pp8"))
 
 

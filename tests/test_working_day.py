@@ -20,7 +20,7 @@ from notebook_server import (
 import lab
 from benchmarks.made_up_logs import console
 
-PLOT = ".js-plotly-plot"
+PLOT = ".lab-exhibit .js-plotly-plot"  # plotly draws each saved picture on a passing copy, elsewhere in the page
 COUNT_PLOTLY = """
 const honest = URL.createObjectURL;
 globalThis.plotlyLoads = 0;
