@@ -1,11 +1,12 @@
 """`matmul-lab check`: what it covers, that each of its checks can fail, and its report."""
 
 import dataclasses
+import pickle
 import re
 
 import pytest
 from cards import CARDS
-from support import HOPPER, run_command, variant
+from support import HOPPER, NEWER_TYPES, NEWER_VECTORS, run_command, variant
 
 import lab
 from lab.api.session import default_session
@@ -132,3 +133,16 @@ def test_shared_among_workers_it_finds_the_wrong_and_shows_progress_in_a_pipe(br
     monkeypatch.delenv("TQDM_DISABLE", raising=False)
     assert main(["check", "--type=f16,q4_0,q8_0", "--path=scalar", "--no-edges", "--random=1"]) == 1
     assert re.search(r"(Checking|Building pipelines): \d of .*: 3 wrong", capsys.readouterr().err, re.DOTALL)
+
+
+def test_vectors_of_some_types_check_those_and_name_the_rest(capsys):
+    flags = ["check", f"--vectors={NEWER_VECTORS}", "--path=matvec", "--no-edges", "--random=1", "--format=csv"]
+    assert main(flags) == 0
+    said = capsys.readouterr()
+    assert {line.split(",")[1] for line in said.out.splitlines()[1:]} == set(NEWER_TYPES)
+    assert "no vectors of them: f32, f16, bf16, q4_0" in said.err
+    assert main([*flags, "--type=q4_K"]) == 2 and "lacks the tensors q4_K" in capsys.readouterr().err
+
+
+def test_every_type_can_be_sent_to_a_worker():
+    assert [pickle.loads(pickle.dumps(kind)).name for kind in TYPES.values()] == list(TYPES)

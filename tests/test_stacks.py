@@ -1,8 +1,12 @@
 """Experts and heads, as a user meets them."""
 
+import csv
+import dataclasses
+import io
 import json
 import re
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -262,3 +266,32 @@ def test_ggml_is_left_out_of_a_case_that_it_lacks_and_refuses_an_expert_named_tw
 def test_ggmls_recorded_cliff_is_put_down_to_its_vector_kernel():
     cliffs = lab.recorded("experts").select(label="ggml", type="q4_K").cliffs()
     assert cliffs[["n", "next_n", "cause"]].values.tolist() == [[8, 32, "likely the switch from the vector kernel"]]
+
+
+def test_the_command_gives_a_prompt_with_experts_beside_ggmls(ggml_folder, capsys):
+    small = ["--n=2", "--shrink=64", "--variant=none", "--cache=warm", "--format=csv"]
+    assert main(["model", "qwen3-30b-a3b", *small, f"--ggml={ggml_folder}", "--backend=cpu"]) == 0
+    ggml, ours = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert (ggml["label"], ours["label"], ours["counts"]) == ("ggml", "auto", "matmuls only")
+    assert ggml["device"] != ours["device"]
+    assert float(ours["speedup"]) == pytest.approx(float(ggml["time_ms"]) / float(ours["time_ms"]), rel=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "path"),
+    [
+        (["qwen3-30b-a3b"], "discrete", "ggml,auto"),
+        (["qwen3-30b-a3b"], "software", "auto"),
+        (["qwen3-30b-a3b", "--shrink=2"], "discrete", "auto"),
+        (["phi-3-mini"], "discrete", "auto"),
+    ],
+)
+def test_a_build_at_hand_joins_a_whole_model_with_experts_on_a_gpu(words, kind, path, session, monkeypatch, capsys):
+    def refuse(source, **ways):
+        raise lab.InputError(f"asked for {ways['path']}.")
+
+    on_a_card = SimpleNamespace(facts=dataclasses.replace(session.facts, kind=kind))
+    monkeypatch.setattr("lab.cli.measuring.default_session", lambda: on_a_card)
+    monkeypatch.setattr(lab, "model", refuse)
+    monkeypatch.setenv("GGML_LIB_DIR", "a build")
+    assert main(["model", *words]) == 2 and f"asked for {path}." in capsys.readouterr().err

@@ -76,9 +76,9 @@ class PromptTimes:
                     f"these results lack {missing[0]} for {label}, which {prompts.model.name} needs; "
                     "name the model, shrink, routing and lengths that were measured"
                 )
-        if len({(r.label, *r.settings.values()) for r in self.records}) > len(self.labels) or (
-            len({r.device_name for r in self.records}) > 1
-        ):
+        sides = {(r.label, r.device_name, *r.settings.values()) for r in self.records}
+        cards = {r.device_name for r in self.records if r.device.kind != "cpu"}  # ggml's CPU may race a card
+        if len(sides) > len(self.labels) or len(cards) > 1:
             raise InputError("these results mix devices or settings under one label; select one of each first")
 
     @property
@@ -140,6 +140,10 @@ class PromptTimes:
 
     def _described(self, rows: Sequence[dict[str, object]]) -> pd.DataFrame:
         cautions = {"caution": "; ".join(texts)} if (texts := cautions_of(self.records)) else {}
+        devices = {record.label: record.device_name for record in self.records}
         return pd.DataFrame(rows).assign(
-            model=self.prompts.model.name, device=self.records[0].device_name, counts=self.counts, **cautions
+            model=self.prompts.model.name,
+            device=[devices[str(row["label"])] for row in rows],
+            counts=self.counts,
+            **cautions,
         )

@@ -14,7 +14,7 @@ from lab.gpu.compiler import compiler_version
 from lab.kernels.planner import path_name
 from lab.plurals import counted
 from lab.quants.types import TYPES, weight_type
-from lab.quants.vectors import read_vectors
+from lab.quants.vectors import read_vectors, types_with_vectors
 from lab.spec import AUTO, GGML
 from lab.tools.check.brief import FULL_TYPE, brief_cases
 from lab.tools.check.random_cases import EXPERTS, HEADS, PLAIN, SHAPES, USUAL_COUNT, random_cases
@@ -54,6 +54,9 @@ def check(
     if out is not None:
         require_new_or_own(as_path(out), conformance.TITLE.encode(), "an earlier report of check")
         require_ending(as_path(out), "Markdown", ".md", ".txt")
+    if vectors and type is None:  # a file made before the lab had some type must go on working
+        held = types_with_vectors(as_path(vectors), types) or types
+        types, lacking = held, [name for name in types if name not in held]
     real = read_vectors(as_path(vectors), types) if vectors else None
     facts = (session := default_session()).facts
     if brief := not (full or type or path or shapes or no_edges or validate or vectors or random != USUAL_COUNT):
@@ -85,6 +88,8 @@ def check(
     ]
     if brief:
         setting.append(f"Every path ran {FULL_TYPE} in full, and each other type ran on some; --full runs every pair")
+    if vectors and type is None and lacking:
+        setting.append(f"Not checked, since the file has no vectors of them: {', '.join(lacking)}")
     if done.caught:
         setting.append(f"The validation layer is active: it caught each planted fault ({', '.join(done.caught)})")
     print_frame(conformance.totals(done.outcomes, ["path", "type", "accumulate"]), format)

@@ -233,7 +233,9 @@ def model(
     out = None if picture and results else out
     if path is None:
         # ggml's largest cliffs lie in its experts, so a build that is at hand joins in unasked.
-        at_hand = results is None and default_source() and load_model(model).has_experts
+        # A shrunk model's matrices can be too small for it, and a whole one's too large for it on a software device.
+        at_hand = results is None and shrink == 1 and default_source() and load_model(model).has_experts
+        at_hand = at_hand and not default_session().facts.software
         path = f"{GGML},{AUTO}" if ggml or backend or at_hand else AUTO
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
     ways |= given(routing=routing, ggml=_builds(ggml), backend=backend)
@@ -241,7 +243,7 @@ def model(
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
     frame = times.by_tensor() if by_tensor else times.to_frame()
     if format == "table":
-        emit(printable(f"{frame['model'][0]} on {frame['device'][0]}, {frame['counts'][0]}"))
+        emit(printable(f"{frame['model'][0]} on {' and '.join(frame['device'].unique())}, {frame['counts'][0]}"))
         frame = frame.drop(columns=["model", "device", "counts"])
     print_frame(frame, format)
     if format == "markdown":

@@ -3,6 +3,7 @@
 The tests hold each against that tree's own decoding.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -44,6 +45,6 @@ def _to_e4m3(values: _Values) -> _Blocks:
     return (nearest + 128 * (values < 0)).astype(np.uint8)
 
 
-Q1_0 = Format(41, 128, 18, lambda blocks: _scaled_fields(blocks, (-1, 1)))
-Q2_0 = Format(42, 64, 18, lambda blocks: _scaled_fields(blocks, (-1, 0, 1, 2)))
+Q1_0 = Format(41, 128, 18, functools.partial(_scaled_fields, levels=(-1, 1)))
+Q2_0 = Format(42, 64, 18, functools.partial(_scaled_fields, levels=(-1, 0, 1, 2)))
 F8_E4M3 = Format(43, 1, 1, _from_e4m3, _to_e4m3)

@@ -26,6 +26,11 @@ class Vector:
         return Weights(self.type.name, self.blocks[chosen].reshape(m, -1)), self.expected[chosen].reshape(m, k)
 
 
+def types_with_vectors(path: Path, types: Iterable[str]) -> list[str]:
+    tensors = read_gguf(path).tensors
+    return [name for name in types if name in tensors]
+
+
 def read_vectors(path: Path, types: Iterable[str]) -> dict[str, Vector]:
     tensors, vectors = read_gguf(path).tensors, {}
     for kind in map(weight_type, types):

@@ -116,7 +116,7 @@ class Library:
             raise UnsupportedError(f"it has no type {type_name}; leave that case out")
         self._a = self._tensors(self._weights, a)
 
-    def load_activations(self, b: Tensor, routings: Tensor | None, d_bytes: int, ds: int) -> None:
+    def load_activations(self, case: str, b: Tensor, routings: Tensor | None, d_bytes: int, ds: int) -> None:
         """Operations take turns between two equal Bs, or ggml would convert B once and keep it."""
         self._release(self._operation)
         bs = self._tensors(self._operation, b._replace(contents=2 * list(b.contents)))
@@ -129,7 +129,7 @@ class Library:
             operands = [tensors[index % len(tensors)] for tensors in (self._a, bs, ids) if tensors]
             node = self._call("mul_mat_id" if ids else "mul_mat", context, *operands)
             if not self._call("backend_supports_op", self._backend, node):
-                raise UnsupportedError("its backend does not take this type and shape; leave that case out")
+                raise UnsupportedError(f"its backend does not take {case}; leave that case out")
             if index < ds:
                 buffers.append(self._allocate(self._operation, context))
             else:  # further copies of A write to the same Ds

@@ -58,7 +58,7 @@ class Process(Operation):
         ds = 1 if problem.stack else 2
         self._cycle = 2 if ids is None else ROTATED
         routed = None if ids is None else tensor_of_ids(problem, ids)
-        self._call(Library.load_activations, tensor_of_b(problem, b), routed, problem.d_bytes, ds)
+        self._call(Library.load_activations, str(problem), tensor_of_b(problem, b), routed, problem.d_bytes, ds)
 
     def load_nothing(self, problem: Problem) -> None:
         """Refuses a case that ggml lacks. One that it has can then be run on whatever the memory holds."""

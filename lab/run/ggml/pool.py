@@ -22,7 +22,7 @@ from lab.spec.record import Asked, PeerBuild, PlanSummary
 
 _PROCESS_BYTES = 2**29  # of device memory, before any matrix
 _COPIES_OF_B_AND_D = 4  # two of each, and ggml's scratch
-_MAX_COPIES = 2048  # of A; each is a tensor and a node of its own
+_MAX_COPIES = 8192  # of A; each is a tensor and a node of its own. Mixtral's router needs 4,096
 
 
 class PeerContender(Contender):

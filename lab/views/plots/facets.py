@@ -167,7 +167,7 @@ def title_of(group: Sequence[Record], axes: Sequence[str]) -> str:
 
 
 def origin_of(group: Sequence[Record], live: bool) -> str:
-    device, day = group[0].device_name, max(r.date for r in group)[:10]
+    device, day = " and ".join(dict.fromkeys(r.device_name for r in group)), max(r.date for r in group)[:10]
     origin = f"live on {device}" if live else f"recorded on {device}, {day}"
     if wrong := len(group) - len(_timed(group)):
         origin += f"; {wrong} wrong and not timed"
