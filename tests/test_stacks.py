@@ -295,3 +295,11 @@ def test_a_build_at_hand_joins_a_whole_model_with_experts_on_a_gpu(words, kind, 
     monkeypatch.setattr(lab, "model", refuse)
     monkeypatch.setenv("GGML_LIB_DIR", "a build")
     assert main(["model", *words]) == 2 and f"asked for {path}." in capsys.readouterr().err
+
+
+def test_the_command_explains_the_stack_that_is_named(tmp_path, capsys):
+    lab.sweep(**SMALL, n=1, experts="6/2", routing="uniform,skewed", heads="2x3", out=tmp_path / "run.jsonl")
+    for flag, said, unsaid in (("--routing=skewed", "routings", "heads"), ("--heads=2x3", "2 heads", "routings")):
+        assert main(["explain", str(tmp_path / "run.jsonl"), flag]) == 0
+        text = capsys.readouterr().out
+        assert text.count(said) == 1 and unsaid not in text

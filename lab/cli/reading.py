@@ -145,6 +145,10 @@ def explain(
     m: Annotated[int | None, flag(_WHICH)] = None,
     n: Annotated[int | None, flag(_WHICH)] = None,
     k: Annotated[int | None, flag(_WHICH)] = None,
+    experts: Annotated[str | None, flag(_WHICH, "E/U")] = None,
+    routing: Annotated[str | None, flag(_WHICH)] = None,
+    b_rows: Annotated[str | None, flag(_WHICH)] = None,
+    heads: Annotated[str | None, flag(_WHICH, "HxR")] = None,
     along: Along = None,
     report: ReportOrOut = None,
 ) -> None:
@@ -153,7 +157,8 @@ def explain(
     Of over 8 points, it takes those that follow a cliff.
     """
     require_report(report)
-    explanation = lab.explain(lab.read(file), along=along, **given(label=label, type=type, m=m, n=n, k=k))
+    which = given(label=label, type=type, m=m, n=n, k=k, experts=experts, routing=routing, b_rows=b_rows, heads=heads)
+    explanation = lab.explain(lab.read(file), along=along, **which)
     emit(str(explanation))
     if not (passes := explanation.to_frame()).empty:
         emit()
