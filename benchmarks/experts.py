@@ -1,13 +1,10 @@
 """Races `auto` against ggml with experts and heads, and replaces those files in data/recorded."""
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from benchmarks.race import PEERS, race
-from benchmarks.recording import recording
-from lab.files import DATA
+from benchmarks.race import parser_of_a_race, record_race
+from lab.quants.models import MICRO_BATCH
 from lab.spec import AUTO, Chooser, Experts, Heads, Peer, Problem, Request, Variant
 from lab.spec.stacks import SKEWED, UNIFORM
 from lab.store.results import UNTUNED
@@ -17,23 +14,14 @@ from lab.tools.prompts import CACHE, make_prompts
 SHAPES = (("q4_K", 768, 2048, 128, 8), ("mxfp4", 2880, 2880, 32, 4), ("q4_0", 14336, 4096, 8, 2))
 GRID = (1, 8, 32, 128, 512, 2048)
 # The cost model has seen none of these.
-OTHER_SHAPES, OTHER_N = (
-    (("q6_K", 2048, 768, 128, 8), ("q4_K", 1536, 4096, 160, 6), ("q4_0", 512, 2048, 256, 10)),
-    (3, 50, 700),
-)
+OTHER_SHAPES = (("q6_K", 2048, 768, 128, 8), ("q4_K", 1536, 4096, 160, 6), ("q4_0", 512, 2048, 256, 10))
+OTHER_N = (3, 50, 700)
 HEAD_SHAPES, HEADS, HEADS_N = ((4096, 128), (128, 4096)), Heads(8, 4), (1, 8, 512)
 MODEL, PROMPTS = "qwen3-30b-a3b", "8,9,32,128,512"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
-    parser.add_argument("--backend", nargs="+", choices=PEERS, default=["vulkan"], help="(%(default)s)")
-    parser.add_argument("--only", nargs="+", choices=list(requests([])), metavar="FILE", help="%(choices)s (all)")
-    options = parser.parse_args()
-    wanted = requests([PEERS[backend] for backend in options.backend])
-    with recording(options.into) as folder:
-        race(folder, {name: wanted[name] for name in options.only or wanted})
+    record_race(parser_of_a_race(__doc__, requests, ["vulkan"]).parse_args(), requests)
 
 
 def requests(peers: Sequence[Peer]) -> dict[str, Request]:
@@ -45,7 +33,7 @@ def requests(peers: Sequence[Peer]) -> dict[str, Request]:
         "experts": Request(_problems(SHAPES, GRID), both),
         "experts-skewed": Request(_problems(SHAPES, GRID, SKEWED), (*peers, untuned)),
         "heads": Request(heads, both),
-        MODEL: Request(tuple(make_prompts(MODEL, PROMPTS, 512, 1).problems()), (*peers, tuned), (CACHE,)),
+        MODEL: Request(tuple(make_prompts(MODEL, PROMPTS, MICRO_BATCH, 1).problems()), (*peers, tuned), (CACHE,)),
         "experts-other-shapes": Request(_problems(OTHER_SHAPES, OTHER_N), (*peers, untuned)),
     }
 

@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +36,7 @@ MORE_TYPES, MORE_TYPES_N = tuple(type for type in ALL_TYPES if type not in TYPES
 DECODE_TYPES, DECODE_N = ("q4_K", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"), 512
 
 _Shape = tuple[str, int, int]  # type, m and k
+_Files = Callable[[Sequence[Peer]], dict[str, Request]]
 
 SMALL_SHAPES, SMALL_N = [("q4_K", 512, 3584), ("q4_K", 1024, 4096), ("q4_K", 4096, 4096)], (1, 4, 512)
 SHAPE_N = (1, 16, 100, 200, 512)
@@ -58,18 +59,27 @@ PEERS = {"vulkan": Peer(GGML), "cuda": Peer(f"{GGML} cuda", backend="cuda"), "cp
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
-    parser.add_argument("--backend", nargs="+", choices=PEERS, default=["vulkan", "cuda"], help="(%(default)s)")
-    parser.add_argument("--only", nargs="+", choices=list(requests([])), metavar="FILE", help="%(choices)s (all)")
+    parser = parser_of_a_race(__doc__, requests, ["vulkan", "cuda"])
     parser.add_argument("--cross-check", metavar="COMMAND", help=cross_check.HELP)
-    options = parser.parse_args()
-    wanted = requests([PEERS[backend] for backend in options.backend])
+    folder = record_race(options := parser.parse_args(), requests)
+    if options.cross_check:
+        print(format_frame(cross_check.cross_check(options.cross_check, folder / "race.jsonl"), "table"))
+
+
+def parser_of_a_race(description: str | None, files: _Files, backends: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--into", type=Path, default=DATA / "recorded", help="holds a folder for each device")
+    parser.add_argument("--backend", nargs="+", choices=PEERS, default=backends, help="(%(default)s)")
+    parser.add_argument("--only", nargs="+", choices=list(files([])), metavar="FILE", help="%(choices)s (all)")
+    return parser
+
+
+def record_race(options: argparse.Namespace, files: _Files) -> Path:
+    """Gives the device's folder."""
+    wanted = files([PEERS[backend] for backend in options.backend])
     with recording(options.into) as folder:
         race(folder, {name: wanted[name] for name in options.only or wanted})
-    if options.cross_check:
-        recorded = options.into / folder.name.removeprefix(".") / "race.jsonl"
-        print(format_frame(cross_check.cross_check(options.cross_check, recorded), "table"))
+    return Path(options.into, folder.name.removeprefix("."))
 
 
 def requests(peers: Sequence[Peer]) -> dict[str, Request]:

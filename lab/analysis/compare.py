@@ -40,7 +40,7 @@ class Matching:
         if not self.of_logs and all(len({r.peer.backend for r in side if r.peer}) < 2 for side in self.sides):
             self.varying = [name for name in self.varying if name != "backend"]  # that the lab has none tells nothing
         self._replayed = _replayed([*before, *after])
-        self._columns = columns_of(r.problem for r in (*before, *after))
+        self.columns = columns_of(r.problem for r in (*before, *after))
         left, right = (grouped(side, self._key) for side in self.sides)
         matched = [Sides(left[key], right[key]) for key in left if key in right]
         separate = [one for one in matched if not (one.obstacle or one.took_turns)]
@@ -96,7 +96,7 @@ class Matching:
     def _problem(self, case: Case) -> dict[str, Any]:
         problem = case.before[0].problem
         columns = self._replayed.get(problem, problem).columns
-        return {**{name: columns.get(name) for name in self._columns}, **(log_columns(problem) if self.of_logs else {})}
+        return {**{name: columns.get(name) for name in self.columns}, **(log_columns(problem) if self.of_logs else {})}
 
     def _outcome(self, case: Case) -> dict[str, Any]:
         first = case.before[0]
@@ -126,14 +126,7 @@ def calls_of(side: Sequence[Record]) -> float:
 def compare_sides(before: Sequence[Record], after: Sequence[Record], allowance: Allowance) -> Matching:
     matching = Matching(before, after, allowance)
     if not matching.cases:
-        same = ", ".join(
-            [
-                "the test or shape"
-                if matching.of_logs
-                else ", ".join(columns_of(r.problem for r in (*before, *after))),
-                *matching.varying,
-            ]
-        )
+        same = ", ".join([*(["the test or shape"] if matching.of_logs else matching.columns), *matching.varying])
         names = [matching.name_of(side[0]) for side in (before, after) if side]
         examples = f": one has “{names[0]}”, the other “{names[1]}”" if names[1:] else ""
         raise InputError(f"the two sides have no case in common; they must match in {same}{examples}")

@@ -54,6 +54,7 @@ def check(
     if out is not None:
         require_new_or_own(as_path(out), conformance.TITLE.encode(), "an earlier report of check")
         require_ending(as_path(out), "Markdown", ".md", ".txt")
+    lacking: list[str] = []
     if vectors and type is None:  # a file made before the lab had some type must go on working
         held = types_with_vectors(as_path(vectors), types) or types
         types, lacking = held, [name for name in types if name not in held]
@@ -88,7 +89,7 @@ def check(
     ]
     if brief:
         setting.append(f"Every path ran {FULL_TYPE} in full, and each other type ran on some; --full runs every pair")
-    if vectors and type is None and lacking:
+    if lacking:
         setting.append(f"Not checked, since the file has no vectors of them: {', '.join(lacking)}")
     if done.caught:
         setting.append(f"The validation layer is active: it caught each planted fault ({', '.join(done.caught)})")

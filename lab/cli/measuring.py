@@ -189,6 +189,15 @@ def _print_measured(results: "lab.Results", format: str, *pages: str | None) -> 
     return WRONG_RESULT if any(record.error for record in results._records) else 0
 
 
+def _ggml_joins_unasked(model: str, shrink: int) -> bool:
+    """Its largest cliffs lie in its experts, so a build that is at hand takes part.
+
+    A shrunk model's matrices can be too small for it, and a whole one's too large for it on a software device.
+    """
+    at_hand = shrink == 1 and default_source() and load_model(model).has_experts
+    return bool(at_hand) and not default_session().facts.software
+
+
 def _builds(named: list[str] | None) -> dict[str, str] | list[str] | None:
     """A folder's own name may hold an equals sign."""
     labelled = [text.split("=", 1) for text in named or [] if "=" in text and not _is_a_folder(text)]
@@ -232,11 +241,8 @@ def model(
         require_report(page)
     out = None if picture and results else out
     if path is None:
-        # ggml's largest cliffs lie in its experts, so a build that is at hand joins in unasked.
-        # A shrunk model's matrices can be too small for it, and a whole one's too large for it on a software device.
-        at_hand = results is None and shrink == 1 and default_source() and load_model(model).has_experts
-        at_hand = at_hand and not default_session().facts.software
-        path = f"{GGML},{AUTO}" if ggml or backend or at_hand else AUTO
+        races = ggml or backend or (results is None and _ggml_joins_unasked(model, shrink))
+        path = f"{GGML},{AUTO}" if races else AUTO
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
     ways |= given(routing=routing, ggml=_builds(ggml), backend=backend)
     earlier = None if results is None else lab.read(results)

@@ -78,10 +78,8 @@ def group_pass(problem: Problem, width: int, facts: DeviceFacts) -> tuple[Pass, 
         limit = (facts.shared_bytes - 1) // _BYTES_FOR_AN_EXPERT // _EXPERTS_STEP * _EXPERTS_STEP
         raise UnsupportedError(f"{facts.name} can group tokens for {limit:,} experts, and not {problem.matrices:,}")
     threads = 64 if facts.software else min(256 if problem.d_rows <= _FEW_ROWS else 1024, facts.max_threads)
-    kernel, columns = (
-        Kernel(Shader("group.comp"), (("THREADS", threads), ("MOST_EXPERTS", most))),
-        columns_launched(problem, width),
-    )
+    kernel = Kernel(Shader("group.comp"), (("THREADS", threads), ("MOST_EXPERTS", most)))
+    columns = columns_launched(problem, width)
     arguments = {"d_rows": problem.d_rows, "used": problem.experts.used, "ids_stride": problem.experts.ids_apart}
     arguments |= {"experts": problem.matrices, "width": width, "columns": columns}
     size = 4 * (4 * columns + columns * width + problem.d_rows)

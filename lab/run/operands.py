@@ -87,6 +87,13 @@ class Operands:
             yield range(ids.address, ids.address + strided.nbytes, strided[0].nbytes)
 
 
+def by_matrix(matrices: NDArray[np.intp]) -> tuple[NDArray[np.intp], list[NDArray[np.intp]]]:
+    """Gives the matrices that are named, in order, and for each the places that name it."""
+    order = np.argsort(matrices, kind="stable")
+    used, starts = np.unique(matrices[order], return_index=True)
+    return used, np.split(order, starts[1:])
+
+
 def laid_out(problem: Problem, weights: Weights) -> NDArray[np.uint8]:
     """Gives A's buffer, with the problem's offset and strides."""
     blocks = weights.stacked

@@ -10,7 +10,7 @@ import threadpoolctl
 from numpy.typing import NDArray
 
 from lab.quants.weights import Weights
-from lab.run.operands import Operands
+from lab.run.operands import Operands, by_matrix
 from lab.spec import Plan, Precision, Problem
 
 _WHOLE_UP_TO = 2**27  # multiply-adds
@@ -40,16 +40,16 @@ class Reference:
         count = problem.d_rows if whole else _SAMPLED_OF_A_STACK if problem.stack else _SAMPLED_COLUMNS
         columns = _sample(problem.d_rows, count, [tile.n for tile in tiles])
         columns = np.union1d(columns, np.unique(matrices, return_index=True)[1][:count])
-        self._columns = columns[np.argsort(matrices[columns], kind="stable")]
-        touched, starts = np.unique(matrices[self._columns], return_index=True)
-        b_of_each = np.split(operands.b[b_rows[self._columns]].astype(np.float64), starts[1:])
+        touched, places = by_matrix(matrices[columns])
+        self._columns = columns[np.concatenate(places)]
+        b_of_each = (operands.b[b_rows[columns[own]]].astype(np.float64) for own in places)
+        # A few outputs can all be near zero by cancellation, which says nothing about the kernel.
+        few = len(self._columns) * len(self._rows) < _FEW_OUTPUTS
         products, energy = [], 0.0
         # Idle BLAS threads spin for a while, on the cores that a software device is about to be timed on.
         with _blas().limit(limits=1):
             for a, b in zip(self._decoded(operands.weights, touched, decoded), b_of_each, strict=True):
                 products.append(b @ a.T)
-                # A few outputs can all be near zero by cancellation, which says nothing about the kernel.
-                few = len(self._columns) * len(self._rows) < _FEW_OUTPUTS
                 energy += float((b**2 @ a.T**2 if few else products[-1] ** 2).sum())
         self._product = np.concatenate(products)
         self._energy = max(energy, float(np.finfo(np.float32).tiny))

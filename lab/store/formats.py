@@ -17,8 +17,8 @@ from lab.spec.record import LARGEST_COUNT, MEASURED
 _MEASURED, _LOGGED, _STACKED = 1, 2, 3
 _AS_READ = "_line_as_read"
 _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
-_LEFT_OUT = [("op", ""), ("model", ""), ("test", ""), ("weights", None), ("tuned", False), ("submissions", 1)]
-_LEFT_OUT += [("experts", None), ("heads", None)]
+LEFT_OUT_OF_A_PROBLEM = [("op", ""), ("model", ""), ("test", ""), ("experts", None), ("heads", None)]
+_LEFT_OUT = [*LEFT_OUT_OF_A_PROBLEM, ("weights", None), ("tuned", False), ("submissions", 1)]
 _LEFT_OUT_OF_ANY = ("cautions", "calls", "diff", "routed")  # where they are empty
 
 

@@ -23,10 +23,10 @@ from lab.kernels.planner import make_plan
 from lab.spec import AUTO, Chooser, Config, DeviceFacts, Plan, Problem, TileConfig, Variant
 from lab.spec.device import Rate
 from lab.store.codec import unpacked
+from lab.store.formats import LEFT_OUT_OF_A_PROBLEM
 from lab.version import __version__
 
 SHIPPED = DATA / "tuning"
-_UNSAID = [("op", ""), ("model", ""), ("test", ""), ("experts", None), ("heads", None)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +146,7 @@ def prepare_file(file: Path) -> None:
 def save_entry(file: Path, entry: Entry) -> None:
     """Replaces that problem's line. Every other line stays as it is, even one that this lab cannot read."""
     fields = msgspec.to_builtins(entry)
-    fields["problem"] = {name: value for name, value in fields["problem"].items() if (name, value) not in _UNSAID}
+    fields["problem"] = dict(item for item in fields["problem"].items() if item not in LEFT_OUT_OF_A_PROBLEM)
     line = json.dumps(fields, separators=(",", ":"))
     start = line[: line.index(',"winner":')]
     with file_errors("write", file), filelock.FileLock(file.with_name(f".{file.name}.lock")):

@@ -13,7 +13,7 @@ from lab.quants.weights import Weights
 from lab.run.ggml.peer import PRECISION
 from lab.run.ggml.pool import PeerPool
 from lab.run.judging import judge_plan
-from lab.run.operands import Operands
+from lab.run.operands import Operands, by_matrix
 from lab.run.session import Session
 from lab.spec import GGML, Chooser, Experts, Heads, Peer, Plan, Problem, Variant
 from lab.spec.problem import DIMENSIONS
@@ -66,25 +66,22 @@ def multiply(
 def _problem_of(weights: Weights, shape: tuple[int, ...], ids: Ids | None) -> tuple[Problem, tuple[int, ...]]:
     """Also gives the shape of D."""
     m, k, count = weights.m, weights.k, weights.matrices
-    stack: Experts | Heads | None = None
-    d_shape: tuple[int, ...]
+
+    def require(sound: bool, wanted: str) -> None:
+        if not sound:
+            raise InputError(f"B must be {wanted} the weights' k; it has shape {shape}")
+
     if count and ids is not None:
         n, used = ids.shape
-        sound, wanted = (
-            shape in ((n, k), (n, 1, k), (n, used, k)),
-            f"{n} × {k} or {n} × {used} × {k}, to match the ids and",
-        )
-        stack, d_shape = Experts(count, used, name_of(ids), separate_b=shape[1:] == (used, k)), (n, used, m)
-    elif count:
-        sound = len(shape) == 3 and shape[0] % count == 0 and shape[2] == k and all(shape)
-        wanted = f"R·{count} × n × {k} for heads, or come with ids= for experts, to match"
-        n, stack, d_shape = shape[1] if sound else 0, Heads(count, shape[0] // count if sound else 1), (*shape[:2], m)
-    else:
-        sound, wanted = len(shape) == 2 and shape[1] == k and all(shape), f"n × {k}, with n at least 1, to match"
-        n, d_shape = shape[0] if sound else 0, (*shape[:1], m)
-    if not sound:
-        raise InputError(f"B must be {wanted} the weights' k; it has shape {shape}")
-    return Problem(weights.type, m, n, k).with_stack(stack), d_shape
+        require(shape in ((n, k), (n, 1, k), (n, used, k)), f"{n} × {k} or {n} × {used} × {k}, to match the ids and")
+        experts = Experts(count, used, name_of(ids), separate_b=shape[1:] == (used, k))
+        return Problem(weights.type, m, n, k, experts=experts), (n, used, m)
+    if count:
+        is_batch = len(shape) == 3 and shape[0] % count == 0 and shape[2] == k and all(shape)
+        require(is_batch, f"R·{count} × n × {k} for heads, or come with ids= for experts, to match")
+        return Problem(weights.type, m, shape[1], k, heads=Heads(count, shape[0] // count)), (*shape[:2], m)
+    require(len(shape) == 2 and shape[1] == k and all(shape), f"n × {k}, with n at least 1, to match")
+    return Problem(weights.type, m, shape[0], k), (shape[0], m)
 
 
 def _products(weights: Weights, matrices: NDArray[np.intp]) -> Iterator[tuple[Weights, NDArray[np.intp] | slice]]:
@@ -92,9 +89,7 @@ def _products(weights: Weights, matrices: NDArray[np.intp]) -> Iterator[tuple[We
     if not weights.matrices:
         yield weights, slice(None)
         return
-    order = np.argsort(matrices, kind="stable")
-    used, starts = np.unique(matrices[order], return_index=True)
-    for matrix, rows in zip(used, np.split(order, starts[1:]), strict=True):
+    for matrix, rows in zip(*by_matrix(matrices), strict=True):
         yield Weights(weights.type, weights.blocks[matrix]), rows
 
 

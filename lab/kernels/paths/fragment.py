@@ -92,14 +92,12 @@ class Fragment(Path):
         if not config.converts_b:
             scratch["b_halves"] = 2 * tiling.padded_n * round_up(problem.k, SPAN)
             of_b = as_read.plain(problem.b_rows)  # it stays in its own order, and needs no routes
-            reorder, arguments = (
-                _kernel("reorder.comp", of_b, HELPER_THREADS, {}, facts),
-                matmul_arguments(of_b, **sizes),
-            )
+            reorder = _kernel("reorder.comp", of_b, HELPER_THREADS, {}, facts)
             groups = helper_groups(of_b.n * round_up(problem.k, SPAN) // 8, facts)
-            passes.append(
-                Pass("convert", reorder, ("a", "b", "b_halves", "codebook"), arguments, groups, not problem.experts)
+            convert = Pass(
+                "convert", reorder, ("a", "b", "b_halves", "codebook"), matmul_arguments(of_b, **sizes), groups
             )
+            passes.append(replace(convert, waits=not problem.experts))
         a, b = "a_halves" if config.halves_a else "a", "b" if config.converts_b else "b_halves"
         buffers, groups = matmul_buffers(problem, a, b, tiling.splits), fold(tiling.workgroups, facts)
         arguments = matmul_arguments(as_read, **sizes, columns=tiling.columns)

@@ -99,10 +99,8 @@ def tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> T
 
 
 def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    kind, rates = (
-        weight_type("f16") if config.halves_a else problem.weight_type,
-        _EXPERTS if problem.experts else _PLAIN,
-    )
+    kind = weight_type("f16") if config.halves_a else problem.weight_type
+    rates = _EXPERTS if problem.experts else _PLAIN
     tiling, spans = tiling_of(problem, config, facts), spans_per_split(problem, config.splits)
     tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
     width = (columns.wide * config.width + columns.narrow * config.narrow) / columns.occupied

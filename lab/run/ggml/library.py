@@ -4,6 +4,7 @@ Nothing here may load numpy, whose libstdc++ can be older than the one that ggml
 """
 
 import ctypes
+import functools
 import math
 import os
 import struct
@@ -95,6 +96,7 @@ class Library:
             register = getattr(max(forms, key=lambda form: getattr(form, "ggml_backend_score", int)()), registry)
         except (OSError, AttributeError) as error:
             raise SetupError(f"it does not load ({error}); {_NEWER}") from None
+        self._has_type = functools.cache(self._reads_type)
         self._weights: _Owner = []
         self._operation: _Owner = []
         register.restype = _POINTER
@@ -159,7 +161,7 @@ class Library:
             self._compute(repeats)
         return self._compute(repeats) / repeats
 
-    def _has_type(self, type_id: int) -> bool:
+    def _reads_type(self, type_id: int) -> bool:
         """Only its reader of GGUF files checks an id. Any other call reads past its table of types."""
         read = ctypes.CFUNCTYPE(_POINTER, ctypes.c_char_p, _GgufParams)(("gguf_init_from_file", self._base))
         one_tensor = struct.pack("<4sIQQQ1sIQIQ", b"GGUF", 3, 1, 0, 1, b"a", 1, 256, type_id, 0)

@@ -108,11 +108,8 @@ class RacePanel(SweepPanel):
 
     def _tuning(self, settings: dict[str, Any]) -> Task:
         assert self.controls
-        problems, budget_s, matrix = (
-            problems_to_tune(make_request(**settings)),
-            self.controls.budget.given,
-            self._matrix(),
-        )
+        problems = problems_to_tune(make_request(**settings))
+        budget_s, matrix = self.controls.budget.given, self._matrix()
         self._tuned = None, Exhibit()
 
         def tune(job: Job) -> str:
