@@ -70,6 +70,7 @@ def test_devices_names_the_default_and_its_paths(command):
         (["run", "--type", "q4_K"], "needs --n"),
         (["check", "--type", "q9"], "unknown type"),
         (["check", "--random", "1000000"], "over 100,000"),
+        (["check", "--type=q4_K", "--path=scalar", "--shapes=plain,experts,heads", "--random=40000"], "over 100,000"),
         (["check", "--seed", "-1"], "the seed must be at least 0"),
         (["check", "--vectors", __file__], "not a GGUF file"),
         (["run", "--gguf", "mine.gguf", "--n", "1"], "--gguf and --tensor go together"),

@@ -177,9 +177,7 @@ def test_a_narrow_loop_for_experts_with_few_rows():
 @pytest.mark.slow
 def test_the_checks_own_cases_are_right_and_clean_under_validation(path):
     session = default_session()
-    cases = [
-        case for shape in ("experts", "heads") for case in random_cases(["q4_K"], [path], session.facts, 6, 0, shape)
-    ]
+    cases = random_cases(["q4_K"], [path], session.facts, 6, shapes=("experts", "heads"))
     edges = [case for case in stack_cases(["q4_K"], [path], session.facts) if case.variant.label != "before"]
     outcomes = run_cases(session, cases + edges, Progress())
     if path in ("scalar", "matvec"):

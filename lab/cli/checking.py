@@ -64,7 +64,7 @@ def check(
         edges, drawn = brief_cases(paths or [AUTO], facts, seed)
     else:
         chosen = types, paths or [AUTO], facts
-        drawn = [case for shape in wanted for case in random_cases(*chosen, random, seed, shape)]
+        drawn = random_cases(*chosen, random, seed, wanted)
         edges = [] if no_edges or PLAIN not in wanted else edge_cases(*chosen)
         if not no_edges and wanted != [PLAIN]:
             edges += [

@@ -28,14 +28,19 @@ _TILE_SIDES = (8, 16, 32, 64, 128, 256)
 
 
 def random_cases(
-    types: Sequence[str], paths: Sequence[str], facts: DeviceFacts, count: int, seed: int = 0, shape: str = PLAIN
+    types: Sequence[str],
+    paths: Sequence[str],
+    facts: DeviceFacts,
+    count: int,
+    seed: int = 0,
+    shapes: Sequence[str] = (PLAIN,),
 ) -> list[Case]:
-    """Draws `count` for each type and path. Their cases do not depend on which others are asked for."""
+    """Draws `count` for each shape, path and type. Their cases do not depend on which others are asked for."""
     count, seed = whole_number("the number of random cases", count, 0), whole_number("the seed", seed, 0)
-    if count * len(types) * len(paths) > _MAX_CASES:
+    if count * len(shapes) * len(paths) * len(types) > _MAX_CASES:
         raise InputError(f"that is over {_MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
     cases: list[Case] = []
-    for path, type in itertools.product(paths, types):
+    for shape, path, type in itertools.product(shapes, paths, types):
         rng = random.Random(f"{seed} {path} {type}" + f" {shape}" * (shape != PLAIN))
         families = (_family(rng, type, shape, runnable_path(path, facts), facts) for _ in range(_TRIES + count))
         cases += itertools.islice(itertools.chain.from_iterable(families), count)
