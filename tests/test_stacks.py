@@ -22,6 +22,7 @@ from lab.spec import Experts, Heads, Problem, Request
 from lab.spec.routing import ROTATED, routings
 from lab.store.codec import from_json, to_json
 from lab.tools.requests import make_request
+from lab.views.plots.stacks import draw_loads
 
 SMALL = {"type": "f16", "m": 48, "k": 256}
 STACK = lab.Weights.random("q4_K", 40, 256, matrices=6)
@@ -154,6 +155,14 @@ def test_an_explanation_counts_rows_padding_and_touched_bytes():
     )
     assert "Of their 96 places, 56 are padding" in text and "grouping the tokens takes" in text
     assert "group" in set(results.passes()["pass"])
+
+
+@pytest.mark.parametrize(("n", "lines"), [(40, 2), (420, 0)])
+def test_the_plot_of_loads_speaks_of_lines_only_where_it_draws_them(n, lines):
+    results = lab.sweep(**SMALL, n=n, experts=(2, 2), path="scalar", tile=(32, 32, 16), variant="before")
+    layout = draw_loads(results._records[0])["layout"]
+    assert len(layout.get("shapes", ())) == lines
+    assert ("a line ends each column" in str(layout)) == bool(lines)
 
 
 def test_the_markdowns_command_repeats_the_run(tmp_path, monkeypatch, capsys):

@@ -16,14 +16,15 @@ def draw_loads(record: Record) -> Figure:
     problem, tiling, loads = record.problem, record.plan.tiling, loads_of(record)
     noun = "expert" if problem.experts else "head"
     about = f"over {record.routed.routings} routings" if record.routed else "each has as many"
-    grid = Grid(
-        [(f"Rows for each {noun}", f"{about}; a line ends each column" if tiling else about)], _HEIGHT, small=True
-    )
     top = max(load.places for load in loads)
+    rules = range(tiling.tile.n, top + 1, tiling.tile.n) if tiling and top // tiling.tile.n <= _MAX_RULES else ()
+    grid = Grid(
+        [(f"Rows for each {noun}", f"{about}; a line ends each column" if rules else about)], _HEIGHT, small=True
+    )
     across = axis(
         "experts, the busiest first" if problem.experts else "heads", range=[0, problem.matrices], showgrid=False
     )
-    grid.add_axes(0, across, axis("rows of D", range=[0, 1.05 * top], showgrid=not tiling))
+    grid.add_axes(0, across, axis("rows of D", range=[0, 1.05 * top], showgrid=not rules))
     edges = [0, *itertools.accumulate(load.matrices for load in loads)]
     grid.traces.append(_steps("rows", edges, [load.rows for load in loads], "tozeroy") | {"fillcolor": TEAL})
     if any(load.places > load.rows for load in loads):
@@ -31,8 +32,7 @@ def draw_loads(record: Record) -> Figure:
         grid.traces.append(
             _steps("padding", edges, [load.places for load in loads], "tonexty") | {"fillpattern": hatching}
         )
-    rules = range(tiling.tile.n, top + 1, tiling.tile.n) if tiling else range(0)
-    for rows in rules if len(rules) <= _MAX_RULES else ():
+    for rows in rules:
         grid.line("x", (0, problem.matrices), "y", (rows, rows), color=INK, opacity=0.5, layer="above")
     return grid.figure()
 
