@@ -67,6 +67,11 @@ def test_a_rough_curve_shows_a_large_step_with_a_cause_and_admits_to_hiding_a_sm
     assert "would hide a step of under 21%" in cliffs_block(rough(1.1)._records)
 
 
+def test_growth_over_a_wide_gap_is_not_put_down_to_noise(results):
+    text = str(lab.explain(lab.Results(planned(results, n, time_us=n) for n in (64, 256, 1024)), n=256))
+    assert "+300% in time, over too wide a gap to tell a cliff from growth. The plan does change" in text
+
+
 def test_one_slow_point_is_no_cliff(results):
     assert lab.Results(planned(results, n, time_us=100 + 80 * (n == 150)) for n in range(140, 160)).cliffs().empty
 

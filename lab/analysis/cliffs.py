@@ -105,7 +105,11 @@ def step_to(record: Record, among: Sequence[Record], along: str) -> str:
                 if step in _steps(curve, along):
                     return f"{opening}. Cause: {step.named} ({step.details})."
                 if changes := "; ".join(cause.detail for cause in differences(left.record, right.record)):
-                    unsure = "which this run cannot tell from its trend and noise"
+                    unsure = (
+                        "over too wide a gap to tell a cliff from growth"
+                        if _far_apart(left, right)
+                        else "which this run cannot tell from its trend and noise"
+                    )
                     return f"{opening}, {unsure}. The plan does change there: {changes}."
     return ""
 
