@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import hypothesis
 import hypothesis.strategies as st
+import matplotlib.figure
 import matplotlib.image
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ import lab
 from benchmarks.made_up_logs import markdown
 from lab.cli import main
 from lab.tools.requests import parse_sizes
+from lab.views.pictures.layout import Area, draw_figure
 from lab.views.plots import style
+from lab.views.plots.stacks import draw_loads
 from lab.views.repeating import sizes_text
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
@@ -101,6 +104,18 @@ def test_every_figure_becomes_a_picture_with_its_words_and_its_colours(name, tmp
         for trace in (trace for trace in figure["data"] if trace.get("showlegend") and "marker" in trace):
             colour = matplotlib.colors.to_rgb(trace["marker"]["color"])
             assert trace["name"] in words and (np.abs(pixels - colour).max(axis=2) < 0.02).sum() > 20
+
+
+def test_a_picture_fills_the_experts_rows_and_hatches_their_padding_above():
+    loads = draw_loads(lab.recorded("experts-skewed").select(type="q4_K", n=512, label="auto")._records[0])
+    canvas = matplotlib.figure.Figure()
+    draw_figure(canvas, loads, Area(0, 0, 450, 190))
+    rows, padding = (patch for axes in canvas.axes for patch in axes.patches)
+    filled, padded = (trace["y"][-1] for trace in loads["data"])
+    assert 0 < filled < padded and padding.get_hatch() and not rows.get_hatch()
+    last = sum(loads["data"][0]["x"][-2:]) / 2
+    for height, holders in [(filled / 2, [rows]), ((filled + padded) / 2, [padding]), (padded + 1, [])]:
+        assert [one for one in (rows, padding) if one.get_path().contains_point((last, height))] == holders
 
 
 def test_a_picture_has_the_users_changes_and_text_stays_text(tmp_path):

@@ -63,8 +63,13 @@ def draw_traces(figure: Figure, plots: dict[str, Plot], paper: Axes) -> dict[str
                 entry = _bars(plot, trace, shift, width, floor if layout.get("barmode") == "stack" else {})
             elif kind == "heatmap":
                 entry = _heat_map(plot, trace, figure, paper)
+            elif kind == "scatter" and trace.get("fill") == "toself":
+                entry = _area(plot, trace)
             elif kind == "scatter":
-                entry = _area(plot, trace) if trace.get("fill") == "toself" else _curve(plot, trace, shift)
+                entry = _curve(plot, trace, shift)
+                if trace.get("fill") in ("tozeroy", "tonexty") and trace.keys() & {"fillcolor", "fillpattern"}:
+                    below = own[index - 1] if index and trace["fill"] == "tonexty" else None
+                    entry = _area(plot, _closed(trace, below))
             else:
                 raise InputError(f"a picture cannot hold a trace of type {kind}; use the figure's own write_image")
             if trace.get("showlegend") and layout.get("showlegend", True):
@@ -104,6 +109,12 @@ def _curve(plot: Plot, trace: Trace, shift: float) -> Artist:
     for x, y, text in zip(xs, ys, trace.get("text", ()) if "text" in mode else (), strict=False):
         plot.axes.annotate(text_of(text), (x, y), (4, 0), textcoords="offset points", va="center", color=INK)
     return drawn
+
+
+def _closed(trace: Trace, below: Trace | None) -> Trace:
+    """Its outline comes back along the trace below, or else along zero."""
+    back = below or {"x": trace["x"], "y": [0] * len(_values(trace["y"]))}
+    return trace | {which: _values(trace[which]) + _values(back[which])[::-1] for which in "xy"}
 
 
 def _area(plot: Plot, trace: Trace) -> Artist:

@@ -10,6 +10,7 @@ from lab.views.plots.style import GRID, INK, TEAL, Figure, Grid, axis
 
 _HEIGHT = 190
 _MAX_RULES = 12
+_FEW_MATRICES = 8
 
 
 def draw_loads(record: Record) -> Figure:
@@ -24,6 +25,7 @@ def draw_loads(record: Record) -> Figure:
     across = axis(
         "experts, the busiest first" if problem.experts else "heads", range=[0, problem.matrices], showgrid=False
     )
+    across |= {"dtick": 1} if problem.matrices <= _FEW_MATRICES else {}  # or ticks would fall on halves
     grid.add_axes(0, across, axis("rows of D", range=[0, 1.05 * top], showgrid=not rules))
     edges = [0, *itertools.accumulate(load.matrices for load in loads)]
     grid.traces.append(_steps("rows", edges, [load.rows for load in loads], "tozeroy") | {"fillcolor": TEAL})
