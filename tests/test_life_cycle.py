@@ -19,7 +19,7 @@ from benchmarks.made_up_logs import console
 from lab.api.session import default_session
 from lab.views.panels.kinds import PANELS
 from lab.views.panels.memory import FOLDER
-from lab.views.panels.runs import State
+from lab.views.panels.runs import Job, State
 from lab.views.widgets import cells
 from lab.views.widgets.log_box import Upload
 
@@ -160,6 +160,28 @@ def test_a_replaced_panel_that_is_still_held_comes_back(cell):
     cell()
     assert panel.results.to_frame().equals(first) and panel.settings["m"] == 32
     assert len(panel.run()) == 2 and "run 2," in panel._widget.caption.value
+
+
+@pytest.mark.parametrize(("n", "cancel_after"), [("1-6", 5), ("1-6", 6), ("3,1,2", None)])
+def test_a_run_comes_back_in_the_order_that_it_had(cell, monkeypatch, n, cancel_after):
+    """A sweep shuffles its points, so one that is cancelled holds them in neither the order asked for nor a file's."""
+    make_small(widget := cell("cliffs")._widget)
+    widget.controls.fields["n"].value = n
+    measured, visited = Job.measured, []
+
+    def cancelling(job, records):
+        measured(job, records)
+        visited.append(records[0].problem.n)
+        if len(visited) == cancel_after:
+            widget.cancel()
+
+    monkeypatch.setattr(Job, "measured", cancelling)
+    widget.start()
+    widget.wait()
+    assert not cancel_after or visited != sorted(visited)
+    assert cell("cliffs").results._records == widget.records
+    if widget.shown.state is State.CANCELLED:
+        assert [r.problem.n for r in widget.records[::2]] == sorted(visited)
 
 
 def test_candidates_and_logs_outlast_their_panels(cell):

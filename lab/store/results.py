@@ -64,13 +64,18 @@ def read_records(path: Path) -> list[Record]:
 
 
 def records_in(text: str, name: Path | str) -> list[Record]:
+    records = records_as_written(text, name)
+    return records if any(record.log for record in records) else in_order(records)
+
+
+def records_as_written(text: str, name: Path | str) -> list[Record]:
     """Where some lines are damaged, the others carry a caution that names them."""
     contents = _parse(name, text)
     records, damage = contents.records, contents.damage(name)
     records = [with_passing_caution(record, damage) for record in records] if contents.damaged else records
     if not records:
         raise FileError(f"{name} holds no measurements; make a results file with `matmul-lab run --out`")
-    return records if any(record.log for record in records) else in_order(records)
+    return records
 
 
 def save_records(path: Path, records: Sequence[Record], overwrite: bool) -> None:

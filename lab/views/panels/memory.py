@@ -12,7 +12,7 @@ import msgspec
 
 from lab.errors import FileError
 from lab.files import file_errors, write_atomically
-from lab.store.results import as_lines, records_in
+from lab.store.results import as_lines, records_as_written
 from lab.tools.workbench.outcome import Trial, with_records
 from lab.views.panels.runs import Run, State
 
@@ -108,7 +108,7 @@ def _stored(run: Run) -> _StoredRun:
 
 
 def _restored(stored: _StoredRun) -> Run:
-    records = records_in(stored.results, "its last run") if stored.results else []
+    records = records_as_written(stored.results, "its last run") if stored.results else []
     about = stored.number, stored.started, stored.subject, stored.settings, stored.fingerprint
     trials = [with_records(trial, records) for trial in stored.trials]
     run = Run(*about, records, trials, stored.extent, stored.state, restored=True)

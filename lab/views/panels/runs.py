@@ -17,6 +17,7 @@ from lab.plurals import counted
 from lab.run.progress import WAITING, Progress
 from lab.spec import Problem, Record
 from lab.spec.record import cautioned
+from lab.store.results import in_order
 from lab.tools.workbench.outcome import Trial
 
 _REDRAW_S = 0.7  # faster than this stalls the page
@@ -48,8 +49,10 @@ class Run:
     planned: Sequence[Problem] = ()
 
     def ended(self, state: State) -> "Run":
-        cautions = [f"This sweep {state.value} after {self.extent}"] if self.extent else []
-        return replace(self, records=cautioned(self.records, *cautions), state=state if cautions else State.DONE)
+        if not self.extent:
+            return replace(self, state=State.DONE)
+        records = in_order(cautioned(self.records, f"This sweep {state.value} after {self.extent}"))
+        return replace(self, records=records, state=state)
 
 
 class Task(NamedTuple):
