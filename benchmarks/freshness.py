@@ -14,8 +14,9 @@ from lab.spec.kernel import Shader
 from lab.spec.precision import Precision
 from lab.spec.record import Record
 from lab.spec.variant import Chooser, TileConfig, Variant
+from lab.store.learned import Learned
 from lab.store.results import UNTUNED, read_records, recorded_files
-from lab.store.tuning import TuningFiles, Winners
+from lab.store.winners import Winners
 
 _GLSLC = "shaderc v2026.3 2fbab056"
 _ITS_PACKAGES = ("shaderc=2026.3", "spirv-tools=2026.4", "glslang=16.6")
@@ -41,12 +42,15 @@ def use_the_recordings_compiler() -> None:
 
 def is_of_todays_kernels(record: Record) -> bool:
     asked, winners = record.variant, _winners(record.device)
-    chooser = Chooser.COST_MODEL if record.label in (asked.path, UNTUNED) else Chooser.FIXED_ORDER
+    precision = Precision(asked.accumulate, activations=asked.activations)
+    chooser = (
+        Chooser.COST_MODEL if record.label in map(precision.labelled, (asked.path, UNTUNED)) else Chooser.FIXED_ORDER
+    )
     variant = Variant(
         record.label,
         TileConfig(asked.path, asked.tile, asked.split_k),
         frozenset(asked.optimizations),
-        Precision(asked.accumulate),
+        precision,
         Chooser.TUNING if record.plan.tuned else chooser,
     )
     plan = winners.plan(record.problem, variant)
@@ -55,7 +59,7 @@ def is_of_todays_kernels(record: Record) -> bool:
 
 @functools.cache
 def _winners(facts: DeviceFacts) -> Winners:
-    return TuningFiles().winners(facts)
+    return Learned().winners(facts)
 
 
 if __name__ == "__main__":

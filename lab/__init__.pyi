@@ -1,6 +1,6 @@
 from .api.comparing import Comparison, compare
 from .api.explaining import Explanation, explain
-from .api.measuring import Device, ceilings, devices, matmul, paths, replay, sweep, tune
+from .api.measuring import Device, ceilings, devices, fit, matmul, paths, replay, sweep, tune
 from .api.models import ModelResults, model
 from .api.panel import Panel
 from .api.reports import report
@@ -25,5 +25,5 @@ __all__ = [
     "Candidate", "Ceilings", "Comparison", "CompileError", "Device", "DeviceError", "Explanation", "FileError",
     "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race", "Results", "SetupError", "Trial",
     "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__", "ceilings", "compare", "devices",
-    "explain", "matmul", "model", "paths", "read", "recorded", "replay", "report", "sweep", "tune",
+    "explain", "fit", "matmul", "model", "paths", "read", "recorded", "replay", "report", "sweep", "tune",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ from lab.kernels.lanes import lane_layout
 from lab.kernels.paths import PATHS
 from lab.spec.device import MatrixShape
 
-_WITH_MATRICES = (*PATHS["coopmat"].features, *PATHS["matvec"].features, "shaderInt64")
+_WITH_MATRICES = (*PATHS["coopmat"].features, *PATHS["matvec"].features, "shaderInt64", "shaderIntegerDotProduct")
 _WITHOUT_MATRICES = tuple(set(_WITH_MATRICES) - {"cooperativeMatrix"})
 
 
@@ -52,7 +52,7 @@ CARDS = [
         32,
         4,
         32,
-        features=(*PATHS["matvec"].features, "shaderFloat16", "computeFullSubgroups"),
+        features=(*PATHS["matvec"].features, "shaderFloat16", "computeFullSubgroups", "shaderIntegerDotProduct"),
     ),
     dataclasses.replace(MINIMAL, name="Vulkan's minimum", subgroup_size=1, min_subgroup_size=1, max_buffer_bytes=2**30),
 ]

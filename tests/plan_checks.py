@@ -24,13 +24,32 @@ def require_sound(plan, card):
     assert shared_bytes + 4 * c["CODEBOOK_WORDS"] <= card.shared_bytes - card.reserved_shared_bytes * (
         plan.path == "coopmat2"
     )
+    if "STREAMED" in c:
+        return _require_streams_sound(c, plan)
     splits = _require_covered_once(cuts, (c["m"], c["n"], c["k"]))
     assert splits == next((dict(step.arguments)["splits"] for step in plan.passes if step.name == "reduce"), 1)
     assert splits == 1 or 4 * splits * c["part_stride"] <= dict(plan.scratch)["parts"]
 
 
+def _require_streams_sound(c, plan):
+    """Every span has a workgroup, and every part that fragment_streams.glsl writes has a place of its own."""
+    tile_m, tile_n = c["THREADS"] // c["SUBGROUP_SIZE"] * c["TILES_M"] * c["TM"], c["TILES_N"] * c["TN"]
+    tiles, spans, share = (
+        math.ceil(c["m"] / tile_m) * math.ceil(c["n"] / tile_n),
+        math.ceil(c["k"] / 256),
+        c["k_per_split"] // 256,
+    )
+    assert math.prod(plan.matmul.groups) * share >= tiles * spans and 4 * tiles <= dict(plan.scratch)["counters"]
+    sharers = [(tile, range(tile * spans // share, ((tile + 1) * spans - 1) // share + 1)) for tile in range(tiles)]
+    parts = [2 * one + (one * share < tile * spans) for tile, among in sharers if len(among) > 1 for one in among]
+    assert len(set(parts)) == len(parts)
+    assert 4 * (max(parts, default=0) + 1) * tile_m * tile_n <= dict(plan.scratch)["parts"]
+
+
 def _threads_needed(step, problem):
     given = dict(step.arguments)
+    if step.name == "quantise":
+        return problem.n * math.ceil(problem.k / 256) * 64 // dict(step.kernel.shader.defines)["RUN_STEPS"]
     if step.name == "reduce":
         return problem.m * problem.n / 4
     padded_to = 256 if step.kernel.shader.file == "reorder.comp" else 8
@@ -93,7 +112,29 @@ def _matvec_spans(c, index):
     return shared_bytes, (index * rows, rows), (0, c["COLUMNS"]), (0, c["k"])
 
 
+def _integer_tiles(c, index, rows, column_bytes, round):
+    slices, columns = c["THREADS"] // c["SLICE"], math.ceil(c["n"] / c["COLUMNS"])
+    assert c["THREADS"] % c["SLICE"] == c["SLICE"] % max(c["SUBGROUP_SIZE"], 4) == 0 and c["COLUMNS"] <= 16
+    shared_bytes = slices * (c["COLUMNS"] * (column_bytes + 512 // c["RUN_STEPS"]) + 16 * round * rows)
+    return shared_bytes, (index // columns * rows, rows), (index % columns * c["COLUMNS"], c["COLUMNS"]), (0, c["k"])
+
+
+def _intdot(c, index):
+    return _integer_tiles(c, index, c["ROWS"] * c["SLICE"] // 4, 256, min(c["COLUMNS"], 4))
+
+
+def _fragment_int8(c, index):
+    assert (
+        c["ROWS"] % (c["TM"] // c["LANES_DOWN"]) == c["COLUMNS"] % (c["TN"] // 4) == 16 * c["RUN_STEPS"] % c["TK"] == 0
+    )
+    return _integer_tiles(
+        c, index, c["ROWS"] * c["SLICE"] // c["SUBGROUP_SIZE"] * c["LANES_DOWN"], 4 * 272, c["TN"] // 4
+    )
+
+
 _SHADERS = {
+    "intdot.comp": _intdot,
+    "fragment_int8.comp": _fragment_int8,
     "scalar.comp": _scalar,
     "coopmat.comp": _coopmat,
     "coopmat2.comp": lambda c, index: (0, *_tiles(c, index)),

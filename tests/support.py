@@ -12,11 +12,12 @@ import pytest
 import lab
 from lab.api.session import default_session
 from lab.gpu import cache
-from lab.kernels.lanes import lane_layout
+from lab.kernels.lanes import byte_lanes, lane_layout
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
 from lab.run.session import Session
 from lab.spec.device import DeviceFacts, MatrixShape
+from lab.spec.precision import Precision
 from lab.spec.problem import Problem
 from lab.spec.record import Asked, PlanSummary
 from lab.spec.switches import SWITCHES, parse_switches
@@ -29,6 +30,7 @@ NEWER_TYPES = ("tq1_0", "q1_0", "q2_0", "f8_e4m3")
 SAMPLES, LOGS = ROOT.parent / "shared" / "samples", ROOT / "tests" / "logs"
 
 FASTEST = Variant("auto", chooser=Chooser.COST_MODEL)
+QUANTISING = Precision(activations="q8_1")
 TILED_PATHS = ("coopmat2", "coopmat", "scalar")
 
 _SUMS = ("f16", "f32")
@@ -37,6 +39,11 @@ SQUARE = MatrixShape(16, 16, 16, "f32")
 NVIDIA_LANES = [
     [(g + 8 * (e // 4)) * 16 + 2 * q + e % 2 + e // 2 % 2 * 8 for e in range(8)] for g in range(8) for q in range(4)
 ]
+# As PTX documents mma.m16n8k32. No card has reported these to the lab.
+BYTES = MatrixShape(16, 8, 32, "i32")
+_GRID = [(g, q) for g in range(8) for q in range(4)]
+NVIDIA_BYTE_LANES = [[(g + e // 4 % 2 * 8) * 32 + 4 * q + e % 4 + e // 8 * 16 for e in range(16)] for g, q in _GRID]
+NVIDIA_SUM_LANES = [[(g + e // 2 * 8) * 8 + 2 * q + e % 2 for e in range(4)] for g, q in _GRID]
 HOPPER = DeviceFacts(
     index=0,
     name="a Hopper card",
@@ -47,6 +54,7 @@ HOPPER = DeviceFacts(
         *PATHS["coopmat2"].features,
         *PATHS["matvec"].features,
         "shaderInt64",
+        "shaderIntegerDotProduct",
         "cooperativeMatrixPerElementOperations",
     ),
     subgroup_size=32,
@@ -68,6 +76,8 @@ HOPPER = DeviceFacts(
     max_matrix_dimension=1024,
     reserved_shared_bytes=8192,
     lanes=lane_layout(SQUARE, NVIDIA_LANES),
+    byte_matrices=(MatrixShape(16, 16, 32, "i32"), BYTES),
+    byte_lanes=byte_lanes(BYTES, NVIDIA_BYTE_LANES, NVIDIA_SUM_LANES),
 )
 MINIMAL = dataclasses.replace(
     HOPPER,
@@ -79,6 +89,8 @@ MINIMAL = dataclasses.replace(
     subgroup_matrices=(),
     workgroup_matrices=(),
     lanes=None,
+    byte_matrices=(),
+    byte_lanes=None,
 )
 
 
@@ -93,8 +105,8 @@ def probed_afresh(monkeypatch):
     return Session(default_session().index)
 
 
-def require_path(path):
-    if path not in lab.paths():
+def require_path(path, activations="f16"):
+    if path not in lab.paths(activations):
         pytest.skip(f"this device cannot run {path}")
 
 

@@ -25,10 +25,10 @@ def test_auto_is_matvec_for_one_token_and_fragment_for_more():
     "way",
     [
         variant("after", "auto"),
-        dataclasses.replace(FASTEST, precision=Precision("f16")),
+        variant("after", "auto", precision=Precision("f16")),
         dataclasses.replace(FASTEST, config=TileConfig(tile=Tile(128, 128, 64))),
     ],
-    ids=["a variant", "f16 sums", "a tile"],
+    ids=["a variant", "a variant with f16 sums", "a tile"],
 )
 def test_auto_stays_on_the_tiled_paths_when_asked_for_what_only_they_have(way):
     assert [plan("q4_K", 4096, n, 4096, way=way).path for n in (8, 129)] == ["matvec", "coopmat2"]

@@ -17,6 +17,7 @@ from lab.kernels.planner import available_paths, make_plan, obstacles
 from lab.run import lane_probe
 from lab.run.judging import judge_plan
 from lab.spec.device import MatrixShape
+from lab.spec.precision import Precision
 from lab.spec.problem import Problem
 from lab.spec.variant import Variant
 from lab.tools.check import validated
@@ -136,8 +137,26 @@ def test_wide_tiles_are_validated_twice_and_narrow_ones_once():
     assert 136 in widths[False] and max(widths[True]) == 24
 
 
-def test_asking_fragment_for_f16_sums_says_that_they_did_not_run():
+def test_f16_sums_run_and_cost_precision():
     require_path("fragment")
+    frame = lab.sweep(type="q4_K", m=64, k=1024, n=9, path="fragment", accumulate="f32,f16").to_frame()
+    assert list(frame.accumulate) == ["f32", "f16"] and 4 * frame.nmse[0] < frame.nmse[1] < 5e-4
+
+
+def test_auto_takes_fragment_for_f16_sums_unless_a_variant_keeps_it_to_tiles():
+    problem, halves = Problem("q4_K", 4096, 512, 4096), Precision("f16")
+    plan = make_plan(problem, dataclasses.replace(FASTEST, precision=halves), HOPPER)
+    assert (plan.path, plan.precision.sums) == ("fragment", "f16")
+    assert make_plan(problem, variant("after", "auto", precision=halves), HOPPER).path == "coopmat2"
+
+
+def test_without_such_matrices_f16_sums_are_refused():
+    card = dataclasses.replace(HOPPER, subgroup_matrices=HOPPER.subgroup_matrices[1::2])
+    with pytest.raises(lab.UnsupportedError, match="no such matrices with f16 sums"):
+        make_plan(Problem("q4_K", 64, 9, 256), variant("after", "fragment", precision=Precision("f16")), card)
+
+
+def test_asking_matvec_for_f16_sums_says_that_they_did_not_run():
     with pytest.warns(lab.LabWarning, match="always sums in f32"):
-        results = lab.sweep(type="q4_K", m=64, k=256, n=9, path="fragment", accumulate="f32,f16")
+        results = lab.sweep(type="q4_K", m=64, k=256, n=2, path="matvec", accumulate="f32,f16")
     assert "always sums in f32" in lab.compare(results).to_frame().note[0]

@@ -17,7 +17,7 @@ def heading(results):
     return results.plot().layout.annotations[0].text.replace("<br>", " ")
 
 
-@pytest.mark.parametrize(("path", "n"), [("matvec", 1), ("fragment", 9), ("auto", 1)])
+@pytest.mark.parametrize(("path", "n"), [("matvec", 1), ("intdot", 9), ("auto", 1)])
 def test_sums_are_named_as_they_ran(path, n):
     with pytest.warns(lab.LabWarning, match="always sums in f32"):
         both = lab.sweep(**SMALL, n=n, path=path, accumulate="f32,f16")

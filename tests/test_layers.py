@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 
 import lab
-from lab.kernels.paths import PATHS
+from lab.kernels.paths import PATH_NAMES
 
 TOP_DOWN = ["__main__", "cli", "__init__", "api", "views", "tools", "analysis", "logs", "run", "store", "kernels"]
 TOP_DOWN += ["gpu", "spec", "quants", "files", "text", "plurals", "errors", "version"]
@@ -62,10 +62,13 @@ def test_no_code_outside_the_paths_names_one():
         f"{file.name}:{node.lineno}"
         for file in outside
         for node in nodes(file)
-        if isinstance(node, ast.Constant) and node.value in PATHS
+        if isinstance(node, ast.Constant) and node.value in PATH_NAMES
     ]
     assert named == []
-    assert [file for file in outside for parts in imports(file) if parts[2:3] == ["paths"] and parts[3] in PATHS] == []
+    modules = {file.stem for file in (ROOT / "lab" / "kernels" / "paths").glob("*.py")}
+    assert [
+        file for file in outside for parts in imports(file) if parts[2:3] == ["paths"] and parts[3] in modules
+    ] == []
 
 
 def test_importing_the_lab_loads_no_vulkan():

@@ -1,5 +1,6 @@
 """Cards that we lack: their plans are checked as data, and their subgroup sizes and drivers are borrowed."""
 
+import dataclasses
 import re
 import shutil
 import subprocess
@@ -10,12 +11,13 @@ from cards import CARDS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plan_checks import require_sound
-from support import FASTEST, run_command, variant
+from support import FASTEST, QUANTISING, run_command, variant
 
 from lab.api.session import default_session
 from lab.gpu.compiler import compile_shader
 from lab.kernels.planner import available_paths, make_plan
 from lab.quants.types import TYPES
+from lab.spec.precision import Precision
 from lab.spec.problem import Problem
 from lab.tools.tuner.search import candidates
 
@@ -34,6 +36,9 @@ problems = st.builds(
 @given(problem=problems, name=st.sampled_from(["bare", "before", "after"]), split_k=st.none() | st.integers(1, 9))
 def test_every_plan_is_within_the_limits_and_covers_d_once(card, problem, name, split_k):
     ways = [variant(name, path, split_k=None if path == "matvec" else split_k) for path in available_paths(card)]
+    if TYPES[problem.type].quantised:
+        ways += [variant(name, path, precision=QUANTISING) for path in available_paths(card, "q8_1")]
+    ways += [variant("after+stream_k", "fragment")] if "fragment" in available_paths(card) else []
     for way in (*ways, FASTEST):
         if way.path != "matvec" or problem.n <= 8:
             require_sound(make_plan(problem, way, card), card)
@@ -43,8 +48,11 @@ def test_every_plan_is_within_the_limits_and_covers_d_once(card, problem, name, 
 @settings(max_examples=3)
 @given(problem=problems)
 def test_so_is_every_plan_that_the_tuner_tries(card, problem):
-    for plan in candidates(make_plan(problem, FASTEST, card), card):
-        require_sound(plan, card)
+    may_quantise = TYPES[problem.type].quantised and available_paths(card, "q8_1")
+    for precision in [Precision(), QUANTISING] if may_quantise else [Precision()]:
+        best = make_plan(problem, dataclasses.replace(FASTEST, precision=precision), card)
+        for plan in candidates(best, precision, card):
+            require_sound(plan, card)
 
 
 # What each SPIR-V capability that the shaders declare needs of a device, by its number in that specification.
@@ -58,6 +66,8 @@ NEEDS = {
     4448: "storageBuffer8BitAccess",
     5345: "vulkanMemoryModel",
     5347: "bufferDeviceAddress",
+    6018: "shaderIntegerDotProduct",
+    6019: "shaderIntegerDotProduct",
     6022: "cooperativeMatrix",
 }
 OF_EVERY_DEVICE = {1, 61}  # Shader, GroupNonUniform
@@ -65,16 +75,17 @@ OF_EVERY_DEVICE = {1, 61}  # Shader, GroupNonUniform
 
 @pytest.mark.parametrize("card", [CARDS[2], CARDS[-2], CARDS[-1]], ids=lambda card: card.name)
 def test_no_shader_needs_a_feature_that_the_card_lacks(card):
-    for path in set(available_paths(card)) - {"fragment"}:
-        for kernel in make_plan(Problem("q4_0", 4096, 1, 4096), variant("after", path), card).kernels:
+    ways = [variant("after", path) for path in set(available_paths(card)) - {"fragment"}]
+    for way in ways + [variant("after", path, precision=QUANTISING) for path in available_paths(card, "q8_1")]:
+        for kernel in make_plan(Problem("q4_0", 4096, 1, 4096), way, card).kernels:
             words = np.frombuffer(compile_shader(kernel.shader), np.uint32)[5:]
             declared = set(words[1::2][: np.argmax(words[::2] != (2 << 16 | 17))].tolist()) - OF_EVERY_DEVICE
             assert declared and {NEEDS.get(number, number) for number in declared} <= set(card.features)
 
 
-def check_plain_paths(thorough, **environment):
+def check_plain_paths(thorough, more="", **environment):
     few = ["--type=q4_0", "--no-edges"]
-    done = run_command("check", "--path=scalar,matvec", *few * (not thorough), **environment)
+    done = run_command("check", f"--path=scalar,matvec{more}", *few * (not thorough), **environment)
     assert done.returncode == 0 and done.stderr.endswith(" 0 wrong\n"), done.stderr
     return done.stderr
 
@@ -83,7 +94,9 @@ def check_plain_paths(thorough, **environment):
 def test_scalar_and_matvec_with_other_subgroup_sizes(size, thorough):
     if not default_session().facts.lavapipe:
         pytest.skip("only lavapipe can change its subgroup size")
-    said = check_plain_paths(thorough, LP_NATIVE_VECTOR_WIDTH=str(32 * size), MESA_SHADER_CACHE_DISABLE="true")
+    said = check_plain_paths(
+        thorough, ",intdot", LP_NATIVE_VECTOR_WIDTH=str(32 * size), MESA_SHADER_CACHE_DISABLE="true"
+    )
     assert f"subgroups of {size}\n" in said and "paths: scalar, matvec\n" in said
 
 

@@ -12,7 +12,7 @@ from lab.gpu.work import Dispatch
 from lab.run import sweep
 from lab.run.progress import Progress
 from lab.store.results import ResultsLog
-from lab.store.tuning import Winners
+from lab.store.winners import Winners
 from lab.tools.requests import make_request, parse_sizes
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}

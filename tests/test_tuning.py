@@ -15,8 +15,10 @@ from lab.run import building
 from lab.run.contenders import OwnKernel
 from lab.run.progress import Progress
 from lab.spec.problem import Problem
-from lab.spec.variant import Variant
+from lab.spec.variant import Chooser, Variant
 from lab.store import tuning as store
+from lab.store.learned import Learned
+from lab.tools.requests import make_request
 from lab.tools.tuner import search
 from lab.tools.tuner.tuner import run_tuning
 
@@ -77,7 +79,7 @@ def test_a_winner_that_the_planners_choice_beats_loses_its_place(tuned, monkeypa
 def test_a_wrong_candidate_never_wins_however_fast(tuning_folder, broken_scalar_path, monkeypatch):
     monkeypatch.setattr(OwnKernel, "sample_us", lambda self, _: 3e3 if self.plan.path == "scalar" else 9e3)
 
-    def only_scalar(best, facts):
+    def only_scalar(best, precision, facts):
         yield make_plan(best.problem, variant("after", "scalar"), facts)
 
     monkeypatch.setattr(search, "candidates", only_scalar)
@@ -106,26 +108,63 @@ def test_an_interrupt_keeps_what_was_found_and_progress_is_heard(tuning_folder):
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_tuning(default_session(), [Problem(**SMALL), Problem(**SMALL | {"n": 2})], 10, Impatient())
+        run_tuning(default_session(), make_request(**SMALL | {"n": "1,2"}), 10, Impatient())
     assert [line["problem"]["n"] for line in lines()] == [1]
 
 
-@pytest.mark.parametrize("change", [{"driver": "another"}, {"device": "another"}, {"pipelines": ["0" * 16]}])
-def test_a_winner_holds_only_for_its_device_driver_and_pipelines(tuned, change):
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"driver": "another"}, "another driver"), ({"pipelines": ["0" * 16]}, "its shaders")]
+)
+def test_a_winner_that_no_longer_holds_is_reported(tuned, change, cause):
     rewrite(lines()[0] | change)
-    assert not swept().plan.tuned
+    with pytest.warns(lab.LabWarning, match=f"can no longer run, since .*{cause}"):
+        record = swept()
+    assert not record.plan.tuned and cause in record.cautions[0]
+    lab.tune(**SMALL, budget=BRIEFLY)
+    assert swept().plan.tuned and not swept().cautions
+
+
+def test_another_devices_winner_is_passed_over_in_silence(tuned):
+    rewrite(lines()[0] | {"device": "another"})
+    assert not swept().plan.tuned and not swept().cautions
+
+
+def winners_with_one(gain, n=128):
+    """The winner is the planner's kernel, but for how far it loads ahead, which the cost model does not see."""
+    problem = Problem("q4_K", 4096, n, 4096)
+    config = dataclasses.replace(make_plan(problem, FASTEST, HOPPER).config, load_ahead=6)
+    hashes = Learned().winners(HOPPER).hashes(make_plan(problem, Variant("auto", config), HOPPER))
+    about = {"format": 1, "device": HOPPER.name, "driver": HOPPER.driver, "tried": {}, "date": ""}
+    store.prepare_file(file := store.own_file(HOPPER))
+    store.save_entry(
+        file, store.Entry(problem=problem, winner=config, pipelines=hashes, time_us=50, planned_us=50 * gain, **about)
+    )
+    return Learned().winners(HOPPER)
+
+
+@pytest.mark.parametrize(
+    ("gain", "served", "not_served"),
+    [(1.05, [121, 127], [64, 129, 257]), (9, [64, 129, 256], [63, 257]), (1, [], [121, 127, 129])],
+)
+def test_a_winner_serves_the_neighbours_at_which_it_should_still_win(tuning_folder, gain, served, not_served):
+    winners, way = winners_with_one(gain), Variant("auto", chooser=Chooser.TUNING)
+    plans = {n: winners.plan(Problem("q4_K", 4096, n, 4096), way) for n in served + not_served}
+    assert [n for n, plan in plans.items() if plan.tuned] == served
+    assert all(plan.problem.n == n and (plan.config.load_ahead == 6) == plan.tuned for n, plan in plans.items())
+    assert not winners.plan(Problem("q4_K", 4096, 127, 4352), way).tuned
 
 
 @pytest.mark.parametrize("setting", [{"threads": 0}, {"threads": 10**9}, {"rows": 0}, {"spans": True}])
 def test_a_winner_that_cannot_run_is_passed_over(tuned, setting):
     line = lines()[0]
     rewrite(line | {"winner": {"path": "matvec", "spans": False, "threads": 16, "rows": 1, "ahead": 0} | setting})
-    assert swept().time_us
+    with pytest.warns(lab.LabWarning, match="can no longer run"):
+        assert swept().time_us
 
 
 def test_unreadable_lines_are_named_ignored_and_never_lost(tuned):
     line = lines()[0]
-    foreign = ['{"format":1,"dev', "[]", json.dumps(line | {"format": 3}), json.dumps(line | {"winner": {"path": "x"}})]
+    foreign = ['{"format":1,"dev', "[]", json.dumps(line | {"format": 4}), json.dumps(line | {"winner": {"path": "x"}})]
     foreign.append(json.dumps(line | {"time_us": 0}))
     rewrite(*foreign, json.dumps(line, separators=(",", ":")))
     with pytest.warns(lab.LabWarning, match="on line 1, 2, 3, 4, 5;"):

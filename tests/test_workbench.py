@@ -15,6 +15,7 @@ from lab.api.session import default_session
 from lab.gpu.compiler import compile_shader
 from lab.gpu.sources import constants_by_id, sources_of
 from lab.gpu.spirv import demands_of
+from lab.kernels.paths import PATHS_FOR
 from lab.kernels.planner import make_plan
 from lab.run.operands import random_activations
 from lab.tools.check.running import edge_cases
@@ -120,6 +121,7 @@ def test_shared_memory_is_read_from_the_edit(session):
 @pytest.mark.parametrize("type", ["q4_K", "iq2_xxs", "f32"])
 def test_the_planners_shared_memory_and_threads_are_those_of_the_compiled_shader(session, type):
     paths = [path for path in lab.paths() if path != "coopmat2"]  # whose memory the driver reserves
+    paths += [PATHS_FOR["q8_1"][path] for path in lab.paths("q8_1")]
     for kernel, plan in {
         case.plan.matmul.kernel: case.plan for case in edge_cases([type], paths, session.facts)
     }.items():

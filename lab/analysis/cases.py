@@ -13,7 +13,7 @@ from lab.spec.estimates import INCONCLUSIVE, paired_speedup, settling_margin, ve
 
 NO_NOISE_ESTIMATE = "no noise estimate"
 _MOST_APART, _MOST_DEVIATIONS = 0.2, 6
-_NOT_ALWAYS_KNOWN = ("card", "backend")
+_NOT_ALWAYS_KNOWN = ("card", "backend", "activations")
 _MOST_ONE_SIDED = 3  # settings. Beyond that, the sides are in formats that list different ones
 
 

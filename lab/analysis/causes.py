@@ -86,7 +86,11 @@ def _in_tiling(old: Tiling, new: Tiling, before: Problem, after: Problem) -> Ite
     elif new.last_width != old.last_width:
         detail = f"the last column's width goes from {old.last_width:,} to {new.last_width:,}"
         yield Cause("change of tile", detail, new.last_width > old.last_width)
-    if old.splits != new.splits:
+    if bool(old.streams) != bool(new.streams):
+        yield Cause(
+            "change of split", "stream-K takes over" if new.streams else "stream-K gives way to whole tiles or splits"
+        )
+    elif old.splits != new.splits:
         yield Cause("change of split", f"the parts of K go from {old.splits:,} to {new.splits:,}")
     # Waves of different tiles are of different lengths, so their number says nothing.
     if old.waves and new.waves and (old.tile, old.splits) == (new.tile, new.splits):

@@ -8,11 +8,12 @@ from lab.analysis.causes import k_of_padding, rows_of_padding
 from lab.analysis.passes import pass_times_us, passes_of
 from lab.analysis.stacks import about_its_tiles, about_the_stack, occupied_columns, stack_hover
 from lab.plurals import counted
-from lab.spec import Record, Tiling
+from lab.spec import Q8_1, Record, Tiling
 
 _PASS_TEXT = {
     "group": "grouping the tokens",
     "convert": "converting B",
+    "quantise": "quantising B",
     "convert A": "converting A",
     "reduce": "adding the parts of K",
 }
@@ -66,6 +67,12 @@ def waves_of(record: Record) -> Waves | None:
     return Waves(workgroups, cores) if cores and workgroups else None
 
 
+def sharing_of_k(tiling: Tiling) -> str:
+    if tiling.streams:
+        return f"K streamed over {counted(tiling.streams, 'workgroup')}"
+    return f"K split {tiling.splits} ways" if tiling.splits > 1 else ""
+
+
 def hover_lines(record: Record) -> list[str]:
     """Says in brief how the work was shared out, and which switches took part."""
     plan, lines = record.plan, []
@@ -77,12 +84,12 @@ def hover_lines(record: Record) -> list[str]:
         padding = {"rows": tiling.padded_rows(record.problem), "of K": tiling.padded_k(record.problem)}
         more = "".join(f", {count} {what}" for what, count in padding.items() if count)
         lines.append(f"{tiling.tile} tiles: {counts}; {tiling.wasted_columns} columns{more} wasted")
-        lines += [f"K split {tiling.splits} ways"] if tiling.splits > 1 else []
+        lines += [sharing] if (sharing := sharing_of_k(tiling)) else []
     if record.peer:
         lines.append(f"{record.peer}, library {record.peer.hash}")
     elif plan.tuned:
         lines.append("chosen by tuning")
-    elif record.variant.acting or record.label != record.variant.path:
+    elif record.variant.acting or record.label.removesuffix(f" {Q8_1}") != record.variant.path:
         lines.append(f"switches that acted: {', '.join(record.variant.acting) or 'none'}")
     if plan.submissions > 1:
         lines.append(f"cut into {plan.submissions} submissions")
@@ -93,13 +100,15 @@ def hover_lines(record: Record) -> list[str]:
 
 def sentences(record: Record, along: str) -> Iterator[str]:
     place, path, time_us = f"{along}={record.problem.size(along)}", str(record.peer or record.plan.path), record.time_us
-    on_path = "" if path == record.label else f" on {path}"
+    on_path = "" if path == record.label.removesuffix(f" {Q8_1}") else f" on {path}"
     if time_us:
         rate = f"{record.flops / time_us.value / 1e6:.3g} TFLOPS"
         yield f"At {place}, {record.label} takes {time_us.value:,.1f} µs{on_path} ({rate})."
     else:
         yield f"At {place}, {record.label} is wrong{on_path}, and has no time: {record.error}."
     problem = record.problem
+    if record.plan.quantises_b and record.nmse is not None:
+        yield f"B is quantised to 8 bits first, and the result has an NMSE of {record.nmse:.1e}."
     yield from about_the_stack(record) if problem.stack else ()
     if tiling := record.plan.tiling:
         yield from about_its_tiles(record, tiling) if problem.stack else _about_tiles(record, tiling)
@@ -133,7 +142,7 @@ def sentences(record: Record, along: str) -> Iterator[str]:
 
 def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
     problem, wasted, width = record.problem, tiling.wasted_columns, tiling.last_width
-    split = f", with K split {tiling.splits} ways" if tiling.splits > 1 else ""
+    split = f", with {sharing}" if (sharing := sharing_of_k(tiling)) else ""
     grid = f"{counted(tiling.rows, 'row')} and {counted(tiling.columns, 'column')}"
     yield f"It runs {grid} of {tiling.tile} tiles{split}."
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""

@@ -11,7 +11,7 @@ from lab.analysis.compiling import compile_cost
 from lab.analysis.grouping import Settings, splits_of, varying
 from lab.analysis.means import mean_of
 from lab.analysis.passes import registers_of
-from lab.spec import COLUMNS, Estimate, Problem, Record
+from lab.spec import COLUMNS, HALVES, Q8_1, Estimate, Problem, Record
 from lab.spec.problem import DIMENSIONS, stack_columns
 from lab.spec.record import Logged
 
@@ -33,6 +33,8 @@ def to_frame(records: Sequence[Record]) -> pd.DataFrame:
     logs, has_peers = [r for r in records if r.log], any(r.peer for r in records)
     columns = [*_COLUMNS, *_LATER, "tuned", *(_OF_LOGS if logs else ()), *(_OF_PEERS if has_peers else ())]
     columns[(after := columns.index(COLUMNS[-1]) + 1) : after] = stack_columns(r.problem for r in records)
+    if any(r.variant.activations != HALVES for r in records):
+        columns.insert(columns.index("accumulate") + 1, "activations")
     frame = pd.DataFrame(map(row_of, records), columns=columns).astype(_TYPES | {"drifted": "bool", "tuned": "bool"})
     names = [name for name in varying(r.settings for r in logs) if name not in ("device", "tool")]
     settings = [r.settings if r.log else {} for r in records] if names else []
@@ -78,6 +80,7 @@ def row_of(record: Record) -> dict[str, object]:
         "tokens_per_s": rate,
         "nmse": record.nmse,
         "accumulate": plan.accumulate or None,
+        "activations": (Q8_1 if plan.quantises_b else HALVES) if plan.passes else None,
         "cache": record.method.cache or None,
         "tile": plan.tiling and str(plan.tiling.tile),
         "drifted": record.drifted,

@@ -14,6 +14,7 @@ Settings = Mapping[str, str | int | None]
 _SETTING_TEXT = {
     "path": "{}",
     "accumulate": "{} sums",
+    "activations": "B in {}",
     "cache": "{} cache",
     "tile": "tile {}",
     "split_k": "K split {} ways",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lab.analysis.grouping import splits_of
 from lab.plurals import counted
-from lab.spec import Record
+from lab.spec import Q8_1, Record
 
 
 def drift_notice(records: Iterable[Record]) -> str | None:
@@ -34,4 +34,6 @@ def splits_notice(records: Iterable[Record]) -> str | None:
 def sums_notice(records: Iterable[Record]) -> str | None:
     overruled = (r.plan for r in records if r.plan.accumulate != r.variant.accumulate)
     plan = next(overruled, None)
-    return f"{plan.path} always sums in {plan.accumulate}; f16 sums need a tiled path" if plan else None
+    if plan and plan.quantises_b:
+        return f"with B in {Q8_1}, {plan.path} always sums in {plan.accumulate}"
+    return f"{plan.path} always sums in {plan.accumulate}; f16 sums need a path with tiles" if plan else None

@@ -27,6 +27,7 @@ _OF_A_POINT: tuple[str, ...] = (
     "path",
     "variant",
     "accumulate",
+    "activations",
     "cache",
     "tile",
     "ggml",

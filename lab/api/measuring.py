@@ -20,14 +20,15 @@ from lab.kernels.planner import available_paths
 from lab.quants.weights import Weights
 from lab.run.ceilings import measure_ceilings
 from lab.run.progress import ProgressBar
-from lab.spec import GGML, Ceilings, Precision, Request
-from lab.spec.record import filed
+from lab.spec import GGML, HALVES, Ceilings, Precision, Request
+from lab.spec.record import cautions_of, filed
 from lab.store.results import ResultsLog
+from lab.tools.fit.fitting import BUDGET_S, run_fit
 from lab.tools.multiply import multiply
 from lab.tools.refine import sweep_and_refine
 from lab.tools.replay import replay_request
-from lab.tools.requests import make_request, make_variant, warn_of_ggmls_own_choice
-from lab.tools.tuner.tuner import problems_to_tune, run_tuning
+from lab.tools.requests import make_request, make_variant, parse_activations, warn_of_ggmls_own_choice
+from lab.tools.tuner.tuner import run_tuning
 
 Names = str | Iterable[str]
 Sizes = int | str | Iterable[int]
@@ -53,9 +54,9 @@ def devices() -> list[Device]:
     ]
 
 
-def paths() -> list[str]:
-    """Lists the paths that the default device can run. `auto` picks among them."""
-    return available_paths(default_session().facts)
+def paths(activations: str = HALVES) -> list[str]:
+    """Lists the paths that the default device can run with those activations. `auto` picks among them."""
+    return available_paths(default_session().facts, parse_activations(activations))
 
 
 def matmul(
@@ -67,14 +68,16 @@ def matmul(
     accumulate: str = "f32",
     tile: tuple[int, int, int] | None = None,
     ids: ArrayLike | None = None,
+    activations: str | None = None,
 ) -> NDArray[np.float32]:
     """Computes b · weightsᵀ on the device: n × k in, n × m out.
 
     With E experts and n × U ids, b is n × k or n × U × k, and gives n × U × m. With H heads, it is H·R × n × k.
     """
-    chosen = make_variant(path, variant, accumulate, tile)
+    chosen = make_variant(path, variant, accumulate, tile, activations=activations)
     if chosen.path == GGML:
         asked = {"accumulate": chosen.precision != Precision(), "variant": variant, "tile": chosen.wishes.tile}
+        asked["activations"] = activations and parse_activations(activations) != HALVES
         warn_of_ggmls_own_choice([name for name, given in asked.items() if given])
     return multiply(default_session(), weights, b, chosen, ids)
 
@@ -105,10 +108,11 @@ def sweep(
     routing: Names | FileName | ArrayLike | None = None,
     b_rows: Names | None = None,
     heads: Pairs | None = None,
+    activations: Names | None = None,
 ) -> Results:
     """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
     ways = {"path": path, "variant": variant, "accumulate": accumulate, "cache": cache, "tile": tile, "tuning": tuning}
-    ways |= {"splits": splits, "along": along, "build_times": build_times}
+    ways |= {"splits": splits, "along": along, "build_times": build_times, "activations": activations}
     ways |= {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
     request = make_request(type=type, m=m, k=k, n=n, weights=weights, ggml=ggml, backend=backend, refine=refine, **ways)
     return measure(request, out, resume, overwrite)
@@ -124,11 +128,13 @@ def replay(
     out: FileName | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    activations: Names | None = None,
 ) -> Results:
     """Checks and times a log's matmuls on this device. The other arguments are those of `sweep`."""
     if not isinstance(log, Results):
         raise InputError("replay takes results; open a log with lab.read first")
-    request, notes = replay_request(log._records, default_session(), path=path, ggml=ggml, backend=backend, cache=cache)
+    ways = {"path": path, "ggml": ggml, "backend": backend, "cache": cache, "activations": activations}
+    request, notes = replay_request(log._records, default_session(), **ways)
     for note in notes:
         warnings.warn(note, LabWarning, stacklevel=2)
     return measure(request, out, resume, overwrite)
@@ -142,9 +148,8 @@ def measure(request: Request, out: FileName | None, resume: bool, overwrite: boo
     log = None if out is None else ResultsLog(as_path(out), resume, overwrite)
     with contextlib.closing(ProgressBar()) as progress:
         records = sweep_and_refine(default_session(), request, progress, log)
-    for notice in filter(
-        None, (drift_notice(records), wrong_notice(records), sums_notice(records), splits_notice(records))
-    ):
+    notices = drift_notice(records), wrong_notice(records), sums_notice(records), splits_notice(records)
+    for notice in filter(None, (*notices, *cautions_of(records))):
         warnings.warn(notice, LabWarning, stacklevel=3)
     offer_to_report(records)
     return Results(records if out is None else filed(records, as_path(out).name), _live=True)
@@ -162,12 +167,20 @@ def tune(
     routing: Names | None = None,
     b_rows: Names | None = None,
     heads: Pairs | None = None,
+    accumulate: Names = "f32",
+    activations: Names | None = None,
 ) -> pd.DataFrame:
     """Searches for each problem's fastest kernel for about `budget` seconds, and stores the winners for `auto`."""
-    request = make_request(type=type, m=m, k=k, n=n, experts=experts, routing=routing, b_rows=b_rows, heads=heads)
-    problems = problems_to_tune(request)
+    stack: dict[str, Any] = {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
+    request = make_request(type=type, m=m, k=k, n=n, accumulate=accumulate, activations=activations, **stack)
     with contextlib.closing(ProgressBar()) as progress:
-        return run_tuning(default_session(), problems, budget, progress, afresh)
+        return run_tuning(default_session(), request, budget, progress, afresh)
+
+
+def fit(*, type: Names | None = None, budget: float = BUDGET_S) -> pd.DataFrame:
+    """Times kernels for about `budget` seconds, and fits the cost model by which `auto` chooses to this device."""
+    with contextlib.closing(ProgressBar()) as progress:
+        return run_fit(default_session(), type, budget, progress)
 
 
 def ceilings() -> Ceilings:

@@ -87,6 +87,7 @@ def model(
     routing: str = UNIFORM,
     ggml: FileName | Iterable[FileName] | Mapping[str, FileName] | None = None,
     backend: Names | None = None,
+    activations: Names | None = None,
 ) -> ModelResults:
     """Times the matmuls of a preset or a GGUF file for prompts of n tokens. With `results`, it only adds those up."""
     prompts = make_prompts(source, PROMPTS if n is None else n, micro_batch, shrink, routing)
@@ -96,7 +97,8 @@ def model(
         warnings.warn(sentence, LabWarning, stacklevel=2)
     measured_now = results is None
     if results is None:
-        request = prompts_request(prompts, variant=variant, path=path, cache=cache, ggml=ggml, backend=backend)
+        ways = {"variant": variant, "path": path, "cache": cache, "activations": activations}
+        request = prompts_request(prompts, ggml=ggml, backend=backend, **ways)
         _warn_if_slow(request)
         results = measure(request, out, resume, overwrite)
     elif not isinstance(results, Results) or out is not None:

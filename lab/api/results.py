@@ -60,7 +60,10 @@ class Results:
         return all_passes_frame(self._records)
 
     def plot(self, view: str = "curves", *, y: str = "tflops", x: str | None = None) -> "go.Figure":
-        """`view` is curves, heatmap, types, ablation or roofline, `y` is tflops, time or gbps, and `x` is n, m or k."""
+        """`view` is curves, heatmap, types, ablation, roofline or error.
+
+        `y` is tflops, time or gbps, and `x` is n, m or k.
+        """
         view, y = one_of("view", view, VIEWS), one_of("y axis", y, MEASURES)
         x = None if x is None else one_of("x axis", x, AXES)
         return as_plotly(Exhibit([draw_view(self._require_some(), self._live, view, y, x)], self._records))

@@ -40,7 +40,7 @@ Source: TypeAlias = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]
 
 
 class Candidate:
-    """This is an entry of a race that has a tile, sums or splits of its own, with or without an edit."""
+    """This is an entry of a race that has a tile, sums, splits or activations of its own, with or without an edit."""
 
     def __init__(
         self,
@@ -49,8 +49,9 @@ class Candidate:
         tile: Any = None,
         accumulate: str | None = None,
         splits: int | None = None,
+        activations: str | None = None,
     ) -> None:
-        self._source, self._choices = source, make_choices(tile, accumulate, splits)
+        self._source, self._choices = source, make_choices(tile, accumulate, splits, activations)
 
 
 class Trial(Shown):
@@ -119,6 +120,7 @@ class Workbench:
         accumulate: str | None = None,
         splits: int | None = None,
         build_times: bool = False,
+        activations: str | None = None,
     ) -> None:
         seconds("time_limit", time_limit)
         self._file, self._time_limit_s = shader_file(shader), time_limit
@@ -126,7 +128,7 @@ class Workbench:
         usual = usual_settings(self._file, default_session().facts) | default_shape(default_session())
         usual["n"] = usual_n(path_name(usual["path"] if path is None else path))
         given = {"type": type, "m": m, "k": k, "n": n, "path": path, "tile": tile, "accumulate": accumulate}
-        given |= {"splits": splits, "build_times": build_times or None}
+        given |= {"splits": splits, "build_times": build_times or None, "activations": activations}
         self._settings: dict[str, Any] = usual | {name: value for name, value in given.items() if value is not None}
         problems = self._request([candidates.Candidate(EDITED)]).problems
         for axis in "mkn":  # an iterator would serve only once

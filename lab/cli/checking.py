@@ -11,22 +11,24 @@ from lab.cli.output import WRONG_RESULT, device_lines, print_frame, say, visible
 from lab.errors import InputError, one_of
 from lab.files import as_path, file_errors, require_ending, require_new_or_own, write_atomically
 from lab.gpu.compiler import compiler_version
-from lab.kernels.planner import path_name
+from lab.kernels.planner import available_paths, path_name
 from lab.plurals import counted
 from lab.quants.types import TYPES, weight_type
 from lab.quants.vectors import read_vectors, types_with_vectors
-from lab.spec import AUTO, GGML
+from lab.spec import ACTIVATIONS, AUTO, GGML
 from lab.tools.check.brief import FULL_TYPE, brief_cases
 from lab.tools.check.random_cases import EXPERTS, HEADS, PLAIN, SHAPES, USUAL_COUNT, random_cases
-from lab.tools.check.running import edge_cases
+from lab.tools.check.running import edge_cases, paths_and_types, paths_named
 from lab.tools.check.sharing import run_shared
 from lab.tools.check.stacks import stack_cases
 from lab.tools.check.validated import Validated, run_validated
+from lab.tools.requests import parse_activations
 
 
 def check(
     type: Annotated[str | None, flag("types, with commas")] = None,
     path: Annotated[str | None, flag("paths, with commas")] = None,
+    activations: Annotated[str | None, flag(f"with commas, from: {', '.join(ACTIVATIONS)} (both)")] = None,
     shapes: Annotated[str | None, flag(f"with commas, from: {', '.join(SHAPES)} (plain)")] = None,
     full: Annotated[bool, flag("every type on every path, which takes several times as long", None, "--full")] = False,
     random: Annotated[int, flag("random cases for each type, path and shape", "COUNT")] = USUAL_COUNT,
@@ -45,11 +47,12 @@ def check(
     from lab.views import conformance
 
     types = list(dict.fromkeys(TYPES if type is None else (weight_type(name).name for name in type.split(","))))
-    paths = lab.paths() if path is None else list(dict.fromkeys(map(path_name, path.split(","))))
+    names = [] if path is None else list(dict.fromkeys(map(path_name, path.split(","))))
+    kinds = [] if activations is None else list(map(parse_activations, activations.split(",")))
     wanted = list(
         dict.fromkeys(one_of("shape", name, SHAPES) for name in (PLAIN if shapes is None else shapes).split(","))
     )
-    if GGML in paths:
+    if GGML in names:
         raise InputError("check is for the lab's own paths; `run --path ggml` checks ggml wherever it times it")
     if out is not None:
         require_new_or_own(as_path(out), conformance.TITLE.encode(), "an earlier report of check")
@@ -60,10 +63,14 @@ def check(
         types, lacking = held, [name for name in types if name not in held]
     real = read_vectors(as_path(vectors), types) if vectors else None
     facts = (session := default_session()).facts
-    if brief := not (full or type or path or shapes or no_edges or validate or vectors or random != USUAL_COUNT):
-        edges, drawn = brief_cases(paths or [AUTO], facts, seed)
+    offered = dict.fromkeys(name for kind in kinds or ACTIVATIONS for name in available_paths(facts, kind))
+    paths = paths_named(names or list(offered) or [AUTO], facts, kinds)
+    if brief := not (
+        full or type or path or kinds or shapes or no_edges or validate or vectors or random != USUAL_COUNT
+    ):
+        edges, drawn = brief_cases(paths, facts, seed)
     else:
-        chosen = types, paths or [AUTO], facts
+        chosen = types, paths, facts
         drawn = random_cases(*chosen, random, seed, wanted)
         edges = [] if no_edges or PLAIN not in wanted else edge_cases(*chosen)
         if not no_edges and wanted != [PLAIN]:
@@ -71,7 +78,9 @@ def check(
                 case for case in stack_cases(*chosen) if (EXPERTS if case.plan.problem.experts else HEADS) in wanted
             ]
     if not (cases := edges + drawn):
-        raise InputError("that leaves nothing to check; leave out --no-edges, or give --random a number above 0")
+        remedy = "leave out --no-edges, or give --random a number above 0"
+        remedy = remedy if paths_and_types(paths, types, facts) else "name a quantised type"
+        raise InputError(f"that leaves nothing to check; {remedy}")
     with contextlib.closing(visible_progress()) as progress:
         run = (session, cases, progress, real)
         done = run_validated(*run) if validate else Validated(run_shared(*run), [], [])

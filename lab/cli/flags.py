@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from lab.files import as_path, is_a_picture
-from lab.kernels.paths import PATHS
+from lab.kernels.paths import PATH_NAMES
 from lab.quants.types import TYPES
 from lab.run.ggml.builds import BACKENDS
-from lab.spec import AUTO, CACHE_MODES, GGML
+from lab.spec import ACCUMULATORS, ACTIVATIONS, AUTO, CACHE_MODES, GGML
 
 
 def flag(help: str = "", metavar: str | None = "VALUE", *names: str) -> Any:
@@ -28,8 +28,12 @@ BRows = Annotated[str | None, flag("shared: a token's experts have one row of B.
 Heads = Annotated[
     str | None, flag("matrices of A, and of B for each, with commas, such as 8x4; 8x4p permutes A", "HxR")
 ]
-Paths = Annotated[str, flag(f"with commas, from: {', '.join([AUTO, *PATHS, GGML])}")]
+Paths = Annotated[str, flag(f"with commas, from: {', '.join([AUTO, *PATH_NAMES, GGML])}")]
 Variants = Annotated[str | None, flag("with commas: before, after, steps such as before+pad_n, ablation, or none")]
+Sums = Annotated[str, flag(f"with commas, from: {', '.join(ACCUMULATORS)}")]
+Activations = Annotated[
+    str | None, flag(f"what B is rounded to, with commas, from: {', '.join(ACTIVATIONS)} (the path's usual one)")
+]
 Builds = Annotated[
     list[str] | None,
     flag("a build for path ggml, or conda-forge to fetch one; repeat it to race builds", "[LABEL=]FOLDER"),

@@ -22,13 +22,16 @@ from lab.cli.output import (
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
+from lab.plurals import counted
 from lab.quants.models import MICRO_BATCH, load_model, presets
 from lab.quants.types import weight_type
 from lab.run.ggml.builds import default_source
 from lab.spec import AUTO, COLUMNS, GGML
+from lab.store.fits import fit_file
 from lab.store.tuning import own_file
 from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_race
+from lab.tools.fit.fitting import BUDGET_S
 from lab.tools.requests import parse_sizes
 
 
@@ -71,6 +74,8 @@ def tune(
     routing: flags.Routing = None,
     b_rows: flags.BRows = None,
     heads: flags.Heads = None,
+    accumulate: flags.Sums = "f32",
+    activations: flags.Activations = None,
     budget: Annotated[float, flag("run it again to go on", "SECONDS")] = 60,
     afresh: Annotated[bool, flag("try again what earlier runs have tried", None, "--afresh")] = False,
     format: Format = "table",
@@ -84,13 +89,36 @@ def tune(
     shape, session = given(type=type, m=m, k=k, n=n), default_session()
     usual = default_race(session) if len(shape) < len(COLUMNS) else {}
     stack = given(experts=experts, routing=routing, b_rows=b_rows, heads=heads)
-    frame = lab.tune(**usual | shape, **stack, budget=budget, afresh=afresh)
+    frame = lab.tune(
+        **usual | shape, **stack, accumulate=accumulate, activations=activations, budget=budget, afresh=afresh
+    )
     print_frame(frame if format == "csv" else with_yes_or_no(frame, "finished"), format)
     facts, more = session.facts, "" if frame["finished"].all() else "; run this again to go on"
     say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {facts.name}, into {own_file(facts)}{more}")
-    if wrong := frame["wrong"].sum():
-        say(f"warning: candidates with wrong results were left out ({wrong}); run `matmul-lab check`")
-    return WRONG_RESULT if wrong else 0
+    return _status_after(frame["wrong"].sum())
+
+
+def fit(
+    type: Annotated[str | None, flag("those that you run, with commas (six common ones)")] = None,
+    budget: Annotated[float, flag("for timing; fitting takes a little more", "SECONDS")] = BUDGET_S,
+    format: Format = "table",
+) -> int:
+    """Fit the cost model to this device, so that path auto chooses well on shapes that are not tuned."""
+    from lab.views.tables import with_yes_or_no
+
+    frame, facts = lab.fit(type=type, budget=budget), default_session().facts
+    print_frame(frame if format == "csv" else with_yes_or_no(frame, "stored"), format)
+    if frame["stored"].all():
+        say(f"Fitted to {counted(frame['timings'].sum(), 'timing')} on {facts.name}, into {fit_file(facts)}")
+    else:
+        say("The fit chose no better on the shapes that were held out, so it is not stored; try a longer --budget")
+    return _status_after(frame["wrong"].sum())
+
+
+def _status_after(wrong_candidates: int) -> int:
+    if wrong_candidates:
+        say(f"warning: candidates with wrong results were left out ({wrong_candidates}); run `matmul-lab check`")
+    return WRONG_RESULT if wrong_candidates else 0
 
 
 def run(
@@ -110,7 +138,8 @@ def run(
     backend: flags.Backends = None,
     cache: flags.Caches = "warm",
     variant: flags.Variants = None,
-    accumulate: Annotated[str, flag("with commas, from: f32, f16")] = "f32",
+    accumulate: flags.Sums = "f32",
+    activations: flags.Activations = None,
     tile: Annotated[str | None, flag("with commas, such as 128x128x64 (the planner's choice)")] = None,
     splits: Annotated[str | None, flag("parts of K, with commas (the planner's choice)")] = None,
     along: Annotated[str | None, flag("the axis to refine: n, m or k (the one that varies)", "AXIS")] = None,
@@ -142,6 +171,7 @@ def run(
         shape |= usual
     ways = given(path=path, ggml=_builds(ggml), backend=backend, variant=variant, accumulate=accumulate, tile=tile)
     ways |= {
+        "activations": activations,
         "cache": cache,
         "tuning": not no_tuning,
         "refine": refine,
@@ -164,6 +194,7 @@ def replay(
     ggml: flags.Builds = None,
     backend: flags.Backends = None,
     cache: flags.Caches = "warm",
+    activations: flags.Activations = None,
     out: flags.Out = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
@@ -178,6 +209,7 @@ def replay(
     ways = given(
         path=path, ggml=_builds(ggml), backend=backend, cache=cache, out=out, resume=resume, overwrite=overwrite
     )
+    ways |= given(activations=activations)
     return _print_measured(lab.replay(read_files(files).select(**wanted), **ways), format, picture)
 
 
@@ -221,6 +253,7 @@ def model(
     ] = None,
     ggml: flags.Builds = None,
     backend: flags.Backends = None,
+    activations: flags.Activations = None,
     routing: Annotated[str | None, flag("of tokens to experts: uniform or skewed (uniform)")] = None,
     cache: Annotated[str, flag("warm or cold")] = "cold",
     micro_batch: Annotated[int, flag("as in llama-bench", "TOKENS")] = MICRO_BATCH,
@@ -244,7 +277,7 @@ def model(
         races = ggml or backend or (results is None and _ggml_joins_unasked(model, shrink))
         path = f"{GGML},{AUTO}" if races else AUTO
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
-    ways |= given(routing=routing, ggml=_builds(ggml), backend=backend)
+    ways |= given(routing=routing, ggml=_builds(ggml), backend=backend, activations=activations)
     earlier = None if results is None else lab.read(results)
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
     frame = times.by_tensor() if by_tensor else times.to_frame()

@@ -12,7 +12,7 @@ from lab.errors import FileError
 from lab.files import as_path
 from lab.kernels.planner import available_paths, obstacles
 from lab.run.progress import ProgressBar
-from lab.spec import DeviceFacts
+from lab.spec import Q8_1, DeviceFacts
 from lab.text import printable
 
 if TYPE_CHECKING:
@@ -110,6 +110,7 @@ def device_lines(facts: DeviceFacts, default: bool = False) -> list[str]:
         f"{cores}{facts.memory_bytes / 2**30:.1f} GiB, subgroups of {facts.subgroup_size}",
         f"{facts.shared_bytes // 1024} KiB of shared memory, matrices: {', '.join(shapes) or 'none'}",
         f"paths: {', '.join(available_paths(facts)) or 'none'}",
+        f"paths with {Q8_1}: {', '.join(available_paths(facts, Q8_1)) or 'none'}",
         *(f"no {path}: {reason}" for path, reason in obstacles(facts).items()),
         *([] if facts.timestamp_bits else ["no timing: it has no timestamps"]),
     ]

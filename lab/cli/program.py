@@ -21,7 +21,15 @@ from lab.version import __version__
 _HELP = ["-h", "--help"]
 _GREEDY = ("--before", "--after")  # each takes all the files that follow it
 _COMMANDS: list[Callable[..., int | None]] = [measuring.open, measuring.devices, checking.check, measuring.ceilings]
-_COMMANDS += [measuring.tune, measuring.run, measuring.model, reading.show, reading.compare, measuring.replay]
+_COMMANDS += [
+    measuring.tune,
+    measuring.fit,
+    measuring.run,
+    measuring.model,
+    reading.show,
+    reading.compare,
+    measuring.replay,
+]
 _COMMANDS += [reading.cliffs, reading.explain, trying.try_, reading.plot, reading.report]
 
 

@@ -128,7 +128,7 @@ def cliffs(files: Files = None, along: Along = None, report: ReportOrOut = None,
 
 def plot(
     files: Files = None,
-    view: Annotated[str, flag("curves, heatmap, types, ablation or roofline")] = "curves",
+    view: Annotated[str, flag("curves, heatmap, types, ablation, roofline or error")] = "curves",
     x: Annotated[str | None, flag("n, m or k (the one that varies)", "AXIS", "--x", "--along")] = None,
     y: Annotated[str, flag("tflops, time or gbps")] = "tflops",
     out: Annotated[str, flag("a name that ends with .png, .svg or .html", "FILE")] = "plot.png",

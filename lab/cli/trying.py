@@ -14,11 +14,13 @@ from lab.errors import FileError, InputError
 from lab.files import as_path, require_writable
 from lab.spec.variant import EDITED
 
-_CHOICE = re.compile(r"(tile|accumulate|splits)[:=](.+)")
+_CHOICE = re.compile(r"(tile|accumulate|activations|splits)[:=](.+)")
 _FILES = (
     "copies of the lab's shaders, diffs, or folders of copies. Versions of one shader race, and others are one edit"
 )
-_CANDIDATE = "one more candidate; a part is a file, tile:64x64x16, splits:2 or accumulate:f16. May be repeated"
+_CANDIDATE = (
+    "one more candidate; a part is a file, tile:64x64x16, splits:2, accumulate:f16 or activations:q8_1. May be repeated"
+)
 
 _Texts = dict[str, str]
 
@@ -36,6 +38,7 @@ def try_(
     path: Annotated[str | None, flag("one of the lab's own (one that runs the shader)")] = None,
     tile: Annotated[str | None, flag("of the original and the candidates, such as 128x64x16")] = None,
     accumulate: Annotated[str | None, flag("likewise: f32 or f16")] = None,
+    activations: Annotated[str | None, flag("likewise: f16 or q8_1")] = None,
     splits: Annotated[int | None, flag("likewise: parts of K")] = None,
     time_limit: Annotated[float, flag("for one step of a trial", "SECONDS")] = 30,
     build_times: flags.BuildTimes = False,
@@ -64,6 +67,7 @@ def try_(
         if as_path(out).exists() and not overwrite:
             raise FileError(f"{out} exists; replace it (--overwrite) or name another")
     settings = given(type=type, m=m, k=k, n=n, path=path, tile=tile, accumulate=accumulate, splits=splits)
+    settings |= given(activations=activations)
     names = [shader] if shader else [name for _, texts, _ in entries for name in texts]
     bench = _bench_for(names, settings | {"time_limit": time_limit, "build_times": build_times})
     race = bench.race({label: lab.Candidate(texts, **choices) for label, texts, choices in entries})
@@ -117,7 +121,7 @@ def _named(text: str, shader: str | None) -> tuple[str, _Texts, dict[str, Any]]:
     label, equals, rest = text.rpartition("=")
     if not (equals and label.strip()):
         raise InputError(f"a candidate is LABEL=PART,..., such as small=tile:32x64x16, and not {text!r}")
-    if re.search(r"[=,](tile|accumulate|splits)$", label):  # as in small=tile=32x64x16
+    if re.search(r"[=,](tile|accumulate|activations|splits)$", label):  # as in small=tile=32x64x16
         label, _, rest = text.partition("=")
     parts = [part.strip() for part in rest.split(",") if part.strip()]
     choices = {found[1]: found[2] for found in map(_CHOICE.fullmatch, parts) if found}

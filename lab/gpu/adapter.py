@@ -8,7 +8,8 @@ from lab.spec import DeviceFacts, MatrixShape
 
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
 _KHR_MATRIX, _NV_MATRIX = "VK_KHR_cooperative_matrix", "VK_NV_cooperative_matrix2"
-_STATISTICS = "VK_KHR_pipeline_executable_properties"
+_STATISTICS, _INTEGER_DOT = "VK_KHR_pipeline_executable_properties", "VK_KHR_shader_integer_dot_product"
+_DOT_BEFORE_1_3 = "VkPhysicalDeviceShaderIntegerDotProductFeatures"
 
 # Structure: the version or extension that brings it, and the features to enable where present.
 # Robust buffer access stays off: it would hide reads out of bounds, and costs time.
@@ -19,7 +20,11 @@ _WANTED_FEATURES: dict[str, tuple[int | str, tuple[str, ...]]] = {
         _VULKAN_1_2,
         ("bufferDeviceAddress", "storageBuffer8BitAccess", "shaderInt8", "shaderFloat16", "vulkanMemoryModel"),
     ),
-    "VkPhysicalDeviceVulkan13Features": (_VULKAN_1_3, ("maintenance4", "subgroupSizeControl", "computeFullSubgroups")),
+    "VkPhysicalDeviceVulkan13Features": (
+        _VULKAN_1_3,
+        ("maintenance4", "subgroupSizeControl", "computeFullSubgroups", "shaderIntegerDotProduct"),
+    ),
+    _DOT_BEFORE_1_3: (_INTEGER_DOT, ("shaderIntegerDotProduct",)),
     "VkPhysicalDeviceCooperativeMatrixFeaturesKHR": (_KHR_MATRIX, ("cooperativeMatrix",)),
     "VkPhysicalDeviceCooperativeMatrix2FeaturesNV": (
         _NV_MATRIX,
@@ -33,9 +38,10 @@ _WANTED_FEATURES: dict[str, tuple[int | str, tuple[str, ...]]] = {
     ),
     "VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR": (_STATISTICS, ("pipelineExecutableInfo",)),
 }
-_WANTED_EXTENSIONS = (_KHR_MATRIX, _NV_MATRIX, _STATISTICS, "VK_KHR_portability_subset")
+_WANTED_EXTENSIONS = (_KHR_MATRIX, _NV_MATRIX, _STATISTICS, _INTEGER_DOT, "VK_KHR_portability_subset")
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
-_FLOAT_TYPES = {0: "f16", 1: "f32"}  # by VkComponentTypeKHR
+# By VkComponentTypeKHR: the operands, and the sums that they may have.
+_HALVES, _BYTES = (0, {0: "f16", 1: "f32"}), (3, {5: "i32"})
 _OF_SUBGROUPS = "CooperativeMatrixPropertiesKHR", 3, "Size"  # the number is a VkScopeKHR
 _OF_WORKGROUPS = "CooperativeMatrixFlexibleDimensionsPropertiesNV", 2, "Granularity"
 _SMALLEST_SUBGROUP = 4  # assumed before Vulkan 1.3, where a device reports only its usual size
@@ -74,6 +80,8 @@ class Adapter:
 
     def _feature_structures(self) -> dict[str, Any]:
         links = {name: structures(name) for name, (needs, _) in _WANTED_FEATURES.items() if self._has(needs)}
+        if self._has(_VULKAN_1_3):  # a feature may be in a chain only once
+            links.pop(_DOT_BEFORE_1_3, None)
         chain(*links.values())
         return links
 
@@ -105,16 +113,18 @@ class Adapter:
         amd = self._query("VkPhysicalDeviceShaderCoreProperties2AMD", "VK_AMD_shader_core_properties2")
         return nvidia.shaderSMCount or amd.activeComputeUnitCount or None
 
-    def _matrices(self, name: str, scope: int, side: str) -> tuple[MatrixShape, ...]:
+    def _matrices(
+        self, name: str, scope: int, side: str, operand: int, sums: dict[int, str]
+    ) -> tuple[MatrixShape, ...]:
         """The two extensions differ in their names, and in what they call a side: MSize or MGranularity."""
         signature = "int (*)(VkPhysicalDevice, uint32_t *, void *)"
         function = extension_function(self._instance, f"vkGetPhysicalDevice{name}", signature)
         found, shapes = enumerate_structures(function, f"Vk{name}", self.handle), []
         for one in found:
-            of_halves = _FLOAT_TYPES.get(one.AType) == _FLOAT_TYPES.get(one.BType) == "f16"
-            if one.scope == scope and of_halves and one.CType == one.ResultType and one.CType in _FLOAT_TYPES:
+            of_that_kind = one.AType == one.BType == operand and one.CType == one.ResultType and one.CType in sums
+            if one.scope == scope and of_that_kind and not one.saturatingAccumulation:
                 m, n, k = (getattr(one, axis + side) for axis in "MNK")
-                shapes.append(MatrixShape(m, n, k, _FLOAT_TYPES[one.CType], getattr(one, "workgroupInvocations", None)))
+                shapes.append(MatrixShape(m, n, k, sums[one.CType], getattr(one, "workgroupInvocations", None)))
         return tuple(shapes)
 
     def _facts(self, index: int, timestamp_bits: int, basics: Any, newest: Any) -> DeviceFacts:
@@ -146,8 +156,11 @@ class Adapter:
             timestamp_bits=timestamp_bits,
             timestamp_period_ns=limits.timestampPeriod,
             cores=self._cores(),
-            subgroup_matrices=self._matrices(*_OF_SUBGROUPS) if "cooperativeMatrix" in features else (),
-            workgroup_matrices=self._matrices(*_OF_WORKGROUPS) if "cooperativeMatrixWorkgroupScope" in features else (),
+            subgroup_matrices=self._matrices(*_OF_SUBGROUPS, *_HALVES) if "cooperativeMatrix" in features else (),
+            byte_matrices=self._matrices(*_OF_SUBGROUPS, *_BYTES) if "cooperativeMatrix" in features else (),
+            workgroup_matrices=self._matrices(*_OF_WORKGROUPS, *_HALVES)
+            if "cooperativeMatrixWorkgroupScope" in features
+            else (),
             max_matrix_dimension=matrix2.maxDimension,
             reserved_shared_bytes=matrix2.reservedSharedMemory,
             max_subgroups=newest.maxComputeWorkgroupSubgroups or None,

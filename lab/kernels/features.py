@@ -15,6 +15,10 @@ def why_lacking(features: Iterable[str], facts: DeviceFacts) -> str | None:
     return f"it lacks {', '.join(missing)}" if missing else None
 
 
+def has_full_subgroups(facts: DeviceFacts) -> bool:
+    return not why_lacking(FULL_SUBGROUPS, facts) and 4 <= facts.subgroup_size <= 64
+
+
 def why_no_matrices(facts: DeviceFacts) -> str | None:
     if reason := why_lacking(MATRICES, facts):
         return reason

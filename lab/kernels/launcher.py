@@ -12,7 +12,7 @@ from lab import gpu
 from lab.gpu.work import Dispatch
 from lab.kernels import long_dispatch
 from lab.spec import Plan
-from lab.spec.plan import GROUP
+from lab.spec.plan import COUNTERS, GROUP
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
 
@@ -72,19 +72,28 @@ class Launcher:
             if plan.passes[0].name == GROUP:  # the passes that are tried alone would follow stale routes
                 device.run(dispatches[:1])
             self._piece_sizes[plan] = [long_dispatch.piece_size(device, dispatch) for dispatch in dispatches]
+            self.clear_counters()  # which part of a dispatch leaves halfway
         if not any(sizes := self._piece_sizes[plan]):
             return None
         return [
             long_dispatch.pieces(dispatch, size, device.facts) for dispatch, size in zip(dispatches, sizes, strict=True)
         ]
 
+    def clear_counters(self) -> None:
+        if COUNTERS in self.buffers:
+            self.inputs.device.fill([self.buffers[COUNTERS]], 0)
+
     def product(self, plan: Plan) -> NDArray[np.float32]:
-        """Runs once on outputs full of NaN, so that nothing unwritten or left over can pass for a result."""
+        """Runs on outputs full of NaN, so that nothing unwritten or left over can pass for a result."""
         device, problem = self.inputs.device, plan.problem
         pieces = self.pieces(plan, copy=-1)
-        device.fill(list(self.buffers.values()), _NAN)
-        for submission in [[one] for of_pass in pieces for one in of_pass] if pieces else [self.dispatches(plan, -1)]:
-            device.run(submission)
+        submissions = [[one] for of_pass in pieces for one in of_pass] if pieces else [self.dispatches(plan, -1)]
+        # Only a second run shows that the first has left its counters as it found them.
+        for _ in range(2 if COUNTERS in plan.matmul.buffers else 1):
+            device.fill([buffer for name, buffer in self.buffers.items() if name != COUNTERS], _NAN)
+            for submission in submissions:
+                device.run(submission)
+        self.clear_counters()  # so that a wrong kernel cannot spoil the next
         return device.download(self.buffers["d"], problem.d_bytes).view(np.float32).reshape(-1, problem.m)
 
 
@@ -95,4 +104,6 @@ def launcher_for(inputs: Inputs, plans: Sequence[Plan]) -> Iterator[Launcher]:
         for name, size in plan.scratch:
             sizes[name] = max(size, sizes.get(name, 0))
     with contextlib.ExitStack() as stack:
-        yield Launcher(inputs, {name: stack.enter_context(inputs.allocate(name, size)) for name, size in sizes.items()})
+        buffers = {name: stack.enter_context(inputs.allocate(name, size)) for name, size in sizes.items()}
+        (launcher := Launcher(inputs, buffers)).clear_counters()
+        yield launcher

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem, Shader, divide_up, round_up
+from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem, Shader, Tile, Tiling, divide_up, round_up
 
 HELPER_THREADS = 128  # the most that every device allows
 SPAN = 256  # weights; shaders/include/spans.glsl has the picture
@@ -12,6 +12,19 @@ def fold(workgroups: int, facts: DeviceFacts) -> tuple[int, int]:
     """Lays a line of workgroups on two axes, as launch.glsl reads it."""
     folds = divide_up(workgroups, facts.max_groups)
     return divide_up(workgroups, folds), folds
+
+
+def even_tiling(
+    problem: Problem, tile: Tile, splits: int, facts: DeviceFacts, k_step: int | None, streams: int | None = None
+) -> Tiling:
+    """Serves a kernel whose edge tiles run the same code as any other, so that all count as full."""
+    rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
+    workgroups, padded_n = streams or rows * columns * splits, columns * tile.n
+    waves = round(workgroups / facts.cores, 3) if facts.cores else None
+    counts = workgroups, 0, 0
+    return Tiling(
+        tile, rows, columns, splits, *counts, tile.n, padded_n, padded_n - problem.n, waves, k_step, None, streams
+    )
 
 
 def matmul_shader(file: str, problem: Problem, precision: Precision, *, pair_decode: bool = False) -> Shader:
@@ -35,8 +48,9 @@ def span_shader(file: str, problem: Problem, precision: Precision, facts: Device
     defines = {
         "SOFTWARE": int(facts.software),
         "CODEBOOK_ENTRY_WORDS": problem.weight_type.codebook_entry_bytes // 4,
-        "QUANT_BITS": 16 if "shaderFloat16" in facts.features else 32,
+        "QUANT_BITS": 8 if precision.quantises_b else 16 if "shaderFloat16" in facts.features else 32,
     } | ({"HAS_INT64": 1} if "shaderInt64" in facts.features else {})
+    defines |= {"RUN_STEPS": problem.weight_type.run_steps} if precision.quantises_b else {}
     return replace(shader, defines=(*shader.defines, *defines.items()), vulkan="1.3" if precision.rounds_a else "1.2")
 
 

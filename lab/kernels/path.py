@@ -5,7 +5,7 @@ from typing import Protocol
 
 from lab.kernels.features import BASIC, why_lacking
 from lab.quants.types import weight_type
-from lab.spec import PRESETS, SWITCHES, DeviceFacts, Plan, Precision, Problem, TileConfig, Variant, round_up
+from lab.spec import HALVES, PRESETS, SWITCHES, DeviceFacts, Plan, Precision, Problem, TileConfig, Variant, round_up
 from lab.spec import variant as spec
 from lab.spec.switches import parse_switches
 
@@ -22,8 +22,9 @@ class Path(Protocol):
 
     name: str
     Config: type[spec.Config] = TileConfig
+    activations: str = HALVES  # that select it; two paths may share a name if these differ
     features: tuple[str, ...] = BASIC
-    switches: tuple[str, ...] = ()  # that its plan reads; `auto` keeps to paths that have some, when told which
+    switches: tuple[str, ...] = ()  # that its plan reads; given a variant, `auto` keeps to paths with one of `after`
     max_n: int | None = None  # a path with a limit has a pipeline for each n
     uses_lanes: bool = False  # its plan needs the probed lane layout
 
@@ -44,13 +45,24 @@ class Path(Protocol):
         """Lists all that it might choose, best first. The list is never empty."""
         return [TileConfig(self.name)]
 
-    def cost(self, problem: Problem, facts: DeviceFacts) -> float | None:
-        """Predicts its best config's cycles, as cost.py counts them. Without that, only tuning can prefer it."""
+    def cycles(self, problem: Problem, config: spec.Config, facts: DeviceFacts) -> float | None:
+        """Predicts them as cost.py counts. Without that, only tuning can prefer the path."""
         return None
+
+    def cost(self, problem: Problem, facts: DeviceFacts) -> float | None:
+        return self.cycles(problem, self.configs(problem, facts)[0], facts) if self.modelled else None
+
+    @property
+    def modelled(self) -> bool:
+        return type(self).cycles is not Path.cycles
 
     def misfit(self, facts: DeviceFacts) -> str | None:
         """Says why `cost` cannot be trusted on a device that can run the path."""
         return None
+
+    def offers(self, config: spec.Config, facts: DeviceFacts) -> bool:
+        """Says whether `auto` may take it on the cost model's word."""
+        return self.modelled and not self.misfit(facts)
 
     def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[spec.Config]:
         """Lists what the tuner tries first."""
@@ -85,7 +97,7 @@ class Path(Protocol):
             yield from ((variant, problem) for problem in (problems + with_tails)[-2:])
 
     def variant(self, name: str) -> Variant:
-        return Variant(name, TileConfig(self.name), parse_switches(name))
+        return Variant(name, TileConfig(self.name), parse_switches(name), Precision(activations=self.activations))
 
 
 def ks_with_tails(type: str) -> list[int]:

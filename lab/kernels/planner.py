@@ -5,12 +5,26 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lab.errors import UnsupportedError, one_of
+from lab.errors import InputError, UnsupportedError, one_of
 from lab.gpu.sources import sources_of
 from lab.kernels.path import Path
-from lab.kernels.paths import PATHS
+from lab.kernels.paths import EVERY_PATH, PATH_NAMES, PATHS, PATHS_FOR, path_of
 from lab.quants.weights import MAX_MATRIX_BYTES
-from lab.spec import AUTO, GGML, SWITCHES, DeviceFacts, Kernel, Plan, Problem, TileConfig, Variant
+from lab.spec import (
+    AUTO,
+    GGML,
+    HALVES,
+    PRESETS,
+    Q8_1,
+    SWITCHES,
+    DeviceFacts,
+    Kernel,
+    Plan,
+    Precision,
+    Problem,
+    TileConfig,
+    Variant,
+)
 from lab.spec.variant import Edit
 
 _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
@@ -19,45 +33,69 @@ _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
 class _Auto(Path):
     name = AUTO
 
+    def __init__(self, activations: str) -> None:
+        self.activations, self._paths = activations, PATHS_FOR[activations]
+
     def obstacle(self, facts: DeviceFacts) -> str | None:
-        """The last in the fixed order needs the least."""
-        return fixed_order()[-1].obstacle(facts)
+        reasons = [path.obstacle(facts) for path in self._fallbacks()]
+        return reasons[0 if self.activations == Q8_1 else -1] if all(reasons) else None  # that which needs the least
 
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
-        usable = [path for path in PATHS.values() if path.takes(problem.n) and not path.obstacle(facts)]
+        usable = [path for path in self._paths.values() if path.takes(problem.n) and not path.obstacle(facts)]
         modelled = [path for path in usable if variant.open_to_choice and not path.misfit(facts)]
         costs = {path: cycles for path in modelled if (cycles := path.cost(problem, facts)) is not None}
         refusals = []
-        for path in [*sorted(costs, key=costs.__getitem__)[:1], *(path for path in fixed_order() if path in usable)]:
+        for path in [
+            *sorted(costs, key=costs.__getitem__)[:1],
+            *(path for path in self._fallbacks() if path in usable),
+        ]:
             try:
                 return _within_memory(path.plan(problem, variant, facts), facts)
             except UnsupportedError as refusal:
                 refusals.append(refusal)
         raise refusals[0]
 
+    def _fallbacks(self) -> list[Path]:
+        return list(self._paths.values()) if self.activations == Q8_1 else fixed_order()
 
-_WITH_AUTO = {AUTO: _Auto(), **PATHS}
+
+_WITH_AUTO = {kind: {AUTO: _Auto(kind), **paths} for kind, paths in PATHS_FOR.items()}
 
 
 def path_name(name: str) -> str:
-    return one_of("path", name, [*_WITH_AUTO, GGML])
+    return one_of("path", name, [AUTO, *PATH_NAMES, GGML])
+
+
+def activations_of(path: str) -> list[str]:
+    """Lists those that a path can take, with its usual one first."""
+    return [kind for kind, paths in _WITH_AUTO.items() if path in paths]
 
 
 def fixed_order() -> list[Path]:
-    """Lists the paths on which switches act, best first. One that is made for a few tokens leads."""
-    return sorted((path for path in PATHS.values() if path.switches), key=lambda path: path.max_n is None)
+    """Lists the paths on which the presets' switches act, best first. One that is made for a few tokens leads."""
+    paths = (path for path in PATHS.values() if PRESETS["after"].intersection(path.switches))
+    return sorted(paths, key=lambda path: path.max_n is None)
 
 
 def paths_with(switch: str) -> list[Path]:
     return [path for path in PATHS.values() if switch in path.switches]
 
 
-def available_paths(facts: DeviceFacts) -> list[str]:
-    return [name for name, path in PATHS.items() if not path.obstacle(facts)]
+def available_paths(facts: DeviceFacts, activations: str = HALVES) -> list[str]:
+    return [name for name, path in PATHS_FOR[activations].items() if not path.obstacle(facts)]
+
+
+def paths_to_offer(facts: DeviceFacts) -> list[str]:
+    """Lists those that the device can run with any activations."""
+    return list(dict.fromkeys(name for kind in PATHS_FOR for name in available_paths(facts, kind)))
 
 
 def obstacles(facts: DeviceFacts) -> dict[str, str]:
-    return {name: reason for name, path in PATHS.items() if (reason := path.obstacle(facts))}
+    return {path_title(path): reason for path in EVERY_PATH if (reason := path.obstacle(facts))}
+
+
+def path_title(path: Path) -> str:
+    return path.name if activations_of(path.name)[0] == path.activations else f"{path.name} with {path.activations}"
 
 
 def why_auto_keeps_to_tiles(facts: DeviceFacts) -> str | None:
@@ -67,23 +105,42 @@ def why_auto_keeps_to_tiles(facts: DeviceFacts) -> str | None:
         if (why := path.obstacle(facts))
         else path.misfit(facts)
         for path in PATHS.values()
-        if type(path).cost is not Path.cost and not path.max_n
+        if path.modelled and not path.max_n
     }
     return "; ".join(map(str, reasons.values())) if all(reasons.values()) else None
 
 
-def runnable_path(name: str, facts: DeviceFacts) -> Path:
-    path = _WITH_AUTO[one_of("path", name, _WITH_AUTO)]
+def runnable_path(name: str, facts: DeviceFacts, activations: str = HALVES) -> Path:
+    require_activations(name, [activations])
+    path = _WITH_AUTO[activations][name]
     if reason := path.obstacle(facts):
-        others = available_paths(facts)
+        others = available_paths(facts, activations)
         remedy = f"use {', '.join(others)} or {AUTO}" if others else "try a newer driver"
-        raise UnsupportedError(f"{facts.name} cannot run {name}: {reason}; {remedy}")
+        raise UnsupportedError(f"{facts.name} cannot run {path_title(path)}: {reason}; {remedy}")
     return path
+
+
+def require_activations(path: str, asked: Sequence[str]) -> None:
+    """One of them must suit it."""
+    own = activations_of(one_of("path", path, [AUTO, *PATH_NAMES]))
+    if not set(own) & set(asked):
+        others = ", ".join(PATHS_FOR[asked[0]])
+        raise InputError(
+            f"{path} takes activations in {own[0]}, not {asked[0]}; ask for {own[0]} too, or use {others} or {AUTO}"
+        )
+
+
+def as_it_applies(precision: Precision, problem: Problem) -> Precision:
+    """An A that is not quantised has no integers for a quantised B to meet."""
+    return precision if problem.weight_type.quantised else replace(precision, activations=HALVES)
 
 
 def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     require_memory(problem := problem.checked(), facts)
-    plan = _within_memory(runnable_path(variant.path, facts).plan(problem, variant, facts), facts)
+    if HALVES in activations_of(variant.path):
+        variant = replace(variant, precision=as_it_applies(variant.precision, problem))
+    path = runnable_path(variant.path, facts, variant.precision.activations)
+    plan = _within_memory(path.plan(problem, variant, facts), facts)
     if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
         plan = plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
     return with_edit(plan, variant.edit) if variant.edit else plan
@@ -95,9 +152,9 @@ def with_edit(plan: Plan, edit: Edit) -> Plan:
 
 def acting_switches(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[str]:
     """Lists the switches of the plan's variant without which its path would have done other work."""
-    path = PATHS[plan.path]
-    # A switch may act by choosing the tile, so that stays open unless the tuner or the user fixed it.
-    reopened = isinstance(plan.config, TileConfig) and not plan.tuned
+    path = path_of(plan)
+    # A switch may act by choosing the config, so that stays open unless the tuner or the user fixed it.
+    reopened = isinstance(variant.config, TileConfig) and not plan.tuned
     config = replace(variant.wishes, path=plan.path) if reopened else plan.config
 
     def work_without(names: set[str]) -> Plan:

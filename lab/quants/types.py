@@ -25,6 +25,7 @@ class WeightType:
     has_pair_decode: bool = False
     beyond_f16: bool = False  # its weights can be far larger or smaller than any f16
     decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for the cost model
+    run_steps: int = 2  # of its span decoder, that share a scale: 8, 4 or 2. shaders/include/runs.glsl says more
     own_format: formats.Format | None = None  # where the gguf package cannot be relied on to know it
 
     @functools.cached_property
@@ -105,31 +106,33 @@ TYPES = {
         WeightType("f16", decode_cost=1.4),
         WeightType("bf16", beyond_f16=True, decode_cost=1.7),
         WeightType("f8_e4m3", own_format=formats.F8_E4M3),
-        WeightType("q1_0", _LEADING_SCALE, own_format=formats.Q1_0),
-        WeightType("q2_0", _LEADING_SCALE, own_format=formats.Q2_0),
-        WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2),
-        WeightType("q4_1", (Scale(0), Scale(2, -7.5)), decode_cost=1.2),
-        WeightType("q5_0", _LEADING_SCALE),
-        WeightType("q5_1", (Scale(0), Scale(2, -15.5))),
-        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9),
-        WeightType("q2_K", (Scale(80), Scale(82, 1.5)), decode_cost=1.3),
-        WeightType("q3_K", (Scale(108),), decode_cost=2.6),
-        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1),
-        WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9),
-        WeightType("q6_K", (Scale(208),), decode_cost=2.9),
-        WeightType("iq1_s", _LEADING_SCALE, grid_of_bit_pairs),
-        WeightType("iq1_m", (Scale(48, write=as_f16_in_nibbles),), grid_of_bit_pairs),
-        WeightType("iq2_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=1.9),
-        WeightType("iq2_xs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.1),
-        WeightType("iq2_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.3),
-        WeightType("iq3_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.5),
-        WeightType("iq3_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.7),
-        WeightType("iq4_nl", _LEADING_SCALE, levels, decode_cost=2.6),
-        WeightType("iq4_xs", _LEADING_SCALE, levels, table_of="iq4_nl", decode_cost=2.4),
-        WeightType("mxfp4", (Scale(0, write=as_e8m0),), levels, beyond_f16=True, decode_cost=2.6),
-        WeightType("nvfp4", tuple(Scale(group, write=as_e4m3) for group in range(4)), levels, decode_cost=2.6),
+        WeightType("q1_0", _LEADING_SCALE, own_format=formats.Q1_0, run_steps=8),
+        WeightType("q2_0", _LEADING_SCALE, own_format=formats.Q2_0, run_steps=8),
+        WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2, run_steps=8),
+        WeightType("q4_1", (Scale(0), Scale(2, -7.5)), decode_cost=1.2, run_steps=8),
+        WeightType("q5_0", _LEADING_SCALE, run_steps=8),
+        WeightType("q5_1", (Scale(0), Scale(2, -15.5)), run_steps=8),
+        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9, run_steps=8),
+        WeightType("q2_K", (Scale(80), Scale(82, 1.5)), decode_cost=1.3, run_steps=4),
+        WeightType("q3_K", (Scale(108),), decode_cost=2.6, run_steps=4),
+        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1, run_steps=8),
+        WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9, run_steps=8),
+        WeightType("q6_K", (Scale(208),), decode_cost=2.9, run_steps=4),
+        WeightType("iq1_s", _LEADING_SCALE, grid_of_bit_pairs, run_steps=8),
+        WeightType("iq1_m", (Scale(48, write=as_f16_in_nibbles),), grid_of_bit_pairs, run_steps=4),
+        WeightType("iq2_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=1.9, run_steps=8),
+        WeightType("iq2_xs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.1, run_steps=4),
+        WeightType("iq2_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.3, run_steps=4),
+        WeightType("iq3_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.5, run_steps=8),
+        WeightType("iq3_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.7, run_steps=8),
+        WeightType("iq4_nl", _LEADING_SCALE, levels, decode_cost=2.6, run_steps=8),
+        WeightType("iq4_xs", _LEADING_SCALE, levels, table_of="iq4_nl", decode_cost=2.4, run_steps=8),
+        WeightType("mxfp4", (Scale(0, write=as_e8m0),), levels, beyond_f16=True, decode_cost=2.6, run_steps=8),
+        WeightType(
+            "nvfp4", tuple(Scale(group, write=as_e4m3) for group in range(4)), levels, decode_cost=2.6, run_steps=4
+        ),
         WeightType("tq1_0", (Scale(52),)),
-        WeightType("tq2_0", (Scale(64),), decode_cost=1.1),
+        WeightType("tq2_0", (Scale(64),), decode_cost=1.1, run_steps=4),
     )
 }
 

@@ -21,7 +21,7 @@ from lab.run.operands import Operands
 from lab.run.session import Session
 from lab.spec import SWITCHES, Pass, Plan, Precision, Problem, Record, Variant
 from lab.spec.record import Asked, Pipeline, PlanSummary
-from lab.store.tuning import Winners
+from lab.store.winners import Winners
 
 _PROFILED_US, _PROFILED_RUNS = 2000, 8
 
@@ -89,13 +89,14 @@ class OwnContender(Contender):
 
     def __init__(self, session: Session, variant: Variant, winners: Winners) -> None:
         self._session, self._variant, self._winners = session, variant, winners
-        self._plan = functools.cache(lambda problem: winners.plan(problem, variant))
+        self._choice = functools.cache(lambda problem: winners.choose(problem, variant))
         self._diff = diff_of(variant.edit)
 
     def entry(self, blank: Record) -> Record:
         variant, wishes = self._variant, self._variant.wishes
         switches = tuple(filter(variant.has, SWITCHES))
         asked = Asked(variant.path, switches, variant.precision.sums, wishes.tile, wishes.split_k)
+        asked = replace(asked, activations=variant.precision.activations)
         return replace(blank, label=variant.label, variant=asked, diff=self._diff)
 
     def hashes(self, problem: Problem) -> tuple[str, ...]:
@@ -111,13 +112,21 @@ class OwnContender(Contender):
         return OwnKernel(arena.launcher, self._plan(arena.problem), arena.clock, arena.copies)
 
     def completed(self, record: Record) -> Record:
-        plan = self._plan(record.problem)
+        plan, stale = self._choice(record.problem)
+        kept = self._variant.precision.quantises_b and not plan.precision.quantises_b
+        unquantised = (
+            f"B is not quantised for {record.problem.type}, which has no integers to meet it" if kept else None
+        )
         return replace(
             record,
+            cautions=(*record.cautions, *filter(None, (stale, unquantised))),
             variant=replace(record.variant, acting=tuple(acting_switches(plan, self._variant, self._session.facts))),
             plan=replace(PlanSummary.of(plan), submissions=record.plan.submissions),
             pipelines=tuple(map(self._pipeline, plan.passes)),
         )
+
+    def _plan(self, problem: Problem) -> Plan:
+        return self._choice(problem).plan
 
     def _pipeline(self, step: Pass) -> Pipeline:
         built = self._session.device.pipelines[step.kernel]

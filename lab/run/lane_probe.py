@@ -1,5 +1,6 @@
-"""Completes a device's facts with what only running it can tell: the lane layout that `fragment` needs."""
+"""Completes a device's facts with what only running it can tell: the lane layouts that `fragment` needs."""
 
+import contextlib
 import hashlib
 import json
 import struct
@@ -15,7 +16,7 @@ from lab.gpu import cache
 from lab.gpu.sources import shader_files
 from lab.gpu.work import Dispatch
 from lab.kernels.features import why_no_matrices
-from lab.kernels.lanes import STEP, lane_layout
+from lab.kernels.lanes import STEP, Indices, byte_lanes, lane_layout
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
@@ -34,9 +35,7 @@ def with_lane_layout(facts: DeviceFacts, turn: _Turn) -> DeviceFacts:
         return facts
     try:
         shape = _shape_to_probe(facts)
-        sources = [file.read_bytes() for file in shader_files().values()]
-        name = f"lanes/{hashlib.sha256(repr((facts, sources)).encode()).hexdigest()}"
-        if remembered := cache.load(name):
+        if remembered := cache.load(name := _cache_name("lanes", facts)):
             return replace(facts, lanes=lane_layout(shape, json.loads(remembered)), lanes_fault="")
         try:
             indices, found = _probe_and_check(facts, shape, turn)
@@ -50,7 +49,7 @@ def with_lane_layout(facts: DeviceFacts, turn: _Turn) -> DeviceFacts:
     return found
 
 
-def _probe_and_check(facts: DeviceFacts, shape: MatrixShape, turn: _Turn) -> tuple[list[list[int]], DeviceFacts]:
+def _probe_and_check(facts: DeviceFacts, shape: MatrixShape, turn: _Turn) -> tuple[Indices, DeviceFacts]:
     with turn() as device:
         indices = probe_lanes(device, shape)
         found = replace(facts, lanes=lane_layout(shape, indices), lanes_fault="")
@@ -60,15 +59,40 @@ def _probe_and_check(facts: DeviceFacts, shape: MatrixShape, turn: _Turn) -> tup
     return indices, found
 
 
-def probe_lanes(device: "gpu.Device", shape: MatrixShape) -> list[list[int]]:
-    """Gives, for each lane, row × k + column of each element that it holds of a left operand."""
+def with_byte_lanes(facts: DeviceFacts, turn: _Turn) -> DeviceFacts:
+    """It has no self-check, which would cost every user a pipeline: `auto` takes int8 matrices only once measured."""
+    shapes = [shape for shape in facts.byte_matrices if shape.k in (8, 16, 32) and shape.n % 4 == 0]
+    if why_no_matrices(facts) or not shapes:
+        return facts
+    shape = max(shapes, key=lambda shape: (shape.k, -shape.n))
+    with contextlib.suppress(UnsupportedError, DeviceError):
+        if not (remembered := cache.load(name := _cache_name("byte-lanes", facts))):
+            with turn() as device:
+                found = _probe(device, "byte_lanes.comp", shape, {"TN": shape.n}, matrices=2)
+            cache.store(name, remembered := json.dumps(found).encode())
+        return replace(facts, byte_lanes=byte_lanes(shape, *json.loads(remembered)))
+    return facts
+
+
+def _cache_name(folder: str, facts: DeviceFacts) -> str:
+    sources = [file.read_bytes() for file in shader_files().values()]
+    return f"{folder}/{hashlib.sha256(repr((facts, sources)).encode()).hexdigest()}"
+
+
+def probe_lanes(device: "gpu.Device", shape: MatrixShape) -> Indices:
+    """Gives what each lane holds of a left operand."""
+    return _probe(device, "lanes.comp", shape, {}, matrices=1)[0]
+
+
+def _probe(device: "gpu.Device", file: str, shape: MatrixShape, more: dict[str, int], matrices: int) -> list[Indices]:
     lanes = device.facts.subgroup_size
-    kernel = Kernel(Shader("lanes.comp", vulkan="1.3"), (("THREADS", lanes), ("TM", shape.m), ("TK", shape.k)), lanes)
-    with device.allocate(4 * lanes * shape.m * shape.k) as buffer:
+    constants = {"THREADS": lanes, "TM": shape.m, "TK": shape.k} | more
+    kernel = Kernel(Shader(file, vulkan="1.3"), tuple(constants.items()), lanes)
+    with device.allocate(4 * matrices * lanes * shape.m * shape.k) as buffer:
         device.fill([buffer], _UNWRITTEN)
         device.run([Dispatch(kernel, struct.pack("<Q", buffer.address), (1, 1))])
-        found = device.download(buffer, buffer.size).view(np.uint32).reshape(lanes, -1)
-    return [lane[lane != _UNWRITTEN].tolist() for lane in found]
+        found = device.download(buffer, buffer.size).view(np.uint32).reshape(matrices, lanes, -1)
+    return [[lane[lane != _UNWRITTEN].tolist() for lane in matrix] for matrix in found]
 
 
 def _shape_to_probe(facts: DeviceFacts) -> MatrixShape:

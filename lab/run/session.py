@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from lab import gpu
 from lab.errors import DeviceError, OutOfMemoryError
 from lab.run.device_lock import SHARING, lock_for
-from lab.run.lane_probe import with_lane_layout
+from lab.run.lane_probe import with_byte_lanes, with_lane_layout
 from lab.run.progress import Progress
 from lab.run.worker import Worker
 from lab.spec import DeviceFacts, Kernel
-from lab.store.tuning import TuningFiles, Winners
+from lab.store.learned import Learned
+from lab.store.winners import Winners
 
 if TYPE_CHECKING:
     from lab.gpu.device import Device
@@ -27,15 +28,16 @@ class Session:
         self.index, self.uuid, self._queried_facts = index, adapter.uuid, adapter.facts
         self.lock = lock_for(adapter.uuid)
         self.kernels_found_right: set[tuple[Kernel, ...]] = set()
-        self._tuning = TuningFiles()
+        self._learned = Learned()
         self._device: Device | None = None
         self._facts: DeviceFacts | None = None
 
     @property
     def facts(self) -> DeviceFacts:
-        """Adds to what the driver says the lane layout, which only running a shader can tell."""
+        """Adds to what the driver says the lane layouts, which only running a shader can tell, and any fit."""
         if self._facts is None:
-            self._facts = with_lane_layout(self._queried_facts, self.turn)
+            probed = with_byte_lanes(with_lane_layout(self._queried_facts, self.turn), self.turn)
+            self._facts = self._learned.with_rates(probed)
         return self._facts
 
     @property
@@ -52,7 +54,9 @@ class Session:
         return self._device
 
     def winners(self) -> Winners:
-        return self._tuning.winners(self.facts)
+        """Each piece of work starts with this, so a new fit is taken up here too, and never in the midst of one."""
+        self._facts = self._learned.with_rates(self.facts)
+        return self._learned.winners(self._facts)
 
     @contextlib.contextmanager
     def turn(self, progress: Progress | None = None) -> Iterator["Device"]:

@@ -25,7 +25,7 @@ from lab.spec import DeviceFacts, Peer, Problem, Record, Request, Side, Variant,
 from lab.spec.record import Method
 from lab.spec.routing import ROTATED, Ids, Routed, routings
 from lab.store.results import ResultsLog
-from lab.store.tuning import Winners
+from lab.store.winners import Winners
 
 _MOST_BEYOND_CACHE = 8  # times what a plain A's copies take
 

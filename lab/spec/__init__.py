@@ -4,7 +4,7 @@ from lab.spec.device import Ceilings, DeviceFacts, MatrixShape
 from lab.spec.estimates import Estimate
 from lab.spec.kernel import Kernel, Shader
 from lab.spec.plan import MATMUL, Pass, Plan, Tiling, divide_up, round_up
-from lab.spec.precision import ACCUMULATORS, Precision
+from lab.spec.precision import ACCUMULATORS, ACTIVATIONS, HALVES, Q8_1, Precision
 from lab.spec.problem import COLUMNS, Problem
 from lab.spec.record import Record
 from lab.spec.request import CACHE_MODES, Request

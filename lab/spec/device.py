@@ -25,7 +25,7 @@ class Ceilings:
 
 @dataclass(frozen=True)
 class MatrixShape:
-    """This is a cooperative multiply of f16 matrices, m × k by k × n.
+    """This is a cooperative multiply of f16 matrices, m × k by k × n, or of int8 ones if it accumulates in i32.
 
     With `threads` it has workgroup scope, and any multiple of the shape is allowed.
     """
@@ -48,6 +48,20 @@ class LaneLayout:
     across_stride: int
     run: int  # consecutive elements of a lane that lie in one row
     sources: tuple[int, ...]  # for each of 16 columns, its number when they are counted lane by lane
+
+
+@dataclass(frozen=True)
+class ByteLanes:
+    """This is how they hold the left operand of an int8 multiply, and its sums. The fields are as in a LaneLayout."""
+
+    shape: MatrixShape
+    down: int
+    across: int
+    down_stride: int
+    across_stride: int
+    run: int
+    sum_run: int
+    dealt: int  # consecutive columns that belong to one quarter of the lanes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,12 +87,15 @@ class DeviceFacts:
     cores: Annotated[int, msgspec.Meta(gt=0)] | None = None
     subgroup_matrices: tuple[MatrixShape, ...] = ()
     workgroup_matrices: tuple[MatrixShape, ...] = ()
+    byte_matrices: tuple[MatrixShape, ...] = ()  # of a subgroup
     max_matrix_dimension: int = 0
     reserved_shared_bytes: int = 0  # taken by workgroup matrices
     max_subgroups: int | None = None  # in a workgroup that fixes their size
     # No query gives these: lab/run/lane_probe.py finds them by running shaders.
     lanes: LaneLayout | None = None
     lanes_fault: str = "its lane layout has not been probed"
+    byte_lanes: ByteLanes | None = None
+    rates: tuple[tuple[str, Rate], ...] = ()  # of the cost model, where it has been fitted to this device
 
     @property
     def software(self) -> bool:

@@ -13,6 +13,8 @@ from lab.spec.problem import Problem
 from lab.spec.variant import Config, Positive, Tile
 
 MATMUL, GROUP = "matmul", "group"  # the names of the main pass, and of the one that sorts rows by their experts
+QUANTISE = "quantise"
+COUNTERS = "counters"  # a scratch that must start as zeros, and that every operation leaves so
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
@@ -57,10 +59,11 @@ class Tiling:
     waves: Amount | None  # workgroups for each core; None where the core count is unknown
     k_step: Positive | None = field(default=None, compare=False)  # where a path takes K in longer steps than its tile
     ragged: Ragged | None = None
+    streams: Positive | None = None  # the workgroups of stream-K; `splits` is then about how many share a tile
 
     @property
     def workgroups(self) -> int:
-        return self.rows * self.columns * self.splits
+        return self.streams or self.rows * self.columns * self.splits
 
     def padded_rows(self, problem: Problem) -> int:
         """They are those of the last row of tiles that lie beyond A."""

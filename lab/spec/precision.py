@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 
 ACCUMULATORS = ("f32", "f16")
+ACTIVATIONS = HALVES, Q8_1 = "f16", "q8_1"
 
 
 @dataclass(frozen=True)
 class Precision:
-    """In a Variant these are the narrowest formats that are allowed, and in a Plan the ones that are used."""
+    """In a Variant these are the narrowest formats that are allowed, and in a Plan the ones that are used.
+
+    q8_1 is more than allowed: B is quantised wherever A is.
+    """
 
     sums: str = "f32"
     weights: str = "f16"  # once decoded
-    activations: str = "f16"
+    activations: str = HALVES
 
     @property
     def rounds_a(self) -> bool:
@@ -22,6 +26,14 @@ class Precision:
         return self.activations != "f32"
 
     @property
+    def quantises_b(self) -> bool:
+        return self.activations == Q8_1
+
+    def labelled(self, label: str) -> str:
+        """A time with a quantised B must never pass for one without."""
+        return f"{label} {Q8_1}" if self.quantises_b else label
+
+    @property
     def nmse_limit(self) -> float:
         """The looser limit is ggml's own."""
-        return 1e-5 if self.sums == "f32" else 5e-4
+        return 1e-5 if self.sums == "f32" and not self.quantises_b else 5e-4

@@ -15,6 +15,7 @@ import msgspec
 from lab.spec.device import Amount, Ceilings, DeviceFacts
 from lab.spec.estimates import Estimate, median_estimate
 from lab.spec.plan import MATMUL, Count, Plan, Tiling
+from lab.spec.precision import HALVES, Q8_1
 from lab.spec.problem import Problem
 from lab.spec.routing import Routed
 from lab.spec.variant import GGML, Positive, Tile
@@ -38,6 +39,7 @@ class Asked:
     tile: Tile | None = None
     split_k: Positive | None = None
     acting: tuple[str, ...] = ()  # the switches that changed what ran
+    activations: str = HALVES
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class PlanSummary:
     passes: tuple[PassSummary, ...] = ()
     tuned: bool = False
     submissions: Positive = 1
+    quantises_b: bool = False
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -77,7 +80,13 @@ class PlanSummary:
             for s in plan.passes
         )
         sizes = dict(plan.scratch), plan.shared_bytes
-        return cls(plan.path, plan.precision.sums, plan.tiling, *sizes, passes, plan.tuned)
+        return cls(
+            plan.path, plan.precision.sums, plan.tiling, *sizes, passes, plan.tuned, 1, plan.precision.quantises_b
+        )
+
+    @property
+    def precision_text(self) -> str:
+        return f"{self.accumulate} sums" + (f" and B in {Q8_1}" if self.quantises_b else "")
 
     @property
     def matmul(self) -> PassSummary | None:
@@ -192,6 +201,7 @@ class Record:
             "device": self.device_name,
             "path": self.variant.path,
             "accumulate": self.variant.accumulate,
+            "activations": None if self.peer else self.variant.activations,
             "cache": self.method.cache,
             "tile": str(self.variant.tile) if self.variant.tile else None,
             "split_k": self.variant.split_k,

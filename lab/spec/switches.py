@@ -56,6 +56,11 @@ SWITCHES = {
             29254,
             suits=lambda kind: kind.name == "f32",
         ),
+        Switch(
+            "stream_k",
+            "Every workgroup takes an equal share of all the tiles' K, and the last on a tile adds up its parts",
+            "the path is fragment, with no experts, heads or splits, and B is not quantised",
+        ),
     )
 }
 # Stored results are labelled with these names, so their meaning is fixed. A new switch is in neither.

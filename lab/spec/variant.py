@@ -37,6 +37,10 @@ class Config:
         """Gives the same kernel with K in so many parts, if it can split K."""
         return self
 
+    def as_compiled(self) -> Self:
+        """It is equal for configs that share their pipeline."""
+        return self.with_splits(1)
+
     def brief(self, leaving_out: Container[str] = ("path", "tile", "split_k")) -> str:
         """Says what the tile and the split do not."""
         told = {name: value for name, value in vars(self).items() if value and name not in leaving_out}
@@ -95,8 +99,8 @@ class Variant(Side):
 
     @property
     def open_to_choice(self) -> bool:
-        """Says whether the cost model and the tuner may pick any kernel."""
-        return self.chooser is not Chooser.FIXED_ORDER and (self.config, self.precision) == (TileConfig(), Precision())
+        """Says whether the cost model and the tuner may pick any kernel of its precision."""
+        return self.chooser is not Chooser.FIXED_ORDER and self.config == TileConfig()
 
     def has(self, switch: str) -> bool:
         return switch in self.switches

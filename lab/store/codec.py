@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from lab.errors import FileError
-from lab.kernels.paths import PATHS
+from lab.kernels.paths import EVERY_PATH
 from lab.quants.weights import Weights
 from lab.spec import Config, Peer, Plan, Record, Request, Side, TileConfig, Variant
 
@@ -38,10 +38,11 @@ def _packed(weights: Weights) -> _PackedWeights:
 
 
 def unpacked(kind: type, fields: Any) -> object:
-    """Reads what has several forms. A Config's form is known only to its path."""
+    """Reads what has several forms. A Config's form is known only to its path, of which two may share a name."""
     if kind is Config:
-        own = "tile" not in fields and PATHS.get(fields.get("path"))
-        return msgspec.convert(fields, own.Config if own else TileConfig, strict=False)
+        forms = [path.Config for path in EVERY_PATH if path.name == fields.get("path") and "tile" not in fields]
+        own = max(forms, key=lambda form: len(fields.keys() & form.__annotations__), default=TileConfig)
+        return msgspec.convert(fields, own, strict=False)
     if kind is Side:
         return msgspec.convert(fields, Peer if "backend" in fields else Variant, dec_hook=unpacked)
     packed = msgspec.convert(fields, _PackedWeights)

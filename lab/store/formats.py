@@ -11,14 +11,15 @@ from typing import Any
 import msgspec
 
 from lab.errors import FileError
-from lab.spec import COLUMNS, GGML, Record
+from lab.spec import COLUMNS, GGML, HALVES, Record
 from lab.spec.record import LARGEST_COUNT, MEASURED
 
 _MEASURED, _LOGGED, _STACKED = 1, 2, 3
 _AS_READ = "_line_as_read"
 _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
 LEFT_OUT_OF_A_PROBLEM = [("op", ""), ("model", ""), ("test", ""), ("experts", None), ("heads", None)]
-_LEFT_OUT = [*LEFT_OUT_OF_A_PROBLEM, ("weights", None), ("tuned", False), ("submissions", 1)]
+_LEFT_OUT: list[tuple[str, object]] = [*LEFT_OUT_OF_A_PROBLEM, ("weights", None), ("tuned", False), ("submissions", 1)]
+_LEFT_OUT += [("activations", HALVES), ("quantises_b", False), ("rates", ())]
 _LEFT_OUT_OF_ANY = ("cautions", "calls", "diff", "routed")  # where they are empty
 
 
@@ -33,9 +34,10 @@ def as_line(record: Record) -> str:
     fields = msgspec.to_builtins(record)
     fields["problem"] |= {name: record.problem.columns[name] for name in COLUMNS}
     fields["problem"]["a_stride"] = record.problem.row_stride or None
-    if record.plan.tiling and not record.plan.tiling.ragged:
-        fields["plan"]["tiling"].pop("ragged", None)
-    for part in ("problem", "method", "plan"):
+    for name in ("ragged", "streams") if record.plan.tiling else ():
+        if not getattr(record.plan.tiling, name):
+            fields["plan"]["tiling"].pop(name, None)
+    for part in ("problem", "variant", "device", "method", "plan"):
         fields[part] = dict(item for item in fields[part].items() if item not in _LEFT_OUT)
     stored = _as_logged(fields) if record.log else _as_measured(fields)
     stored |= {"format": _STACKED} if record.problem.stack else {}

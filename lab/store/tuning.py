@@ -1,13 +1,12 @@
 """Tuning files: JSON Lines, one problem a line. docs/tuning.md describes the format."""
 
-import contextlib
-import functools
 import json
 import os
 import re
 import warnings
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,12 +14,10 @@ import filelock
 import msgspec
 import platformdirs
 
-from lab.errors import LabWarning, UnsupportedError
+from lab.errors import LabWarning
 from lab.files import DATA, as_path, decode_text, file_errors, require_writable, write_atomically
-from lab.gpu.compiler import pipeline_hash
-from lab.kernels.paths import PATHS
-from lab.kernels.planner import make_plan
-from lab.spec import AUTO, Chooser, Config, DeviceFacts, Plan, Problem, TileConfig, Variant
+from lab.kernels.paths import PATHS_FOR
+from lab.spec import Config, DeviceFacts, Precision, Problem, TileConfig
 from lab.spec.device import Rate
 from lab.store.codec import unpacked
 from lab.store.formats import LEFT_OUT_OF_A_PROBLEM
@@ -33,10 +30,11 @@ SHIPPED = DATA / "tuning"
 class Entry:
     """This is how far the search for one problem has got, on one device and driver."""
 
-    format: Literal[1, 2]  # 2 with experts or heads, which an older lab would take for a plain matmul
+    format: Literal[1, 2, 3]
     device: str
     driver: str
     problem: Problem
+    precision: Precision = field(default_factory=Precision)  # that was asked for
     winner: Config
     pipelines: tuple[str, ...]  # the winner's hashes
     time_us: Rate
@@ -47,63 +45,32 @@ class Entry:
 
     def __post_init__(self) -> None:
         winner = self.winner
-        if winner.path not in PATHS or (isinstance(winner, TileConfig) and not (winner.tile and winner.split_k)):
+        if winner.path not in PATHS_FOR.get(self.precision.activations, ()) or (
+            isinstance(winner, TileConfig) and not (winner.tile and winner.split_k)
+        ):
             raise ValueError("the winner is not spelled out")
 
 
-_Entries = dict[tuple[str, str, Problem], Entry]  # by device, driver and problem
+def format_for(problem: Problem, precision: Precision) -> Literal[1, 2, 3]:
+    """An older lab must refuse a line that it would take for a plain matmul, or for the usual precision."""
+    if precision != Precision():
+        return 3
+    return 2 if problem.stack else 1
 
 
-class TuningFiles:
-    """Reads each file once, and again only when it has changed, as when another process has tuned."""
-
-    def __init__(self) -> None:
-        self._read: dict[Path, tuple[Hashable, _Entries]] = {}
-
-    def winners(self, facts: DeviceFacts) -> "Winners":
-        """The user's own come before those that came with the lab."""
-        files = own_file(facts), SHIPPED / f"{device_slug(facts.name)}.jsonl"
-        return Winners(facts, [self._entries(file) for file in files])
-
-    def _entries(self, file: Path) -> _Entries:
-        """A file that cannot be used costs speed, never a result."""
-        try:
-            status = file.stat()
-            version = status.st_ino, status.st_size, status.st_mtime_ns
-            if file not in self._read or self._read[file][0] != version:
-                self._read[file] = version, read_entries(file)
-            return self._read[file][1]
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        except OSError as error:
-            warnings.warn(f"cannot read {file} ({error.strerror}), so its tuning is ignored", LabWarning, stacklevel=2)
-            return {}
+_Entries = dict[tuple[str, str, Problem, Precision], Entry]  # by device, driver and the rest
 
 
-class Winners:
-    """It holds a device's stored winners for one piece of work, and does not see a shader change meanwhile."""
+class TuningFile:
+    def __init__(self, file: Path | None = None) -> None:
+        """With no file, it is empty."""
+        self._curves = defaultdict[tuple[str, Problem, Precision], list[Entry]](list)
+        for entry in read_entries(file).values() if file else ():
+            self._curves[entry.device, entry.problem.without("n"), entry.precision].append(entry)
 
-    def __init__(self, facts: DeviceFacts, files: Sequence[_Entries]) -> None:
-        self._facts, self._files = facts, files
-        self._hash_of = functools.cache(pipeline_hash)  # a long sweep has few kernels, and a hash reads their sources
-
-    def hashes(self, plan: Plan) -> tuple[str, ...]:
-        return tuple(map(self._hash_of, plan.kernels))
-
-    def find(self, problem: Problem) -> tuple[Entry, Plan] | None:
-        """A winner holds only for the very pipelines that were checked and timed."""
-        for entries in self._files:
-            if entry := entries.get((self._facts.name, self._facts.driver, problem)):
-                with contextlib.suppress(UnsupportedError):
-                    plan = make_plan(problem, Variant(AUTO, entry.winner), self._facts)
-                    if self.hashes(plan) == entry.pipelines:
-                        return entry, replace(plan, tuned=True)
-        return None
-
-    def plan(self, problem: Problem, variant: Variant) -> Plan:
-        """Gives the planner's plan, unless the variant leaves the choice open and a winner is on file."""
-        found = variant.open_to_choice and variant.chooser is Chooser.TUNING and self.find(problem)
-        return found[1] if found else make_plan(problem, variant, self._facts)
+    def along_n(self, device: str, problem: Problem, precision: Precision) -> Sequence[Entry]:
+        """Lists the entries, of any driver, that differ from the problem in n at most."""
+        return self._curves.get((device, problem.without("n"), precision), ())
 
 
 def device_slug(name: str) -> str:
@@ -123,7 +90,7 @@ def read_entries(file: Path) -> _Entries:
         try:
             if line.strip():
                 entry = decoder.decode(line)
-                entries[entry.device, entry.driver, entry.problem] = entry
+                entries[entry.device, entry.driver, entry.problem, entry.precision] = entry
         except (ValueError, AttributeError, RecursionError):
             unread.append(number)
     if unread:
@@ -147,6 +114,8 @@ def save_entry(file: Path, entry: Entry) -> None:
     """Replaces that problem's line. Every other line stays as it is, even one that this lab cannot read."""
     fields = msgspec.to_builtins(entry)
     fields["problem"] = dict(item for item in fields["problem"].items() if item not in LEFT_OUT_OF_A_PROBLEM)
+    if entry.precision == Precision():
+        del fields["precision"]
     line = json.dumps(fields, separators=(",", ":"))
     start = line[: line.index(',"winner":')]
     with file_errors("write", file), filelock.FileLock(file.with_name(f".{file.name}.lock")):

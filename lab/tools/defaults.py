@@ -47,6 +47,7 @@ def default_experiment(session: Session, name: str) -> dict[str, Any]:
         "heatmap": {"m": ",".join(map(str, halvings)), "n": "64,96,128,129,192,256,257", "variant": "before,after"},
         "types": {"type": "f16,q4_K,iq2_xxs" if software else ",".join(TYPES), "n": "1,128", "variant": "none"},
         "ablation": {"type": "iq2_xxs", "n": "100,257", "variant": "ablation"},
+        "precision": {"n": "1,8"},
         "pair_decode": {"type": ",".join([TYPE, *iq_types]), "n": "512"} | published,
         "pad_n": {"n": CLIFF_N},
         "narrow_tiles": {"n": CLIFF_N},

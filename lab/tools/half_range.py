@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lab.errors import UnsupportedError, WrongResultError
 from lab.quants.types import weight_type
 from lab.quants.weights import Weights
-from lab.spec import Precision
+from lab.spec import Q8_1, Precision
 
 _LARGEST_HALF, _LARGEST_EXPONENT = 65504.0, 15
 _SMALLEST_NORMAL_HALF = 2.0**-14  # below it, f16 loses precision bit by bit
@@ -78,6 +78,8 @@ def _in_parts(count: int, length: int) -> Iterator[slice]:
 
 
 def _loss(kernel: Rounding) -> str:
+    if kernel.precision.quantises_b:
+        return f"has values that 8 bits lose beside larger ones in their block of 32; leave activations={Q8_1!r} out"
     if not (kernel.precision.rounds_a or kernel.precision.rounds_b):
         return f"meets values too small for f32, which {kernel.path} takes for zero; scale A or B up"
     remedy = "accumulate in f32" if kernel.precision.sums == "f16" else "use path matvec, on 8 tokens at a time"

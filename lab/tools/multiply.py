@@ -1,5 +1,6 @@
 """One product of a user's own data, which may lie outside the range that a kernel can hold."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lab.errors import InputError, WrongResultError
-from lab.kernels.planner import fixed_order, make_plan, require_memory
+from lab.errors import InputError, LabWarning, WrongResultError
+from lab.kernels.planner import as_it_applies, fixed_order, make_plan, require_memory
 from lab.quants.weights import Weights
 from lab.run.ggml.peer import PRECISION
 from lab.run.ggml.pool import PeerPool
@@ -39,10 +40,13 @@ def multiply(
     given = _as_array(activations)
     problem, d_shape = _problem_of(weights, given.shape, ids)
     b = _as_floats(given := given.reshape(-1, weights.k))
-    if any(path.takes(problem.n) and not path.precision(variant.precision).rounds_b for path in fixed_order()):
+    exact = (path for path in fixed_order() if path.takes(problem.n) and not path.precision(variant.precision).rounds_b)
+    if any(exact) and not as_it_applies(variant.precision, problem).quantises_b:
         variant = replace(variant, chooser=Chooser.FIXED_ORDER)  # that path rounds nothing, and nobody is timing this
     require_memory(problem, session.facts)
-    plan = None if variant.path == GGML else session.winners().plan(problem, variant)
+    plan, stale = (None, None) if variant.path == GGML else session.winners().choose(problem, variant)
+    if stale:
+        warnings.warn(stale, LabWarning, stacklevel=3)
     # ggml may keep A as it is, so its weights are judged by the result alone.
     kernel = half_range.Rounding(plan.path, plan.precision) if plan else half_range.Rounding(GGML, PRECISION)
     exponents = half_range.scaling_exponents(b, kernel)

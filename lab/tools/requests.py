@@ -16,11 +16,12 @@ from lab.analysis.axes import AXES
 from lab.errors import InputError, LabWarning, one_of, whole_number, yes_or_no
 from lab.files import as_path
 from lab.kernels.paths import PATHS
-from lab.kernels.planner import fixed_order, path_name
+from lab.kernels.planner import activations_of, fixed_order, path_name, require_activations
+from lab.quants.types import weight_type
 from lab.quants.weights import Weights
 from lab.run.ggml.builds import BACKENDS
 from lab.spec import Experts, Heads, Peer, Precision, Problem, Request, Tile, TileConfig, Variant
-from lab.spec.precision import ACCUMULATORS
+from lab.spec.precision import ACCUMULATORS, ACTIVATIONS, HALVES
 from lab.spec.request import CACHE_MODES
 from lab.spec.switches import BARE, PRESETS, SWITCHES, parse_switches
 from lab.spec.variant import AUTO, GGML, Chooser, Side
@@ -81,12 +82,14 @@ def request_for(
     splits: Any = None,
     along: str | None = None,
     build_times: bool = False,
+    activations: Any = None,
 ) -> Request:
     paths = [path_name(name) for name in _several("path", path)]
     names = [step for name in _several("variant", variant) for step in _spelled_out(name, problems, paths)]
     ways = [names, _several("accumulate", accumulate), parse_tiles(tile), parse_splits(splits)]
     caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
-    require_short("the sweep", math.prod(map(len, [problems, paths, *ways, caches])))
+    kinds = [] if activations is None else list(map(parse_activations, _several("activations", activations)))
+    require_short("the sweep", math.prod(map(len, [problems, paths, *ways, caches, kinds or [None]])))
     if (ggml is not None or backend is not None) and GGML not in paths:
         named = "build" if ggml is not None else "backend"
         raise InputError(f'a {named} of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
@@ -94,14 +97,20 @@ def request_for(
     sides: list[Variant | Peer] = []
     for name in paths:
         own = [
-            make_variant(name, step, sums, one, tuning, parts) for step, sums, one, parts in itertools.product(*ways)
+            make_variant(name, step, sums, one, tuning, parts, kind)
+            for kind, step, sums, one, parts in itertools.product(_activations_for(name, kinds), *ways)
         ]
         sides += _peers(ggml, backend) if name == GGML else own  # a peer has no switches, sums or tiles to choose
     if GGML in paths:
         # Beside the lab's own paths, variants and tiles are plainly theirs. Sums could be taken for ggml's too.
-        alone, sums = set(paths) == {GGML}, {one.precision for one in own}
-        asked = {"accumulate": sums != {Precision()}, "variant": alone and any(names), "tile": alone and any(ways[2])}
+        alone, sums = set(paths) == {GGML}, {one.precision.sums for one in own}
+        asked = {
+            "accumulate": sums != {Precision.sums},
+            "variant": alone and any(names),
+            "tile": alone and any(ways[2]),
+        }
         asked["splits"] = alone and any(ways[3])
+        asked["activations"] = alone and bool(set(kinds) - {HALVES})
         warn_of_ggmls_own_choice([name for name, given in asked.items() if given])
     if along is not None and not refine:
         raise InputError("along names the axis to refine; add refine=True or --refine, or leave it out")
@@ -123,17 +132,41 @@ def warn_of_ggmls_own_choice(arguments: Sequence[str]) -> None:
 
 
 def make_variant(
-    path: str, name: str | None, accumulate: str, tile: Any, tuning: bool = True, splits: int | None = None
+    path: str,
+    name: str | None,
+    accumulate: str,
+    tile: Any,
+    tuning: bool = True,
+    splits: int | None = None,
+    activations: str | None = None,
 ) -> Variant:
     """With no name, it has the switches of `after`, `auto` takes the fastest code, and the label is the path."""
     config = TileConfig(path_name(path), None if tile is None else _tile(tile), splits)
-    precision = Precision(one_of("accumulator type", accumulate, ACCUMULATORS))
+    (kind,) = _activations_for(config.path, [] if activations is None else [parse_activations(activations)])
+    precision = Precision(one_of("accumulator type", accumulate, ACCUMULATORS), activations=kind)
     if name is None or _is_word(name, _NO_VARIANT):
-        return Variant(
-            config.path, config, precision=precision, chooser=Chooser.TUNING if tuning else Chooser.COST_MODEL
-        )
+        chooser = Chooser.TUNING if tuning else Chooser.COST_MODEL
+        return Variant(precision.labelled(config.path), config, precision=precision, chooser=chooser)
     switches = parse_switches(name)
-    return Variant("".join(name.lower().split()), config, switches, precision)
+    return Variant(precision.labelled("".join(name.lower().split())), config, switches, precision)
+
+
+def parse_types(value: Any) -> list[str]:
+    return list(dict.fromkeys(weight_type(name).name for name in _several("type", value)))
+
+
+def parse_activations(name: Any) -> str:
+    return one_of("format of the activations", name, ACTIVATIONS)
+
+
+def _activations_for(path: str, asked: Sequence[str]) -> list[str]:
+    """Gives those of them that the path takes, or if none were asked for, its usual ones."""
+    if path == GGML:
+        return [HALVES]
+    if not asked:
+        return activations_of(path)[:1]
+    require_activations(path, asked)
+    return [kind for kind in asked if kind in activations_of(path)]
 
 
 def _is_word(given: object, word: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from lab.analysis.explanation import sharing_of_k
 from lab.spec.switches import name_switches
 from lab.tools.check.running import Outcome
 from lab.tools.check.validated import Validated
@@ -15,18 +16,27 @@ _LISTED, _LONGEST_LINE = 50, 600  # of each kind of fault, since a bug tracker l
 
 def described(outcome: Outcome) -> str:
     plan, problem = outcome.plan, outcome.plan.problem
-    parts = [f"{plan.path} {problem}", name_switches(outcome.variant.switches, "after")]
+    parts = [f"{plan.precision.labelled(plan.path)} {problem}", name_switches(outcome.variant.switches, "after")]
     if problem.a_offset or problem.a_stride:
         parts.append(f"A's offset {problem.a_offset} and stride {problem.row_stride}")
     if plan.tiling:
-        parts += [f"tile {plan.tiling.tile}", f"K in {plan.tiling.splits}"]
+        parts += [
+            f"tile {plan.tiling.tile}",
+            sharing_of_k(plan.tiling) if plan.tiling.streams else f"K in {plan.tiling.splits}",
+        ]
     parts += [f"{plan.precision.sums} sums", plan.matmul.kernel.shader.file]
     return f"{', '.join(parts)}: {outcome.judgement.error}"
 
 
 def totals(outcomes: Sequence[Outcome], by: list[str]) -> pd.DataFrame:
     frame = pd.DataFrame(
-        (o.plan.path, o.plan.problem.type, o.plan.precision.sums, bool(o.judgement.error), o.judgement.nmse)
+        (
+            o.plan.precision.labelled(o.plan.path),
+            o.plan.problem.type,
+            o.plan.precision.sums,
+            bool(o.judgement.error),
+            o.judgement.nmse,
+        )
         for o in outcomes
     ).set_axis(["path", "type", "accumulate", "wrong", "nmse"], axis="columns")
     groups = frame.astype({"nmse": float}).groupby(by, sort=False, as_index=False)

@@ -50,11 +50,13 @@ def _of_measurements(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
     builds = [f"vulkan-matmul-lab {version}" for version in dict.fromkeys(r.lab_version for r in records)]
     builds += dict.fromkeys(f"{r.label} is {r.peer} (library {r.peer.hash})" for r in records if r.peer)
     yield "Builds", "; ".join(builds)
-    sums = grouped({(r.label, "its own" if r.peer else r.plan.accumulate): r for r in records}, lambda one: one[1])
+    sums = grouped(
+        {(r.label, "its own sums" if r.peer else r.plan.precision_text): r for r in records}, lambda one: one[1]
+    )
     whose = {
         kind: f" for {listed([label for label, _ in labels])}" if len(sums) > 1 else "" for kind, labels in sums.items()
     }
-    yield "Precision", "; ".join(f"{kind} sums{labels}" for kind, labels in whose.items())
+    yield "Precision", "; ".join(f"{kind}{labels}" for kind, labels in whose.items())
     yield "Method", f"whole operations, checked first, by {method_text(records)}, on {days_text(records)}"
 
 

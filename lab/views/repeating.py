@@ -8,13 +8,14 @@ from lab.analysis.grouping import grouped
 from lab.analysis.prompts import PromptTimes
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH
-from lab.spec import GGML, Experts, Heads, Problem, Record
+from lab.spec import GGML, HALVES, Q8_1, Experts, Heads, Problem, Record
 from lab.spec.stacks import GIVEN, SHARED, UNIFORM
 from lab.spec.switches import name_switches, parse_switches
 from lab.spec.variant import AUTO, ORIGINAL
 
 _PROGRAM, _AS_MARKDOWN = "matmul-lab", ("--format", "markdown")
 _MOST_COMMANDS = 8
+_UNSAID = {"accumulate": "f32", "activations": HALVES}
 _LEAST_IN_A_RANGE = 3
 
 
@@ -46,7 +47,9 @@ def model_command(source: str, shrink: int, times: PromptTimes) -> list[str]:
     flags |= {"path": _listing(r.variant.path for r in records), "cache": records[0].method.cache}
     flags |= {"micro-batch": str(prompts.micro_batch), "shrink": str(shrink)}
     flags |= {"routing": prompts.routing, "backend": _listing(r.peer.backend for r in records if r.peer) or "vulkan"}
+    flags |= {"activations": _listing(r.variant.activations for r in records if not r.peer) or HALVES}
     usual = {
+        "activations": HALVES,
         "routing": UNIFORM,
         "backend": "vulkan",
         "path": AUTO,
@@ -100,18 +103,19 @@ def _run_flags(run: Sequence[Record]) -> Iterator[str]:
         "path": ([GGML] if peers else []) + [r.variant.path for r in own],
         "variant": [_variant_of(r) for r in own],
         "accumulate": [r.variant.accumulate for r in own],
+        "activations": [r.variant.activations for r in own],
         "tile": [_tile_of(r) or AUTO for r in own],
         "splits": [str(r.variant.split_k or AUTO) for r in own],
         "cache": [run[0].method.cache],
         "backend": [peer.backend for peer in peers.values()],
     }
-    usual = {"variant": "none", "accumulate": "f32", "cache": "warm", "backend": "vulkan"}
+    usual = {"variant": "none", "cache": "warm", "backend": "vulkan"} | _UNSAID
     yield "run"
     for name, values in lists.items():
         if (text := _listing(values)) not in ("", usual.get(name, AUTO)):
             yield from (f"--{name}", text)
     yield from _build_flags(run)
-    if any(r.label == AUTO for r in own) and not any(r.plan.tuned for r in own):
+    if any(_bare_label(r) == AUTO for r in own) and not any(r.plan.tuned for r in own):
         yield "--no-tuning"
     if any(pipeline.build_ms for r in own for pipeline in r.pipelines):
         yield "--build-times"
@@ -130,13 +134,17 @@ def _stack_flags(stack: Experts | Heads | None) -> Iterator[str]:
 
 def _variant_of(record: Record) -> str:
     """A label may have been changed since, and the switches are what ran."""
-    name = re.sub(r" \(\d+\)$", "", record.label)
+    name = _bare_label(record)
     if name in (record.variant.path, "untuned"):
         return "none"
     try:
         return name if parse_switches(name) == set(record.variant.optimizations) else _by_switches(record)
     except InputError:
         return _by_switches(record)
+
+
+def _bare_label(record: Record) -> str:
+    return re.sub(r" \(\d+\)$", "", record.label).removesuffix(f" {Q8_1}")
 
 
 def _by_switches(record: Record) -> str:
@@ -151,7 +159,7 @@ def _try_flags(run: Sequence[Record]) -> Iterator[str]:
         yield from ("--shader", original.plan.matmul.shader)
     usual = _choices_of(original)
     yield from (
-        word for name, value in usual.items() if value not in (None, "f32") for word in (f"--{name}", str(value))
+        word for name, value in usual.items() if value != _UNSAID.get(name) for word in (f"--{name}", str(value))
     )
     for label, record in sides.items():
         parts = [patch_names(run)[label]] if record.diff else []
@@ -162,7 +170,13 @@ def _try_flags(run: Sequence[Record]) -> Iterator[str]:
 
 
 def _choices_of(record: Record) -> dict[str, str | int | None]:
-    return {"tile": _tile_of(record), "accumulate": record.variant.accumulate, "splits": record.variant.split_k}
+    asked = record.variant
+    return {
+        "tile": _tile_of(record),
+        "accumulate": asked.accumulate,
+        "activations": asked.activations,
+        "splits": asked.split_k,
+    }
 
 
 def _tile_of(record: Record) -> str | None:

@@ -36,7 +36,9 @@ def subject_of(trial: Trial) -> str:
     before, after = trial.matching.sides
     if after:
         names = (
-            name for name in ("tile", "split_k", "accumulate") if before[0].settings[name] != after[0].settings[name]
+            name
+            for name in ("tile", "split_k", "accumulate", "activations")
+            if before[0].settings[name] != after[0].settings[name]
         )
         parts += [setting_text(name, after) for name in names]
     return "; ".join(parts) or "no edit"

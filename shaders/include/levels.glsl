@@ -2,7 +2,19 @@
 
 float level(uint nibble) { return unpackHalf2x16(codebook[nibble & 0x0Fu]).x; }
 
-#ifdef SPANS
+#if defined(SPANS) && QUANT_BITS == 8
+// The levels are whole numbers, and are turned into bytes as they are loaded.
+void load_levels() {
+    for (uint nibble = gl_LocalInvocationIndex; nibble < 16; nibble += THREADS)
+        codebook[nibble] = uint(int(half_in(Bytes4(codebook_address).values[nibble]))) & 0xFFu;
+}
+#define load_codebook load_levels
+
+QUANTS levels_in(uint word, uint upper) {
+    const uvec4 nibbles = uvec4(word) >> uvec4(0, 8, 16, 24) + 4 * upper & 0x0Fu;
+    return codebook[nibbles.x] + (codebook[nibbles.y] << 8) + (codebook[nibbles.z] << 16) + (codebook[nibbles.w] << 24);
+}
+#elif defined(SPANS)
 // The levels of the low or the high nibbles of four bytes.
 #define QUAD_ORDER xyzw
 QUANTS levels_in(uint word, uint upper) {

@@ -22,6 +22,9 @@ layout(push_constant) uniform Operands {
     uint m, d_rows, k;
 #else
     uvec2 a_address, b_address, d_address, codebook_address;
+#ifdef STREAMED
+    uvec2 parts_address, counters_address;
+#endif
     uint m, n, k;
 #endif
     uint a_stride;     // in blocks

@@ -3,6 +3,7 @@
 float half_in(uint word) { return unpackHalf2x16(word).x; }
 uint byte_in(uint word, uint byte) { return word >> 8 * byte & 0xFFu; }
 
+#if QUANT_BITS != 8
 // A field of `bits` bits, `shift` bits up in each of four bytes, less `zero`. The order is xzyw.
 // Written under the right exponent, an integer is already a float, such as 1024 + q. Converting it is much slower.
 QUANTS quants_in(uint word, uint shift, uint bits, float zero) {
@@ -19,12 +20,13 @@ QUANTS quants_in(uint word, uint shift, uint bits, float zero) {
     return quants;
 #endif
 }
+#endif
 
 // Quants with the scale and minimum of group 2 * quarter + odd, from the header of a q4_K or q5_K block.
 Quad in_group(QUANTS quants, uvec4 header, uint quarter, uint odd) {
     const uvec3 bytes = header.yzw >> 16 * (quarter & 1);
     const uint early = bytes.x & 0xFFFFu | bytes.y << 16, late = bytes.z & 0xFFFFu | bytes.z << 12 & 0xFFFF0000u;
-    const QUANTS both = quants_in(mix(late & 0x0F0F0F0Fu | early >> 2 & 0xF0F0F0F0u, early, quarter < 2), 0, 6, 0);
+    const FIELDS both = fields_in(mix(late & 0x0F0F0F0Fu | early >> 2 & 0xF0F0F0F0u, early, quarter < 2), 0, 6, 0);
 #if WEIGHT_BITS == 16
     const f16vec2 group = unpackFloat2x16(header.x) * (odd == 0 ? both.xy : both.zw);
 #else
@@ -33,6 +35,7 @@ Quad in_group(QUANTS quants, uvec4 header, uint quarter, uint odd) {
     return Quad(quants, group.x, group.y);
 }
 
+#if QUANT_BITS != 8
 // The four bytes of a codebook word, negated by the low or the high half of a byte of signs.
 QUANTS signed_bytes(uint word, uint signs, uint high) {
     const QUANTS values = quants_in(word, 0, 8, 0);
@@ -45,6 +48,7 @@ QUANTS signed_bytes(uint word, uint signs, uint high) {
     return uintBitsToFloat(floatBitsToUint(values) ^ uvec4(signs) << 31 - 4 * high - uvec4(0, 2, 1, 3) & 0x80000000u);
 #endif
 }
+#endif
 
 // A byte of signs from the seven that are stored.
 uint eight_signs(uint bits) { return with_parity(bits & 0x7Fu) & 0xFFu; }

@@ -24,7 +24,8 @@
 // Loading only loads: arithmetic on its result would wait for memory, where the kernel wants to go on.
 // `step` is a constant by the time it is compiled, so what several steps have in common is computed once.
 //
-// The host defines SOFTWARE, CODEBOOK_ENTRY_WORDS, and QUANT_BITS: 16 where the device has f16 arithmetic.
+// The host defines SOFTWARE, CODEBOOK_ENTRY_WORDS, and QUANT_BITS: 16 where the device has f16 arithmetic, and 8
+// for the integer paths. A type serves all three by making its quants with quants_in, and its scales with fields_in.
 
 const uint SPAN = 256, STEPS = 16;
 
@@ -43,6 +44,8 @@ layout(constant_id = 2) const bool WHOLE_SPANS = true;  // k is a multiple of 25
 
 #if QUANT_BITS == 16
 #define QUANTS f16vec4
+#elif QUANT_BITS == 8
+#define QUANTS uint
 #else
 #define QUANTS vec4
 #endif
@@ -78,4 +81,10 @@ uint load_4_bytes(uint offset) { return Bytes4(advance(a_address, offset)).value
 uint load_2_bytes(uint offset) { return uint(Bytes2(advance(a_address, offset)).values[0]); }
 
 #include "windows.glsl"
+#if QUANT_BITS == 8
+#include "integers.glsl"
+#else
+#define FIELDS QUANTS
+#define fields_in quants_in
+#endif
 #include "quads.glsl"

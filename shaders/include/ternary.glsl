@@ -11,6 +11,11 @@ WEIGHT2 ternary_pair(uint entry, bool lowered, uint i) {
     return byte_pair(ternary_entry(entry) >> (4 | (i & 4) >> 1 | (i & 2) << 3) & 0x0303u)
            - WEIGHT(ternary_zero(lowered));
 }
+#elif QUANT_BITS == 8
+#define QUANT_UNIT 0.125
+QUANTS ternary_quad(uint entry, bool lowered, uint upper) {
+    return quants_in(ternary_entry(entry) >> 1 + 2 * upper & 0x18181818u, 0, 5, lowered ? 9 : 7);
+}
 #else
 QUANTS ternary_quad(uint entry, bool lowered, uint upper) {
     return quants_in(ternary_entry(entry), 4 + 2 * upper, 2, ternary_zero(lowered));

@@ -46,7 +46,7 @@ const uint BM = THREADS / SUBGROUP_SIZE * TILES_M * TM, BN = TILES_N * TN;
 
 #define WEIGHTS coopmat<float16_t, gl_ScopeSubgroup, TM, TK, gl_MatrixUseA>
 #define ACTIVATIONS coopmat<float16_t, gl_ScopeSubgroup, TK, TN, gl_MatrixUseB>
-#define SUMS coopmat<float, gl_ScopeSubgroup, TM, TN, gl_MatrixUseAccumulator>
+#define SUMS coopmat<SUM, gl_ScopeSubgroup, TM, TN, gl_MatrixUseAccumulator>
 
 // One lane's part of a step. On NVIDIA that is one quarter of two rows for each matrix: VALUES is 4.
 const uint DEPTH = 16 / TK;                                   // matrices in a step
@@ -151,7 +151,7 @@ void take_step(uint step) {
 }
 
 // A matrix of its own indices tells each lane where its sums belong, so edges need no special case.
-shared float indices[TM * TN];
+shared SUM indices[TM * TN];
 layout(buffer_reference, buffer_reference_align = 4) restrict writeonly buffer Target { float values[]; };
 
 #ifdef EXPERTS
@@ -174,8 +174,10 @@ void store(uint split) {
     }
 }
 
-#ifdef STACKED
+#if defined(STACKED)
 void multiply(uint split) {
+#elif defined(STREAMED)
+void multiply() {
 #else
 void main() {
     // Neighbouring workgroups share their rows of A, which therefore come from memory once.
@@ -185,13 +187,15 @@ void main() {
     first_row = tile / columns * BM + gl_SubgroupID * TILES_M * TM;
     first_column = tile % columns * BN;
 #endif
+#ifndef STREAMED
     last_span = divide_up(min((split + 1) * k_per_split, k), SPAN) - 1;
     span = split * k_per_split / SPAN;
+#endif
 
     fetch_for(0);
     UNROLL_ON_GPU for (uint step = 0; step < LOAD_AHEAD; step++) load_for(step);
     load_codebook();  // the first stage's barrier covers this and the indices
-    [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < TM * TN; i += THREADS) indices[i] = i;
+    [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < TM * TN; i += THREADS) indices[i] = SUM(i);
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) sums[i] = SUMS(0);
     put_stage(0);
     fetch_for(STAGE_STEPS);
@@ -206,9 +210,13 @@ void main() {
         if (USED_STEPS < STEPS) break;
 #endif
     } while (++span <= last_span);
+#ifndef STREAMED
     store(split);
+#endif
 }
 
-#ifdef STACKED
+#if defined(STACKED)
 #include "fragment_stacks.glsl"
+#elif defined(STREAMED)
+#include "fragment_streams.glsl"
 #endif

@@ -31,7 +31,7 @@ uint quad_position(uint quarter, uint step) {
 Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
     const uint group = step / 4, nibbles = header.groups[group / 2] >> quarter % 2 * 8;
     const WEIGHT2 line = WEIGHT2(unpackHalf2x16(header.scale_and_minimum))
-                         * WEIGHT2(quants_in(nibbles, 0, 4, 0)[group % 2], quants_in(nibbles, 4, 4, 0)[group % 2]);
+                         * WEIGHT2(fields_in(nibbles, 0, 4, 0)[group % 2], fields_in(nibbles, 4, 4, 0)[group % 2]);
     return Quad(quants_in(aligned_word(piece, step % 4), 2 * group, 2, 0), line.x, line.y);
 }
 #endif

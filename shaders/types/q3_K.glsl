@@ -35,7 +35,7 @@ Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
     const uint group = step / 4, byte = step % 4 * 4, mine = quarter / 2 * 4 + quarter % 2 * 8;
     const uint group_scales = word_at(header, 4 + group / 2 * 4) >> mine & 0x0F0F0F0Fu
                               | word_at(header, 12) >> mine << 4 - group / 2 * 2 & 0xF0F0F0F0u;
-    const WEIGHT scale = WEIGHT(quants_in(group_scales, 0, 6, 32)[group % 2])
+    const WEIGHT scale = WEIGHT(fields_in(group_scales, 0, 6, 32)[group % 2])
                          * WEIGHT(half_in(word_at(header, 14) >> 16));
     // The third bit moves to just above the pair, which then need not move.
     const uint pairs = word_at(piece.bit_pairs, byte) >> group / 2 * 4, shift = group % 2 * 2;

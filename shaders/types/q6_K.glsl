@@ -33,7 +33,7 @@ Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
     const uint low = word_at(piece, byte) >> 4 * upper, pairs = word_at(header.high_bits, byte);
     const uint high = group < 3 ? pairs << 4 - 2 * group : pairs >> 2;
     const uint group_scales = (word_at(header.group_scales, 4 * upper) ^ 0x80808080u) >> quarter % 2 * 8;
-    const WEIGHT scale = WEIGHT(quants_in(group_scales, 0, 8, 128)[step / 8]) * WEIGHT(half_in(header.scale));
+    const WEIGHT scale = WEIGHT(fields_in(group_scales, 0, 8, 128)[step / 8]) * WEIGHT(half_in(header.scale));
     return Quad(quants_in(low & 0x0F0F0F0Fu | high & 0xF0F0F0F0u, 0, 6, 32), scale, WEIGHT(0));
 }
 #endif

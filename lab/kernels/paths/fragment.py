@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,19 +24,23 @@ from lab.kernels.passes import (
 )
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.paths.fragment_config import (
+    PLAIN_RATES,
+    STREAM_RATES,
     FragmentConfig,
     cycles_of,
     lanes_of,
     spans_per_split,
+    spans_per_workgroup,
     steps_run,
+    tiles_of,
     tiling_of,
     used_steps,
 )
 from lab.kernels.stacks import group_pass, likely_columns, usual_rows
 from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Tile, Variant
-from lab.spec.plan import MATMUL, divide_up, round_up
+from lab.spec import variant as spec
+from lab.spec.plan import COUNTERS, MATMUL, divide_up, round_up
 
-_PRECISION = Precision("f32")
 _DEPTHS = (256, 128, 64)  # of a stage of B
 _MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 _SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
@@ -58,6 +62,8 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
     (8, 2, 80): {"narrow": 32},
     (8, 2, 128): {"narrow": 32},
 }
+_STREAMS_FOR_A_CORE = (1, 2, 3, 4)
+_MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 _LIGHT_SPAN_BYTES = 192  # a whole span of a heavier type does not fit in registers
 
 
@@ -65,21 +71,19 @@ class Fragment(Path):
     name = "fragment"
     Config = FragmentConfig
     features = MATRICES
+    switches = ("stream_k",)
     uses_lanes = True
 
     def obstacle(self, facts: DeviceFacts) -> str | None:
         return why_no_matrices(facts) or (None if facts.lanes else facts.lanes_fault)
 
-    def precision(self, asked: Precision) -> Precision:
-        return _PRECISION
-
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
-        config = variant.config
+        config, precision, wishes = variant.config, Precision(variant.precision.sums), variant.wishes
         if not isinstance(config, FragmentConfig):
-            config = _configs(problem, facts, variant.wishes.tile, variant.wishes.split_k)[0]
-        if reason := _why_invalid(problem, config, facts):
+            config = _configs(problem, facts, wishes.tile, wishes.split_k, variant.has("stream_k"))[0]
+        if reason := _why_invalid(problem, config, facts) or _why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
-        tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_split(problem, config.splits)
+        tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_workgroup(problem, config, facts)
         passes, scratch, as_read = list[Pass](), dict[str, int](), problem
         if config.halves_a:
             as_read = replace(problem, type="f16", a_stride=round_up(problem.k, 8))
@@ -92,7 +96,7 @@ class Fragment(Path):
         if not config.converts_b:
             scratch["b_halves"] = 2 * tiling.padded_n * round_up(problem.k, SPAN)
             of_b = as_read.plain(problem.b_rows)  # it stays in its own order, and needs no routes
-            reorder = _kernel("reorder.comp", of_b, HELPER_THREADS, {}, facts)
+            reorder = _kernel("reorder.comp", of_b, Precision(), HELPER_THREADS, {}, facts)
             groups = helper_groups(of_b.n * round_up(problem.k, SPAN) // 8, facts)
             convert = Pass(
                 "convert", reorder, ("a", "b", "b_halves", "codebook"), matmul_arguments(of_b, **sizes), groups
@@ -101,35 +105,46 @@ class Fragment(Path):
         a, b = "a_halves" if config.halves_a else "a", "b" if config.converts_b else "b_halves"
         buffers, groups = matmul_buffers(problem, a, b, tiling.splits), fold(tiling.workgroups, facts)
         arguments = matmul_arguments(as_read, **sizes, columns=tiling.columns)
-        passes.append(Pass(MATMUL, _matmul_kernel(as_read, config, facts), buffers, arguments, groups))
-        if tiling.splits > 1:
+        if config.streams:
+            buffers = a, b, "d", "codebook", "parts", COUNTERS
+            scratch["parts"] = 2 * tiling.workgroups * 4 * tiling.tile.m * tiling.tile.n
+            scratch[COUNTERS] = 4 * tiling.rows * tiling.columns
+        passes.append(Pass(MATMUL, _matmul_kernel(as_read, config, precision, facts), buffers, arguments, groups))
+        if tiling.splits > 1 and not config.streams:
             reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
             passes.append(reduce)
-        shared = _shared_bytes(problem, config, facts)
-        return Plan(problem, config, _PRECISION, tuple(passes), tuple(scratch.items()), tiling, shared)
+        shared = _shared_bytes(problem, config, facts, precision.sums)
+        return Plan(problem, config, precision, tuple(passes), tuple(scratch.items()), tiling, shared)
 
     def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
-        return _configs(problem, facts, None, None)
+        return _configs(problem, facts, None, None, False)
 
-    def cost(self, problem: Problem, facts: DeviceFacts) -> float:
-        return cycles_of(problem, self.configs(problem, facts)[0], facts)
+    def cycles(self, problem: Problem, config: spec.Config, facts: DeviceFacts) -> float:
+        assert isinstance(config, FragmentConfig)
+        return cycles_of(problem, config, facts)
 
     def misfit(self, facts: DeviceFacts) -> str | None:
-        """A lane would decode weights that it does not use, or hold too many. Only `tune` can tell what that costs."""
+        """A lane would decode weights that it does not use, or hold too many. Only timing can tell the cost."""
         suits = (4 * lanes_of(facts).down, lanes_of(facts).across) == (facts.subgroup_size, 4)
-        return None if suits else "this device's lane layout suits fragment poorly"
+        return None if suits or PLAIN_RATES.fitted_on(facts) else "this device's lane layout suits fragment poorly"
+
+    def offers(self, config: spec.Config, facts: DeviceFacts) -> bool:
+        assert isinstance(config, FragmentConfig)
+        return super().offers(config, facts) and (not config.streams or STREAM_RATES.fitted_on(facts))
 
     def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
         by_kernel: dict[FragmentConfig, FragmentConfig] = {}
         for config in self.configs(problem, facts):
-            by_kernel.setdefault(config.with_splits(1), config)
-        return list(by_kernel.values())[:4]
+            by_kernel.setdefault(config.as_compiled(), config)
+        first, *others = list(by_kernel.values())[:4]
+        return list(dict.fromkeys([first, _configs(problem, facts, None, None, True)[0], *others]))
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
         best = plan.config
         assert isinstance(best, FragmentConfig)
         splits = dict.fromkeys(other.splits for other in self.configs(plan.problem, facts) if other.shape == best.shape)
-        yield from map(best.with_splits, list(splits)[:3])
+        yield from (replace(best, splits=parts, streams=0) for parts in list(splits)[:3])
+        yield from sorted(_streamed(plan.problem, best, facts), key=lambda one: cycles_of(plan.problem, one, facts))[:2]
         yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 3))
         fewer, more = [a for a in _LOADS_AHEAD if a < best.load_ahead], [a for a in _LOADS_AHEAD if a > best.load_ahead]
         yield from (replace(best, load_ahead=ahead) for ahead in fewer[-1:] + more[:2])
@@ -142,6 +157,10 @@ class Fragment(Path):
             yield from (replace(best, width=best.width + by * best.matrix_n) for by in (-1, 1))
             yield from (replace(best, narrow=narrow) for narrow in (0, *half_and_twice(best.narrow)))
             yield replace(best, load_ahead=4, b_ahead=2)
+
+    def alternatives(self, facts: DeviceFacts) -> Iterable[spec.Config]:
+        streamed = _configs(Problem("q4_K", 4096, _WIDEST, 4096), facts, None, None, True)[0]
+        return [*super().alternatives(facts), streamed]
 
     def lighter(self, plan: Plan) -> FragmentConfig | None:
         config = plan.config
@@ -156,17 +175,24 @@ class Fragment(Path):
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
         """The planner's choice for a small problem is a small tile, so each mechanism also gets a config of its own."""
         whole, ragged = Problem(type, M_ALIGNED, 9, EDGE_K), Problem(type, M_ODD, 137, ks_with_tails(type)[-1])
-        planned = Variant("planned", self.configs(whole, facts)[0])  # one for every n: pipelines build slowly
-        yield from ((planned, replace(whole, n=n)) for n in EDGES_OF_N)
+        usual = self.configs(whole, facts)[0]  # one for every n: pipelines build slowly
+        yield from ((Variant("planned", usual), replace(whole, n=n)) for n in EDGES_OF_N)
         narrow = _usual(ragged, facts, 4, 1, _matrix_widths(facts)[-1], halves_a=type == "f32")
         yield Variant("converts B", replace(narrow, splits=2, converts_b=True)), ragged
+        if not _why_no_sums("f16", usual, facts):
+            yield Variant("f16 sums", usual, precision=Precision("f16")), replace(whole, n=137)
+        # With 7, some tiles are whole and some shared. With 999, every span is a workgroup's.
+        switched = self.variant("after+stream_k")
+        yield from ((replace(switched, config=replace(narrow, streams=count)), ragged) for count in (7, 999))
         widest = max(self.configs(Problem(type, 4096, 4 * _WIDEST, 4096), facts), key=lambda config: config.shape)
-        yield Variant("widest", replace(widest, splits=2, halves_a=False, b_ahead=1)), ragged
+        yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1)), ragged
 
 
 @functools.lru_cache(1024)
-def _configs(problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None) -> Sequence[FragmentConfig]:
-    """Where none can run, it gives one whose plan will say why."""
+def _configs(
+    problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None, stream_k: bool
+) -> Sequence[FragmentConfig]:
+    """Where none can run, it gives one whose plan will say why. Unasked, it has stream-K only where that is fitted."""
     matrix_m, configs = lanes_of(facts).shape.m, list[FragmentConfig]()
     shapes: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
     if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
@@ -189,7 +215,16 @@ def _configs(problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: i
         choices = itertools.product([split_k] if split_k else _splits(problem, tiles, facts), converting, usual)
         configs += [replace(config, splits=splits, converts_b=converts) for splits, converts, config in choices]
     valid = [config for config in configs if not _why_invalid(problem, config, facts)]
+    if not split_k and (stream_k or STREAM_RATES.fitted_on(facts)):
+        streamed = [one for config in valid if config.splits == 1 for one in _streamed(problem, config, facts)]
+        valid = streamed if stream_k and streamed else valid + streamed
     return sorted(valid, key=lambda config: cycles_of(problem, config, facts)) or configs[:1]
+
+
+def _streamed(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
+    least = round_up(divide_up(tiles_of(problem, config, facts), _MOST_TILES_FOR_A_STREAM), cores_of(facts))
+    counts = () if problem.stack else dict.fromkeys(max(each * cores_of(facts), least) for each in _STREAMS_FOR_A_CORE)
+    return [replace(config, splits=1, streams=count) for count in counts]
 
 
 def _usual(
@@ -251,7 +286,13 @@ def _why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -
         return "only a dense f32 A can be rounded first"
     in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n
     in_range &= config.narrow in range(0, config.width if problem.stack else 1, config.matrix_n)
+    in_range &= config.streams == 0 or (config.streams > 0 and config.splits == 1 and not problem.stack)
     return None if in_range and config.splits >= 1 else "one of its settings is out of range"
+
+
+def _why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    shape = replace(lanes_of(facts).shape, n=config.matrix_n, accumulate=sums)
+    return None if shape in facts.subgroup_matrices else f"it has no such matrices with {sums} sums; accumulate in f32"
 
 
 @functools.lru_cache(16)
@@ -261,19 +302,23 @@ def _matrix_widths(facts: DeviceFacts) -> list[int]:
     return sorted((shape.n for shape in facts.subgroup_matrices if replace(shape, n=probed.n) == probed), reverse=True)
 
 
-def _shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
-    stages, indices = 2 * config.width * (2 * config.depth + 16), 4 * lanes_of(facts).shape.m * config.matrix_n
-    return stages + indices + 4 * config.width * bool(problem.experts) + len(problem.weight_type.codebook())
+def _shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:
+    stages = 2 * config.width * (2 * config.depth + 16)
+    indices = (4 if sums == "f32" else 2) * lanes_of(facts).shape.m * config.matrix_n
+    words = config.width if problem.experts else 1 if config.streams else 0  # the listed rows, or who has arrived
+    return stages + indices + 4 * words + len(problem.weight_type.codebook())
 
 
-def _kernel(file: str, problem: Problem, threads: int, constants: dict[str, int], facts: DeviceFacts) -> Kernel:
+def _kernel(
+    file: str, problem: Problem, precision: Precision, threads: int, constants: dict[str, int], facts: DeviceFacts
+) -> Kernel:
     """Both shaders put B in the order in which the lanes decode A."""
     nibbles = sum(source << 4 * column for column, source in enumerate(lanes_of(facts).sources))
     order = span_constants(threads, problem) | {"LOW_COLUMNS": nibbles % 2**32, "HIGH_COLUMNS": nibbles >> 32}
-    return Kernel(span_shader(file, problem, _PRECISION, facts), tuple((order | constants).items()))
+    return Kernel(span_shader(file, problem, precision, facts), tuple((order | constants).items()))
 
 
-def _matmul_kernel(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Kernel:
+def _matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision, facts: DeviceFacts) -> Kernel:
     lanes, size = lanes_of(facts), facts.subgroup_size
     constants = {"TM": lanes.shape.m, "TN": config.matrix_n, "TK": lanes.shape.k, "SUBGROUP_SIZE": size}
     constants |= {"LANES_DOWN": lanes.down, "LANES_ACROSS": lanes.across}
@@ -282,7 +327,8 @@ def _matmul_kernel(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     constants |= {"CONVERTS_B": int(config.converts_b), "LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
     if problem.stack:
         constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": steps_run(problem, config)}
-    return replace(_kernel("fragment.comp", problem, config.subgroups * size, constants, facts), subgroup_size=size)
+    kernel = _kernel("fragment.comp", problem, precision, config.subgroups * size, constants, facts)
+    return replace(kernel.with_define("STREAMED") if config.streams else kernel, subgroup_size=size)
 
 
 PATH = Fragment()

@@ -5,8 +5,8 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from lab.kernels.cost import cores_of, pass_cycles, resident_workgroups
-from lab.kernels.passes import SPAN
+from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups
+from lab.kernels.passes import SPAN, even_tiling
 from lab.kernels.stacks import likely_columns, likely_matrices, stack_tiling, usual_rows
 from lab.quants.types import weight_type
 from lab.spec import Config, DeviceFacts, Problem, Tile, Tiling, divide_up
@@ -27,17 +27,25 @@ class _Rates(NamedTuple):
     tail: float = 0  # the share of a core's workgroups by which the last core ends later than the mean
     fetch: float = 0  # of 16 rows, whatever their type
     crowding: float = 0  # the slowdown of a tile whose sums leave no registers for a deep stage
+    convert_b: float = 30  # in place of stage_b
+    spill: float = 0.0064  # the slowdown for each register that a lane lacks
 
 
-_PLAIN = _Rates(91, 1.4, 2.3, 15, 1.3, 1400, 0.45)
-_EXPERTS = _Rates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12)
-_CONVERT_B = 30  # in place of stage_b
-_SPILL = 0.0064  # the slowdown for each register that a lane lacks
+class _StreamRates(NamedTuple):
+    """These are cycles of a workgroup that shares a tile."""
+
+    arrive: float
+    part: float  # for each output that it writes or reads
+
+
+PLAIN_RATES = RateGroup("fragment", _Rates(91, 1.4, 2.3, 15, 1.3, 1400, 0.45))
+_EXPERTS = RateGroup("experts", _Rates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12))
+STREAM_RATES = RateGroup("stream_k", _StreamRates(1500, 0.2))  # estimates, for a fit to start from
 
 
 @dataclass(frozen=True)
 class FragmentConfig(Config):
-    """The shader explains the last four."""
+    """The shader explains those from `converts_b` on."""
 
     path: str = field(default="fragment", kw_only=True)
     subgroups: int
@@ -51,6 +59,7 @@ class FragmentConfig(Config):
     load_ahead: int = 8
     b_ahead: int = 0
     narrow: int = 0  # the width of a second loop, for a stack's tiles that have few rows
+    streams: int = 0  # with stream-K, the most workgroups that share the work, in place of `splits`
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -60,7 +69,10 @@ class FragmentConfig(Config):
         return Tile(self.subgroups * self.matrices_m * lanes_of(facts).shape.m, self.width, self.depth)
 
     def with_splits(self, splits: int) -> Self:
-        return replace(self, splits=splits)
+        return replace(self, streams=splits * self.streams) if self.streams else replace(self, splits=splits)
+
+    def as_compiled(self) -> Self:
+        return replace(self, splits=1, streams=min(self.streams, 1))
 
     def brief(self, leaving_out: Container[str] = ("path", "width", "depth", "splits", "matrices_m")) -> str:
         return super().brief(leaving_out)
@@ -85,26 +97,36 @@ def spans_per_split(problem: Problem, splits: int) -> int:
     return divide_up(divide_up(problem.k, SPAN), splits)
 
 
+def tiles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
+    return divide_up(problem.m, config.tile(facts).m) * divide_up(problem.n, config.width)
+
+
+def spans_per_workgroup(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
+    if not config.streams:
+        return spans_per_split(problem, config.splits)
+    return divide_up(tiles_of(problem, config, facts) * divide_up(problem.k, SPAN), config.streams)
+
+
 def tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:
-    """Edge tiles run the same code as any other, so all count as full."""
     tile, splits = config.tile(facts), divide_up(problem.k, SPAN * spans_per_split(problem, config.splits))
     if problem.stack:
         padded_n = problem.b_rows + (0 if problem.experts else -usual_rows(problem) % tile.n)
         ragged = Ragged((config.narrow,) if config.narrow else (), clamped=False)
         return stack_tiling(problem, tile, splits, padded_n, ragged, facts, 16 * steps_run(problem, config))
-    rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
-    workgroups, padded_n = rows * columns * splits, columns * tile.n
-    waves = round(workgroups / facts.cores, 3) if facts.cores else None
-    return Tiling(tile, rows, columns, splits, workgroups, 0, 0, tile.n, padded_n, padded_n - problem.n, waves, SPAN)
+    if not config.streams:
+        return even_tiling(problem, tile, splits, facts, SPAN)
+    spans, share = divide_up(problem.k, SPAN), spans_per_workgroup(problem, config, facts)
+    streams = divide_up(tiles_of(problem, config, facts) * spans, share)
+    return even_tiling(problem, tile, divide_up(spans, share), facts, SPAN, streams)
 
 
 def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
     kind = weight_type("f16") if config.halves_a else problem.weight_type
-    rates = _EXPERTS if problem.experts else _PLAIN
-    tiling, spans = tiling_of(problem, config, facts), spans_per_split(problem, config.splits)
+    rates, decoding = (_EXPERTS if problem.experts else PLAIN_RATES).on(facts), decode_cost(kind, facts)
+    tiling, spans = tiling_of(problem, config, facts), spans_per_workgroup(problem, config, facts)
     tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
     width = (columns.wide * config.width + columns.narrow * config.narrow) / columns.occupied
-    for_each_core = tiling.rows * columns.occupied * tiling.splits / cores_of(facts)
+    for_each_core = (tiling.streams or tiling.rows * columns.occupied * tiling.splits) / cores_of(facts)
 
     threads = config.subgroups * facts.subgroup_size
     registers = 60 + tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
@@ -114,12 +136,14 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
         rounds = waves / resident
     else:
         rounds = math.ceil((waves := math.ceil(for_each_core)) / resident)
-    span_cycles = tile.m / 16 * (rates.fetch + rates.decode * kind.decode_cost + rates.multiply * width)
-    span_cycles += width * (rates.read_b * config.subgroups + (_CONVERT_B if config.converts_b else rates.stage_b))
-    span_cycles *= (1 + rates.latency / (resident * config.subgroups)) * (1 + _SPILL * max(registers - 255, 0))
+    span_cycles = tile.m / 16 * (rates.fetch + rates.decode * decoding + rates.multiply * width)
+    span_cycles += width * (rates.read_b * config.subgroups + (rates.convert_b if config.converts_b else rates.stage_b))
+    span_cycles *= (1 + rates.latency / (resident * config.subgroups)) * (1 + rates.spill * max(registers - 255, 0))
     span_cycles *= 1 + rates.crowding * bool(config.b_ahead)
     work = waves * spans * span_cycles * (steps_run(problem, config) / 16)
     edges = rounds * rates.start + waves * tile.m * width * rates.store
+    if config.streams:
+        edges = _edges_of_streams(problem, tiling, spans, rounds, waves, facts)
 
     a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
     b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
@@ -129,6 +153,19 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
         cycles += pass_cycles(0, 3 * a_bytes, 0, facts)
     if problem.experts or not config.converts_b:  # the grouping pass runs beside the conversion
         cycles += pass_cycles(0, 0 if config.converts_b else 3 * b_bytes, 0, facts)
-    if tiling.splits > 1:
+    if tiling.splits > 1 and not config.streams:
         cycles += pass_cycles(0, 0, parts_bytes + problem.d_bytes, facts)
     return cycles
+
+
+def _edges_of_streams(
+    problem: Problem, tiling: Tiling, share: int, rounds: float, waves: float, facts: DeviceFacts
+) -> float:
+    """A workgroup starts afresh on each tile that it meets, and the last on a tile reads every part alone."""
+    rates, own, spans = PLAIN_RATES.on(facts), STREAM_RATES.on(facts), divide_up(problem.k, SPAN)
+    straddles = bool(share % spans and spans % share)
+    met, outputs = divide_up(share, spans) + straddles, tiling.tile.m * tiling.tile.n
+    shared = min(met, 2) if share % spans else 0
+    gathering = shared * (rounds * own.arrive + waves * outputs * own.part)
+    gathering += bool(shared) * (tiling.splits + straddles) * outputs * own.part
+    return met * rounds * rates.start + max(waves * share / spans, 1) * outputs * rates.store + gathering

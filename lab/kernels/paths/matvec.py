@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from lab.errors import UnsupportedError
-from lab.kernels.cost import cores_of, pass_cycles, resident_workgroups
-from lab.kernels.features import BASIC, FULL_SUBGROUPS, why_lacking
+from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups
+from lab.kernels.features import BASIC, has_full_subgroups
 from lab.kernels.passes import (
     SPAN,
     fold,
@@ -19,6 +20,7 @@ from lab.kernels.passes import (
 from lab.kernels.path import M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.stacks import likely_matrices
 from lab.spec import MATMUL, Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant, divide_up
+from lab.spec import variant as spec
 
 _EXACT = Precision("f32", "f32", "f32")
 _STAGED_SPAN_BYTES = 72 * 16
@@ -26,11 +28,18 @@ _SLICE_WITHOUT_SUBGROUPS = 32
 _MOST_COLUMNS = 8
 _SOFTWARE_THREADS = 16  # lavapipe runs a workgroup's subgroups in turn
 
-# Cycles for one span of 16 rows, fitted with those of cost.py: to decode it, to multiply it by a column, and to read
-# that column, which a thread's rows share.
-_SPAN_RATES, _RUN_RATES = (64, 49, 130), (250, 140, 120)
-_LATENCY = 1.1  # a core with this many subgroups runs at half speed
-_START = 1100  # cycles before a workgroup's first multiply
+
+class _Rates(NamedTuple):
+    """The first three are cycles for one span of 16 rows."""
+
+    decode: float
+    multiply: float  # by a column
+    read_b: float  # that column, which a thread's rows share
+    latency: float = 1.1  # a core with this many subgroups runs at half speed
+    start: float = 1100  # before a workgroup's first multiply
+
+
+_IN_SPANS, _IN_RUNS = RateGroup("matvec_spans", _Rates(64, 49, 130)), RateGroup("matvec", _Rates(250, 140, 120))
 
 
 @dataclass(frozen=True)
@@ -72,8 +81,9 @@ class Matvec(Path):
     def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[MatvecConfig]:
         return _configs(problem, facts)
 
-    def cost(self, problem: Problem, facts: DeviceFacts) -> float:
-        return _cycles(problem, _configs(problem, facts)[0], facts)
+    def cycles(self, problem: Problem, config: spec.Config, facts: DeviceFacts) -> float:
+        assert isinstance(config, MatvecConfig)
+        return _cycles(problem, config, facts)
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[MatvecConfig]:
         best = plan.config
@@ -122,11 +132,12 @@ def _cycles(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> float
     else:
         spans = divide_up(problem.k, 8 * config.threads) * 8 * config.threads / SPAN
         registers = 24 + config.rows * (4 + columns)
-    decode, multiply, read_b = _SPAN_RATES if config.spans else _RUN_RATES
-    span_cycles = (decode * kind.decode_cost if kind.quantised else 0) + columns * (multiply + read_b / config.rows)
+    rates = (_IN_SPANS if config.spans else _IN_RUNS).on(facts)
+    span_cycles = rates.decode * decode_cost(kind, facts) if kind.quantised else 0
+    span_cycles += columns * (rates.multiply + rates.read_b / config.rows)
     resident = resident_workgroups(waves, config.threads, registers)
-    span_cycles *= 1 + _LATENCY / (resident * config.threads / facts.subgroup_size)
-    work = waves * rows / 16 * spans * span_cycles + divide_up(waves, resident) * _START
+    span_cycles *= 1 + rates.latency / (resident * config.threads / facts.subgroup_size)
+    work = waves * rows / 16 * spans * span_cycles + divide_up(waves, resident) * rates.start
     read_again = (problem.d_rows // columns - 1) * kind.bytes_of(problem.m * problem.k)
     return pass_cycles(work, problem.bytes_touching(likely_matrices(problem)), read_again, facts)
 
@@ -143,12 +154,8 @@ def _workgroups(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> i
     return divide_up(problem.m, _workgroup_rows(config, facts)) * problem.d_rows // _columns(problem)
 
 
-def _slices_are_subgroups(facts: DeviceFacts) -> bool:
-    return not why_lacking(FULL_SUBGROUPS, facts) and 4 <= facts.subgroup_size <= 64
-
-
 def _slice_threads(facts: DeviceFacts) -> int:
-    return facts.subgroup_size if _slices_are_subgroups(facts) else _SLICE_WITHOUT_SUBGROUPS
+    return facts.subgroup_size if has_full_subgroups(facts) else _SLICE_WITHOUT_SUBGROUPS
 
 
 def _workgroup_rows(config: MatvecConfig, facts: DeviceFacts) -> int:
@@ -164,7 +171,7 @@ def _shared_bytes(problem: Problem, config: MatvecConfig, facts: DeviceFacts) ->
 
 
 def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool:
-    most = facts.max_threads_in_subgroups if config.spans and _slices_are_subgroups(facts) else facts.max_threads
+    most = facts.max_threads_in_subgroups if config.spans and has_full_subgroups(facts) else facts.max_threads
     if config.spans and (
         not problem.weight_type.quantised or config.threads % _slice_threads(facts) or config.ahead > 1
     ):
@@ -193,11 +200,11 @@ def _span_kernel(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> 
         "COLUMNS": _columns(problem),
         "ROWS": config.rows,
         "SLICE": _slice_threads(facts),
-        "SLICE_IS_SUBGROUP": int(_slices_are_subgroups(facts)),
+        "SLICE_IS_SUBGROUP": int(has_full_subgroups(facts)),
         "PREFETCH": config.ahead,
     }
     shader = span_shader("matvec_spans.comp", problem, _EXACT, facts)
-    return Kernel(shader, tuple(constants.items()), facts.subgroup_size if _slices_are_subgroups(facts) else None)
+    return Kernel(shader, tuple(constants.items()), facts.subgroup_size if has_full_subgroups(facts) else None)
 
 
 PATH = Matvec()

@@ -1,4 +1,4 @@
-"""The check's default: every path in full on one type, and every type's two decoders on some path.
+"""The check's default: every path in full on one type, and each decoder of every other type on some path.
 
 A driver takes a second or two for each pipeline, and the whole check has over five hundred.
 """
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from lab.analysis.grouping import grouped
 from lab.gpu.sources import sources_of
+from lab.kernels.path import Path
 from lab.quants.types import TYPES
-from lab.spec import DeviceFacts, Kernel
+from lab.spec import DeviceFacts, Kernel, Plan
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
 from lab.tools.check.running import Case, edge_cases
 from lab.tools.check.stacks import stack_cases
@@ -17,15 +18,15 @@ FULL_TYPE = "q4_K"
 _MOST_CASES = 6  # of one kernel
 
 
-def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[list[Case], list[Case]]:
+def brief_cases(paths: Sequence[Path], facts: DeviceFacts, seed: int) -> tuple[list[Case], list[Case]]:
     """Gives those at the edges, and those at random."""
     edges = edge_cases([FULL_TYPE], paths, facts)
     edges += stack_cases([FULL_TYPE], paths, facts)
     for turn, type in enumerate(name for name in TYPES if name != FULL_TYPE):
         own = [case for case in edge_cases([type], paths, facts) if _decodes_its_type(case)]
         by_kernel = grouped(own, lambda case: case.plan.matmul.kernel)
-        for kernels in grouped(by_kernel, takes_spans).values():
-            by_path = list(grouped(map(by_kernel.__getitem__, kernels), lambda cases: cases[0].plan.path).values())
+        for families in grouped(by_kernel.values(), lambda cases: _decoder_of(cases[0].plan)).values():
+            by_path = list(grouped(families, lambda cases: cases[0].plan.path).values())
             edges += _hardest(by_path[turn % len(by_path)])
     return edges, random_cases([FULL_TYPE], paths, facts, USUAL_COUNT, seed)
 
@@ -33,6 +34,10 @@ def brief_cases(paths: Sequence[str], facts: DeviceFacts, seed: int) -> tuple[li
 def takes_spans(kernel: Kernel) -> bool:
     """Says which of a type's two decoders it has, as operands.glsl tells them apart."""
     return "#define SPANS" in sources_of(kernel.shader)[kernel.shader.file]
+
+
+def _decoder_of(plan: Plan) -> tuple[bool, bool]:
+    return takes_spans(plan.matmul.kernel), plan.precision.quantises_b
 
 
 def _decodes_its_type(case: Case) -> bool:

@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lab.errors import InputError, UnsupportedError, whole_number
+from lab.kernels.cost import with_every_rate
 from lab.kernels.path import Path
-from lab.kernels.paths import PATHS
-from lab.kernels.planner import make_plan, runnable_path
+from lab.kernels.paths import path_of
+from lab.kernels.planner import make_plan, path_title
 from lab.quants.types import weight_type
 from lab.spec import SWITCHES, DeviceFacts, Experts, Heads, Precision, Problem, Variant, divide_up
 from lab.spec.stacks import SKEWED, UNIFORM
-from lab.tools.check.running import Case
+from lab.tools.check.running import Case, paths_and_types
 
 USUAL_COUNT, _MAX_CASES = 10, 100_000
 SHAPES = PLAIN, EXPERTS, HEADS = "plain", "experts", "heads"
@@ -29,7 +30,7 @@ _TILE_SIDES = (8, 16, 32, 64, 128, 256)
 
 def random_cases(
     types: Sequence[str],
-    paths: Sequence[str],
+    paths: Sequence[str | Path],
     facts: DeviceFacts,
     count: int,
     seed: int = 0,
@@ -40,9 +41,9 @@ def random_cases(
     if count * len(shapes) * len(paths) * len(types) > _MAX_CASES:
         raise InputError(f"that is over {_MAX_CASES:,} random cases in all; ask for fewer, and again with another seed")
     cases: list[Case] = []
-    for shape, path, type in itertools.product(shapes, paths, types):
-        rng = random.Random(f"{seed} {path} {type}" + f" {shape}" * (shape != PLAIN))
-        families = (_family(rng, type, shape, runnable_path(path, facts), facts) for _ in range(_TRIES + count))
+    for shape, (path, type) in itertools.product(shapes, paths_and_types(paths, types, facts)):
+        rng = random.Random(f"{seed} {path_title(path)} {type}" + f" {shape}" * (shape != PLAIN))
+        families = (_family(rng, type, shape, path, facts) for _ in range(_TRIES + count))
         cases += itertools.islice(itertools.chain.from_iterable(families), count)
     return cases
 
@@ -62,7 +63,7 @@ def _family(rng: random.Random, type: str, shape: str, path: Path, facts: Device
 def _relatives(rng: random.Random, first: Case, shape: str, facts: DeviceFacts) -> Iterator[Case]:
     problem, config = first.plan.problem, first.plan.config
     for _ in range(_TRIES):
-        most = PATHS[config.path].max_n
+        most = path_of(first.plan).max_n
         n = _size(rng, _LARGEST_N) if not most else rng.randint(1, most) if problem.stack else problem.n
         other = _problem(rng, problem.type, shape, n)
         variant = replace(first.variant, config=config.with_splits(rng.choice((1, 1, 2, 3, 8))))
@@ -76,8 +77,9 @@ def _variant(rng: random.Random, problem: Problem, path: Path, facts: DeviceFact
     """Its config is any that the planner or the tuner might choose for a model's shape."""
     switches = {name for name in SWITCHES if rng.random() < 0.6}
     switches |= {needed for name in switches if (needed := SWITCHES[name].needs)}
-    precision = Precision("f16" if rng.random() < 0.15 else "f32")
-    return Variant("random", rng.choice(path.configs(replace(problem, m=4096), facts)), frozenset(switches), precision)
+    precision = Precision("f16" if rng.random() < 0.15 else "f32", activations=path.activations)
+    configs = path.configs(replace(problem, m=4096), with_every_rate(facts))
+    return Variant("random", rng.choice(configs), frozenset(switches), precision)
 
 
 def _problem(rng: random.Random, type: str, shape: str, n: int) -> Problem:

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lab.errors import CompileError, DeviceError
-from lab.kernels.planner import make_plan, runnable_path
+from lab.kernels.path import Path
+from lab.kernels.planner import activations_of, available_paths, make_plan, require_activations, runnable_path
+from lab.quants.types import weight_type
 from lab.quants.vectors import Vector
 from lab.run.building import build_pipelines
 from lab.run.judging import judge_plan
 from lab.run.progress import Progress
 from lab.run.reference import Judgement
 from lab.run.session import Session
-from lab.spec import DeviceFacts, Plan, Variant
+from lab.spec import ACTIVATIONS, HALVES, DeviceFacts, Plan, Variant
 
 
 class Case(NamedTuple):
@@ -30,12 +32,31 @@ class Outcome:
     judgement: Judgement
 
 
-def edge_cases(types: Sequence[str], paths: Sequence[str], facts: DeviceFacts) -> list[Case]:
+def paths_named(names: Sequence[str], facts: DeviceFacts, activations: Sequence[str] = ()) -> list[Path]:
+    """With no activations asked for, a name stands for each form of it that the device has."""
+    found: list[Path] = []
+    for name in names:
+        if activations:
+            require_activations(name, activations)
+        kinds = [kind for kind in activations_of(name) if kind in (activations or ACTIVATIONS)]
+        able = [kind for kind in kinds if name in available_paths(facts, kind)]
+        found += [runnable_path(name, facts, kind) for kind in able or kinds[:1]]
+    return found
+
+
+def edge_cases(types: Sequence[str], paths: Sequence[str | Path], facts: DeviceFacts) -> list[Case]:
     return [
         Case(variant, make_plan(problem, variant, facts))
-        for path, type in itertools.product(paths, types)
-        for variant, problem in runnable_path(path, facts).edge_cases(type, facts)
+        for path, type in paths_and_types(paths, types, facts)
+        for variant, problem in path.edge_cases(type, facts)
     ]
+
+
+def paths_and_types(paths: Sequence[str | Path], types: Sequence[str], facts: DeviceFacts) -> list[tuple[Path, str]]:
+    """A name is the path with its usual activations. A quantised B goes with the quantised types alone."""
+    found = (runnable_path(one, facts, activations_of(one)[0]) if isinstance(one, str) else one for one in paths)
+    pairs = itertools.product(found, types)
+    return [(path, type) for path, type in pairs if path.activations == HALVES or weight_type(type).quantised]
 
 
 def run_cases(

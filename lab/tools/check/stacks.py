@@ -1,26 +1,25 @@
 """The cases at the edges with experts and heads."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lab.errors import UnsupportedError
 from lab.kernels.path import EDGE_K, M_ODD, Path, ks_with_tails
-from lab.kernels.planner import make_plan, runnable_path
+from lab.kernels.planner import make_plan
 from lab.quants.types import weight_type
 from lab.spec import PRESETS, DeviceFacts, Experts, Heads, Problem, Variant, round_up
 from lab.spec.stacks import SKEWED
-from lab.tools.check.running import Case
+from lab.tools.check.running import Case, paths_and_types
 
 _M_WHOLE = 144  # with it, every matrix of any type starts on a multiple of 16 bytes
 _MANY_TOKENS, _SHORT_K = 150, 67
 
 
-def stack_cases(types: Sequence[str], paths: Sequence[str], facts: DeviceFacts) -> list[Case]:
+def stack_cases(types: Sequence[str], paths: Sequence[str | Path], facts: DeviceFacts) -> list[Case]:
     cases = []
-    for name, type in itertools.product(paths, types):
-        for variant, problem in _edges(runnable_path(name, facts), type, facts):
+    for path, type in paths_and_types(paths, types, facts):
+        for variant, problem in _edges(path, type, facts):
             with contextlib.suppress(UnsupportedError):  # such as a layout of A that this path lacks
                 cases.append(Case(variant, make_plan(problem, variant, facts)))
     return cases
@@ -35,8 +34,9 @@ def _edges(path: Path, type: str, facts: DeviceFacts) -> Iterator[tuple[Variant,
     )
     of_two_tokens = Problem(type, M_ODD, 2, EDGE_K, heads=Heads(2, 4))
     for problem in (crowded, mostly_empty, of_attention, of_two_tokens):
-        yield from ((path.variant(label), problem) for label in (PRESETS if path.switches else ["after"]))
+        labels = PRESETS if PRESETS["after"].intersection(path.switches) else ["after"]
+        yield from ((path.variant(label), problem) for label in labels)
     # The planner takes a small kernel for a small problem.
     for problem in (crowded, of_attention):
         config = path.configs(replace(problem, m=4096, n=path.max_n or 4096), facts)[0]
-        yield Variant("for many tokens", config.with_splits(2)), problem
+        yield replace(path.variant("after"), label="for many tokens", config=config.with_splits(2)), problem

@@ -16,7 +16,7 @@ from lab import gpu
 from lab.errors import SetupError
 from lab.gpu import validation
 from lab.gpu.work import Dispatch
-from lab.kernels.paths import PATHS
+from lab.kernels.paths import path_of
 from lab.kernels.planner import make_plan
 from lab.quants.vectors import Vector
 from lab.run.progress import Progress
@@ -71,7 +71,7 @@ def share_out(cases: Sequence[Case], facts: DeviceFacts) -> dict[Share, list[Cas
     """A large kernel runs under the layer's other checks, and its case runs again on a lighter one with all."""
     shares = defaultdict(list)
     for variant, plan in cases:
-        if lighter := PATHS[plan.path].lighter(plan):
+        if lighter := path_of(plan).lighter(plan):
             shares[Share(plan.problem.type, plan.path, False)].append(Case(variant, plan))
             variant = replace(variant, config=lighter)
             plan = make_plan(plan.problem, variant, facts)

@@ -10,30 +10,33 @@ from dataclasses import replace
 
 from lab.errors import UnsupportedError
 from lab.kernels.launcher import Launcher
-from lab.kernels.paths import PATHS
-from lab.kernels.planner import available_paths, make_plan
+from lab.kernels.paths import PATHS_FOR, path_of
+from lab.kernels.planner import as_it_applies, make_plan
 from lab.run.contenders import OwnKernel
 from lab.run.reference import Reference
 from lab.run.timer import Timer
-from lab.spec import AUTO, Chooser, Config, DeviceFacts, Plan, Problem, Variant
+from lab.spec import AUTO, Chooser, Config, DeviceFacts, Plan, Precision, Problem, Variant
 from lab.spec.estimates import paired_speedup
 from lab.spec.record import now
-from lab.store.tuning import Entry, Winners
+from lab.store.tuning import Entry, format_for
+from lab.store.winners import Winners
 
 _FINALISTS = 2
 _WORTH_A_CHANGE = 1.005
 
 
-def candidates(best: Plan, facts: DeviceFacts) -> Iterator[Plan]:
+def candidates(best: Plan, precision: Precision, facts: DeviceFacts) -> Iterator[Plan]:
     """The likeliest come first: the favourites of the paths with a cost model, in turns with the best's neighbours."""
     problem = best.problem
-    paths = [PATHS[name] for name in available_paths(facts) if PATHS[name].takes(problem.n)]
-    modelled = [path for path in paths if path.cost(problem, facts) is not None]
+    paths = [
+        path for path in PATHS_FOR[precision.activations].values() if path.takes(problem.n) and not path.obstacle(facts)
+    ]
+    modelled = [path for path in paths if path.modelled]
     favourites = _in_turns(*(path.candidates(problem, facts) for path in modelled))
     others = (config for path in paths if path not in modelled for config in path.candidates(problem, facts))
-    for config in itertools.chain(_in_turns(favourites, PATHS[best.path].neighbours(best, facts)), others):
+    for config in itertools.chain(_in_turns(favourites, path_of(best).neighbours(best, facts)), others):
         with contextlib.suppress(UnsupportedError):
-            yield make_plan(problem, Variant(AUTO, config), facts)
+            yield make_plan(problem, Variant(AUTO, config, precision=precision), facts)
 
 
 def _in_turns(*lists: Iterable[Config]) -> Iterator[Config]:
@@ -41,10 +44,13 @@ def _in_turns(*lists: Iterable[Config]) -> Iterator[Config]:
 
 
 class Search:
-    def __init__(self, problem: Problem, facts: DeviceFacts, winners: Winners, afresh: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, precision: Precision, facts: DeviceFacts, winners: Winners, afresh: bool = False
+    ) -> None:
         self.problem, self._facts, self._hashes = problem, facts, winners.hashes
-        self._planned = make_plan(problem, Variant(AUTO, chooser=Chooser.COST_MODEL), facts)
-        earlier = winners.find(problem)
+        self._precision = precision = as_it_applies(precision, problem)
+        self._planned = make_plan(problem, Variant(AUTO, precision=precision, chooser=Chooser.COST_MODEL), facts)
+        earlier = winners.find(problem, precision)
         self.entry = earlier[0] if earlier else None
         self._best = replace(earlier[1], tuned=False) if earlier else self._planned
         self._tried = dict(self.entry.tried) if self.entry and not afresh else {}
@@ -56,7 +62,7 @@ class Search:
 
     def untried(self) -> list[Plan]:
         seen, found = {*self._tried, *map(self._fingerprint, self.holders)}, dict[str, Plan]()
-        for plan in candidates(self._best, self._facts):
+        for plan in candidates(self._best, self._precision, self._facts):
             found.setdefault(self._fingerprint(plan), plan)
         return [plan for fingerprint, plan in found.items() if fingerprint not in seen]
 
@@ -102,10 +108,11 @@ class Search:
         if medians_us.get(self._planned, math.inf) < medians_us[self._best]:
             self._best = self._planned  # an earlier win was noise
         self.entry = Entry(
-            format=2 if self.problem.stack else 1,
+            format=format_for(self.problem, self._precision),
             device=self._facts.name,
             driver=self._facts.driver,
             problem=self.problem,
+            precision=self._precision,
             winner=self._best.config,
             pipelines=self._hashes(self._best),
             time_us=medians_us[self._best],
@@ -119,6 +126,8 @@ class Search:
         tiling = plan.tiling if plan else None
         return {
             **self.problem.columns,
+            "accumulate": self._precision.sums,
+            "activations": self._precision.activations,
             "path": plan and plan.path,
             "tile": tiling and str(tiling.tile),
             "splits": plan and (tiling.splits if tiling else 1),

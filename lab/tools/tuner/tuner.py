@@ -3,7 +3,7 @@
 import collections
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from lab import gpu
 from lab.errors import InputError, seconds, yes_or_no
 from lab.kernels.launcher import launcher_for
-from lab.kernels.planner import require_memory
+from lab.kernels.planner import as_it_applies, require_memory
 from lab.run.building import build_pipelines
 from lab.run.operands import Operands, sharing_a
 from lab.run.progress import Progress
@@ -19,7 +19,7 @@ from lab.run.reference import Reference
 from lab.run.session import Session
 from lab.run.timer import Timer, require_timestamps
 from lab.run.worker import workers_at_once
-from lab.spec import Kernel, Plan, Problem, Request
+from lab.spec import Kernel, Plan, Precision, Request
 from lab.store.tuning import own_file, prepare_file, save_entry
 from lab.tools.tuner.search import Search
 
@@ -31,19 +31,19 @@ _MAX_BUILDING_S = 20  # at a stretch, since nothing is stored meanwhile
 _Batch = list[tuple[Search, list[Plan]]]
 
 
-def problems_to_tune(request: Request) -> Sequence[Problem]:
+def tunable(request: Request) -> Request:
     if request.ids:
         raise InputError("a kernel must serve every routing of its kind; tune with uniform or skewed, not with ids")
-    return request.problems
+    return request
 
 
 def run_tuning(
-    session: Session, problems: Sequence[Problem], budget_s: Any, progress: Progress, afresh: bool = False
+    session: Session, request: Request, budget_s: Any, progress: Progress, afresh: bool = False
 ) -> pd.DataFrame:
-    """Gives one row a problem. The searches take turns, so a short budget gives each its likeliest candidates."""
+    """Gives a row for each search. They take turns, so a short budget gives each its likeliest candidates."""
     budget_s, afresh = seconds("the budget", budget_s), yes_or_no("afresh", afresh)
     require_timestamps(facts := session.facts)
-    for problem in problems:
+    for problem in tunable(request).problems:
         require_memory(problem, facts)
     prepare_file(file := own_file(facts))
     with session.turn(progress) as device:
@@ -58,7 +58,12 @@ def run_tuning(
             progress.detail(doing)
 
         winners = session.winners()
-        searches = [Search(problem, facts, winners, afresh) for problem in problems]
+        wanted = dict.fromkeys(
+            (problem, as_it_applies(side.precision, problem))
+            for problem in request.problems
+            for side in request.variants
+        )
+        searches = [Search(problem, precision, session.facts, winners, afresh) for problem, precision in wanted]
         # Those that have never had a turn go first, so that short runs in a row get round to all.
         waiting = collections.deque(sorted(searches, key=lambda search: search.entry is not None))
         first, build_s = True, _FIRST_BUILD_S / workers_at_once()
@@ -74,7 +79,9 @@ def run_tuning(
                 report(str(search.problem))
                 waiting.append(search)
             first = False
-    return pd.DataFrame([search.row() for search in searches])
+    frame = pd.DataFrame([search.row() for search in searches])
+    usual = {"accumulate": Precision.sums, "activations": Precision.activations}
+    return frame.drop(columns=[name for name, value in usual.items() if (frame[name] == value).all()])
 
 
 def _next_batch(device: "gpu.Device", waiting: collections.deque[Search], left_s: float, build_s: float) -> _Batch:

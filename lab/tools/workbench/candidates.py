@@ -10,7 +10,7 @@ from lab.errors import InputError, one_of, shown
 from lab.gpu.sources import includes_of, shader_files
 from lab.spec import ACCUMULATORS, Precision, Tile, TileConfig, Variant
 from lab.spec.variant import ORIGINAL, Edit
-from lab.tools.requests import parse_splits, parse_tiles
+from lab.tools.requests import parse_activations, parse_splits, parse_tiles
 
 _Value = TypeVar("_Value")
 _NEW_FILE = re.compile(r"(?!type\.glsl$)\w[\w-]{0,60}\.glsl")  # type.glsl is the planner's
@@ -25,6 +25,7 @@ class Choices:
     tile: Tile | None = None
     accumulate: str | None = None
     splits: int | None = None
+    activations: str | None = None
 
     def applied_to(self, variant: Variant) -> Variant:
         if self.tile or self.splits:
@@ -32,7 +33,8 @@ class Choices:
             variant = replace(
                 variant, config=TileConfig(wishes.path, self.tile or wishes.tile, self.splits or wishes.split_k)
             )
-        return replace(variant, precision=Precision(self.accumulate)) if self.accumulate else variant
+        sums, activations = self.accumulate or variant.precision.sums, self.activations or variant.precision.activations
+        return replace(variant, precision=Precision(sums, activations=activations))
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ class Candidate:
         return replace(self.choices.applied_to(original), label=self.label, edit=self.edit)
 
 
-def make_choices(tile: Any = None, accumulate: Any = None, splits: Any = None) -> Choices:
+def make_choices(tile: Any = None, accumulate: Any = None, splits: Any = None, activations: Any = None) -> Choices:
     sums = None if accumulate is None else one_of("accumulator type", accumulate, ACCUMULATORS)
-    return Choices(_only("tile", parse_tiles(tile)), sums, _only("splits", parse_splits(splits)))
+    kind = None if activations is None else parse_activations(activations)
+    return Choices(_only("tile", parse_tiles(tile)), sums, _only("splits", parse_splits(splits)), kind)
 
 
 def make_edit(texts: Mapping[str, str]) -> Edit:

@@ -11,7 +11,8 @@ from lab.analysis.grouping import grouped
 from lab.errors import UnsupportedError
 from lab.gpu.sources import sources_of
 from lab.kernels.path import M_ODD, ks_with_tails
-from lab.kernels.planner import available_paths, make_plan, with_edit
+from lab.kernels.paths import PATHS_FOR, path_of
+from lab.kernels.planner import make_plan, with_edit
 from lab.quants.types import TYPES
 from lab.spec import DeviceFacts, Kernel, Plan, Problem, Shader, Variant
 from lab.tools.check.random_cases import USUAL_COUNT, random_cases
@@ -46,7 +47,7 @@ def cases_for(candidate: Variant, problems: Sequence[Problem], changes: Sequence
         return [pair for plan in plans if (pair := Pair(plan, with_edit(plan, edit))).kernels]
 
     asked = [make_plan(problem, variant, facts) for problem in problems]
-    own_type, own_path = asked[0].problem.type, asked[0].path
+    own_type, own_path = asked[0].problem.type, path_of(asked[0])
     own = edge_cases([own_type], [own_path], facts) + random_cases([own_type], [own_path], facts, USUAL_COUNT)
     rounds = [pairs(list(_ragged(asked[-1], variant, facts))), pairs([case.plan for case in own])]
 
@@ -56,7 +57,9 @@ def cases_for(candidate: Variant, problems: Sequence[Problem], changes: Sequence
     names = {name for change in changes for name in change.names if len(by_file[change.file]) > 1}
     types = [type for type, words in built.items() if type in (*_KINDS_OF_TYPE, *edited_types) or names & words]
     seen = {mark for pair in rounds[1] for mark in _marks(pair)}
-    paths = dict.fromkeys([own_path, *available_paths(facts)])
+    # An edit is judged with the activations that it is raced with, and one made for floats need not serve integers.
+    its_kind = PATHS_FOR[own_path.activations].values()
+    paths = dict.fromkeys([own_path, *(path for path in its_kind if not path.obstacle(facts))])
     for type in dict.fromkeys([own_type, *types]):
         rounds.append([])
         edges = pairs([case.plan for case in edge_cases([type], list(paths), facts)])

@@ -9,10 +9,10 @@ from typing import Any
 
 from lab.errors import InputError, UnsupportedError
 from lab.gpu.sources import shader_files, sources_of
-from lab.kernels.paths import PATHS
-from lab.kernels.planner import available_paths, make_plan, obstacles, path_name
+from lab.kernels.paths import PATHS, PATHS_FOR
+from lab.kernels.planner import activations_of, make_plan, obstacles, path_name, paths_to_offer
 from lab.quants.types import TYPES
-from lab.spec import AUTO, GGML, DeviceFacts, Problem, Request, TileConfig, Variant
+from lab.spec import AUTO, GGML, DeviceFacts, Precision, Problem, Request, TileConfig, Variant
 from lab.spec.variant import ORIGINAL
 from lab.tools.requests import COMPILE_ROUNDS, make_request
 from lab.tools.workbench.candidates import Candidate, make_choices, require_fair_race
@@ -26,7 +26,7 @@ _M, _K = 256, 512  # of the problem that shows which files a kernel is built fro
 def editable_files(facts: DeviceFacts) -> list[str]:
     """Lists those that some matmul on this device is built from."""
     used = {f"types/{type}.glsl" for type in TYPES}
-    for type, path in itertools.product(_TYPES_TO_TRY, available_paths(facts)):
+    for type, path in itertools.product(_TYPES_TO_TRY, paths_to_offer(facts)):
         for variant in _ways(path, facts):
             used |= _files_of(Problem(type, _M, 1, _K), variant, facts)
     return [file for file in shader_files() if file in used]
@@ -36,11 +36,11 @@ def usual_settings(file: str, facts: DeviceFacts) -> dict[str, Any]:
     """Gives the first type and path that are built from the file, and values of n that suit the path."""
     own_type = file.removeprefix("types/").removesuffix(".glsl")
     types = [own_type] if own_type in TYPES else _TYPES_TO_TRY
-    for type, path in itertools.product(types, available_paths(facts)):
+    for type, path in itertools.product(types, paths_to_offer(facts)):
         if any(file in _files_of(Problem(type, _M, 1, _K), way, facts) for way in _ways(path, facts)):
             return {"type": type, "path": path, "n": usual_n(path)}
     for path, reason in obstacles(facts).items():
-        if re.match(rf"{path}[._]", file):
+        if re.match(rf"{path.split()[0]}[._]", file):
             raise UnsupportedError(f"{facts.name} cannot run {file}: {reason}; edit another path's shader")
     raise InputError(f"no matmul on {facts.name} is built from {file}; choose from {', '.join(editable_files(facts))}")
 
@@ -65,7 +65,7 @@ def trial_request(
     """Its variants are the original, whose kernels are built from `file`, and then the candidates."""
     if (path := path_name(path)) in (AUTO, GGML):
         raise InputError(
-            f"an edit needs one of the lab's own paths, not {path}; choose from {', '.join(available_paths(facts))}"
+            f"an edit needs one of the lab's own paths, not {path}; choose from {', '.join(paths_to_offer(facts))}"
         )
     require_fair_race(candidates)
     request, chosen = (
@@ -92,7 +92,12 @@ def trial_request(
 
 def _ways(path: str, facts: DeviceFacts) -> list[Variant]:
     """Gives the planner's own choice, then those that bring in a file which it may leave out."""
-    return [Variant(ORIGINAL, config) for config in (TileConfig(path), *PATHS[path].alternatives(facts))]
+    usual, *others = (PATHS_FOR[kind][path] for kind in activations_of(path))
+    return [
+        Variant(ORIGINAL, config, precision=Precision(activations=form.activations))
+        for form in (usual, *(other for other in others if not other.obstacle(facts)))
+        for config in (TileConfig(path), *(() if form.obstacle(facts) else form.alternatives(facts)))
+    ]
 
 
 def _files_of(problem: Problem, variant: Variant, facts: DeviceFacts) -> set[str]:

@@ -13,7 +13,7 @@ from lab.analysis.notices import wrong_notice
 from lab.analysis.review import geometric_mean
 from lab.gpu.compiler import Diagnostic
 from lab.plurals import counted, listed, numbered
-from lab.spec import COLUMNS, Plan, Record
+from lab.spec import COLUMNS, HALVES, Q8_1, Plan, Record
 from lab.spec.variant import ORIGINAL, Edit
 from lab.tools.workbench.candidates import original_source
 from lab.tools.workbench.faults import Faults
@@ -116,6 +116,8 @@ class Trial:
         places = [" ".join(f"{name}={c.before[0].problem.columns[name]}" for name in names or "n") for c, _ in cases]
         sums = {r.label: r.plan.accumulate for r in self.records}
         with_sums = f" with {sums[self.label]} sums to its {sums[ORIGINAL]}" if len(set(sums.values())) > 1 else ""
+        of_b = {r.label: Q8_1 if r.plan.quantises_b else HALVES for r in self.records}
+        with_sums += f", with B in {of_b[self.label]} to its {of_b[ORIGINAL]}" if len(set(of_b.values())) > 1 else ""
         if len(cases) <= _MOST_TOLD_APART:
             figures = (
                 f"{value:.3f}× at {place} ({case.verdict}, between {low:.3f} and {high:.3f})"

@@ -92,7 +92,8 @@ class SweepControls(Controls):
 
     def planned(self, settings: dict[str, Any]) -> Request:
         request = make_request(**settings)
-        make_plan(request.problems[-1], request.variants[-1], self.facts)  # the largest is the first to be refused
+        for variant in {(one.path, one.precision): one for one in request.variants}.values():
+            make_plan(request.problems[-1], variant, self.facts)  # the largest is the first to be refused
         self.require_drawable(request)
         return request
 

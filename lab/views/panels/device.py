@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from lab.analysis.frames import to_frame
-from lab.kernels.paths import PATHS
+from lab.kernels.paths import EVERY_PATH
+from lab.kernels.planner import path_title
 from lab.run.ceilings import measure_ceilings
 from lab.spec import DeviceFacts, Record, Request
 from lab.store.results import reference_recording
@@ -53,8 +54,10 @@ def _about(facts: DeviceFacts) -> Exhibit:
         f"{facts.name} has {cores}, {facts.memory_bytes / 2**30:.1f} GiB of memory, subgroups of {facts.subgroup_size}"
         f", and {facts.shared_bytes // 1024} KiB of shared memory for a workgroup. Its driver is {facts.driver}."
     )
-    reasons = [path.obstacle(facts) for path in PATHS.values()]
-    paths = pd.DataFrame({"path": list(PATHS), "runs here": [f"no: {why}" if why else "yes" for why in reasons]})
+    reasons = [path.obstacle(facts) for path in EVERY_PATH]
+    paths = pd.DataFrame(
+        {"path": list(map(path_title, EVERY_PATH)), "runs here": [f"no: {why}" if why else "yes" for why in reasons]}
+    )
     return Exhibit([prose(summary), table(paths)])
 
 

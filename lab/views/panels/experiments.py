@@ -6,9 +6,9 @@ from typing import Any
 import ipywidgets as widgets
 
 from lab.analysis.published import PUBLISHED
-from lab.kernels.planner import available_paths, paths_with
+from lab.kernels.planner import available_paths, paths_to_offer, paths_with
 from lab.run.session import Session
-from lab.spec import AUTO, SWITCHES, DeviceFacts, Record
+from lab.spec import ACTIVATIONS, AUTO, SWITCHES, DeviceFacts, Record
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_experiment
 from lab.views.exhibits.exhibit import Exhibit, prose
@@ -30,11 +30,26 @@ class ViewPanel(SweepPanel):
     def make_controls(self) -> SweepControls:
         facts, defaults = self.session.facts, default_experiment(self.session, self.name)
         fields = list_fields(defaults) | {
-            "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *available_paths(facts)]),
+            "path": field(widgets.Dropdown, "path", 150, options=[AUTO, *paths_to_offer(facts)]),
             "variant": field(Words, "variant", 270, value=defaults["variant"]),
         }
         hint = widgets.HTML(note("such as before,after or ablation; none is the fastest code"))
         return SweepControls(facts, fields, [*problem_rows(fields), row([fields["path"], fields["variant"], hint])])
+
+
+class PrecisionPanel(SweepPanel):
+    view = "error"
+
+    def make_controls(self) -> SweepControls:
+        facts, defaults = self.session.facts, default_experiment(self.session, self.name)
+        kinds = [kind for kind in ACTIVATIONS if available_paths(facts, kind)]
+        fields = list_fields(defaults) | {
+            "path": field(Words, "path", 400, value=",".join(paths_to_offer(facts))),
+            "activations": field(Words, "B in", 140, 30, value=",".join(kinds), tooltip="f16, q8_1, or both"),
+            "accumulate": field(Words, "sums", 130, 40, value="f32", tooltip="f32, f16, or both"),
+        }
+        ways = row([fields[name] for name in ("path", "activations", "accumulate")])
+        return SweepControls(facts, fields, [*problem_rows(fields), ways])
 
 
 class ChangePanel(SweepPanel):

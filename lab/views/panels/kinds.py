@@ -3,7 +3,7 @@
 from lab.analysis.published import PUBLISHED
 from lab.views.panels.cliffs import CliffPanel
 from lab.views.panels.device import DevicePanel
-from lab.views.panels.experiments import ChangePanel, ViewPanel
+from lab.views.panels.experiments import ChangePanel, PrecisionPanel, ViewPanel
 from lab.views.panels.live import LivePanel
 from lab.views.panels.model import ModelPanel, Phi3Panel
 from lab.views.panels.race import ExpertsPanel, RacePanel
@@ -20,5 +20,6 @@ PANELS: dict[str, type[LivePanel]] = {
     "phi-3": Phi3Panel,
     "race": RacePanel,
     "experts": ExpertsPanel,
+    "precision": PrecisionPanel,
     "review": ReviewPanel,
 }

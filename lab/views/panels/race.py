@@ -15,7 +15,7 @@ from lab.spec.stacks import STACK_COLUMNS
 from lab.store.results import reference_recording
 from lab.tools.defaults import TYPE, default_experts, default_race
 from lab.tools.requests import make_request
-from lab.tools.tuner.tuner import problems_to_tune, run_tuning
+from lab.tools.tuner.tuner import run_tuning, tunable
 from lab.views.exhibits.exhibit import Exhibit, prose, table
 from lab.views.panels.controls import SweepControls
 from lab.views.panels.parts import Typed, checkbox, field, note, problem_fields, problem_rows, row, stack_fields
@@ -108,15 +108,15 @@ class RacePanel(SweepPanel):
 
     def _tuning(self, settings: dict[str, Any]) -> Task:
         assert self.controls
-        problems = problems_to_tune(make_request(**settings))
+        request = tunable(make_request(**settings))
         budget_s, matrix = self.controls.budget.given, self._matrix()
         self._tuned = None, Exhibit()
 
         def tune(job: Job) -> str:
-            frame = run_tuning(self.session, problems, budget_s, job)
+            frame = run_tuning(self.session, request, budget_s, job)
             with self.cycle.lock:
                 job.checkpoint()
-                self._tuned = matrix, _tuning_summary(frame, subject_of(problems).rpartition(", n=")[0])
+                self._tuned = matrix, _tuning_summary(frame, subject_of(request.problems).rpartition(", n=")[0])
             return f"tuned {frame['tuned_us'].count()} of {len(frame)} points"
 
         return Task("", tune, kept_if_cancelled="any winners so far are stored")

@@ -32,6 +32,7 @@ from lab.views.plots.style import Figure
 from lab.views.repeating import sizes_text
 
 _MOST_EXPLAINED = 4
+_OWN_AXES = ("roofline", "error")
 
 
 class SweepPanel(LivePanel):
@@ -52,7 +53,7 @@ class SweepPanel(LivePanel):
         self.logarithmic = checkbox("log")
         self.views = {"show": self.measure, "along": self.along, "log": self.logarithmic, **choosers}
         hidden = (
-            () if self.view == "curves" else ("show", "along", "log") if self.view == "roofline" else ("along", "log")
+            () if self.view == "curves" else ("show", "along", "log") if self.view in _OWN_AXES else ("along", "log")
         )
         self.picker = Picker("explain", "or click a point", self._pick)
         self.display.on_click(self.select)
@@ -128,7 +129,7 @@ class SweepPanel(LivePanel):
     def _require_drawable(self, request: Request) -> None:
         """What could not be drawn is refused before it is measured."""
         problems = request.problems
-        axes = {"types": ["type"], "ablation": [], "heatmap": ["m", "n"]}.get(self.view)
+        axes = {"types": ["type"], "ablation": [], "error": [], "heatmap": ["m", "n"]}.get(self.view)
         if self.view == "curves":
             require_few_plots(self.view, min(len({one.without(axis) for one in problems}) for axis in COLUMNS))
         elif axes is not None:

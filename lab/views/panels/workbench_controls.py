@@ -9,7 +9,7 @@ from dataclasses import field as data_field
 import ipywidgets as widgets
 
 from lab.errors import LabError, seconds
-from lab.kernels.planner import available_paths
+from lab.kernels.planner import paths_to_offer
 from lab.run.session import Session
 from lab.spec import ACCUMULATORS, Request
 from lab.spec.variant import EDITED
@@ -52,7 +52,7 @@ class WorkbenchControls(Controls):
         fields = {
             "shader": field(widgets.Dropdown, "shader", 230, options=editable_files(facts), value=_FIRST_FILE),
             **problem_fields(default_shape(session) | usual),
-            "path": field(widgets.Dropdown, "path", 150, options=available_paths(facts), value=usual["path"]),
+            "path": field(widgets.Dropdown, "path", 150, options=paths_to_offer(facts), value=usual["path"]),
             "accumulate": field(widgets.Dropdown, "sums", 105, 40, options=ACCUMULATORS),
             **plan_fields(),
             "time_limit": field(Typed, "limit, s", 105, value=f"{TIME_LIMIT_S:g}", tooltip="For one step of a trial"),

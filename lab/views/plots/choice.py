@@ -7,13 +7,14 @@ from lab.analysis.grouping import any_logged
 from lab.errors import InputError
 from lab.spec import Record
 from lab.views.plots.curves import draw
+from lab.views.plots.errors import draw_errors, error_groups
 from lab.views.plots.facets import ablation_facets, measured_facets
 from lab.views.plots.heat_map import draw_heat_maps
 from lab.views.plots.logs import draw_logs
 from lab.views.plots.roofline import draw_rooflines
 from lab.views.plots.style import Figure
 
-VIEWS = ("curves", "heatmap", "types", "ablation", "roofline")
+VIEWS = ("curves", "heatmap", "types", "ablation", "roofline", "error")
 _MAX_FACETS = 24  # of a view that has one for each n
 
 
@@ -32,6 +33,10 @@ def draw_view(
         if figure := draw_rooflines([(records, live)]):
             return figure
         raise InputError("none of these results has a time and its device's ceilings; choose another view")
+    if view == "error":
+        groups = error_groups(records)
+        require_few_plots(view, len(groups))
+        return draw_errors(groups, live)
     if view == "curves":
         return draw(measured_facets(records, live, y=y, axis=x))
     facets = measured_facets(records, live, y=y, axis="type") if view == "types" else ablation_facets(records, live, y)

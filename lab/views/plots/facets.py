@@ -15,12 +15,12 @@ from lab.analysis.grouping import grouped, setting_text, told_apart
 from lab.analysis.means import pooled_time_us
 from lab.analysis.published import PUBLISHED
 from lab.analysis.sides import labels_in_order
-from lab.spec import COLUMNS, Problem, Record
+from lab.spec import COLUMNS, HALVES, Problem, Record
 from lab.spec.record import cautions_of
 
 N_TITLE, LENGTH_TITLE = "n (tokens)", "prompt length (tokens)"
 AXIS_TITLES = {"n": N_TITLE, "m": "m (rows of A)", "k": "k (length of a row)"}
-_DEFAULT_SETTINGS = {"accumulate": "f32", "cache": "warm", "tile": None, "split_k": None}
+_DEFAULT_SETTINGS = {"accumulate": "f32", "activations": HALVES, "cache": "warm", "tile": None, "split_k": None}
 _MAX_BARS, _MOST_CAUTIONS = 12, 2
 _PUBLISHED_SPAN = (0, 513)  # the longer prompts, a pan away, would squeeze the cliffs into a corner
 
@@ -161,7 +161,7 @@ def title_of(group: Sequence[Record], axes: Sequence[str]) -> str:
     parts += [*group[0].problem.without(*axes).terms(), " + ".join(ran)]
     for name, default in _DEFAULT_SETTINGS.items():
         values = {r.settings[name] for r in group}
-        if len(values) == 1 and default not in values:
+        if len(values) == 1 and not values & {default, None}:
             parts.append(setting_text(name, group))
     return ", ".join(parts)
 

@@ -33,6 +33,7 @@ _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "g
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
 _COLOURS |= {"original": VERMILION, "edited": BLUE}
 _COLOURS |= {"ggml cuda": PINK, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, OLIVE, PINK, GREEN), strict=False))}
+_COLOURS |= {"auto q8_1": WINE, "intdot q8_1": WINE, "fragment q8_1": VERMILION}
 _SPARE, _LAST_RESORT = (PINK, SKY, INDIGO, OLIVE, WINE, SLATE), (GREEN, BLUE, VERMILION, TEAL)
 _IN_A_RACE = (VERMILION, BLUE, GREEN, PINK, SKY, INDIGO, OLIVE, WINE, SLATE)
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from lab.analysis.explanation import Waves, tile_regions
+from lab.analysis.explanation import Waves, sharing_of_k, tile_regions
 from lab.analysis.passes import passes_frame
 from lab.spec import Record, Tiling
 from lab.tools.workbench.faults import Faults
@@ -20,6 +20,7 @@ def draw_tile_map(record: Record, tiling: Tiling) -> Figure:
     m, n = record.problem.m, record.problem.n
     (tile_m, tile_n, _), regions = tiling.tile, tile_regions(record)
     parts = f", each in {tiling.splits} parts of K" if tiling.splits > 1 else ""
+    parts = f", with {sharing_of_k(tiling)}" if tiling.streams else parts
     counts = f"{tiling.rows} × {tiling.columns} tiles of {tiling.tile}{parts}"
     grid = Grid([("Tile map", counts)], _HEIGHT, small=True)
     width, height = tiling.columns * tile_n, tiling.rows * tile_m

@@ -1,0 +1,106 @@
+"""Which plan `auto` takes, given the tuning files: a problem's own winner, a neighbour's, or the planner's choice."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from lab.errors import UnsupportedError
+from lab.gpu.compiler import pipeline_hash
+from lab.kernels.paths import path_of
+from lab.kernels.planner import as_it_applies, make_plan
+from lab.spec import AUTO, Chooser, DeviceFacts, Plan, Precision, Problem, Variant
+from lab.store.tuning import Entry, TuningFile
+
+_FARTHEST = 2  # times a winner's own n, or that share of it
+_WORTH_BORROWING = 1.01
+_USUAL = Precision()
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    caution: str | None = None  # why the user's own winner did not run
+
+
+class Winners:
+    """It holds a device's stored winners for one piece of work, and does not see a shader change meanwhile."""
+
+    def __init__(self, facts: DeviceFacts, own: TuningFile, shipped: TuningFile) -> None:
+        self._facts, self._own, self._files = facts, own, (own, shipped)
+        self._hash_of = functools.cache(pipeline_hash)  # a long sweep has few kernels, and a hash reads their sources
+
+    def hashes(self, plan: Plan) -> tuple[str, ...]:
+        return tuple(map(self._hash_of, plan.kernels))
+
+    def find(self, problem: Problem, precision: Precision = _USUAL) -> tuple[Entry, Plan] | None:
+        """Gives the problem's own winner."""
+        own = (entry for entry in self._entries(problem, precision) if entry.problem == problem)
+        return next(((entry, plan) for entry in own if (plan := self._plan_of(entry, problem))), None)
+
+    def plan(self, problem: Problem, variant: Variant) -> Plan:
+        return self.choose(problem, variant).plan
+
+    def choose(self, problem: Problem, variant: Variant) -> Choice:
+        """Gives the planner's plan, unless the variant leaves the choice open and a winner serves."""
+        if not (variant.open_to_choice and variant.chooser is Chooser.TUNING):
+            return Choice(make_plan(problem, variant, self._facts))
+        precision = as_it_applies(variant.precision, problem)
+        found = self.find(problem, precision)
+        plan = found[1] if found else self._borrowed_or_planned(problem, variant, precision)
+        return Choice(plan, self._why_own_is_stale(problem, precision))
+
+    def _entries(self, problem: Problem, precision: Precision) -> Iterator[Entry]:
+        """Lists this driver's at any n, with the user's own first."""
+        for file in self._files:
+            yield from (e for e in file.along_n(self._facts.name, problem, precision) if e.driver == self._facts.driver)
+
+    def _plan_of(self, entry: Entry, problem: Problem) -> Plan | None:
+        """A winner holds only for the very pipelines that were checked and timed."""
+        with contextlib.suppress(UnsupportedError):
+            plan = make_plan(problem, Variant(AUTO, entry.winner, precision=entry.precision), self._facts)
+            if self.hashes(plan) == entry.pipelines:
+                return replace(plan, tuned=True)
+        return None
+
+    def _borrowed_or_planned(self, problem: Problem, variant: Variant, precision: Precision) -> Plan:
+        """The nearest winner on each side is a candidate. Both it and the planner's choice were timed at its own n,
+        so the cost model has only to say how each time changes from there.
+        """
+        planned, gains = make_plan(problem, variant, self._facts), dict[Plan, float]()
+        for entry in _nearest(list(self._entries(problem, precision)), problem.n):
+            if (
+                entry.planned_us
+                and (here := self._plan_of(entry, problem))
+                and (there := self._plan_of(entry, entry.problem))
+            ):
+                its_growth = self._growth(there, here)
+                planners_growth = self._growth(make_plan(entry.problem, variant, self._facts), planned)
+                if its_growth and planners_growth:
+                    gains[here] = entry.planned_us * planners_growth / (entry.time_us * its_growth)
+        return max(gains, key=gains.__getitem__) if max(gains.values(), default=0) > _WORTH_BORROWING else planned
+
+    def _growth(self, first: Plan, second: Plan) -> float | None:
+        """Predicts the second's time over the first's. With no cost model, one tile's time goes by its columns."""
+        before, after = (path_of(plan).cycles(plan.problem, plan.config, self._facts) for plan in (first, second))
+        if before and after:
+            return after / before
+        if first.config == second.config and first.tiling and second.tiling and not first.problem.stack:
+            return (second.problem.n + second.tiling.wasted_columns) / (first.problem.n + first.tiling.wasted_columns)
+        return None
+
+    def _why_own_is_stale(self, problem: Problem, precision: Precision) -> str | None:
+        own = [entry for entry in self._own.along_n(self._facts.name, problem, precision) if entry.problem == problem]
+        current = [entry for entry in own if entry.driver == self._facts.driver]
+        if not own or (current and self._plan_of(current[0], problem)):
+            return None
+        why = (
+            "its shaders, their compiler or the device's limits have changed" if current else "it is for another driver"
+        )
+        return f"Your tuned winner can no longer run, since {why}; tune again"
+
+
+def _nearest(entries: Sequence[Entry], n: int) -> list[Entry]:
+    below = [entry for entry in entries if entry.problem.n < n <= _FARTHEST * entry.problem.n]
+    above = [entry for entry in entries if n < entry.problem.n <= _FARTHEST * n]
+    return [min(side, key=lambda entry: abs(entry.problem.n - n)) for side in (below, above) if side]
