@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: lab test test-quick lint record race race-more-types race-experts figures
+.PHONY: lab test test-quick lint record race race-more-types race-experts race-integers figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -33,6 +33,9 @@ race-more-types: $(INSTALLED)
 
 race-experts: $(INSTALLED)
 	$(BIN)/python -m benchmarks.experts $(ARGS)
+
+race-integers: $(INSTALLED)
+	$(BIN)/python -m benchmarks.integers $(ARGS)
 
 figures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tables

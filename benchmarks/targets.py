@@ -13,12 +13,12 @@ from statistics import geometric_mean
 
 import pandas as pd
 
-from benchmarks import experts, race, responsiveness
-from benchmarks.race_tables import VULKAN, cliff_steps, gbps_of_a, peak, speedups, times
+from benchmarks import experts, integers, race, responsiveness
+from benchmarks.race_tables import CUDA, VULKAN, cliff_steps, gbps_of_a, peak, speedups, times
 from benchmarks.record import HOST_FILE
 from benchmarks.tables import gain
 from lab.analysis.published import PUBLISHED
-from lab.spec.variant import AUTO
+from lab.spec import AUTO, COLUMNS, Q8_1
 from lab.store.results import REFERENCE, UNTUNED
 from lab.views.tables import format_frame
 
@@ -28,6 +28,11 @@ _CUDA_EXPERTS_US = {
     "mxfp4": (16.0, 72.3, 178, 271, 411, 1048),
     "q4_0": (31.1, 152, 217, 423, 906, 2620),
 }
+
+
+# Marlin on an H100, in µs at each n of the race's grid, likewise. Its weights are repacked, and its B and D are f16.
+_MARLIN_US = (16.2, 16.2, 16.4, 16.5, 25.6, 35.4, 54.8, 49.2, 68.3, 88.8, 107, 165, 688)
+_OVER_VULKAN = {"q4_K": 2.9, "q4_0": 2.9, "q8_0": 2.5, "q6_K": 2.5, "iq2_xxs": 2.5, "f16": 1.7}
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=REFERENCE)
     folder = parser.parse_args().folder
-    targets = [*of_the_race(folder), *of_experts(folder), *of_the_switches(folder), *of_the_method(folder)]
+    targets = [
+        *of_the_race(folder),
+        *of_the_grid(folder),
+        *of_experts(folder),
+        *of_the_switches(folder),
+        *of_the_method(folder),
+    ]
     rows = (
         {"what": one.what, "measured": one.measured}
         | {"target": f"≥ {one.least}" if one.least > 0 else f"≤ {one.most}", "verdict": "met" if one.met else "missed"}
@@ -75,6 +86,35 @@ def of_the_race(folder: Path) -> Iterator[Target]:
         yield Target(f"TFLOPS of q4_K in {name}", peak(folder, name)["tflops"], 330)
     for type, gbps in gbps_of_a(times(folder, "race-cold")).items():
         yield Target(f"GB/s of a cold {type}", gbps, 1630 if type == "q4_K" else 2500)
+
+
+def of_the_grid(folder: Path) -> Iterator[Target]:
+    """These were set with llama.cpp 1.0.0 as the peer."""
+    us = times(folder, "race")
+    us = us[us["n"].isin(race.GRID)]
+    for type, points in us.groupby("type", sort=False):
+        if least := _OVER_VULKAN.get(str(type)):
+            yield Target(f"{type} over Vulkan 1.0.0", geometric_mean(speedups(points, VULKAN, AUTO)), least)
+    yield Target("any type over Vulkan 1.0.0, at its worst", speedups(us, VULKAN, AUTO).min(), 1)
+    if CUDA in us:
+        grid = _over_cuda(us[us["type"].isin(integers.QUANTISED)], folder, "integers")
+        yield Target("q4_K over CUDA", geometric_mean(grid.loc[["q4_K"]]), 1.9)
+        yield Target("quantised types over CUDA, at their worst", grid.min(), 0.95)
+        small = _over_cuda(times(folder, "race-small"), folder, "integers-small")
+        yield Target("small matrices over CUDA, at their worst", small.min(), 0.85)
+    q4_0 = us[us["type"] == "q4_0"].set_index("n")[AUTO]
+    yield Target("q4_0 over Marlin's own run", geometric_mean(pd.Series(_MARLIN_US, race.GRID) / q4_0), 1.15)
+    yield Target("TFLOPS of q4_K, whole", peak(folder, "race-by-device-clock")["tflops"], 410)
+
+
+def _over_cuda(us: pd.DataFrame, folder: Path, with_integers: str) -> "pd.Series[float]":
+    """CUDA quantises B, so where that is recorded the lab takes the quicker of its two precisions."""
+    by_problem = us.set_index(list(COLUMNS))
+    ours = by_problem[AUTO]
+    if (folder / f"{with_integers}.jsonl").exists():
+        quantised = times(folder, with_integers).set_index(list(COLUMNS))[f"{AUTO} {Q8_1}"]
+        ours = pd.concat([ours, quantised], axis="columns").min(axis="columns")
+    return (by_problem[CUDA] / ours).dropna()
 
 
 def of_experts(folder: Path) -> Iterator[Target]:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import lab
-from benchmarks import experts, experts_tables, freshness, race, race_tables, targets
+from benchmarks import experts, experts_tables, freshness, integers, race, race_tables, targets, untuned
 from benchmarks.cross_check import time_by_command
 from lab.run.ggml import pool
 from lab.store.results import REFERENCE, read_records, recorded_files
@@ -74,6 +74,32 @@ def test_the_race_of_experts_in_small_and_its_tables(ggml_folder, tmp_path, monk
     speedups = experts_tables.experts_tables(folder)["experts-speedups"]["over Vulkan"]
     assert list(speedups[:2]) == [f"{us['ggml'] / us[ours]:.2f}×" for ours in ("auto", "untuned")]
     assert next(targets.of_experts(folder)).measured == pytest.approx(us["ggml"] / us["auto"])
+
+
+def test_the_race_of_integers_in_small_counts_against_cuda_where_it_is_quicker(tmp_path, monkeypatch):
+    shrunk = {"M": 48, "K": 256, "GRID": (2,)}
+    for name, value in shrunk.items():
+        monkeypatch.setattr(race, name, value)
+    monkeypatch.setattr(integers, "QUANTISED", ("q4_K",))
+    race.race(tmp_path, {"integers": integers.requests([])["integers"]})
+    us = race_tables.times(tmp_path, "integers")
+    for default_us, best_us in ((1e9, us["auto q8_1"][0]), (1e-3, 1e-3)):
+        earlier = us[["type", "m", "n", "k"]].assign(**{"auto": default_us, "ggml cuda": 10.0})
+        assert list(targets._over_cuda(earlier, tmp_path, "integers")) == [10 / best_us]
+
+
+def test_the_planner_is_held_against_a_tuning_that_is_then_thrown_away(tuning_folder, monkeypatch, capsys):
+    shrunk = {"MODELS": [(256, 256)], "TYPES": ["f16"], "LARGEST_N": 2, "STEPS": range(1, 3)}
+    for name, value in shrunk.items():
+        monkeypatch.setattr(untuned, name, value)
+    monkeypatch.setattr(race, "M", 32)
+    monkeypatch.setattr(race, "K", 256)
+    monkeypatch.setattr("sys.argv", ["untuned", "--shapes=1", "--budget=0.001"])
+    untuned.main()
+    heading, row, summary, *steps = capsys.readouterr().out.splitlines()
+    figures = dict(zip(heading.split(), row.split(), strict=True))
+    assert float(summary.split()[3]) == pytest.approx(float(figures["untuned_us"]) / float(figures["tuned_us"]), 0.02)
+    assert steps[1].split()[0] == "2" and not tuning_folder.exists()
 
 
 def test_another_programs_times_are_read_by_type_and_n():

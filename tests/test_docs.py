@@ -34,6 +34,7 @@ def commands(page, program):
 SMALLER = {
     "run": "--m 32 --k 256 --n 1",
     "tune": "--type q4_K --m 32 --k 256 --n 1 --budget 0.1",
+    "fit": "--type f16 --budget 0.01",
     "model": "--n 1 --shrink 64 --variant none --cache warm",
     "check": "--path matvec --no-edges",
 }

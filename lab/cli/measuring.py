@@ -144,7 +144,7 @@ def run(
     splits: Annotated[str | None, flag("parts of K, with commas (the planner's choice)")] = None,
     along: Annotated[str | None, flag("the axis to refine: n, m or k (the one that varies)", "AXIS")] = None,
     build_times: flags.BuildTimes = False,
-    no_tuning: Annotated[bool, flag("ignore the tuning files", None, "--no-tuning")] = False,
+    no_tuning: Annotated[bool, flag("ignore the tuned winners", None, "--no-tuning")] = False,
     report: flags.Report = None,
     out: flags.Out = None,
     resume: flags.Resume = False,

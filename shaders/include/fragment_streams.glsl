@@ -15,6 +15,9 @@ layout(buffer_reference, buffer_reference_align = 4) restrict queuefamilycoheren
 const int BOTH_WAYS = gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible;
 shared uint arrived_before;
 
+// A narrow tile has many small parts, and would wait for memory once for each.
+const uint PARTS_AT_ONCE = BM * BN <= 16 * THREADS ? 8 : BM * BN <= 32 * THREADS ? 4 : 1;
+
 uint spans_in_a_tile() { return divide_up(k, SPAN); }
 uint spans_in_a_share() { return k_per_split / SPAN; }
 
@@ -29,9 +32,14 @@ void write_part(Part part) {
         [[unroll]] for (uint e = 0; e < sums[0].length(); e++) part.values[(i * sums[0].length() + e) * THREADS] = sums[i][e];
 }
 
-void add_part(Part part) {
-    [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++)
-        [[unroll]] for (uint e = 0; e < sums[0].length(); e++) sums[i][e] += SUM(part.values[(i * sums[0].length() + e) * THREADS]);
+// A part that is not wanted is read all the same, so that the loads of several need no branch between them.
+void add_part(Part part, bool wanted) {
+    [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) {
+        [[unroll]] for (uint e = 0; e < sums[0].length(); e++) {
+            const float value = part.values[(i * sums[0].length() + e) * THREADS];
+            sums[i][e] += SUM(wanted ? value : 0);
+        }
+    }
 }
 
 bool arrives_last(uint tile, uint others) {
@@ -53,7 +61,10 @@ bool gather(uint tile) {
     write_part(part_of(workgroup_index(), tile));
     if (!arrives_last(tile, last - first)) return false;
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) sums[i] = SUMS(0);
-    [[dont_unroll]] for (uint workgroup = first; workgroup <= last; workgroup++) add_part(part_of(workgroup, tile));
+    [[dont_unroll]] for (uint workgroup = first; workgroup <= last; workgroup += PARTS_AT_ONCE) {
+        UNROLL_ON_GPU for (uint i = 0; i < PARTS_AT_ONCE; i++)
+            add_part(part_of(min(workgroup + i, last), tile), workgroup + i <= last);
+    }
     return true;
 }
 

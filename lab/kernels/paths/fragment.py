@@ -144,7 +144,8 @@ class Fragment(Path):
         assert isinstance(best, FragmentConfig)
         splits = dict.fromkeys(other.splits for other in self.configs(plan.problem, facts) if other.shape == best.shape)
         yield from (replace(best, splits=parts, streams=0) for parts in list(splits)[:3])
-        yield from sorted(_streamed(plan.problem, best, facts), key=lambda one: cycles_of(plan.problem, one, facts))[:2]
+        streamed = _streamed(plan.problem, best, facts) + _streamed(plan.problem, replace(best, splits=1), facts)
+        yield from sorted(dict.fromkeys(streamed), key=lambda one: cycles_of(plan.problem, one, facts))[:3]
         yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 3))
         fewer, more = [a for a in _LOADS_AHEAD if a < best.load_ahead], [a for a in _LOADS_AHEAD if a > best.load_ahead]
         yield from (replace(best, load_ahead=ahead) for ahead in fewer[-1:] + more[:2])
@@ -216,15 +217,19 @@ def _configs(
         configs += [replace(config, splits=splits, converts_b=converts) for splits, converts, config in choices]
     valid = [config for config in configs if not _why_invalid(problem, config, facts)]
     if not split_k and (stream_k or STREAM_RATES.fitted_on(facts)):
-        streamed = [one for config in valid if config.splits == 1 for one in _streamed(problem, config, facts)]
-        valid = streamed if stream_k and streamed else valid + streamed
+        streamed = [one for config in valid for one in _streamed(problem, config, facts)]
+        valid = list(dict.fromkeys(streamed if stream_k and streamed else valid + streamed))
     return sorted(valid, key=lambda config: cycles_of(problem, config, facts)) or configs[:1]
 
 
 def _streamed(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
-    least = round_up(divide_up(tiles_of(problem, config, facts), _MOST_TILES_FOR_A_STREAM), cores_of(facts))
-    counts = () if problem.stack else dict.fromkeys(max(each * cores_of(facts), least) for each in _STREAMS_FOR_A_CORE)
-    return [replace(config, splits=1, streams=count) for count in counts]
+    """Equal splits keep their shares, and only lose the pass that adds them up. Whole tiles get even waves."""
+    tiles, cores = tiles_of(problem, config, facts), cores_of(facts)
+    least = round_up(divide_up(tiles, _MOST_TILES_FOR_A_STREAM), cores)
+    counts = sorted({max(each * cores, least) for each in _STREAMS_FOR_A_CORE})
+    if config.splits > 1:
+        counts = [] if divide_up(problem.k, SPAN) % config.splits else [tiles * config.splits]
+    return [] if problem.stack else [replace(config, splits=1, streams=count) for count in counts]
 
 
 def _usual(
