@@ -202,6 +202,14 @@ def test_the_choice_is_in_the_label_the_frame_and_the_passes(both):
     assert "quantising B takes" in str(lab.explain(both, label="auto q8_1"))
 
 
+def test_integers_are_not_held_against_the_ceiling_of_floats(both):
+    slow_arithmetic, slow_memory = (lab.Ceilings("", None, *rates, "") for rates in ((1e-6, 1e6), (1e6, 1e-6)))
+    floors = [
+        [dataclasses.replace(r, ceilings=one).floor for r in both._records] for one in (slow_arithmetic, slow_memory)
+    ]
+    assert [[floor and floor[0] for floor in pair] for pair in floors] == [["arithmetic", None], ["memory"] * 2]
+
+
 def test_a_file_keeps_it_and_is_otherwise_as_it_was(both, tmp_path):
     both.save(file := tmp_path / "run.jsonl")
     assert lab.read(file)._records == both._records

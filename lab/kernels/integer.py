@@ -197,8 +197,8 @@ class IntegerPath(Path):
     def _tiling(self, problem: Problem, config: IntegerConfig, facts: DeviceFacts) -> Tiling:
         tile = self._tile(config, facts)
         if problem.stack:
-            return stack_tiling(problem, tile, 1, problem.b_rows, Ragged((), clamped=False), facts)
-        return even_tiling(problem, tile, 1, facts, None)
+            return stack_tiling(problem, tile, 1, problem.b_rows, Ragged((), clamped=False), facts, SPAN)
+        return even_tiling(problem, tile, 1, facts, SPAN)
 
     def _shared_bytes(self, problem: Problem, config: IntegerConfig, facts: DeviceFacts) -> int:
         geometry, kind = self.geometry(facts), problem.weight_type

@@ -15,7 +15,7 @@ def fold(workgroups: int, facts: DeviceFacts) -> tuple[int, int]:
 
 
 def even_tiling(
-    problem: Problem, tile: Tile, splits: int, facts: DeviceFacts, k_step: int | None, streams: int | None = None
+    problem: Problem, tile: Tile, splits: int, facts: DeviceFacts, k_step: int, streams: int | None = None
 ) -> Tiling:
     """Serves a kernel whose edge tiles run the same code as any other, so that all count as full."""
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)

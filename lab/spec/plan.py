@@ -57,7 +57,7 @@ class Tiling:
     padded_n: Positive  # rows in B's scratch
     wasted_columns: Count  # computed and dropped
     waves: Amount | None  # workgroups for each core; None where the core count is unknown
-    k_step: Positive | None = field(default=None, compare=False)  # where a path takes K in longer steps than its tile
+    k_step: Positive | None = field(default=None, compare=False)  # where K is padded to other than the tile
     ragged: Ragged | None = None
     streams: Positive | None = None  # the workgroups of stream-K; `splits` is then about how many share a tile
 

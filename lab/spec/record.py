@@ -215,7 +215,9 @@ class Record:
             return None
         arithmetic_us = self.flops / max(self.ceilings.matrix_tflops or 0, self.ceilings.scalar_tflops) / 1e6
         memory_us = self.bytes_moved / self.ceilings.memory_gbps / 1e3
-        return ("arithmetic", arithmetic_us) if arithmetic_us >= memory_us else ("memory", memory_us)
+        if arithmetic_us < memory_us:
+            return "memory", memory_us
+        return None if self.plan.quantises_b else ("arithmetic", arithmetic_us)  # integers have no measured ceiling
 
 
 def cautioned(records: Iterable[Record], *cautions: str) -> list[Record]:

@@ -34,10 +34,9 @@ def draw_errors(groups: Sequence[Sequence[Record]], live: bool) -> Figure:
         across = axis(MEASURES["time"].title, range=[0, 1.08 * slowest])
         axes = grid.add_axes(index, across, axis("error (NMSE)", type="log", range=[lowest - 0.5, -2.3], **ticks))
         for name, limit in _LIMITS.items():
-            grid.line(axes["xaxis"], across["range"], axes["yaxis"], (limit, limit), dash="dot")
+            grid.line(axes["xaxis"], across["range"], axes["yaxis"], (limit, limit), dash="dot", layer="above")
             place = {"xref": axes["xaxis"], "x": across["range"][1], "yref": axes["yaxis"], "y": math.log10(limit)}
-            side = "top" if limit == min(_LIMITS.values()) else "bottom"  # a quantised B lies between the two
-            grid.annotate(name, **place, xanchor="right", yanchor=side, font={"color": GREY, "size": 11})
+            grid.annotate(name, **place, xanchor="right", font={"color": GREY, "size": 11})
         for (label, halves), own in grouped(group, lambda r: (r.label, r.plan.accumulate == "f16")).items():
             name = plain(f"{label}, f16 sums" if halves else label)
             marker = {"color": colours[label], "size": 11, "symbol": "diamond" if halves else "circle"}
