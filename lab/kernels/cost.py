@@ -45,6 +45,23 @@ class RateGroup(Generic[_Rates]):
         return self.usual._replace(**own), bool(own)
 
 
+class TileRates(NamedTuple):
+    """These are cycles of a tile whose lanes decode spans. The first four are for one span."""
+
+    decode: float  # of 16 rows
+    multiply: float  # of those, for each column
+    read_b: float  # of one column, which each subgroup does
+    stage_b: float
+    latency: float  # a core with this many subgroups runs at half speed
+    start: float  # before a workgroup's first multiply
+    store: float  # of each output
+    tail: float = 0  # the share of a core's workgroups by which the last core ends later than the mean
+    fetch: float = 0  # of 16 rows, whatever their type
+    crowding: float = 0  # the slowdown of a tile whose sums leave no registers for a deep stage
+    convert_b: float = 0  # in place of stage_b
+    spill: float = 0  # the slowdown for each register that a lane lacks
+
+
 class _PassRates(NamedTuple):
     launch: float  # cycles for a pass that does nothing
     memory: float  # bytes a cycle, for each core

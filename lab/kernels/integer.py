@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lab.errors import UnsupportedError
-from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups
+from lab.kernels.cost import RateGroup, TileRates, cores_of, decode_cost, pass_cycles, resident_workgroups
 from lab.kernels.features import has_full_subgroups
 from lab.kernels.passes import (
     HELPER_THREADS,
@@ -36,18 +36,6 @@ _WIDEST, _MOST_SUMS = 16, 64  # for one lane
 _EVERY_WIDTH_UP_TO, _WIDTH_STEP = 9, 4  # beyond that, one pipeline serves a few values of n
 _LIGHT_SPAN_BYTES = 192  # a second span of a heavier type does not fit in registers
 _EDGES_OF_N = (1, 7, 8, 9, 16, 17, 129)
-
-
-class Rates(NamedTuple):
-    """The first four are cycles for one span."""
-
-    decode: float  # of 16 rows
-    multiply: float  # of those, for each column
-    read_b: float  # of one column, which each subgroup does
-    stage_b: float
-    latency: float  # a core with this many subgroups runs at half speed
-    start: float  # before a workgroup's first multiply
-    store: float  # of each output, for each slice
 
 
 @dataclass(frozen=True)
@@ -80,7 +68,7 @@ class IntegerPath(Path):
     Config = IntegerConfig
     activations = Q8_1
     shader: str
-    rates: RateGroup[Rates]
+    rates: RateGroup[TileRates]
 
     def geometry(self, facts: DeviceFacts) -> Geometry:
         raise NotImplementedError

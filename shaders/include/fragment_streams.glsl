@@ -29,7 +29,8 @@ Part part_of(uint workgroup, uint tile) {
 
 void write_part(Part part) {
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++)
-        [[unroll]] for (uint e = 0; e < sums[0].length(); e++) part.values[(i * sums[0].length() + e) * THREADS] = sums[i][e];
+        [[unroll]] for (uint e = 0; e < sums[0].length(); e++)
+            part.values[(i * sums[0].length() + e) * THREADS] = sums[i][e];
 }
 
 // A part that is not wanted is read all the same, so that the loads of several need no branch between them.

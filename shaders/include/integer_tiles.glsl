@@ -34,7 +34,9 @@ float sums[OWN_COLUMNS * ROWS];
 
 uint first_row, first_column, column_of_tiles;
 
-uint thread() { return SUBGROUP_SIZE > 0 ? gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID : gl_LocalInvocationIndex; }
+uint thread() {
+    return SUBGROUP_SIZE > 0 ? gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID : gl_LocalInvocationIndex;
+}
 uint slice() { return SLICES > 1 ? thread() / SLICE : 0; }
 uint lane() { return thread() % SLICE; }
 uint spans() { return divide_up(k, SPAN); }
@@ -129,6 +131,8 @@ void take_runs() {
 #endif
 }
 
+uint sums_at(uint column, uint slice, uint row) { return ((column * SLICES + slice) * BM + row) * 4; }
+
 // Adds up the quarters and the slices, always in the same order.
 void store() {
     UNROLL_ON_GPU for (uint first = 0; first < COLUMNS; first += ROUND) {
@@ -136,7 +140,7 @@ void store() {
         UNROLL_ON_GPU for (uint i = 0; i < ROUND / SHARERS * ROWS; i++) {
             const uint own = first / SHARERS + i / ROWS, row = i % ROWS * ROW_LANES + row_lane();
             if (own < OWN_COLUMNS)
-                lane_sums[(((own_column(own) - first) * SLICES + slice()) * BM + row) * 4 + quarter()] = sums[own * ROWS + i % ROWS];
+                lane_sums[sums_at(own_column(own) - first, slice(), row) + quarter()] = sums[own * ROWS + i % ROWS];
         }
         barrier();
         [[dont_unroll]] for (uint index = gl_LocalInvocationIndex; index < ROUND * BM; index += THREADS) {
@@ -144,7 +148,7 @@ void store() {
             if (column >= COLUMNS || first_column + column >= n || row >= m) continue;
             vec4 sum = vec4(0);
             UNROLL_ON_GPU for (uint from = 0; from < SLICES; from++)
-                [[unroll]] for (uint e = 0; e < 4; e++) sum[e] += lane_sums[((index / BM * SLICES + from) * BM + index % BM) * 4 + e];
+                [[unroll]] for (uint e = 0; e < 4; e++) sum[e] += lane_sums[sums_at(index / BM, from, index % BM) + e];
             Output(d_address).values[d_row_of(column) * m + row] = sum.x + sum.y + sum.z + sum.w;
         }
     }

@@ -33,7 +33,8 @@ layout(constant_id = 15) const uint RUN = 4;
 layout(constant_id = 16) const uint SUM_RUN = 2;
 
 const uint TOKENS = TN / 4;  // in a matrix
-const uint ROW_LANES = SLICE / (SUBGROUP_SIZE > 0 ? SUBGROUP_SIZE : SLICE) * LANES_DOWN, SHARERS = LANES_ACROSS / 4, ROUND = TOKENS;
+const uint ROW_LANES = SLICE / (SUBGROUP_SIZE > 0 ? SUBGROUP_SIZE : SLICE) * LANES_DOWN;
+const uint SHARERS = LANES_ACROSS / 4, ROUND = TOKENS;
 #include "integer_tiles.glsl"
 
 #define WEIGHTS coopmat<int8_t, gl_ScopeSubgroup, TM, TK, gl_MatrixUseA>

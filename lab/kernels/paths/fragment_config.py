@@ -5,30 +5,13 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups
+from lab.kernels.cost import RateGroup, TileRates, cores_of, decode_cost, pass_cycles, resident_workgroups
 from lab.kernels.passes import SPAN, even_tiling
 from lab.kernels.stacks import likely_columns, likely_matrices, stack_tiling, usual_rows
 from lab.quants.types import weight_type
 from lab.spec import Config, DeviceFacts, Problem, Tile, Tiling, divide_up
 from lab.spec.device import LaneLayout
 from lab.spec.plan import Ragged
-
-
-class _Rates(NamedTuple):
-    """These are cycles for one span, fitted with those of cost.py."""
-
-    decode: float  # of 16 rows
-    multiply: float  # of those, for each column
-    read_b: float  # of one column, which each subgroup does
-    stage_b: float
-    latency: float  # a core with this many subgroups runs at half speed
-    start: float  # before a workgroup's first multiply
-    store: float  # of each output
-    tail: float = 0  # the share of a core's workgroups by which the last core ends later than the mean
-    fetch: float = 0  # of 16 rows, whatever their type
-    crowding: float = 0  # the slowdown of a tile whose sums leave no registers for a deep stage
-    convert_b: float = 30  # in place of stage_b
-    spill: float = 0.0064  # the slowdown for each register that a lane lacks
 
 
 class _StreamRates(NamedTuple):
@@ -38,8 +21,11 @@ class _StreamRates(NamedTuple):
     part: float  # for each output that it writes or reads
 
 
-PLAIN_RATES = RateGroup("fragment", _Rates(91, 1.4, 2.3, 15, 1.3, 1400, 0.45))
-_EXPERTS = RateGroup("experts", _Rates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12))
+PLAIN_RATES = RateGroup("fragment", TileRates(91, 1.4, 2.3, 15, 1.3, 1400, 0.45, convert_b=30, spill=0.0064))
+_EXPERTS = RateGroup(
+    "experts",
+    TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
+)
 STREAM_RATES = RateGroup("stream_k", _StreamRates(1500, 0.2))  # estimates, for a fit to start from
 
 

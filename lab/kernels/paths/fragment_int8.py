@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from lab.kernels.cost import RateGroup
+from lab.kernels.cost import RateGroup, TileRates
 from lab.kernels.features import MATRICES, why_no_matrices
-from lab.kernels.integer import Geometry, IntegerPath, Rates
+from lab.kernels.integer import Geometry, IntegerPath
 from lab.kernels.passes import SPAN
 from lab.spec import DeviceFacts, Kernel
 
@@ -13,7 +13,7 @@ class FragmentInt8(IntegerPath):
     name = "fragment"
     shader = "fragment_int8.comp"
     features = MATRICES
-    rates = RateGroup("fragment_int8", Rates(30, 8, 8, 8, 4, 1800, 0.1))  # estimates, by counting instructions
+    rates = RateGroup("fragment_int8", TileRates(30, 8, 8, 8, 4, 1800, 0.1))  # estimates, by counting instructions
 
     def obstacle(self, facts: DeviceFacts) -> str | None:
         if reason := why_no_matrices(facts):

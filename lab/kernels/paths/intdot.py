@@ -1,8 +1,8 @@
 """Packed dot products of bytes, with B in q8_1: shaders/paths/intdot.comp."""
 
-from lab.kernels.cost import RateGroup
+from lab.kernels.cost import RateGroup, TileRates
 from lab.kernels.features import BASIC, has_full_subgroups
-from lab.kernels.integer import Geometry, IntegerPath, Rates
+from lab.kernels.integer import Geometry, IntegerPath
 from lab.kernels.passes import SPAN
 from lab.spec import DeviceFacts
 
@@ -13,7 +13,7 @@ class Intdot(IntegerPath):
     name = "intdot"
     shader = "intdot.comp"
     features = (*BASIC, "shaderIntegerDotProduct")
-    rates = RateGroup("intdot", Rates(30, 20, 8, 6, 4, 1400, 0.1))  # estimates, by counting instructions
+    rates = RateGroup("intdot", TileRates(30, 20, 8, 6, 4, 1400, 0.1))  # estimates, by counting instructions
 
     def geometry(self, facts: DeviceFacts) -> Geometry:
         threads = facts.subgroup_size if has_full_subgroups(facts) else _THREADS_WITHOUT_SUBGROUPS
