@@ -232,6 +232,8 @@ def test_the_error_view_draws_each_result_at_its_own_error(both):
 
 def test_each_path_runs_with_those_that_it_takes():
     request = lab.tools.requests.make_request(**SMALL, path="matvec,intdot,fragment", activations="f16,q8_1")
+    with_sums = lab.tools.requests.make_request(**SMALL, activations="f16,q8_1", accumulate="f32,f16")
+    assert [side.label for side in with_sums.sides] == ["auto", "auto", "auto q8_1"]
     assert [side.label for side in request.sides] == ["matvec", "intdot q8_1", "fragment", "fragment q8_1"]
 
 
@@ -239,6 +241,25 @@ def test_an_unquantised_type_keeps_its_b_and_says_so():
     with pytest.warns(lab.LabWarning, match="B is not quantised for f16"):
         frame = lab.sweep(**SMALL | {"type": "f16"}, activations="q8_1").to_frame()
     assert frame.activations[0] == "f16" and "not quantised" in frame.caution[0]
+    with pytest.warns(lab.LabWarning, match="B is not quantised for f16"):
+        lab.matmul(lab.Weights.random("f16", m=40, k=512), np.ones((5, 512)), activations="q8_1")
+
+
+def test_the_default_is_the_baseline_whichever_is_named_first():
+    ways = {"activations": "q8_1,f16", "variant": ["after", None], "n": 5, "cache": "warm"}
+    compared = lab.compare(lab.sweep(**SMALL | ways | {"variant": "after"})).to_frame()
+    assert (compared.before[0], compared.after[0]) == ("after", "after q8_1")
+    times = lab.model("llama-3-8b", shrink=64, **ways).to_frame()
+    assert list(times.label) == ["after", "auto", "after q8_1", "auto q8_1"] and times.speedup[0] == 1
+
+
+def test_an_edit_that_the_activations_leave_out_is_refused():
+    require_path("fragment", "q8_1")
+    with pytest.raises(lab.InputError, match=r"not built from fragment\.comp; its shader is fragment_int8\.comp"):
+        lab.Workbench("fragment.comp", **SMALL, activations="q8_1")
+    bench = lab.Workbench("fragment.comp", **SMALL)
+    with pytest.raises(lab.InputError, match=r"B in q8_1 is not built from fragment\.comp"):
+        bench.run(lab.Candidate(bench.original + "nonsense", activations="q8_1"))
 
 
 @pytest.mark.parametrize(
@@ -261,7 +282,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(given, cause):
 
 def test_a_winner_is_kept_for_each_precision(tuning_folder):
     small = SMALL | {"n": 2}
-    assert list(lab.tune(**small, activations="q8_1", budget=1e-3).activations) == ["q8_1"]
+    assert list(lab.tune(**small, activations="q8_1", accumulate="f32,f16", budget=1e-3).activations) == ["q8_1"]
     (line,) = map(json.loads, next(tuning_folder.glob("*.jsonl")).read_bytes().splitlines())
     assert (line["format"], line["precision"]["activations"]) == (3, "q8_1")
     assert list(lab.sweep(**small, activations="f16,q8_1").to_frame().tuned) == [False, True]

@@ -79,10 +79,19 @@ def test_the_switch_is_recorded_saved_and_explained(tmp_path):
     results.save(tmp_path / "run.jsonl")
     plain, shared = lab.read(tmp_path / "run.jsonl")._records
     assert [plain, shared] == results._records and "streams" not in (tmp_path / "run.jsonl").read_text().splitlines()[0]
+    assert list(lab.compare(results).to_frame().iloc[0][["before", "after"]]) == ["after", "after+stream_k"]
+    assert not shared.cautions
     assert (plain.variant.acting, shared.variant.acting) == ((), ("stream_k",))
     assert f"K streamed over {shared.plan.tiling.streams} workgroups" in str(
         lab.explain(results, label="after+stream_k")
     )
+
+
+def test_where_it_does_nothing_the_result_says_so():
+    with pytest.warns(lab.LabWarning, match="stream_k did nothing here: it acts when the path is fragment"):
+        assert lab.sweep(type="q4_K", m=32, k=256, n=1, variant="after+stream_k").to_frame().caution[0]
+    with pytest.raises(lab.InputError, match=r"write after\+stream_k"):
+        lab.sweep(type="q4_K", m=32, k=256, n=1, variant="stream_k")
 
 
 def test_splits_and_experts_leave_the_switch_idle():

@@ -118,8 +118,8 @@ def test_an_interrupt_keeps_what_was_found_and_progress_is_heard(tuning_folder):
 def test_a_winner_that_no_longer_holds_is_reported(tuned, change, cause):
     rewrite(lines()[0] | change)
     with pytest.warns(lab.LabWarning, match=f"can no longer run, since .*{cause}"):
-        record = swept()
-    assert not record.plan.tuned and cause in record.cautions[0]
+        record, neighbour = swept(), swept(n=2)
+    assert not record.plan.tuned and cause in record.cautions[0] and neighbour.cautions == record.cautions
     lab.tune(**SMALL, budget=BRIEFLY)
     assert swept().plan.tuned and not swept().cautions
 

@@ -8,7 +8,8 @@ from lab.analysis.causes import k_of_padding, rows_of_padding
 from lab.analysis.passes import pass_times_us, passes_of
 from lab.analysis.stacks import about_its_tiles, about_the_stack, occupied_columns, stack_hover
 from lab.plurals import counted
-from lab.spec import Q8_1, Record, Tiling
+from lab.spec import Record, Tiling
+from lab.spec.precision import without_precision
 
 _PASS_TEXT = {
     "group": "grouping the tokens",
@@ -89,7 +90,7 @@ def hover_lines(record: Record) -> list[str]:
         lines.append(f"{record.peer}, library {record.peer.hash}")
     elif plan.tuned:
         lines.append("chosen by tuning")
-    elif record.variant.acting or record.label.removesuffix(f" {Q8_1}") != record.variant.path:
+    elif record.variant.acting or without_precision(record.label) != record.variant.path:
         lines.append(f"switches that acted: {', '.join(record.variant.acting) or 'none'}")
     if plan.submissions > 1:
         lines.append(f"cut into {plan.submissions} submissions")
@@ -100,7 +101,7 @@ def hover_lines(record: Record) -> list[str]:
 
 def sentences(record: Record, along: str) -> Iterator[str]:
     place, path, time_us = f"{along}={record.problem.size(along)}", str(record.peer or record.plan.path), record.time_us
-    on_path = "" if path == record.label.removesuffix(f" {Q8_1}") else f" on {path}"
+    on_path = "" if path == without_precision(record.label) else f" on {path}"
     if time_us:
         rate = f"{record.flops / time_us.value / 1e6:.3g} TFLOPS"
         yield f"At {place}, {record.label} takes {time_us.value:,.1f} µs{on_path} ({rate})."

@@ -15,6 +15,7 @@ from lab.analysis.sides import labels_in_order
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH, Matmul, Model
 from lab.spec import AUTO, Estimate, Experts, Heads, Problem, Record
+from lab.spec.precision import without_precision
 from lab.spec.record import cautions_of
 from lab.spec.stacks import UNIFORM
 
@@ -68,7 +69,10 @@ class PromptTimes:
     def __init__(self, prompts: Prompts, records: Sequence[Record]) -> None:
         wanted = set(prompts.problems())
         self.prompts, self.records = prompts, told_apart([r for r in records if r.problem in wanted])
-        self.labels = sorted(labels_in_order(self.records), key=lambda label: label == AUTO)
+        self.labels = sorted(
+            labels_in_order(self.records),
+            key=lambda label: (without_precision(label) != label, without_precision(label) == AUTO),
+        )
         self._runs = grouped(self.records, lambda r: (r.label, r.problem))
         for label in self.labels or ["any label"]:
             if missing := [problem for problem in prompts.problems() if (label, problem) not in self._runs]:

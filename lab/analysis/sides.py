@@ -10,6 +10,7 @@ from lab.logs import side_names
 from lab.logs.side_names import rank
 from lab.plurals import listed
 from lab.spec import AUTO, GGML, Record
+from lab.spec.precision import without_precision
 from lab.spec.record import cautioned
 from lab.spec.variant import ORIGINAL
 
@@ -27,15 +28,24 @@ class Arrangement(NamedTuple):
 
 
 def labels_in_order(records: Sequence[Record]) -> list[str]:
-    """They keep their order, except that `original`, `ggml`, `bare` or `before` leads, and `after` comes last."""
+    """They keep their order, except that `original`, `ggml`, `bare` or `before` leads, and `after` comes late.
+
+    Of the lab's own, what adds a switch to `after` follows it, and those with a quantised B follow all the others.
+    """
     labels = list(dict.fromkeys(r.label for r in records))
     ranks: dict[str, float] = {GGML: -3, "bare": -2, "before": -1, "after": 1}
     ranks |= {AUTO: 2} if GGML in labels else {}
     if any(r.log and not r.log.order_stated for r in records):
         ranks = {label: rank(label) / 2 for label in labels} | ranks
-    if not any_logged(records):
-        ranks[ORIGINAL] = -4
-    return sorted(labels, key=lambda label: ranks.get(label, 0))
+    if any_logged(records):
+        return sorted(labels, key=lambda label: ranks.get(label, 0))
+    ranks[ORIGINAL] = -4
+
+    def place(label: str) -> tuple[bool, float]:
+        bare = without_precision(label)
+        return bare != label, ranks.get(bare, 1.5 if bare.startswith("after+") else 0)
+
+    return sorted(labels, key=place)
 
 
 def arranged(records: Sequence[Record], baseline: str | None = None) -> Arrangement:

@@ -16,7 +16,7 @@ from lab.api.session import all_sessions, default_session
 from lab.api.showing import offer_to_report
 from lab.errors import InputError, LabWarning, yes_or_no
 from lab.files import FileName, as_path
-from lab.kernels.planner import available_paths
+from lab.kernels.planner import available_paths, why_b_is_kept
 from lab.quants.weights import Weights
 from lab.run.ceilings import measure_ceilings
 from lab.run.progress import ProgressBar
@@ -173,6 +173,9 @@ def tune(
     """Searches for each problem's fastest kernel for about `budget` seconds, and stores the winners for `auto`."""
     stack: dict[str, Any] = {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
     request = make_request(type=type, m=m, k=k, n=n, accumulate=accumulate, activations=activations, **stack)
+    kept = (why_b_is_kept(side.precision, problem) for side in request.variants for problem in request.problems)
+    for caution in dict.fromkeys(filter(None, kept)):
+        warnings.warn(caution, LabWarning, stacklevel=2)
     with contextlib.closing(ProgressBar()) as progress:
         return run_tuning(default_session(), request, budget, progress, afresh)
 

@@ -111,7 +111,7 @@ def fit(
     if frame["stored"].all():
         say(f"Fitted to {counted(frame['timings'].sum(), 'timing')} on {facts.name}, into {fit_file(facts)}")
     else:
-        say("The fit chose no better on the shapes that were held out, so it is not stored; try a longer --budget")
+        say("The fit chose no better on the shapes that were held out, so the rates stay as they were")
     return _status_after(frame["wrong"].sum())
 
 

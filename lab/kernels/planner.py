@@ -9,6 +9,7 @@ from lab.errors import InputError, UnsupportedError, one_of
 from lab.gpu.sources import sources_of
 from lab.kernels.path import Path
 from lab.kernels.paths import EVERY_PATH, PATH_NAMES, PATHS, PATHS_FOR, path_of
+from lab.plurals import listed
 from lab.quants.weights import MAX_MATRIX_BYTES
 from lab.spec import (
     AUTO,
@@ -124,15 +125,21 @@ def require_activations(path: str, asked: Sequence[str]) -> None:
     """One of them must suit it."""
     own = activations_of(one_of("path", path, [AUTO, *PATH_NAMES]))
     if not set(own) & set(asked):
-        others = ", ".join(PATHS_FOR[asked[0]])
-        raise InputError(
-            f"{path} takes activations in {own[0]}, not {asked[0]}; ask for {own[0]} too, or use {others} or {AUTO}"
-        )
+        others = listed(list(PATHS_FOR[asked[0]]))
+        raise InputError(f"{path} takes activations in {own[0]}, not {asked[0]}; the paths for {asked[0]} are {others}")
 
 
 def as_it_applies(precision: Precision, problem: Problem) -> Precision:
-    """An A that is not quantised has no integers for a quantised B to meet."""
-    return precision if problem.weight_type.quantised else replace(precision, activations=HALVES)
+    """An A that is not quantised has no integers for a quantised B to meet, and integers have no f16 sums."""
+    if not problem.weight_type.quantised:
+        return replace(precision, activations=HALVES)
+    return Precision(activations=Q8_1) if precision.quantises_b else precision
+
+
+def why_b_is_kept(precision: Precision, problem: Problem) -> str | None:
+    if precision.quantises_b and not problem.weight_type.quantised:
+        return f"B is not quantised for {problem.type}, which has no integers to meet it"
+    return None
 
 
 def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from lab.gpu.diffs import diff_of
 from lab.gpu.work import Dispatch, Step, Timestamp
 from lab.kernels.launcher import Launcher
-from lab.kernels.planner import acting_switches
+from lab.kernels.planner import acting_switches, why_b_is_kept
 from lab.run.operands import Operands
 from lab.run.session import Session
-from lab.spec import SWITCHES, Pass, Plan, Precision, Problem, Record, Variant
+from lab.spec import PRESETS, SWITCHES, Pass, Plan, Precision, Problem, Record, Variant
 from lab.spec.record import Asked, Pipeline, PlanSummary
 from lab.store.winners import Winners
 
@@ -113,14 +113,15 @@ class OwnContender(Contender):
 
     def completed(self, record: Record) -> Record:
         plan, stale = self._choice(record.problem)
-        kept = self._variant.precision.quantises_b and not plan.precision.quantises_b
-        unquantised = (
-            f"B is not quantised for {record.problem.type}, which has no integers to meet it" if kept else None
-        )
+        acting = acting_switches(plan, self._variant, self._session.facts)
+        # A preset is a name for what may act. A switch beyond them is named because it is meant to.
+        idle = (SWITCHES[name] for name in sorted(self._variant.switches - PRESETS["after"]) if name not in acting)
+        cautions = [stale, why_b_is_kept(self._variant.precision, record.problem)]
+        cautions += [f"{switch.name} did nothing here: it acts when {switch.acts_when}" for switch in idle]
         return replace(
             record,
-            cautions=(*record.cautions, *filter(None, (stale, unquantised))),
-            variant=replace(record.variant, acting=tuple(acting_switches(plan, self._variant, self._session.facts))),
+            cautions=(*record.cautions, *filter(None, cautions)),
+            variant=replace(record.variant, acting=tuple(acting)),
             plan=replace(PlanSummary.of(plan), submissions=record.plan.submissions),
             pipelines=tuple(map(self._pipeline, plan.passes)),
         )

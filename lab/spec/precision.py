@@ -37,3 +37,7 @@ class Precision:
     def nmse_limit(self) -> float:
         """The looser limit is ggml's own."""
         return 1e-5 if self.sums == "f32" and not self.quantises_b else 5e-4
+
+
+def without_precision(label: str) -> str:
+    return label.removesuffix(f" {Q8_1}")

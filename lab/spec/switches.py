@@ -77,6 +77,11 @@ def parse_switches(name: str) -> frozenset[str]:
     if not isinstance(name, str):
         raise InputError(f"a variant is a name such as 'before' or 'after-narrow_tiles', not {name!r}")
     preset, *edits = re.split(r"([+-])", name)
+    if (alone := preset.strip().lower()) in SWITCHES:
+        start = "before" if alone in PRESETS["after"] else "after"
+        raise InputError(
+            f"{alone} is a switch, and a variant starts from before, after or {BARE}; write {start}+{alone}"
+        )
     chosen = set(_NAMED[one_of("variant", preset, _NAMED)])
     for sign, edit in zip(edits[::2], edits[1::2], strict=True):
         (chosen.add if sign == "+" else chosen.discard)(one_of("optimization", edit, SWITCHES))

@@ -48,7 +48,7 @@ class Winners:
         precision = as_it_applies(variant.precision, problem)
         found = self.find(problem, precision)
         plan = found[1] if found else self._borrowed_or_planned(problem, variant, precision)
-        return Choice(plan, self._why_own_is_stale(problem, precision))
+        return Choice(plan, self._why_own_is_stale(problem, precision, not plan.tuned))
 
     def _entries(self, problem: Problem, precision: Precision) -> Iterator[Entry]:
         """Lists this driver's at any n, with the user's own first."""
@@ -89,15 +89,17 @@ class Winners:
             return (second.problem.n + second.tiling.wasted_columns) / (first.problem.n + first.tiling.wasted_columns)
         return None
 
-    def _why_own_is_stale(self, problem: Problem, precision: Precision) -> str | None:
-        own = [entry for entry in self._own.along_n(self._facts.name, problem, precision) if entry.problem == problem]
-        current = [entry for entry in own if entry.driver == self._facts.driver]
-        if not own or (current and self._plan_of(current[0], problem)):
-            return None
-        why = (
-            "its shaders, their compiler or the device's limits have changed" if current else "it is for another driver"
-        )
-        return f"Your tuned winner can no longer run, since {why}; tune again"
+    def _why_own_is_stale(self, problem: Problem, precision: Precision, untuned: bool) -> str | None:
+        """It looks at the problem's own winner, or where none has served, at those that might have."""
+        own = self._own.along_n(self._facts.name, problem, precision)
+        exact = [entry for entry in own if entry.problem == problem]
+        for n in {entry.problem.n for entry in exact or (_nearest(own, problem.n) if untuned else ())}:
+            current = [entry for entry in own if (entry.problem.n, entry.driver) == (n, self._facts.driver)]
+            if not (current and self._plan_of(current[0], current[0].problem)):
+                changed = "its shaders, their compiler or the device's limits have changed"
+                why = changed if current else "it is for another driver"
+                return f"A winner that you tuned for {problem.without('n')} can no longer run, since {why}; tune again"
+        return None
 
 
 def _nearest(entries: Sequence[Entry], n: int) -> list[Entry]:

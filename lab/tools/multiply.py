@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lab.errors import InputError, LabWarning, WrongResultError
-from lab.kernels.planner import as_it_applies, fixed_order, make_plan, require_memory
+from lab.kernels.planner import as_it_applies, fixed_order, make_plan, require_memory, why_b_is_kept
 from lab.quants.weights import Weights
 from lab.run.ggml.peer import PRECISION
 from lab.run.ggml.pool import PeerPool
@@ -45,8 +45,8 @@ def multiply(
         variant = replace(variant, chooser=Chooser.FIXED_ORDER)  # that path rounds nothing, and nobody is timing this
     require_memory(problem, session.facts)
     plan, stale = (None, None) if variant.path == GGML else session.winners().choose(problem, variant)
-    if stale:
-        warnings.warn(stale, LabWarning, stacklevel=3)
+    for caution in filter(None, (stale, why_b_is_kept(variant.precision, problem))):
+        warnings.warn(caution, LabWarning, stacklevel=3)
     # ggml may keep A as it is, so its weights are judged by the result alone.
     kernel = half_range.Rounding(plan.path, plan.precision) if plan else half_range.Rounding(GGML, PRECISION)
     exponents = half_range.scaling_exponents(b, kernel)

@@ -100,6 +100,8 @@ def request_for(
             make_variant(name, step, sums, one, tuning, parts, kind)
             for kind, step, sums, one, parts in itertools.product(_activations_for(name, kinds), *ways)
         ]
+        if any(one.precision.sums == Precision.sums for one in own):  # integers would only repeat those sums
+            own = [one for one in own if one.precision.sums == Precision.sums or not one.precision.quantises_b]
         sides += _peers(ggml, backend) if name == GGML else own  # a peer has no switches, sums or tiles to choose
     if GGML in paths:
         # Beside the lab's own paths, variants and tiles are plainly theirs. Sums could be taken for ggml's too.

@@ -8,7 +8,8 @@ from lab.analysis.grouping import grouped
 from lab.analysis.prompts import PromptTimes
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH
-from lab.spec import GGML, HALVES, Q8_1, Experts, Heads, Problem, Record
+from lab.spec import GGML, HALVES, Experts, Heads, Problem, Record
+from lab.spec.precision import without_precision
 from lab.spec.stacks import GIVEN, SHARED, UNIFORM
 from lab.spec.switches import name_switches, parse_switches
 from lab.spec.variant import AUTO, ORIGINAL
@@ -34,7 +35,8 @@ def commands_of(records: Sequence[Record]) -> list[list[str]]:
                 )
                 commands.append([_PROGRAM, name, *(tensor or shape), *_stack_flags(stack), *flags, *_AS_MARKDOWN])
     if len(commands) > _MOST_COMMANDS or any(r.problem.a_stride for r in records):  # no flag gives a stride
-        return [[_PROGRAM, "replay", next((r.file for r in records if r.file), "RESULTS.jsonl"), *_AS_MARKDOWN]]
+        file, kinds = next((r.file for r in records if r.file), "RESULTS.jsonl"), _activations_of(records)
+        return [[_PROGRAM, "replay", file, *(["--activations", kinds] if kinds != HALVES else []), *_AS_MARKDOWN]]
     return commands
 
 
@@ -47,7 +49,7 @@ def model_command(source: str, shrink: int, times: PromptTimes) -> list[str]:
     flags |= {"path": _listing(r.variant.path for r in records), "cache": records[0].method.cache}
     flags |= {"micro-batch": str(prompts.micro_batch), "shrink": str(shrink)}
     flags |= {"routing": prompts.routing, "backend": _listing(r.peer.backend for r in records if r.peer) or "vulkan"}
-    flags |= {"activations": _listing(r.variant.activations for r in records if not r.peer) or HALVES}
+    flags |= {"activations": _activations_of(records)}
     usual = {
         "activations": HALVES,
         "routing": UNIFORM,
@@ -78,6 +80,10 @@ def sizes_text(sizes: Iterable[int]) -> str:
 
 def _listing(values: Iterable[str]) -> str:
     return ",".join(dict.fromkeys(values))
+
+
+def _activations_of(records: Sequence[Record]) -> str:
+    return _listing(r.variant.activations for r in records if not r.peer) or HALVES
 
 
 def _shape_flags(problems: Sequence[Problem]) -> Iterator[list[str]]:
@@ -144,7 +150,7 @@ def _variant_of(record: Record) -> str:
 
 
 def _bare_label(record: Record) -> str:
-    return re.sub(r" \(\d+\)$", "", record.label).removesuffix(f" {Q8_1}")
+    return without_precision(re.sub(r" \(\d+\)$", "", record.label))
 
 
 def _by_switches(record: Record) -> str:

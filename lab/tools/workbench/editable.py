@@ -82,12 +82,25 @@ def trial_request(
             variants = [candidate.variant_of(original) for candidate in candidates]
             for problem, variant in itertools.product(request.problems, variants):
                 make_plan(problem, dataclasses.replace(variant, edit=()), facts)
+                if variant.precision.activations != original.precision.activations:
+                    _require_built_from([name for name, _ in variant.edit], problem, variant, facts)
             return dataclasses.replace(request, sides=(original, *variants), compile_rounds=COMPILE_ROUNDS)
+    if ways[0].precision.quantises_b and not file.startswith("types/"):
+        _require_built_from([file], request.problems[0], ways[0], facts)
     usual = usual_settings(file, facts)
     if file.startswith("types/") and usual["type"] != (asked := request.problems[0].type):
         raise InputError(f"{asked} is not built from {file}; choose type {usual['type']}, or edit types/{asked}.glsl")
     remedy = f"try {usual['type']} on {usual['path']}, with m={_M} and k={_K} or more"
     raise InputError(f"{type} on {path} is not built from {file} at this size; {remedy}")
+
+
+def _require_built_from(files: Sequence[str], problem: Problem, variant: Variant, facts: DeviceFacts) -> None:
+    """Other activations bring other shaders, and an edit that is in none of them would be timed for nothing."""
+    unedited = dataclasses.replace(variant, edit=())
+    if files and _files_of(problem, unedited, facts).isdisjoint(files):
+        own = make_plan(problem, unedited, facts).matmul.kernel.shader.file
+        with_b = f"{problem.type} on {variant.path} with B in {variant.precision.activations}"
+        raise InputError(f"{with_b} is not built from {files[0]}; its shader is {own}")
 
 
 def _ways(path: str, facts: DeviceFacts) -> list[Variant]:
