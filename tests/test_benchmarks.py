@@ -84,7 +84,7 @@ def test_the_race_of_integers_in_small_counts_against_cuda_where_it_is_quicker(t
     race.race(tmp_path, {"integers": integers.requests([])["integers"]})
     us = race_tables.times(tmp_path, "integers")
     for default_us, best_us in ((1e9, us["auto q8_1"][0]), (1e-3, 1e-3)):
-        earlier = us[["type", "m", "n", "k"]].assign(**{"auto": default_us, "ggml cuda": 10.0})
+        earlier = us[["type", "m", "n", "k"]].assign(**{"auto": default_us, "CUDA": 10.0})
         assert list(targets._over_cuda(earlier, tmp_path, "integers")) == [10 / best_us]
 
 

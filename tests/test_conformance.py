@@ -46,6 +46,7 @@ def one_case_for_each_decoder(type, path):
     require_path(path)
     facts = default_session().facts
     cases = [case for case in edge_cases([type], [path], facts) if case.plan.problem.k > 768]
+    cases = [case for case in cases if not case.variant.has("stream_k")]  # which has the same decoder
     few = [(way, dataclasses.replace(plan.problem, n=min(plan.problem.n, 2))) for way, plan in cases]
     cases = [Case(way, make_plan(problem, way, facts)) for way, problem in few]
     first = {

@@ -128,5 +128,5 @@ def test_the_command_with_real_times(tuning_folder):
     assert (
         bool(list(tuning_folder.glob("*.fit.json")))
         == (f"into {tuning_folder}" in done.stderr)
-        != ("not stored" in done.stderr)
+        != ("stay as they were" in done.stderr)
     )

@@ -17,7 +17,7 @@ def heading(results):
     return results.plot().layout.annotations[0].text.replace("<br>", " ")
 
 
-@pytest.mark.parametrize(("path", "n"), [("matvec", 1), ("intdot", 9), ("auto", 1)])
+@pytest.mark.parametrize(("path", "n"), [("matvec", 1), ("auto", 1)])
 def test_sums_are_named_as_they_ran(path, n):
     with pytest.warns(lab.LabWarning, match="always sums in f32"):
         both = lab.sweep(**SMALL, n=n, path=path, accumulate="f32,f16")
@@ -26,6 +26,15 @@ def test_sums_are_named_as_they_ran(path, n):
         "f32 sums",
         "f32 sums (f16 was asked for)",
     ]
+
+
+def test_integers_sum_in_f32_and_say_so():
+    with pytest.warns(lab.LabWarning, match="intdot always sums in f32"):
+        assert "f32 sums (f16 was asked for)" in heading(lab.sweep(**SMALL, n=9, path="intdot", accumulate="f16"))
+
+
+def test_auto_keeps_its_tile_for_more_tokens_than_matvec_takes():
+    assert list(lab.sweep(**SMALL, n=[1, 9], tile="32x32x16").to_frame().tile.fillna("")) == ["", "32×32×16"]
 
 
 @pytest.mark.filterwarnings("ignore::lab.LabWarning")

@@ -161,7 +161,8 @@ def acting_switches(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[st
     """Lists the switches of the plan's variant without which its path would have done other work."""
     path = path_of(plan)
     # A switch may act by choosing the config, so that stays open unless the tuner or the user fixed it.
-    reopened = isinstance(variant.config, TileConfig) and not plan.tuned
+    by_name = variant.config == replace(variant.wishes, path=plan.path)
+    reopened = (isinstance(plan.config, TileConfig) or by_name) and not plan.tuned
     config = replace(variant.wishes, path=plan.path) if reopened else plan.config
 
     def work_without(names: set[str]) -> Plan:
