@@ -66,6 +66,7 @@ def test_the_race_of_experts_in_small_and_its_tables(ggml_folder, tmp_path, monk
     shrunk = dict.fromkeys(("SHAPES", "OTHER_SHAPES"), (("q4_K", 48, 256, 6, 2),)) | {"HEAD_SHAPES": ((48, 64),)}
     for name, value in (shrunk | dict.fromkeys(("GRID", "OTHER_N", "HEADS_N"), (1,))).items():
         monkeypatch.setattr(experts, name, value)
+    monkeypatch.setattr(lab, "ceilings", lambda: None)  # the whole race measures them
     files = [name for name in experts.requests([]) if name != experts.MODEL]
     monkeypatch.setattr("sys.argv", ["experts", f"--into={tmp_path}", "--only", *files])
     experts.main()
@@ -81,6 +82,7 @@ def test_the_race_of_integers_in_small_counts_against_cuda_where_it_is_quicker(t
     for name, value in shrunk.items():
         monkeypatch.setattr(race, name, value)
     monkeypatch.setattr(integers, "QUANTISED", ("q4_K",))
+    monkeypatch.setattr(lab, "ceilings", lambda: None)  # the whole race measures them
     race.race(tmp_path, {"integers": integers.requests([])["integers"]})
     us = race_tables.times(tmp_path, "integers")
     for default_us, best_us in ((1e9, us["auto q8_1"][0]), (1e-3, 1e-3)):

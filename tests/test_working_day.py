@@ -7,6 +7,7 @@ import time
 
 from gguf_files import DENSE, write
 from notebook_server import (
+    WAIT_MS,
     button,
     edit_shader,
     open_notebook,
@@ -26,6 +27,10 @@ const honest = URL.createObjectURL;
 globalThis.plotlyLoads = 0;
 URL.createObjectURL = (blob) => ((plotlyLoads += blob.size > 1e6), honest(blob));
 """
+HOLD_PLOTLY = """
+const held = new Promise((go) => (globalThis.letPlotlyLoad = go)), honest = Response.prototype.arrayBuffer;
+Response.prototype.arrayBuffer = async function () { return (await held), honest.call(this); };
+"""
 HOLD = "import os, time\nprint('holding')\nwhile not os.path.exists('go'):\n    time.sleep(0.1)\nos.remove('go')"
 THREADS = """import threading, time
 own = lambda: [one.name for one in threading.enumerate() if 'panel' in one.name]
@@ -34,7 +39,7 @@ for _ in range(600):
 print('threads:', own())"""
 
 
-def until(holds, seconds=60):
+def until(holds, seconds=WAIT_MS / 1000):
     deadline = time.monotonic() + seconds
     while not holds():
         assert time.monotonic() < deadline
@@ -104,6 +109,18 @@ def test_a_saved_notebook_outlasts_its_kernel(server, laptop, expect):
     expect(page.get_by_label("n", exact=True)).to_have_value("9-11")
     expect(page.locator(f"{PLOT} .subplot.xy .point")).to_have_count(6)
     expect(page.locator(f"{PLOT} .annotation").first).to_contain_text("recorded on")
+
+
+def test_a_notebook_that_is_saved_before_its_plot_is_drawn_still_gets_the_picture(server, laptop, expect):
+    page, name = laptop, "early"
+    page.add_init_script(HOLD_PLOTLY)
+    show_panel(page, server.address, server.notebook(name, "import lab\nlab.Panel('paired_loads')"))
+    page.keyboard.press("Control+s")
+    file = server.folder / name / "test.ipynb"
+    until(lambda: page.wait_for_timeout(100) or "model_id" in file.read_text(encoding="utf-8"))
+    assert "image/png" not in file.read_text(encoding="utf-8")
+    page.evaluate("letPlotlyLoad()")
+    until(lambda: page.wait_for_timeout(100) or "image/png" in file.read_text(encoding="utf-8"))
 
 
 def test_the_editor_takes_its_keys_and_keeps_its_edit(server, laptop, expect):

@@ -24,7 +24,19 @@
       session.iopubMessage.connect((_, { header, content }) => {
         if (header.msg_type === "comm_close" && content.comm_id === this.modelId) this.showCopy("closed");
       }, this);
-      context.saveState.connect((_, state) => (this.savedTooSoon ||= state === "started" && !!this.copying), this);
+      context.saveState.connect((_, state) => {
+        this.saving = state === "started";
+        // A widget offers its first copy only once plotly has loaded, which can be long after its run is done.
+        if (this.saving) this.savedTooSoon = !!this.copying || !this.wasOffered;
+        else setTimeout(() => this.saveAgain());
+      }, this);
+    }
+
+    // It waits for a save that is under way, which could otherwise land last.
+    saveAgain() {
+      if (!this.savedTooSoon || !this.wasOffered || this.copying || this.saving || this.isDisposed) return;
+      this.savedTooSoon = false;
+      this.notebook.context.save();
     }
 
     async renderModel(model) {
@@ -82,15 +94,15 @@
     // The widget's own type is dropped from what is saved, so that any other viewer shows the copy too.
     async keep({ key, make }) {
       const copying = (this.copying = key === this.model.data[OURS].copy_of ? null : make());
-      if (!copying) return;
+      this.wasOffered = true;
+      if (!copying) return void (this.savedTooSoon = false);
       const copy = await copying.catch(() => null);
       if (this.copying !== copying) return;
       this.copying = null;
-      if (!copy || this.isDisposed) return;
+      if (!copy || this.isDisposed) return void (this.savedTooSoon = false);
       const { [WIDGET]: widget, "image/png": png, ...data } = this.model.data;
       this.model.setData({ data: { ...data, ...copy, [OURS]: { ...data[OURS], copy_of: key } }, metadata: this.model.metadata });
-      if (this.savedTooSoon) this.notebook.context.save();
-      this.savedTooSoon = false;
+      this.saveAgain();
     }
   };
 
