@@ -87,9 +87,14 @@ def test_two_builds_are_labelled_with_their_hashes_and_resuming_with_another_is_
 
 @pytest.mark.full_samples
 def test_a_build_against_itself_is_the_same(ggml_folder):
-    """By a method that is right 95% of the time, so one verdict in several may differ."""
-    results = lab.sweep(**SMALL | {"m": range(60, 68)}, path="ggml", ggml=[ggml_folder] * 2)
-    assert lab.compare(results).to_frame().verdict.isin(["same", "inconclusive"]).sum() >= 6
+    """By a method that is right 95% of the time. Eight cases can be unlucky, so a poor share is tried on more."""
+    uncalled = []
+    for sizes in (range(60, 68), range(68, 92)):
+        results = lab.sweep(**SMALL | {"m": sizes}, path="ggml", ggml=[ggml_folder] * 2)
+        uncalled += list(lab.compare(results).to_frame().verdict.isin(["same", "inconclusive"]))
+        if np.mean(uncalled) >= 0.75:
+            break
+    assert np.mean(uncalled) >= 0.75
 
 
 def test_a_cold_cache_gives_ggml_copies_too(ggml_folder, monkeypatch):
