@@ -13,7 +13,7 @@ from lab.files import as_path, file_errors, require_ending, require_new_or_own, 
 from lab.gpu.compiler import compiler_version
 from lab.kernels.planner import available_paths, path_name
 from lab.plurals import counted
-from lab.quants.types import TYPES, weight_type
+from lab.quants.types import TYPES
 from lab.quants.vectors import read_vectors, types_with_vectors
 from lab.spec import ACTIVATIONS, AUTO, GGML
 from lab.tools.check.brief import FULL_TYPE, brief_cases
@@ -22,7 +22,7 @@ from lab.tools.check.running import edge_cases, paths_and_types, paths_named
 from lab.tools.check.sharing import run_shared
 from lab.tools.check.stacks import stack_cases
 from lab.tools.check.validated import Validated, run_validated
-from lab.tools.requests import parse_activations
+from lab.tools.requests import parse_activations, parse_types
 
 
 def check(
@@ -46,7 +46,7 @@ def check(
     """
     from lab.views import conformance
 
-    types = list(dict.fromkeys(TYPES if type is None else (weight_type(name).name for name in type.split(","))))
+    types = list(TYPES) if type is None else parse_types(type)
     names = [] if path is None else list(dict.fromkeys(map(path_name, path.split(","))))
     kinds = [] if activations is None else list(map(parse_activations, activations.split(",")))
     wanted = list(

@@ -15,6 +15,7 @@ from lab.kernels.passes import (
     SPAN,
     even_tiling,
     fold,
+    has_light_spans,
     helper_groups,
     matmul_arguments,
     matmul_buffers,
@@ -34,7 +35,6 @@ _SHAPES = ((1, 8), (1, 4), (2, 4), (2, 2), (4, 2), (4, 1), (8, 1))  # subgroups 
 _SOFTWARE_SHAPES, _SOFTWARE_WIDTHS = ((1, 2),), (2, 8)
 _WIDEST, _MOST_SUMS = 16, 64  # for one lane
 _EVERY_WIDTH_UP_TO, _WIDTH_STEP = 9, 4  # beyond that, one pipeline serves a few values of n
-_LIGHT_SPAN_BYTES = 192  # a second span of a heavier type does not fit in registers
 _EDGES_OF_N = (1, 7, 8, 9, 16, 17, 129)
 
 
@@ -149,7 +149,7 @@ class IntegerPath(Path):
 
     def possible(self, problem: Problem, facts: DeviceFacts) -> list[IntegerConfig]:
         """Where none can run, it gives one whose plan will say why."""
-        geometry, light = self.geometry(facts), problem.weight_type.bytes_of(SPAN) <= _LIGHT_SPAN_BYTES
+        geometry, light = self.geometry(facts), has_light_spans(problem)
         shapes = _SOFTWARE_SHAPES if facts.software else _SHAPES
         rows = {round_up(count, geometry.row_step) for count in ((4,) if facts.software else (1, 2, 4))}
         configs = [

@@ -6,6 +6,12 @@ from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem, Shader, Tile
 
 HELPER_THREADS = 128  # the most that every device allows
 SPAN = 256  # weights; shaders/include/spans.glsl has the picture
+_LIGHT_SPAN_BYTES = 192
+
+
+def has_light_spans(problem: Problem) -> bool:
+    """A lane has the registers to load a whole span ahead, unless the type has over 6 bits a weight."""
+    return problem.weight_type.bytes_of(SPAN) <= _LIGHT_SPAN_BYTES
 
 
 def fold(workgroups: int, facts: DeviceFacts) -> tuple[int, int]:

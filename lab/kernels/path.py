@@ -38,6 +38,10 @@ class Path(Protocol):
     def precision(self, asked: Precision) -> Precision:
         return asked
 
+    @property
+    def follows_presets(self) -> bool:
+        return bool(PRESETS["after"].intersection(self.switches))
+
     def takes(self, n: int) -> bool:
         return self.max_n is None or n <= self.max_n
 

@@ -15,7 +15,6 @@ from lab.spec import (
     AUTO,
     GGML,
     HALVES,
-    PRESETS,
     Q8_1,
     SWITCHES,
     DeviceFacts,
@@ -74,7 +73,7 @@ def activations_of(path: str) -> list[str]:
 
 def fixed_order() -> list[Path]:
     """Lists the paths on which the presets' switches act, best first. One that is made for a few tokens leads."""
-    paths = (path for path in PATHS.values() if PRESETS["after"].intersection(path.switches))
+    paths = (path for path in PATHS.values() if path.follows_presets)
     return sorted(paths, key=lambda path: path.max_n is None)
 
 

@@ -9,9 +9,7 @@ from typing import Any
 
 from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of
-from lab.kernels.passes import (
-    SPAN,
-)
+from lab.kernels.passes import SPAN, has_light_spans
 from lab.kernels.paths.fragment_config import (
     STREAM_RATES,
     FragmentConfig,
@@ -46,7 +44,6 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
 }
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
-_LIGHT_SPAN_BYTES = 192  # a whole span of a heavier type does not fit in registers
 
 
 @functools.lru_cache(1024)
@@ -113,7 +110,7 @@ def usual_config(
 
 def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:
     config, widths = replace(usual, **changes), matrix_widths(facts)
-    if problem.weight_type.bytes_of(SPAN) > _LIGHT_SPAN_BYTES:
+    if not has_light_spans(problem):
         config = replace(config, load_ahead=usual.load_ahead)
     narrow = round_up(config.narrow, widths[-1]) % config.width
     return replace(config, narrow=narrow, matrix_n=next(n for n in widths if config.width % n == narrow % n == 0))

@@ -11,6 +11,7 @@ from lab.kernels.features import BASIC, has_full_subgroups
 from lab.kernels.passes import (
     SPAN,
     fold,
+    has_light_spans,
     matmul_arguments,
     matmul_constants,
     matmul_shader,
@@ -112,8 +113,7 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
     else:
         ahead = 3 if problem.type == "f32" else int(not quantised)
         configs = [MatvecConfig(False, threads, rows, ahead) for threads in (128, 256) for rows in (1, 2, 4)]
-        # A second span fits in registers beside one column's sums, unless the type has over 6 bits a weight.
-        ahead = int(_columns(problem) == 1 and problem.weight_type.bytes_of(SPAN) <= 192)
+        ahead = int(_columns(problem) == 1 and has_light_spans(problem))
         sizes: Sequence[int] = (64, 128, 256)
         if problem.experts:  # they make many short workgroups, which hide each other's waiting
             sizes, ahead = (128,), 0

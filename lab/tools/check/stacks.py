@@ -34,7 +34,7 @@ def _edges(path: Path, type: str, facts: DeviceFacts) -> Iterator[tuple[Variant,
     )
     of_two_tokens = Problem(type, M_ODD, 2, EDGE_K, heads=Heads(2, 4))
     for problem in (crowded, mostly_empty, of_attention, of_two_tokens):
-        labels = PRESETS if PRESETS["after"].intersection(path.switches) else ["after"]
+        labels = PRESETS if path.follows_presets else ["after"]
         yield from ((path.variant(label), problem) for label in labels)
     # The planner takes a small kernel for a small problem.
     for problem in (crowded, of_attention):
