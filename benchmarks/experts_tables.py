@@ -1,12 +1,14 @@
-"""The tables of docs/experts.md, made from a recording. Needs no GPU."""
+"""The tables of docs/experts.md, and of a model with experts, made from a recording. Needs no GPU."""
 
 from pathlib import Path
 from statistics import geometric_mean
 
 import pandas as pd
 
+import lab
+from benchmarks.experts import MODEL, PROMPTS
 from benchmarks.race_tables import VULKAN, speedups, times
-from lab.spec.variant import AUTO
+from lab.spec.variant import AUTO, GGML
 from lab.store.results import UNTUNED
 
 # What the points are, their file, and our side's label there.
@@ -39,3 +41,14 @@ def _by_n(us: pd.DataFrame) -> pd.DataFrame:
         for (type, m, k), points in us.groupby(["type", "m", "k"], sort=False)
         for name, side in (("Vulkan", VULKAN), ("the lab", AUTO))
     )
+
+
+def model_table(folder: Path) -> pd.DataFrame:
+    frame = lab.model(MODEL, n=PROMPTS, results=lab.read(folder / f"{MODEL}.jsonl")).to_frame()
+    ms = frame.pivot_table(index="n", columns="label", values="time_ms")
+    rows = {
+        f"{VULKAN}, ms": ms[GGML].map("{:.1f}".format),
+        "the lab, ms": ms[AUTO].map("{:.1f}".format),
+        "speed-up": (ms[GGML] / ms[AUTO]).map("{:.2f}×".format),
+    }
+    return pd.DataFrame(rows).T.rename(columns=str).rename_axis(index="tokens", columns=None).reset_index()
