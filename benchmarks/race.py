@@ -20,7 +20,7 @@ from lab.run.sweep import run_sweep
 from lab.spec.problem import Problem
 from lab.spec.request import Request
 from lab.spec.variant import AUTO, GGML, Chooser, Peer, Variant
-from lab.store.results import UNTUNED, ResultsLog
+from lab.store.results import UNTUNED, ResultsLog, read_records
 from lab.tools.requests import make_variant
 from lab.views.tables import format_frame
 
@@ -77,9 +77,22 @@ def parser_of_a_race(description: str | None, files: _Files, backends: list[str]
 def record_race(options: argparse.Namespace, files: _Files) -> Path:
     """Gives the device's folder."""
     wanted = files([PEERS[backend] for backend in options.backend])
+    wanted = {name: wanted[name] for name in options.only or wanted}
     with recording(options.into) as folder:
-        race(folder, {name: wanted[name] for name in options.only or wanted})
-    return Path(options.into, folder.name.removeprefix("."))
+        race(folder, wanted)
+        keep_absent_peers(lasting := Path(options.into, folder.name.removeprefix(".")), folder, wanted)
+    return lasting
+
+
+def keep_absent_peers(earlier: Path, folder: Path, wanted: dict[str, Request]) -> None:
+    """CUDA takes long to build, and its times do not change with the lab's. Its records keep their own run and date."""
+    for name, request in wanted.items():
+        if (file := earlier / f"{name}.jsonl").exists():
+            skipped = PEERS.keys() - {peer.backend for peer in request.peers}
+            lines = zip(file.read_text(encoding="utf-8").splitlines(keepends=True), read_records(file), strict=True)
+            kept = (line for line, r in lines if r.peer and r.peer.backend in skipped and r.problem in request.problems)
+            with (folder / file.name).open("a", encoding="utf-8") as out:
+                out.writelines(kept)
 
 
 def requests(peers: Sequence[Peer]) -> dict[str, Request]:

@@ -13,7 +13,7 @@ from lab.store.tuning import device_slug
 
 @contextlib.contextmanager
 def recording(into: Path) -> Iterator[Path]:
-    """Yields an empty folder. A run that fails must leave the last recording whole, and two runs must never mix."""
+    """Yields an empty folder. A run that fails must leave the last recording whole."""
     folder = into / device_slug(default_session().facts.name)
     partial = into / f".{folder.name}"
     shutil.rmtree(partial, ignore_errors=True)

@@ -100,6 +100,14 @@ def _fragment(c, index):
     return shared_bytes, (tile // columns * tile_m, tile_m), (tile % columns * tile_n, tile_n), along_k
 
 
+def _fragment_sliced(c, index):
+    rows, columns, pitch = c["TILES_M"] * c["TM"], math.ceil(c["n"] / c["COLUMNS"]), 32 // c["FOLDS"] + 1
+    slice_words = ((c["FOLDS"] - 1) * c["COLUMNS"] + c["TN"]) * pitch
+    assert 16 % c["FOLDS"] == 0 and c["COLUMNS"] <= c["TN"] and rows // 4 * c["TN"] <= slice_words
+    along_n = (index % columns * c["COLUMNS"], c["COLUMNS"])
+    return 16 * slice_words * c["THREADS"] // c["SUBGROUP_SIZE"], (index // columns * rows, rows), along_n, (0, c["k"])
+
+
 def _matvec(c, index):
     shared_bytes = 4 * c["MAX_SUBGROUPS"] * c["ROWS"] * c["COLUMNS"]
     return shared_bytes, (index * c["ROWS"], c["ROWS"]), (0, c["COLUMNS"]), (0, c["k"])
@@ -139,6 +147,7 @@ _SHADERS = {
     "coopmat.comp": _coopmat,
     "coopmat2.comp": lambda c, index: (0, *_tiles(c, index)),
     "fragment.comp": _fragment,
+    "fragment_sliced.comp": _fragment_sliced,
     "matvec.comp": _matvec,
     "matvec_spans.comp": _matvec_spans,
 }

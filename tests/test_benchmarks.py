@@ -60,6 +60,17 @@ def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypat
     assert next(targets.of_the_race(folder)).measured == pytest.approx(us["ggml"] / us["auto"])
 
 
+def test_a_peer_that_is_left_out_keeps_its_records_of_the_problems_that_remain(tmp_path):
+    earlier = read_records(REFERENCE / "race-small.jsonl")
+    request = race.requests([race.PEERS["vulkan"]])["race-small"]
+    (tmp_path / "race-small.jsonl").write_text("")
+    race.keep_absent_peers(
+        REFERENCE, tmp_path, {"race-small": dataclasses.replace(request, problems=request.problems[1:])}
+    )
+    wanted = [one for one in earlier if one.label == "ggml cuda" and one.problem != request.problems[0]]
+    assert read_records(tmp_path / "race-small.jsonl") == wanted and len(wanted) == 8
+
+
 def test_the_race_of_experts_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
     monkeypatch.setattr(pool, "worth_a_process_each", lambda builds, by_type, facts: builds > 0)

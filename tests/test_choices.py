@@ -17,8 +17,14 @@ def plan(type, m, n, k, facts=HOPPER, way=FASTEST):
     return make_plan(Problem(type, m, n, k), way, facts)
 
 
-def test_auto_is_matvec_for_one_token_and_fragment_for_more():
-    assert [plan("q4_K", 4096, n, 14336).path for n in (1, 8, 9, 512)] == ["matvec", *["fragment"] * 3]
+def test_auto_takes_more_passes_as_the_tokens_grow():
+    passes = [[step.name for step in plan("q4_K", 4096, n, 14336).passes] for n in (2, 8, 32, 512)]
+    assert passes == [["matmul"], ["matmul"], ["matmul", "reduce"], ["convert", "matmul", "reduce"]]
+
+
+def test_auto_is_matvec_for_one_token_on_a_small_or_unquantised_matrix():
+    plans = plan("q4_K", 512, 1, 3584), plan("f16", 4096, 1, 14336)
+    assert [one.matmul.kernel.shader.file for one in plans] == ["matvec_spans.comp", "matvec.comp"]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from lab.tools.fit.sampling import Contest, Sample
 from lab.tools.fit.solving import losses, mean_of, solve
 
 SHAPES = [(512, 2048), (4096, 4096), (12288, 4096), (1024, 5120), (2560, 6912), (768, 3072)]
-OTHER_CARD = {"pass.launch": 15000, "fragment.decode": 220, "matvec_spans.multiply": 12, "stream_k.arrive": 300}
+OTHER_CARD = {"pass.launch": 15000, "fragment.decode": 220, "matvec_spans.multiply": 12, "sliced.decode": 600}
 
 
 @pytest.fixture(scope="module")
@@ -54,18 +54,23 @@ def test_it_learns_another_cards_choices_for_shapes_that_it_has_not_seen(rivals)
     seen, held_out = timed(rivals, OTHER_CARD)
     fitted = solve(seen, HOPPER)
     assert mean_of(losses(held_out, HOPPER)) > 1.15 and mean_of(losses(held_out, fitted)) < 1.03
-    assert "stream_k" in groups(fitted) and "decode.q6_K" not in dict(fitted.rates)
-    assert make_plan(Problem("q4_K", 1024, 48, 5120), FASTEST, fitted).tiling.streams
+    assert "sliced" in groups(fitted) and "decode.q6_K" not in dict(fitted.rates)
+    files = [
+        make_plan(Problem("q4_K", 4096, 2, 5120), FASTEST, card).matmul.kernel.shader.file for card in (HOPPER, fitted)
+    ]
+    assert files == ["fragment_sliced.comp", "matvec_spans.comp"]
 
 
-def test_what_was_wrong_or_no_gain_stays_out_of_the_planners_reach(rivals):
+@pytest.mark.parametrize(("multiply", "wrong_at", "path"), [(1, 0, "fragment"), (1, 512, "intdot"), (900, 0, "intdot")])
+def test_what_was_wrong_or_no_gain_stays_out_of_the_planners_reach(rivals, multiply, wrong_at, path):
     def is_wrong(plan):
-        return plan.tiling and plan.tiling.streams and plan.problem.m == 512
+        return plan.matmul.kernel.shader.file == "fragment_int8.comp" and plan.problem.m == wrong_at
 
-    fitted = solve(timed(rivals, OTHER_CARD | {"fragment_int8.multiply": 900}, is_wrong)[0], HOPPER)
-    assert {"fragment", "intdot"} <= groups(fitted) and not {"stream_k", "fragment_int8"} & groups(fitted)
+    integers = {problem: {"q8_1": by_kind["q8_1"]} for problem, by_kind in rivals.items() if "q8_1" in by_kind}
+    fitted = solve(timed(integers, {"fragment_int8.multiply": multiply}, is_wrong)[0], HOPPER)
+    assert "intdot" in groups(fitted) and ("fragment_int8" in groups(fitted)) == (path == "fragment")
     way = dataclasses.replace(FASTEST, precision=QUANTISING)
-    assert make_plan(Problem("q4_K", 4096, 16, 4096), way, fitted).path == "intdot"
+    assert make_plan(Problem("q4_K", 4096, 16, 4096), way, fitted).path == path
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from support import FASTEST, HOPPER, require_path, variant
 import lab
 from lab.gpu.sources import shader_path
 from lab.kernels import long_dispatch
-from lab.kernels.cost import with_every_rate
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
@@ -99,9 +98,11 @@ def test_splits_and_experts_leave_the_switch_idle():
     assert not make_plan(RAGGED.with_stack(Experts(8, 2)), STREAMED, HOPPER).tiling.streams
 
 
-def test_the_planner_offers_it_only_once_fitted_and_the_tuner_always_tries_it():
+def test_the_planner_offers_it_for_equal_splits_of_a_narrow_tile_and_the_tuner_for_any():
     problem = Problem("q4_K", 4096, 512, 14336)
-    assert not any(config.streams for config in PATHS["fragment"].configs(problem, HOPPER))
-    assert any(config.streams for config in PATHS["fragment"].configs(problem, with_every_rate(HOPPER)))
+    assert not any(config.streams and config.width > 16 for config in PATHS["fragment"].configs(problem, HOPPER))
+    few = dataclasses.replace(problem, n=9)
+    tilings = [make_plan(few, Variant("", one), HOPPER).tiling for one in PATHS["fragment"].configs(few, HOPPER)]
+    assert {one.streams == one.rows * one.columns * one.splits for one in tilings if one.streams} == {True}
     first = list(candidates(make_plan(problem, FASTEST, HOPPER), Precision(), HOPPER))[:4]
     assert any(plan.tiling.streams for plan in first)

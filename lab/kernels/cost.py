@@ -80,7 +80,7 @@ def usual_rates() -> dict[str, float]:
 
 
 def with_every_rate(facts: DeviceFacts) -> DeviceFacts:
-    """Under these facts, a path lists even the configs that it otherwise offers only once they are fitted."""
+    """Under these facts, `auto` may take even the paths that it otherwise takes only once they are fitted."""
     return replace(facts, rates=tuple(usual_rates().items()))
 
 
@@ -95,6 +95,11 @@ def cores_of(facts: DeviceFacts) -> int:
 def resident_workgroups(waves: int, threads: int, registers: float) -> int:
     """Counts those that share a core at one time."""
     return min(waves, max(1, int(_REGISTERS / threads / registers)))
+
+
+def room_in_shared_memory(shared_bytes: int, facts: DeviceFacts) -> int:
+    """Counts workgroups. An H100's core has far more than one of them may ask for, but its times are as if not."""
+    return max(facts.shared_bytes // shared_bytes, 1)
 
 
 def pass_cycles(work: float, from_memory: float, from_cache: float, facts: DeviceFacts) -> float:

@@ -64,7 +64,7 @@ class Path(Protocol):
         """Says why `cost` cannot be trusted on a device that can run the path."""
         return None
 
-    def offers(self, config: spec.Config, facts: DeviceFacts) -> bool:
+    def is_offered(self, facts: DeviceFacts) -> bool:
         """Says whether `auto` may take it on the cost model's word."""
         return self.modelled and not self.misfit(facts)
 

@@ -9,7 +9,12 @@
 // inlined side by side, so a decoder is fast only if the compiler can see what they have in common.
 // Hence the habits here: mask i before shifting it, decode an even/odd pair, and choose at the very end.
 
+// NVIDIA's compiler moves a read-only load down to its first use, even across a barrier.
+#ifdef STEERED
+#define BLOCK_LAYOUT(alignment) layout(buffer_reference, std430, buffer_reference_align = alignment)
+#else
 #define BLOCK_LAYOUT(alignment) layout(buffer_reference, std430, buffer_reference_align = alignment) restrict readonly
+#endif
 
 // The two low bytes of a word, unsigned.
 WEIGHT2 byte_pair(uint word) {

@@ -18,6 +18,15 @@ Step fetched_steps[TURNS];
 #define USED_UNITS UNITS
 #endif
 
+// A steered kernel spreads the turns over a stage's steps, so that they do not hold up the multiplies all at once.
+#ifdef STEERED
+const uint EVERY_STEP = STEPS;
+uint moving_in = EVERY_STEP;
+#define SKIP_UNLESS_DUE(turn) if (moving_in != EVERY_STEP && moving_in != turn * STAGE_STEPS / TURNS) continue
+#else
+#define SKIP_UNLESS_DUE(turn)
+#endif
+
 bool takes(uint turn) {
     return (turn + 1) * THREADS <= USED_UNITS || turn * THREADS + gl_LocalInvocationIndex < USED_UNITS;
 }
@@ -41,6 +50,7 @@ void fetch_stage(uint first_column, uint span, uint first_step) {
     const uint first_word = (span * b_rows + first_column + column_in(0)) * SPAN_WORDS + unit_in_row();
     Bytes16 words = Bytes16(advance(b_address, 16 * first_word));
     [[unroll]] for (uint turn = 0; turn < TURNS; turn++) {
+        SKIP_UNLESS_DUE(turn);
         if (CONVERTS_B) {
             const uint column = min(first_column + column_in(turn), n - 1);
             if (takes(turn)) fetched_steps[turn] = load_step(column, span, first_step + unit_in_row());
@@ -58,6 +68,7 @@ void put_stage(uint buffer_start) {
 #ifdef STACKED
         if (turn * THREADS >= USED_UNITS) continue;
 #endif
+        SKIP_UNLESS_DUE(turn);
         if (!takes(turn)) continue;
         const uint row = buffer_start + column_in(turn) * PITCH;
         if (CONVERTS_B) {

@@ -12,7 +12,9 @@
 layout(buffer_reference, buffer_reference_align = 4) restrict queuefamilycoherent buffer Part { float values[]; };
 layout(buffer_reference, buffer_reference_align = 4) restrict queuefamilycoherent buffer Counters { uint arrived[]; };
 
-const int BOTH_WAYS = gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible;
+// Each access to a part is coherent, so the barriers need only order them. If they also make writes available or
+// visible, NVIDIA's compiler moves the weights that are loaded ahead from registers to memory.
+const int BOTH_WAYS = gl_SemanticsAcquireRelease;
 shared uint arrived_before;
 
 // A narrow tile has many small parts, and would wait for memory once for each.
@@ -44,13 +46,13 @@ void add_part(Part part, bool wanted) {
 }
 
 bool arrives_last(uint tile, uint others) {
-    controlBarrier(gl_ScopeWorkgroup, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer, BOTH_WAYS);
+    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
     if (gl_LocalInvocationIndex == 0) {
         Counters counters = Counters(counters_address);
         arrived_before = atomicAdd(counters.arrived[tile], 1, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer, BOTH_WAYS);
         if (arrived_before == others) counters.arrived[tile] = 0;
     }
-    controlBarrier(gl_ScopeWorkgroup, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, BOTH_WAYS);
+    controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, BOTH_WAYS);
     return arrived_before == others;
 }
 

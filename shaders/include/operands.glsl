@@ -6,6 +6,7 @@
 //   PAIR_DECODE               the `pair_decode` switch
 //   WEIGHT_BITS, SUM_BITS     16 or 32, for decoded weights and for sums. With 32, no f16 arithmetic is needed
 //   STACKED, EXPERTS          the first for heads, and both for experts: see stacks.glsl
+//   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
 // and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
 // of spans.glsl from it, and any other those of decoding.glsl.
 #extension GL_EXT_shader_16bit_storage : require

@@ -27,7 +27,11 @@ Quad in_group(QUANTS quants, uvec4 header, uint quarter, uint odd) {
     const uvec3 bytes = header.yzw >> 16 * (quarter & 1);
     const uint early = bytes.x & 0xFFFFu | bytes.y << 16, late = bytes.z & 0xFFFFu | bytes.z << 12 & 0xFFFF0000u;
     const FIELDS both = fields_in(mix(late & 0x0F0F0F0Fu | early >> 2 & 0xF0F0F0F0u, early, quarter < 2), 0, 6, 0);
-#if WEIGHT_BITS == 16
+#if WEIGHT_BITS == 16 && defined(STEERED)
+    // Adding a hidden zero keeps the two in one word. NVIDIA's compiler would unpack the header again for each.
+    const uint packed = packFloat2x16(unpackFloat2x16(header.x) * (odd == 0 ? both.xy : both.zw));
+    const f16vec2 group = unpackFloat2x16(packed + (d_address.x & 1));
+#elif WEIGHT_BITS == 16
     const f16vec2 group = unpackFloat2x16(header.x) * (odd == 0 ? both.xy : both.zw);
 #else
     const vec2 group = unpackHalf2x16(header.x) * vec2(odd == 0 ? both.xy : both.zw);

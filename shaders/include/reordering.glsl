@@ -17,10 +17,18 @@ struct Step { vec4 quads[4]; };
 // Zeros beyond k.
 Step load_step(uint column, uint span, uint step) {
     Step loaded;
+#ifdef STEERED
+    // One address serves all four loads.
+    FloatQuads first = FloatQuads(advance(b_address, 4 * (column * k + span * SPAN + quad_position(0, step))));
+#endif
     [[unroll]] for (uint quarter = 0; quarter < 4; quarter++) {
         const uint position = span * SPAN + quad_position(quarter, step), at = column * k + position;
         loaded.quads[quarter] = vec4(0);
+#ifdef STEERED
+        if (WHOLE_SPANS) loaded.quads[quarter] = first.values[quad_position(quarter, 0) / 4];
+#else
         if (WHOLE_SPANS) loaded.quads[quarter] = FloatQuads(b_address).values[at / 4];
+#endif
         else [[unroll]] for (uint e = 0; e < 4; e++)
             if (position + e < k) loaded.quads[quarter][e] = Floats(b_address).values[at + e];
     }

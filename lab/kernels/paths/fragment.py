@@ -20,7 +20,7 @@ from lab.kernels.passes import (
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.paths.fragment_choices import (
     WIDEST,
-    matrix_widths,
+    predicted_cycles,
     ranked_configs,
     shared_bytes,
     streamed_forms,
@@ -30,18 +30,25 @@ from lab.kernels.paths.fragment_choices import (
 )
 from lab.kernels.paths.fragment_config import (
     PLAIN_RATES,
-    STREAM_RATES,
     FragmentConfig,
     cycles_of,
     lanes_of,
+    matrix_widths,
     spans_per_workgroup,
     steps_run,
     tiling_of,
 )
+from lab.kernels.paths.fragment_sliced import (
+    folds_of,
+    sliced_config,
+    sliced_configs,
+    sliced_neighbours,
+    sliced_plan,
+)
 from lab.kernels.stacks import group_pass
 from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant
 from lab.spec import variant as spec
-from lab.spec.plan import COUNTERS, MATMUL, round_up
+from lab.spec.plan import COUNTERS, MATMUL, divide_up, round_up
 
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
 _LIGHT_MATRICES = 3  # along n
@@ -63,6 +70,8 @@ class Fragment(Path):
             config = ranked_configs(problem, facts, wishes.tile, wishes.split_k, variant.has("stream_k"))[0]
         if reason := why_invalid(problem, config, facts) or why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
+        if config.sliced:
+            return sliced_plan(problem, config, precision, _matmul_kernel(problem, config, precision, facts), facts)
         tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_workgroup(problem, config, facts)
         passes, scratch, as_read = list[Pass](), dict[str, int](), problem
         if config.halves_a:
@@ -101,34 +110,35 @@ class Fragment(Path):
 
     def cycles(self, problem: Problem, config: spec.Config, facts: DeviceFacts) -> float:
         assert isinstance(config, FragmentConfig)
-        return cycles_of(problem, config, facts)
+        return predicted_cycles(problem, config, facts)
 
     def misfit(self, facts: DeviceFacts) -> str | None:
         """A lane would decode weights that it does not use, or hold too many. Only timing can tell the cost."""
         suits = (4 * lanes_of(facts).down, lanes_of(facts).across) == (facts.subgroup_size, 4)
         return None if suits or PLAIN_RATES.fitted_on(facts) else "this device's lane layout suits fragment poorly"
 
-    def offers(self, config: spec.Config, facts: DeviceFacts) -> bool:
-        assert isinstance(config, FragmentConfig)
-        return super().offers(config, facts) and (not config.streams or STREAM_RATES.fitted_on(facts))
-
     def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
         by_kernel: dict[FragmentConfig, FragmentConfig] = {}
         for config in self.configs(problem, facts):
             by_kernel.setdefault(config.as_compiled(), config)
         first, *others = list(by_kernel.values())[:4]
-        return list(dict.fromkeys([first, ranked_configs(problem, facts, None, None, True)[0], *others]))
+        sliced = sorted(sliced_configs(problem, facts), key=lambda config: self.cycles(problem, config, facts))[:1]
+        return list(dict.fromkeys([first, *sliced, ranked_configs(problem, facts, None, None, True)[0], *others]))
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
         best = plan.config
         assert isinstance(best, FragmentConfig)
+        if best.sliced:
+            yield from sliced_neighbours(best)
+            return
         splits = dict.fromkeys(other.splits for other in self.configs(plan.problem, facts) if other.shape == best.shape)
         yield from (replace(best, splits=parts, streams=0) for parts in list(splits)[:3])
         streamed = streamed_forms(plan.problem, best, facts) + streamed_forms(
             plan.problem, replace(best, splits=1), facts
         )
         yield from sorted(dict.fromkeys(streamed), key=lambda one: cycles_of(plan.problem, one, facts))[:3]
-        yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 3))
+        yield from (replace(best, converts_b=not best.converts_b), replace(best, steered=not best.steered))
+        yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 2, 4))
         fewer, more = [a for a in _LOADS_AHEAD if a < best.load_ahead], [a for a in _LOADS_AHEAD if a > best.load_ahead]
         yield from (replace(best, load_ahead=ahead) for ahead in fewer[-1:] + more[:2])
         yield from (replace(best, depth=depth) for depth in half_and_twice(best.depth))
@@ -136,20 +146,19 @@ class Fragment(Path):
         yield from (replace(best, matrix_n=n, width=round_up(best.width, n)) for n in matrix_widths(facts))
         yield from (replace(best, subgroups=subgroups) for subgroups in half_and_twice(best.subgroups))
         if plan.problem.stack:
-            yield replace(best, converts_b=not best.converts_b)
             yield from (replace(best, width=best.width + by * best.matrix_n) for by in (-1, 1))
             yield from (replace(best, narrow=narrow) for narrow in (0, *half_and_twice(best.narrow)))
             yield replace(best, load_ahead=4, b_ahead=2)
 
     def alternatives(self, facts: DeviceFacts) -> Iterable[spec.Config]:
         streamed = ranked_configs(Problem("q4_K", 4096, WIDEST, 4096), facts, None, None, True)[0]
-        return [*super().alternatives(facts), streamed]
+        return [*super().alternatives(facts), streamed, *sliced_configs(Problem("q4_K", 4096, 8, 4096), facts)[-1:]]
 
     def lighter(self, plan: Plan) -> FragmentConfig | None:
         config = plan.config
         assert isinstance(config, FragmentConfig)
         along_n = config.width // config.matrix_n
-        if config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1:
+        if config.sliced or (config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1):
             return None
         along_n = min(along_n, _LIGHT_MATRICES)
         config = replace(config, narrow=config.matrix_n if config.narrow and along_n > 1 else 0)
@@ -167,8 +176,9 @@ class Fragment(Path):
         # With 7, some tiles are whole and some shared. With 999, every span is a workgroup's.
         switched = self.variant("after+stream_k")
         yield from ((replace(switched, config=replace(narrow, streams=count)), ragged) for count in (7, 999))
+        yield Variant("sliced", sliced_config(ragged, facts, 2, 2)), ragged
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
-        yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1)), ragged
+        yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)), ragged
 
 
 def _kernel(
@@ -185,11 +195,17 @@ def _matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precisio
     constants = {"TM": lanes.shape.m, "TN": config.matrix_n, "TK": lanes.shape.k, "SUBGROUP_SIZE": size}
     constants |= {"LANES_DOWN": lanes.down, "LANES_ACROSS": lanes.across}
     constants |= {"DOWN_STRIDE": lanes.down_stride, "ACROSS_STRIDE": lanes.across_stride, "RUN": lanes.run}
-    constants |= {"TILES_M": config.matrices_m, "TILES_N": config.width // config.matrix_n, "BK": config.depth}
+    constants |= {"TILES_M": config.matrices_m, "TILES_N": divide_up(config.width, config.matrix_n)}
+    if config.sliced:
+        constants |= {"COLUMNS": config.width, "FOLDS": folds_of(config), "LOAD_AHEAD": config.load_ahead}
+        sliced = _kernel("fragment_sliced.comp", problem, precision, config.subgroups * size, constants, facts)
+        return replace(sliced, subgroup_size=size)
+    constants |= {"BK": config.depth}
     constants |= {"CONVERTS_B": int(config.converts_b), "LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
     if problem.stack:
         constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": steps_run(problem, config)}
     kernel = _kernel("fragment.comp", problem, precision, config.subgroups * size, constants, facts)
+    kernel = kernel.with_define("STEERED") if config.steered else kernel
     return replace(kernel.with_define("STREAMED") if config.streams else kernel, subgroup_size=size)
 
 

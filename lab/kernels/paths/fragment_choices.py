@@ -1,7 +1,6 @@
 """Which configs `fragment` can run for a problem, and their order by the cost model."""
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,14 +10,16 @@ from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of
 from lab.kernels.passes import SPAN, has_light_spans
 from lab.kernels.paths.fragment_config import (
-    STREAM_RATES,
     FragmentConfig,
     cycles_of,
     lanes_of,
+    matrix_widths,
     spans_per_split,
+    staged_bytes,
     tiles_of,
     used_steps,
 )
+from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles, why_not_sliced
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile
 from lab.spec.plan import divide_up, round_up
@@ -27,8 +28,9 @@ _DEPTHS = (256, 128, 64)  # of a stage of B
 _MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 _SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
 WIDEST = 136  # so that one token past a multiple of 128 adds no column of tiles
-_WIDEST_CONVERTING = 32
+_WIDEST_CONVERTING = 72
 _WIDEST_CONVERTING_HEADS = 64
+_MATRICES_AHEAD = 4
 _MAX_SPLITS, _MAX_WAVES_TO_SPLIT, _MAX_WAVES_TO_SPLIT_EXPERTS = 32, 6, 2
 # lavapipe's compile time grows with every matrix, and it runs a workgroup's subgroups in turn.
 _SOFTWARE_SHAPES, _SOFTWARE_WIDEST = ((4, 1),), 32
@@ -42,6 +44,21 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
     (8, 2, 80): {"narrow": 32},
     (8, 2, 128): {"narrow": 32},
 }
+# What NVIDIA's compiler makes of a setting differs from type to type. With 8 subgroups of two matrices, these
+# gained 3 to 15% on an H100, at the widths that are named.
+_FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
+    "q4_K": {
+        range(16, 33): {"load_ahead": 12},
+        range(48, 97, 16): {"b_ahead": 2},
+        range(40, 97, 16): {"b_ahead": 4},
+        range(88, 137): {"steered": True},
+        range(136, 137): {"b_ahead": 1},
+    },
+    "q6_K": {range(32, 33): {"matrix_n": 8, "b_ahead": 2}, range(128, 129): {"b_ahead": 1}},
+    "f16": {range(128, 129): {"steered": True}, range(136, 137): {"load_ahead": 2, "b_ahead": 2}},
+}
+# On an H100, a pass is quicker than stream-K at adding up wider tiles, or those of more workgroups.
+_WIDEST_STREAMED, _MOST_WAVES_STREAMED = 16, 2
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 
@@ -50,7 +67,7 @@ _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run
 def ranked_configs(
     problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None, stream_k: bool
 ) -> Sequence[FragmentConfig]:
-    """Where none can run, it gives one whose plan will say why. Unasked, it has stream-K only where that is fitted."""
+    """Where none can run, it gives one whose plan will say why. Unasked, only equal splits of a narrow tile stream."""
     matrix_m, configs = lanes_of(facts).shape.m, list[FragmentConfig]()
     shapes: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
     if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
@@ -70,15 +87,26 @@ def ranked_configs(
         ]
         if for_experts:
             usual = [_adjusted(problem, one, for_experts[subgroups, matrices_m, wanted], facts) for one in usual]
+        elif (subgroups, matrices_m) == _SHAPES[0] and not problem.stack:
+            usual = [_for_its_type(problem, one, facts) for one in usual]
         widest = 0 if problem.experts else _WIDEST_CONVERTING_HEADS if problem.heads else _WIDEST_CONVERTING
-        converting = (False, True) if width <= widest and not facts.software else (False,)
-        choices = itertools.product([split_k] if split_k else _splits(problem, tiles, facts), converting, usual)
-        configs += [replace(config, splits=splits, converts_b=converts) for splits, converts, config in choices]
+        if width <= widest and not facts.software:
+            usual += [_converting(problem, one) for one in usual]
+        every_split = [split_k] if split_k else _splits(problem, tiles, facts)
+        configs += [replace(config, splits=splits) for splits in every_split for config in usual]
     valid = [config for config in configs if not why_invalid(problem, config, facts)]
-    if not split_k and (stream_k or STREAM_RATES.fitted_on(facts)):
-        streamed = [one for config in valid for one in streamed_forms(problem, config, facts)]
-        valid = list(dict.fromkeys(streamed if stream_k and streamed else valid + streamed))
-    return sorted(valid, key=lambda config: cycles_of(problem, config, facts)) or configs[:1]
+    if stream_k and not split_k:
+        valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
+    elif not (split_k or facts.software):
+        narrow = [config for config in valid if config.splits > 1 and config.width <= _WIDEST_STREAMED]
+        streamed = (one for config in narrow for one in streamed_forms(problem, config, facts))
+        valid += [one for one in streamed if one.streams <= _MOST_WAVES_STREAMED * cores_of(facts)]
+        valid += [] if tile else sliced_configs(problem, facts)
+    return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
+
+
+def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
+    return (sliced_cycles if config.sliced else cycles_of)(problem, config, facts)
 
 
 def streamed_forms(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
@@ -108,6 +136,19 @@ def usual_config(
     return FragmentConfig(subgroups, matrices_m, width, matrix_n, depth, 1, halves_a, False, load_ahead, b_ahead)
 
 
+def _for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    config = usual
+    for widths, changes in _FOR_TYPES.get(problem.type, {}).items():
+        config = replace(config, **changes) if usual.width in widths else config
+    return usual if why_invalid(problem, config, facts) else config
+
+
+def _converting(problem: Problem, usual: FragmentConfig) -> FragmentConfig:
+    """A wide tile of narrow matrices has many loads of B to wait for, and gains an eighth by starting them early."""
+    many = not problem.stack and usual.width // usual.matrix_n > _MATRICES_AHEAD
+    return replace(usual, converts_b=True, b_ahead=_MATRICES_AHEAD if many else usual.b_ahead)
+
+
 def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:
     config, widths = replace(usual, **changes), matrix_widths(facts)
     if not has_light_spans(problem):
@@ -135,6 +176,8 @@ def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:
 
 
 def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    if config.sliced:
+        return why_not_sliced(problem, config, facts)
     threads, widths = config.subgroups * facts.subgroup_size, matrix_widths(facts)
     if config.depth not in _DEPTHS:
         return f"its k must be one of {', '.join(map(str, reversed(_DEPTHS)))}"
@@ -150,6 +193,7 @@ def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) ->
         return "only a dense f32 A can be rounded first"
     in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n
     in_range &= config.narrow in range(0, config.width if problem.stack else 1, config.matrix_n)
+    in_range &= not (config.steered and problem.stack)
     in_range &= config.streams == 0 or (config.streams > 0 and config.splits == 1 and not problem.stack)
     return None if in_range and config.splits >= 1 else "one of its settings is out of range"
 
@@ -159,15 +203,7 @@ def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | 
     return None if shape in facts.subgroup_matrices else f"it has no such matrices with {sums} sums; accumulate in f32"
 
 
-@functools.lru_cache(16)
-def matrix_widths(facts: DeviceFacts) -> list[int]:
-    """Lists those of the device's shapes whose left operand is the one that was probed, widest first."""
-    probed = lanes_of(facts).shape
-    return sorted((shape.n for shape in facts.subgroup_matrices if replace(shape, n=probed.n) == probed), reverse=True)
-
-
 def shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:
-    stages = 2 * config.width * (2 * config.depth + 16)
     indices = (4 if sums == "f32" else 2) * lanes_of(facts).shape.m * config.matrix_n
     words = config.width if problem.experts else 1 if config.streams else 0  # the listed rows, or who has arrived
-    return stages + indices + 4 * words + len(problem.weight_type.codebook())
+    return staged_bytes(config) + indices + 4 * words + len(problem.weight_type.codebook())

@@ -1,11 +1,20 @@
 """One kernel of `fragment`: its settings, how it tiles a problem, and what that is predicted to cost."""
 
+import functools
 import math
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from lab.kernels.cost import RateGroup, TileRates, cores_of, decode_cost, pass_cycles, resident_workgroups
+from lab.kernels.cost import (
+    RateGroup,
+    TileRates,
+    cores_of,
+    decode_cost,
+    pass_cycles,
+    resident_workgroups,
+    room_in_shared_memory,
+)
 from lab.kernels.passes import SPAN, even_tiling
 from lab.kernels.stacks import likely_columns, likely_matrices, stack_tiling, usual_rows
 from lab.quants.types import weight_type
@@ -21,12 +30,12 @@ class _StreamRates(NamedTuple):
     part: float  # for each output that it writes or reads
 
 
-PLAIN_RATES = RateGroup("fragment", TileRates(91, 1.4, 2.3, 15, 1.3, 1400, 0.45, convert_b=30, spill=0.0064))
+PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01))
 _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
 )
-STREAM_RATES = RateGroup("stream_k", _StreamRates(1500, 0.2))  # estimates, for a fit to start from
+STREAM_RATES = RateGroup("stream_k", _StreamRates(2500, 0.065))
 
 
 @dataclass(frozen=True)
@@ -46,15 +55,20 @@ class FragmentConfig(Config):
     b_ahead: int = 0
     narrow: int = 0  # the width of a second loop, for a stack's tiles that have few rows
     streams: int = 0  # with stream-K, the most workgroups that share the work, in place of `splits`
+    sliced: bool = False  # the subgroups lie along K, and `width` is at most one matrix: see fragment_sliced.py
+    steered: bool = False  # loads stay where the shader has them, whatever the driver's compiler would do
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.width, self.matrices_m, self.subgroups
 
     def tile(self, facts: DeviceFacts) -> Tile:
-        return Tile(self.subgroups * self.matrices_m * lanes_of(facts).shape.m, self.width, self.depth)
+        along_m = 1 if self.sliced else self.subgroups
+        return Tile(along_m * self.matrices_m * lanes_of(facts).shape.m, self.width, self.depth)
 
     def with_splits(self, splits: int) -> Self:
+        if self.sliced:
+            return self
         return replace(self, streams=splits * self.streams) if self.streams else replace(self, splits=splits)
 
     def as_compiled(self) -> Self:
@@ -67,6 +81,17 @@ class FragmentConfig(Config):
 def lanes_of(facts: DeviceFacts) -> LaneLayout:
     assert facts.lanes
     return facts.lanes
+
+
+@functools.lru_cache(16)
+def matrix_widths(facts: DeviceFacts) -> list[int]:
+    """Lists those of the device's shapes whose left operand is the one that was probed, widest first."""
+    probed = lanes_of(facts).shape
+    return sorted((shape.n for shape in facts.subgroup_matrices if replace(shape, n=probed.n) == probed), reverse=True)
+
+
+def staged_bytes(config: FragmentConfig) -> int:
+    return 2 * config.width * (2 * config.depth + 16)
 
 
 def used_steps(problem: Problem) -> int:
@@ -115,8 +140,11 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     for_each_core = (tiling.streams or tiling.rows * columns.occupied * tiling.splits) / cores_of(facts)
 
     threads = config.subgroups * facts.subgroup_size
-    registers = 60 + tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
+    registers = tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
+    registers += 60 if problem.stack else 30 + 1.3 * tile.n * tile.k / threads / (1 if config.converts_b else 2)
     resident = resident_workgroups(math.ceil(for_each_core), threads, min(registers, 255))
+    if not problem.stack:
+        resident = min(resident, room_in_shared_memory(staged_bytes(config), facts))
     if problem.experts:  # whose workgroups differ in length, and in number from one routing to the next
         waves = max(for_each_core + rates.tail * resident, 1)
         rounds = waves / resident
@@ -124,7 +152,9 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
         rounds = math.ceil((waves := math.ceil(for_each_core)) / resident)
     span_cycles = tile.m / 16 * (rates.fetch + rates.decode * decoding + rates.multiply * width)
     span_cycles += width * (rates.read_b * config.subgroups + (rates.convert_b if config.converts_b else rates.stage_b))
-    span_cycles *= (1 + rates.latency / (resident * config.subgroups)) * (1 + rates.spill * max(registers - 255, 0))
+    span_cycles *= (1 + rates.latency * rounds / (waves * config.subgroups)) * (
+        1 + rates.spill * max(registers - 255, 0)
+    )
     span_cycles *= 1 + rates.crowding * bool(config.b_ahead)
     work = waves * spans * span_cycles * (steps_run(problem, config) / 16)
     edges = rounds * rates.start + waves * tile.m * width * rates.store

@@ -27,6 +27,7 @@ _EXACT = Precision("f32", "f32", "f32")
 _STAGED_SPAN_BYTES = 72 * 16
 _SLICE_WITHOUT_SUBGROUPS = 32
 _MOST_COLUMNS = 8
+_LONG_ROW = 2048  # matvec.comp waits for memory at each turn along it, which its cost does not count
 _SOFTWARE_THREADS = 16  # lavapipe runs a workgroup's subgroups in turn
 
 
@@ -40,7 +41,10 @@ class _Rates(NamedTuple):
     start: float = 1100  # before a workgroup's first multiply
 
 
-_IN_SPANS, _IN_RUNS = RateGroup("matvec_spans", _Rates(64, 49, 130)), RateGroup("matvec", _Rates(250, 140, 120))
+_IN_SPANS, _IN_RUNS = (
+    RateGroup("matvec_spans", _Rates(83, 49, 130)),
+    RateGroup("matvec", _Rates(250, 140, 120)),
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,8 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
             sizes, ahead = (128,), 0
         configs += [MatvecConfig(True, threads, rows, ahead) for threads in sizes for rows in (1, 2)]
     valid = [config for config in configs if _can_run(problem, config, facts)]
+    if not problem.stack and problem.n <= 2 and problem.k >= _LONG_ROW:
+        valid = [config for config in valid if config.spans] or valid
     return tuple(sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1])
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lab.errors import InputError, UnsupportedError, whole_number
-from lab.kernels.cost import with_every_rate
 from lab.kernels.path import Path
 from lab.kernels.paths import path_of
 from lab.kernels.planner import make_plan, path_title
@@ -78,8 +77,11 @@ def _variant(rng: random.Random, problem: Problem, path: Path, facts: DeviceFact
     switches = {name for name in SWITCHES if rng.random() < 0.6}
     switches |= {needed for name in switches if (needed := SWITCHES[name].needs)}
     precision = Precision("f16" if rng.random() < 0.15 else "f32", activations=path.activations)
-    configs = path.configs(replace(problem, m=4096), with_every_rate(facts))
-    return Variant("random", rng.choice(configs), frozenset(switches), precision)
+    large = replace(problem, m=4096)
+    variant = Variant("random", rng.choice(path.configs(large, facts)), frozenset(switches), precision)
+    if rng.random() < 0.4 and (neighbours := list(path.neighbours(make_plan(large, variant, facts), facts))):
+        return replace(variant, config=rng.choice(neighbours))
+    return variant
 
 
 def _problem(rng: random.Random, type: str, shape: str, n: int) -> Problem:

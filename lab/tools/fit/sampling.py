@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lab.errors import UnsupportedError
-from lab.kernels.cost import with_every_rate
 from lab.kernels.launcher import launcher_for
 from lab.kernels.path import Path
 from lab.kernels.paths import PATHS_FOR
@@ -105,7 +104,7 @@ def _variants(
     path: Path, problems: Sequence[Problem], facts: DeviceFacts, rng: random.Random
 ) -> Iterator[tuple[Problem, Variant]]:
     """Takes a few kernels that are best, or nearly so, for one of the problems, and runs them on all."""
-    configs = {problem: path.configs(problem, with_every_rate(facts)) for problem in problems}
+    configs = {problem: path.configs(problem, facts) for problem in problems}
     kernels = set()
     for turn, problem in enumerate(rng.sample(problems, min(_KERNELS, len(problems)))):
         ranked = list(dict.fromkeys(config.as_compiled() for config in configs[problem]))

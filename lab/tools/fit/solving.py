@@ -85,7 +85,7 @@ def mean_of(ratios: Sequence[float]) -> float:
 
 
 def _is_offered(sample: Sample, facts: DeviceFacts) -> bool:
-    return path_of(sample.plan).offers(sample.plan.config, facts)
+    return path_of(sample.plan).is_offered(facts)
 
 
 def _cycles(sample: Sample, facts: DeviceFacts) -> float:

@@ -1,0 +1,64 @@
+// How A reaches the matrices of `fragment`: each lane loads and decodes the very weights that it holds.
+// A shader sets `first_row` and `span`, and defines SPAN_OF(step), where steps from 16 on belong to its next span.
+
+#define WEIGHTS coopmat<float16_t, gl_ScopeSubgroup, TM, TK, gl_MatrixUseA>
+#define ACTIVATIONS coopmat<float16_t, gl_ScopeSubgroup, TK, TN, gl_MatrixUseB>
+#define SUMS coopmat<SUM, gl_ScopeSubgroup, TM, TN, gl_MatrixUseAccumulator>
+
+// One lane's part of a step. On NVIDIA that is one quarter of two rows for each matrix: VALUES is 4.
+const uint DEPTH = 16 / TK;                                   // matrices in a step
+const uint LANE_ROWS = TM / LANES_DOWN, LANE_COLUMNS = TK / LANES_ACROSS;
+const uint VALUES = DEPTH * LANE_COLUMNS, QUARTERS = (VALUES + 3) / 4;
+const uint SLOTS = TILES_M * LANE_ROWS * QUARTERS;            // quads that it decodes
+const uint PIECE_STEPS = STEPS / PIECES;
+
+// These stay in registers only because every loop over them is unrolled.
+SUMS sums[TILES_M * TILES_N];
+Header headers[SLOTS], loaded_headers[SLOTS];
+Piece pieces[SLOTS], loaded_pieces[PIECES * SLOTS];
+f16vec4 quads[SLOTS];
+
+uint first_row, span;
+
+uint first_value() { return gl_SubgroupInvocationID / ACROSS_STRIDE % LANES_ACROSS * VALUES; }
+uint quarter_of(uint slot) { return first_value() / 4 + slot % QUARTERS; }
+
+// Rows beyond m repeat the last one, so the loop needs no branch. Their sums are dropped.
+uint row_of(uint slot) {
+    return min(first_row + slot / QUARTERS * LANES_DOWN + gl_SubgroupInvocationID / DOWN_STRIDE % LANES_DOWN, m - 1);
+}
+
+// Starts the loads that a step will need.
+void load_for(uint step) {
+    if (step % PIECE_STEPS != 0) return;
+    const uint piece = step / PIECE_STEPS % PIECES;
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+        const Span source = span_at(row_of(slot), SPAN_OF(step));
+        if (piece == 0) loaded_headers[slot] = load_header(source, quarter_of(slot));
+        loaded_pieces[piece * SLOTS + slot] = load_piece(source, quarter_of(slot), piece);
+    }
+}
+
+void decode(uint step) {
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+        if (step == 0) headers[slot] = loaded_headers[slot];
+        if (step % PIECE_STEPS == 0) pieces[slot] = loaded_pieces[step / PIECE_STEPS * SLOTS + slot];
+        const Quad quad = decode_quad(headers[slot], pieces[slot], quarter_of(slot), step);
+#ifdef HAS_MINIMUM
+        quads[slot] = fma(quad.quants, f16vec4(quad.scale), -f16vec4(quad.minimum));
+#else
+        quads[slot] = BLOCK_SIZE == 1 ? quad.quants : quad.quants * quad.scale;
+#endif
+    }
+}
+
+// The decoded quads already are the matrices. This only says so to the compiler.
+WEIGHTS decoded_matrix(uint i, uint depth) {
+    WEIGHTS matrix;
+    [[unroll]] for (uint e = 0; e < LANE_ROWS * LANE_COLUMNS; e++) {
+        const uint row = e / RUN % LANE_ROWS, value = depth * LANE_COLUMNS + e / RUN / LANE_ROWS * RUN + e % RUN;
+        const uint place = VALUES < 4 ? first_value() % 4 + value : value % 4;
+        matrix[e] = quads[(i * LANE_ROWS + row) * QUARTERS + value / 4][place];
+    }
+    return matrix;
+}

@@ -1,0 +1,109 @@
+// `fragment` for a few tokens or a small matrix, in one pass: nothing converts B first, or adds up parts after.
+//
+// All the subgroups of a workgroup take the same BM rows and COLUMNS tokens, and they take turns along K, a span at a
+// time. Each rounds its own span of B into shared memory, so none waits for another until their sums are added up.
+// Every workgroup reads all of its tokens, which is why this suits only a few. Needs full subgroups.
+#version 460
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#define SPANS
+#define STEERED
+#include "operands.glsl"
+#include "reordering.glsl"
+#include "fragment_shape.glsl"
+
+layout(constant_id = 16) const uint COLUMNS = 8;  // at most TN: the matrices' other columns give sums that are dropped
+
+uint first_column, next_span;
+#define SPAN_OF(step) ((step) < STEPS ? span : next_span)
+#include "fragment_weights.glsl"
+
+// Shared memory limits how many workgroups share a core. So the span of a few tokens is cut into FOLDS, and each
+// fold lies where the one before has its unused columns.
+layout(constant_id = 17) const uint FOLDS = 1;
+const uint FOLD_STEPS = STEPS / FOLDS, PITCH = 2 * FOLD_STEPS + 1;  // one more against bank conflicts
+const uint SLICES = THREADS / SUBGROUP_SIZE, BM = TILES_M * TM, SLICE_WORDS = ((FOLDS - 1) * COLUMNS + TN) * PITCH;
+shared uvec4 staged[SLICES * SLICE_WORDS];
+
+// After its last span, a slice with the fewest tokens loads that span again, which costs less than a branch.
+const bool SKIPS_LOADS = COLUMNS > 2;
+
+// A lane moves whole steps of B.
+const uint TURNS = (COLUMNS * STEPS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE;
+Step fetched[TURNS];
+
+uint slice_start() { return gl_SubgroupID * SLICE_WORDS; }
+uint word_of(uint step) { return slice_start() + step / FOLD_STEPS * COLUMNS * PITCH + step % FOLD_STEPS * 2; }
+bool loads_next() { return !SKIPS_LOADS || (span + SLICES) * SPAN < k; }
+uint column_in(uint turn) { return (turn * SUBGROUP_SIZE + gl_SubgroupInvocationID) / STEPS; }
+uint step_in(uint turn) { return (turn * SUBGROUP_SIZE + gl_SubgroupInvocationID) % STEPS; }
+
+void fetch_b() {
+    UNROLL_ON_GPU for (uint turn = 0; turn < TURNS; turn++)
+        fetched[turn] = load_step(min(first_column + column_in(turn), n - 1), next_span, step_in(turn));
+}
+
+void put_b() {
+    UNROLL_ON_GPU for (uint turn = 0; turn < TURNS; turn++) {
+        if (COLUMNS * STEPS % SUBGROUP_SIZE != 0 && column_in(turn) >= COLUMNS) continue;
+        const uint word = word_of(step_in(turn)) + column_in(turn) * PITCH;
+        staged[word] = reordered(fetched[turn], 0);
+        staged[word + 1] = reordered(fetched[turn], 1);
+    }
+}
+
+void take_step(uint step) {
+    decode(step);
+    if (step + LOAD_AHEAD < STEPS || loads_next()) load_for(step + LOAD_AHEAD);
+#if !SOFTWARE
+    if (!SKIPS_LOADS && (step + LOAD_AHEAD) % PIECE_STEPS == 0) subgroupBarrier();  // no load is moved past it
+#endif
+    [[unroll]] for (uint depth = 0; depth < DEPTH; depth++) {
+        ACTIVATIONS activations;
+        coopMatLoad(activations, staged, word_of(step) + depth, PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+        [[unroll]] for (uint i = 0; i < TILES_M; i++) sums[i] = coopMatMulAdd(decoded_matrix(i, depth), activations, sums[i]);
+    }
+}
+
+// A slice's sums take the place of its B, and are added up in the order of the slices.
+void store() {
+    [[unroll]] for (uint i = 0; i < TILES_M; i++) {
+        const uint word = slice_start() + i * TM / 4;
+        coopMatStore(coopmat<float, gl_ScopeSubgroup, TM, TN, gl_MatrixUseAccumulator>(sums[i]), staged, word, BM / 4,
+                     gl_CooperativeMatrixLayoutColumnMajor);
+    }
+    barrier();
+    [[dont_unroll]] for (uint index = gl_LocalInvocationIndex; index < COLUMNS * BM; index += THREADS) {
+        const uint row = first_row + index % BM, column = first_column + index / BM;
+        float sum = 0;
+        UNROLL_ON_GPU for (uint slice = 0; slice < SLICES; slice++)
+            sum += uintBitsToFloat(staged[slice * SLICE_WORDS + index / 4][index % 4]);
+        if (row < m && column < n) Output(d_address).values[column * m + row] = sum;
+    }
+}
+
+void main() {
+    // Neighbouring workgroups share their rows of A, which therefore come from memory once.
+    const uint columns = divide_up(n, COLUMNS);
+    first_row = workgroup_index() / columns * BM, first_column = workgroup_index() % columns * COLUMNS;
+    if (first_row >= m) return;
+    const uint last_span = (k - 1) / SPAN;
+    span = next_span = min(gl_SubgroupID, last_span);
+    UNROLL_ON_GPU for (uint step = 0; step < LOAD_AHEAD; step++) load_for(step);
+    fetch_b();
+    load_codebook();
+    if (CODEBOOK_WORDS > 0) barrier();
+    [[unroll]] for (uint i = 0; i < TILES_M; i++) sums[i] = SUMS(0);
+
+    // Slices with no span left go round too: lavapipe 26.2 mixes up barriers unless all subgroups meet as many.
+    [[dont_unroll]] for (uint first = 0; first <= last_span; first += SLICES) {
+        span = first + gl_SubgroupID, next_span = min(span + SLICES, last_span);
+        put_b();
+        if (loads_next()) fetch_b();
+        subgroupBarrier();
+        if (span <= last_span) { EACH_STEP(take_step); }
+        subgroupBarrier();
+    }
+    store();
+}
