@@ -1,4 +1,4 @@
-"""The tables of docs/race.md, made from a recording. Needs no GPU."""
+"""The tables of docs/race.md and docs/precision.md, made from a recording. Needs no GPU."""
 
 import functools
 from collections.abc import Sequence
@@ -11,13 +11,14 @@ import lab
 from benchmarks import race
 from benchmarks.race import PEERS
 from lab.quants.types import weight_type
+from lab.spec.precision import Q8_1
 from lab.spec.problem import COLUMNS
 from lab.spec.variant import AUTO
 from lab.store.results import UNTUNED
 
 VULKAN, CUDA, CPU = "Vulkan", "CUDA", "CPU"
 _NAMES = {PEERS[name.lower()].label: name for name in (VULKAN, CUDA, CPU)}
-_FEW_TOKENS = 9
+_FEW_TOKENS, _OF_INTEGERS = 9, (1, 2, 8, 32, 512)
 
 
 def race_tables(folder: Path) -> dict[str, pd.DataFrame]:
@@ -169,3 +170,10 @@ def _peak(folder: Path) -> pd.DataFrame:
 def _cold(us: pd.DataFrame) -> pd.DataFrame:
     shown = us[["type", *_peers(us), AUTO]].rename(columns={AUTO: "the lab"})
     return shown.assign(**{"its GB/s of A": list(gbps_of_a(us).values())})
+
+
+def integers_table(folder: Path) -> pd.DataFrame:
+    us = times(folder, "integers")
+    over_default = us.assign(ratio=(us[f"{AUTO} {Q8_1}"] / us[AUTO]).map("{:.2f}×".format))
+    table = over_default.pivot_table(index="type", columns="n", values="ratio", aggfunc="first", sort=False)
+    return table[[n for n in _OF_INTEGERS if n in table]].rename(columns="n={}".format).reset_index()

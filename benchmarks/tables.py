@@ -11,7 +11,7 @@ import pandas as pd
 import lab
 from benchmarks import responsiveness
 from benchmarks.experts_tables import experts_tables, model_table
-from benchmarks.race_tables import VULKAN, race_tables, times
+from benchmarks.race_tables import VULKAN, integers_table, race_tables, times
 from benchmarks.record import HOST_FILE
 from lab.analysis.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
 from lab.store.results import REFERENCE
@@ -28,6 +28,7 @@ PAGES = (
     DOCS / "experts.md",
     DOCS / "models.md",
     DOCS / "notebooks.md",
+    DOCS / "precision.md",
     DOCS / "tuning.md",
 )
 _SLOT = re.compile(r"<!-- table: ([\w-]+) -->\n(?:\|.*\n)*")
@@ -53,6 +54,7 @@ def _tables(folder: Path) -> dict[str, pd.DataFrame]:
         "ggml": _against_ggml(folder),
         "method": _method(folder),
         "planner": _planner(folder),
+        "integers": integers_table(folder),
         "qwen3": model_table(folder),
         "phi-3": _phi_3(folder),
         "responsiveness": _responsiveness(folder),

@@ -106,3 +106,15 @@ def test_the_planner_offers_it_for_equal_splits_of_a_narrow_tile_and_the_tuner_f
     assert {one.streams == one.rows * one.columns * one.splits for one in tilings if one.streams} == {True}
     first = list(candidates(make_plan(problem, FASTEST, HOPPER), Precision(), HOPPER))[:4]
     assert any(plan.tiling.streams for plan in first)
+
+
+def test_with_f16_sums_it_runs_only_when_asked_for():
+    few, halves = Problem("q4_K", 4096, 9, 14336), Precision("f16")
+    ways = FASTEST, dataclasses.replace(FASTEST, precision=halves), dataclasses.replace(STREAMED, precision=halves)
+    assert [bool(make_plan(few, way, HOPPER).tiling.streams) for way in ways] == [True, False, True]
+
+
+def test_f16_sums_land_in_their_places(session):
+    """A lone word of shared memory, such as stream-K's, can push an array of halves off its alignment."""
+    plan = streamed(session, 7, precision=Precision("f16")).plan
+    assert judge_plan(session.device, plan).error is None

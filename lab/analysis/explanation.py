@@ -11,6 +11,7 @@ from lab.plurals import counted
 from lab.spec import Record, Tiling
 from lab.spec.precision import without_precision
 
+_SLICED = "fragment_sliced.comp"  # its matrices are wider than its tile, which so says nothing of their padding
 _PASS_TEXT = {
     "group": "grouping the tokens",
     "convert": "converting B",
@@ -146,6 +147,9 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
     split = f", with {sharing}" if (sharing := sharing_of_k(tiling)) else ""
     grid = f"{counted(tiling.rows, 'row')} and {counted(tiling.columns, 'column')}"
     yield f"It runs {grid} of {tiling.tile} tiles{split}."
+    if record.plan.matmul and record.plan.matmul.shader == _SLICED:
+        yield "A tile's subgroups share out K, so one pass does everything. Its matrices' spare columns are dropped."
+        return
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""
     padding = [f"the last column{narrow} holds {counted(width - wasted, 'token')} in {width} places"] if wasted else []
     padding += [rows_of_padding(tiling, problem)] if tiling.padded_rows(problem) else []

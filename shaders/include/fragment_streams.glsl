@@ -15,7 +15,14 @@ layout(buffer_reference, buffer_reference_align = 4) restrict queuefamilycoheren
 // Each access to a part is coherent, so the barriers need only order them. If they also make writes available or
 // visible, NVIDIA's compiler moves the weights that are loaded ahead from registers to memory.
 const int BOTH_WAYS = gl_SemanticsAcquireRelease;
+
+// A matrix of halves is loaded 16 bytes at a time, so a lone word must not push `indices` off a multiple of that.
+#if SUM_BITS == 16
+shared uvec4 arrivals;
+#define arrived_before arrivals.x
+#else
 shared uint arrived_before;
+#endif
 
 // A narrow tile has many small parts, and would wait for memory once for each.
 const uint PARTS_AT_ONCE = BM * BN <= 16 * THREADS ? 8 : BM * BN <= 32 * THREADS ? 4 : 1;

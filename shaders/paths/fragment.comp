@@ -3,6 +3,7 @@
 // A workgroup computes a BM x BN tile of D over one split of K. Its subgroups lie along m, each with
 // TILES_M x TILES_N matrices of sums and rows that no other subgroup decodes. Only B passes through
 // shared memory. The loop takes one span of 256 at a time, in 16 steps: see spans.glsl. Needs full subgroups.
+// fragment_weights.glsl has A's side of a step, and fragment_stages.glsl has B's.
 #version 460
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require

@@ -67,7 +67,10 @@ class Fragment(Path):
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         config, precision, wishes = variant.config, Precision(variant.precision.sums), variant.wishes
         if not isinstance(config, FragmentConfig):
-            config = ranked_configs(problem, facts, wishes.tile, wishes.split_k, variant.has("stream_k"))[0]
+            ranked = ranked_configs(problem, facts, wishes.tile, wishes.split_k, variant.has("stream_k"))
+            # Stream-K would add up the parts in f16 too, where the pass that it replaces adds them in f32.
+            may_stream = precision.sums == "f32" or variant.has("stream_k")
+            config = next(one for one in ranked if may_stream or not one.streams)
         if reason := why_invalid(problem, config, facts) or why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
         if config.sliced:
@@ -167,16 +170,20 @@ class Fragment(Path):
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
         """The planner's choice for a small problem is a small tile, so each mechanism also gets a config of its own."""
         whole, ragged = Problem(type, M_ALIGNED, 9, EDGE_K), Problem(type, M_ODD, 137, ks_with_tails(type)[-1])
-        usual = self.configs(whole, facts)[0]  # one for every n: pipelines build slowly
+        # One serves every n, since pipelines build slowly.
+        usual = next(config for config in self.configs(whole, facts) if not (config.sliced or config.streams))
         yield from ((Variant("planned", usual), replace(whole, n=n)) for n in EDGES_OF_N)
         narrow = usual_config(ragged, facts, 4, 1, matrix_widths(facts)[-1], halves_a=type == "f32")
         yield Variant("converts B", replace(narrow, splits=2, converts_b=True)), ragged
-        if not why_no_sums("f16", usual, facts):
-            yield Variant("f16 sums", usual, precision=Precision("f16")), replace(whole, n=137)
         # With 7, some tiles are whole and some shared. With 999, every span is a workgroup's.
         switched = self.variant("after+stream_k")
         yield from ((replace(switched, config=replace(narrow, streams=count)), ragged) for count in (7, 999))
-        yield Variant("sliced", sliced_config(ragged, facts, 2, 2)), ragged
+        if not why_no_sums("f16", usual, facts):
+            yield Variant("f16 sums", usual, precision=Precision("f16")), replace(whole, n=137)
+            halves = replace(switched, config=replace(usual, splits=1, streams=7), precision=Precision("f16"))
+            yield halves, replace(whole, n=137)
+        for few in (replace(ragged, n=n) for n in (1, 137)):
+            yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
         yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)), ragged
 

@@ -205,5 +205,6 @@ def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | 
 
 def shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:
     indices = (4 if sums == "f32" else 2) * lanes_of(facts).shape.m * config.matrix_n
-    words = config.width if problem.experts else 1 if config.streams else 0  # the listed rows, or who has arrived
+    arrivals = (1 if sums == "f32" else 4) if config.streams else 0
+    words = config.width if problem.experts else arrivals
     return staged_bytes(config) + indices + 4 * words + len(problem.weight_type.codebook())
