@@ -20,7 +20,7 @@ from lab.run.sweep import run_sweep
 from lab.spec.problem import Problem
 from lab.spec.request import Request
 from lab.spec.variant import AUTO, GGML, Chooser, Peer, Variant
-from lab.store.results import UNTUNED, ResultsLog, read_records
+from lab.store.results import UNTUNED, ResultsLog, as_lines, read_records
 from lab.tools.requests import make_variant
 from lab.views.tables import format_frame
 
@@ -89,10 +89,9 @@ def keep_absent_peers(earlier: Path, folder: Path, wanted: dict[str, Request]) -
     for name, request in wanted.items():
         if (file := earlier / f"{name}.jsonl").exists():
             skipped = PEERS.keys() - {peer.backend for peer in request.peers}
-            lines = zip(file.read_text(encoding="utf-8").splitlines(keepends=True), read_records(file), strict=True)
-            kept = (line for line, r in lines if r.peer and r.peer.backend in skipped and r.problem in request.problems)
-            with (folder / file.name).open("a", encoding="utf-8") as out:
-                out.writelines(kept)
+            absent = (one for one in read_records(file) if one.peer and one.peer.backend in skipped)
+            with (folder / file.name).open("ab") as out:
+                out.write(as_lines([one for one in absent if one.problem in request.problems]))
 
 
 def requests(peers: Sequence[Peer]) -> dict[str, Request]:

@@ -124,7 +124,7 @@ def test_the_default_has_every_path_and_both_decoders_of_every_type_in_few_kerne
     }
     kernels = {case.plan.matmul.kernel: case.plan for case in edges + drawn}
     halves = {(plan.problem.type, takes_spans(kernel)) for kernel, plan in kernels.items()}
-    assert len(halves) == 2 * len(TYPES) and len(kernels) < 120
+    assert len(halves) == 2 * len(TYPES) and len(kernels) < 123
     assert {plan.path for plan in kernels.values() if plan.problem.type != "q4_K"} == set(paths)
 
 

@@ -47,12 +47,14 @@ def one_case_for_each_decoder(type, path):
     facts = default_session().facts
     cases = [case for case in edge_cases([type], [path], facts) if case.plan.problem.k > 768]
     cases = [case for case in cases if not case.variant.has("stream_k")]  # which has the same decoder
+    # The widest tile is steered, as the sliced kernel is. It is also the one tile that reads an f32 A as it is.
+    cases = [case for case in cases if case.variant.label != "widest" or type == "f32"]
     few = [(way, dataclasses.replace(plan.problem, n=min(plan.problem.n, 2))) for way, plan in cases]
     cases = [Case(way, make_plan(problem, way, facts)) for way, problem in few]
     first = {
         tuple(k.shader for k in c.plan.kernels if "BLOCK_SIZE" in dict(k.shader.defines))[-1]: c for c in cases[::-1]
     }
-    assert len(first) == 1 + (
+    assert len(first) == 1 + (path == "fragment") + (
         (path == "matvec" and TYPES[type].quantised)
         or (path in TILED_PATHS and TYPES[type].has_pair_decode)
         or (path, type) == ("fragment", "f32")  # read as it is, or rounded to f16 first

@@ -66,7 +66,11 @@ def test_where_the_cores_are_unknown_so_are_the_waves(results):
     [
         ("race", {"label": "ggml", "type": "q4_K", "n": 129}, "plans for itself"),
         ("race", {"label": "auto", "type": "q4_K", "n": 1}, "The limit here is memory"),
-        ("race", {"label": "auto", "type": "q4_K", "n": 2}, "subgroups share out K"),
+        (
+            "race",
+            {"label": "auto", "type": "q4_K", "n": 2},
+            "one pass does everything. Each multiply has 8 places for tokens",
+        ),
         ("race", {"label": "auto", "type": "q4_K", "n": 129}, "on fragment"),
         ("cliffs-scalar", {"label": "after", "n": 129}, "runs narrow, 32 wide"),
     ],

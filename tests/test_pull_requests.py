@@ -1,5 +1,6 @@
 """What goes into a pull request: Markdown with its origin and its command, and pictures. And the frame's details."""
 
+import dataclasses
 import re
 import shlex
 from xml.etree import ElementTree
@@ -62,7 +63,9 @@ def default_device():
 def test_a_comparison_a_model_and_a_log_name_their_origin(capsys):
     text = lab.compare(lab.recorded("race-cold", every_side=True)).to_markdown()
     assert all(part in text for part in ("H100", "driver NVIDIA 580.178.04", "ggml cuda is ggml 1.0.0 f5e6915c2 cuda"))
-    assert " ".join(commands_in(text)[0]).endswith(
+    assert ["cuda" in command for command in commands_in(text)] == [False, True]  # they were measured apart
+    as_one_run = (dataclasses.replace(one, run="0") for one in lab.recorded("race-cold", every_side=True)._records)
+    assert " ".join(commands_in(lab.compare(lab.Results(as_one_run)).to_markdown())[0]).endswith(
         "--path ggml,auto --cache cold --backend vulkan,cuda --ggml FOLDER --format markdown"
     )
     text = lab.model("phi-3-mini", n=129, results=lab.recorded("phi-3")).to_markdown()

@@ -11,7 +11,6 @@ from lab.plurals import counted
 from lab.spec import Record, Tiling
 from lab.spec.precision import without_precision
 
-_SLICED = "fragment_sliced.comp"  # its matrices are wider than its tile, which so says nothing of their padding
 _PASS_TEXT = {
     "group": "grouping the tokens",
     "convert": "converting B",
@@ -147,9 +146,13 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
     split = f", with {sharing}" if (sharing := sharing_of_k(tiling)) else ""
     grid = f"{counted(tiling.rows, 'row')} and {counted(tiling.columns, 'column')}"
     yield f"It runs {grid} of {tiling.tile} tiles{split}."
-    if record.plan.matmul and record.plan.matmul.shader == _SLICED:
-        yield "A tile's subgroups share out K, so one pass does everything. Its matrices' spare columns are dropped."
-        return
+    if (matmul := record.plan.matmul) and matmul.shader == "fragment_sliced.comp":
+        yield "A tile's subgroups share out K, so one pass does everything."
+        if (places := matmul.constants.get("TN", width)) != width:
+            yield f"Each multiply has {places} places for tokens, of which the tile uses {width}."
+            yield from [f"Along m, {rows_of_padding(tiling, problem)}."] if tiling.padded_rows(problem) else ()
+            yield from [f"Along k, {k_of_padding(tiling, problem)}."] if tiling.padded_k(problem) else ()
+            return
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""
     padding = [f"the last column{narrow} holds {counted(width - wasted, 'token')} in {width} places"] if wasted else []
     padding += [rows_of_padding(tiling, problem)] if tiling.padded_rows(problem) else []

@@ -45,7 +45,7 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
     (8, 2, 128): {"narrow": 32},
 }
 # What NVIDIA's compiler makes of a setting differs from type to type. With 8 subgroups of two matrices, these
-# gained 3 to 15% on an H100, at the widths that are named.
+# gained 3 to 15% on an H100, at such of the widths as were tried.
 _FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
     "q4_K": {
         range(16, 33): {"load_ahead": 12},
