@@ -69,7 +69,7 @@ def test_where_the_cores_are_unknown_so_are_the_waves(results):
         (
             "race",
             {"label": "auto", "type": "q4_K", "n": 2},
-            "one pass does everything. Each multiply has 8 places for tokens",
+            "one pass does everything. The tile uses 2 of the 8 places",
         ),
         ("race", {"label": "auto", "type": "q4_K", "n": 129}, "on fragment"),
         ("cliffs-scalar", {"label": "after", "n": 129}, "runs narrow, 32 wide"),

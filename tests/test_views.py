@@ -7,6 +7,7 @@ from support import planned
 import lab
 from lab.tools.requests import make_request
 from lab.views.plots import style, work
+from lab.views.plots.facets import measured_facets
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
 DEFICIENCIES = {
@@ -107,3 +108,8 @@ def test_a_point_lies_under_its_roofline():
 def test_a_view_that_cannot_be_drawn_says_why(arguments, cause):
     with pytest.raises(lab.InputError, match=cause):
         lab.recorded("cliffs").plot(**arguments)
+
+
+def test_the_recorded_race_has_cuda_on_the_same_axes_as_the_rest():
+    (facet,) = measured_facets(lab.recorded("race", every_side=True).select(type="q4_K")._records, live=False)
+    assert set(facet.curves) == {"ggml", "ggml cuda", "auto", "untuned"}

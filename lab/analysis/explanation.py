@@ -149,7 +149,7 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
     if (matmul := record.plan.matmul) and matmul.shader == "fragment_sliced.comp":
         yield "A tile's subgroups share out K, so one pass does everything."
         if (places := matmul.constants.get("TN", width)) != width:
-            yield f"Each multiply has {places} places for tokens, of which the tile uses {width}."
+            yield f"The tile uses {width} of the {places} places for tokens in each multiply."
             yield from [f"Along m, {rows_of_padding(tiling, problem)}."] if tiling.padded_rows(problem) else ()
             yield from [f"Along k, {k_of_padding(tiling, problem)}."] if tiling.padded_k(problem) else ()
             return

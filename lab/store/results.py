@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +56,8 @@ def recorded_files() -> list[Path]:
 
 def reference_recording(name: str, every_side: bool = False) -> list[Record]:
     """Opens one of those that the manual quotes. A race is `ggml` against `auto`, unless every side is asked for."""
-    records = read_records(REFERENCE / f"{name}.jsonl")
+    # They stand for a model of card. A peer that another such card ran still belongs in the same plot.
+    records = [replace(r, device=replace(r.device, id="")) for r in read_records(REFERENCE / f"{name}.jsonl")]
     return [r for r in records if every_side or (r.label == GGML if r.peer else r.label != UNTUNED)]
 
 
