@@ -8,7 +8,7 @@ from lab.analysis.causes import k_of_padding, rows_of_padding
 from lab.analysis.passes import pass_times_us, passes_of
 from lab.analysis.stacks import about_its_tiles, about_the_stack, occupied_columns, stack_hover
 from lab.plurals import counted
-from lab.spec import Record, Tiling
+from lab.spec import Problem, Record, Tiling
 from lab.spec.precision import without_precision
 
 _PASS_TEXT = {
@@ -113,10 +113,7 @@ def sentences(record: Record, along: str) -> Iterator[str]:
     yield from about_the_stack(record) if problem.stack else ()
     if tiling := record.plan.tiling:
         yield from about_its_tiles(record, tiling) if problem.stack else _about_tiles(record, tiling)
-        if problem.stack and tiling.padded_rows(problem):
-            yield f"Along m, {rows_of_padding(tiling, problem)}."
-        if problem.stack and tiling.padded_k(problem):
-            yield f"Along k, {k_of_padding(tiling, problem)}."
+        yield from _padding_of_a(tiling, problem) if problem.stack else ()
     elif record.plan.passes:
         of_b = "one row of B" if problem.experts else "some rows of B" if problem.heads else "all of B"
         yield f"It has no tiles: each of {_workgroups(record):,} workgroups takes a few rows of A, and {of_b}."
@@ -141,6 +138,13 @@ def sentences(record: Record, along: str) -> Iterator[str]:
         yield f"The limit here is {floor[0]}, and it reaches {floor[1] / time_us.value:.0%} of that."
 
 
+def _padding_of_a(tiling: Tiling, problem: Problem) -> Iterator[str]:
+    if tiling.padded_rows(problem):
+        yield f"Along m, {rows_of_padding(tiling, problem)}."
+    if tiling.padded_k(problem):
+        yield f"Along k, {k_of_padding(tiling, problem)}."
+
+
 def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
     problem, wasted, width = record.problem, tiling.wasted_columns, tiling.last_width
     split = f", with {sharing}" if (sharing := sharing_of_k(tiling)) else ""
@@ -150,8 +154,7 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
         yield "A tile's subgroups share out K, so one pass does everything."
         if (places := matmul.constants.get("TN", width)) != width:
             yield f"The tile uses {width} of the {places} places for tokens in each multiply."
-            yield from [f"Along m, {rows_of_padding(tiling, problem)}."] if tiling.padded_rows(problem) else ()
-            yield from [f"Along k, {k_of_padding(tiling, problem)}."] if tiling.padded_k(problem) else ()
+            yield from _padding_of_a(tiling, problem)
             return
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""
     padding = [f"the last column{narrow} holds {counted(width - wasted, 'token')} in {width} places"] if wasted else []

@@ -15,6 +15,11 @@ def why_lacking(features: Iterable[str], facts: DeviceFacts) -> str | None:
     return f"it lacks {', '.join(missing)}" if missing else None
 
 
+def why_too_much_shared(needed: int, facts: DeviceFacts) -> str | None:
+    fits = needed <= facts.shared_bytes
+    return None if fits else f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
+
+
 def has_full_subgroups(facts: DeviceFacts) -> bool:
     return not why_lacking(FULL_SUBGROUPS, facts) and 4 <= facts.subgroup_size <= 64
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lab.errors import UnsupportedError
 from lab.kernels.cost import RateGroup, TileRates, cores_of, decode_cost, pass_cycles, resident_workgroups
-from lab.kernels.features import has_full_subgroups
+from lab.kernels.features import has_full_subgroups, why_too_much_shared
 from lab.kernels.passes import (
     HELPER_THREADS,
     SPAN,
@@ -209,9 +209,7 @@ class IntegerPath(Path):
             return f"it needs {threads} threads, of {most}; make it smaller"
         if config.rows * config.width > _MOST_SUMS:
             return f"each thread would hold over {_MOST_SUMS} sums; make it smaller"
-        if (needed := self._shared_bytes(problem, config, facts)) > facts.shared_bytes:
-            return f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
-        return None
+        return why_too_much_shared(self._shared_bytes(problem, config, facts), facts)
 
     def _kernel(self, problem: Problem, config: IntegerConfig, facts: DeviceFacts) -> Kernel:
         subgroup = facts.subgroup_size if has_full_subgroups(facts) else None

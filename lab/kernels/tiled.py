@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from lab.errors import UnsupportedError
+from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import (
     convert_pass,
     fold,
@@ -153,10 +154,8 @@ class TiledPath(Path, Protocol):
             raise UnsupportedError(
                 f"each of {layout.threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
             )
-        if (needed := layout.shared_bytes + len(problem.weight_type.codebook())) > facts.shared_bytes:
-            raise UnsupportedError(
-                f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
-            )
+        if reason := why_too_much_shared(layout.shared_bytes + len(problem.weight_type.codebook()), facts):
+            raise UnsupportedError(reason)
         return layout
 
 

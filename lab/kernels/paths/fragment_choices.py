@@ -8,6 +8,7 @@ from typing import Any
 
 from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of
+from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import SPAN, has_light_spans
 from lab.kernels.paths.fragment_config import (
     FragmentConfig,
@@ -187,8 +188,8 @@ def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) ->
         return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads_in_subgroups}"
     if config.tile(facts).m * config.width > _MAX_SUMS * threads:
         return f"each of {threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
-    if (needed := shared_bytes(problem, config, facts)) > facts.shared_bytes:
-        return f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
+    if reason := why_too_much_shared(shared_bytes(problem, config, facts), facts):
+        return reason
     if config.halves_a and (problem.type != "f32" or problem.a_offset or problem.a_stride or problem.stack):
         return "only a dense f32 A can be rounded first"
     in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n

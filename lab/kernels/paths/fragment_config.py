@@ -35,7 +35,7 @@ _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
 )
-STREAM_RATES = RateGroup("stream_k", _StreamRates(2500, 0.065))
+_STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065))
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def _edges_of_streams(
     problem: Problem, tiling: Tiling, share: int, rounds: float, waves: float, facts: DeviceFacts
 ) -> float:
     """A workgroup starts afresh on each tile that it meets, and the last on a tile reads every part alone."""
-    rates, own, spans = PLAIN_RATES.on(facts), STREAM_RATES.on(facts), divide_up(problem.k, SPAN)
+    rates, own, spans = PLAIN_RATES.on(facts), _STREAMS.on(facts), divide_up(problem.k, SPAN)
     straddles = bool(share % spans and spans % share)
     met, outputs = divide_up(share, spans) + straddles, tiling.tile.m * tiling.tile.n
     shared = min(met, 2) if share % spans else 0

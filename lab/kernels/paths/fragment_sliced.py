@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups, room_in_shared_memory
+from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import SPAN, even_tiling, fold, has_light_spans, matmul_arguments, matmul_buffers
 from lab.kernels.path import half_and_twice
 from lab.kernels.paths.fragment_config import FragmentConfig, matrix_widths
@@ -21,7 +22,7 @@ class _Rates(NamedTuple):
     start: float  # before a workgroup's first multiply
 
 
-SLICED_RATES = RateGroup("sliced", _Rates(78, 11, 3.9, 2000))
+_SLICED = RateGroup("sliced", _Rates(78, 11, 3.9, 2000))
 
 _SHAPES, _SOFTWARE_SHAPES = tuple(itertools.product((2, 4, 8), (1, 2))), ((2, 2),)  # subgroups, and matrices along m
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup
@@ -59,9 +60,7 @@ def why_not_sliced(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     in_range &= 1 <= config.width <= config.matrix_n and not problem.stack
     if not in_range or 4 * config.tile(facts).m * config.matrix_n > _slice_bytes(config):  # sums take B's place
         return "one of its settings is out of range"
-    if (needed := _shared_bytes(problem, config)) > facts.shared_bytes:
-        return f"it needs {needed} bytes of shared memory, of {facts.shared_bytes}; make it smaller"
-    return None
+    return why_too_much_shared(_shared_bytes(problem, config), facts)
 
 
 def sliced_plan(
@@ -74,7 +73,7 @@ def sliced_plan(
 
 
 def sliced_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    kind, rates, tile = problem.weight_type, SLICED_RATES.on(facts), config.tile(facts)
+    kind, rates, tile = problem.weight_type, _SLICED.on(facts), config.tile(facts)
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
     waves, spans = divide_up(rows * columns, cores_of(facts)), round_up(divide_up(problem.k, SPAN), config.subgroups)
     registers = 30 + 10 * config.width + (45 + 12 * kind.decode_cost) * config.matrices_m
