@@ -33,6 +33,8 @@ def sliced_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]
     if problem.stack or problem.n > _MOST_TOKENS:
         return []
     shapes = _SOFTWARE_SHAPES if facts.software else _SHAPES
+    if problem.type == "f32":  # two matrices' spans do not fit in the registers, and take twice as long
+        shapes = tuple(dict.fromkeys((subgroups, 1) for subgroups, _ in shapes))
     configs = (sliced_config(problem, facts, *shape) for shape in shapes)
     return [config for config in configs if not why_not_sliced(problem, config, facts)]
 
