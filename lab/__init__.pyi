@@ -18,11 +18,12 @@ from .errors import (
     WrongResultError,
 )
 from .quants.weights import Weights
+from .run.checkouts.checkout import Checkout
 from .spec.device import Ceilings
 from .version import __version__
 
 __all__ = [
-    "Candidate", "Ceilings", "Comparison", "CompileError", "Device", "DeviceError", "Explanation", "FileError",
+    "Candidate", "Ceilings", "Checkout", "Comparison", "CompileError", "Device", "DeviceError", "Explanation", "FileError",
     "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race", "Results", "SetupError", "Trial",
     "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__", "ceilings", "compare", "devices",
     "explain", "fit", "matmul", "model", "paths", "read", "recorded", "replay", "report", "sweep", "tune",

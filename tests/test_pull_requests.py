@@ -16,7 +16,7 @@ from support import LOGS, read_text
 import lab
 from benchmarks.made_up_logs import markdown
 from lab.cli import main
-from lab.tools.requests import parse_sizes
+from lab.tools.values import parse_sizes
 from lab.views.pictures.layout import Area, draw_figure
 from lab.views.plots import style
 from lab.views.plots.stacks import draw_loads

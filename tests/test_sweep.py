@@ -13,7 +13,8 @@ from lab.run import sweep
 from lab.run.progress import Progress
 from lab.store.results import ResultsLog
 from lab.store.winners import Winners
-from lab.tools.requests import make_request, parse_sizes
+from lab.tools.requests import make_request
+from lab.tools.values import parse_sizes
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
 

@@ -9,7 +9,7 @@ from lab.analysis.means import around, pooled_samples, pooled_time_us, runs_of
 from lab.analysis.noise import Allowance, SeparateRuns, Spread
 from lab.logs.timing import PERF_LOGGER
 from lab.spec import Estimate, Record
-from lab.spec.estimates import INCONCLUSIVE, paired_speedup, settling_margin, verdict
+from lab.spec.estimates import INCONCLUSIVE, SAME, paired_speedup, settling_margin, verdict
 
 NO_NOISE_ESTIMATE = "no noise estimate"
 _MOST_APART, _MOST_DEVIATIONS = 0.2, 6
@@ -57,6 +57,24 @@ class Sides:
             (_what_ran(r), r.device) == (_what_ran(both[0]), both[0].device) for r in both
         )
 
+    @functools.cached_property
+    def ran_same_code(self) -> bool:
+        """They are builds of the lab's making that differ at most in shaders which this case never met."""
+        both = self.before + self.after
+        codes = {
+            r.peer and r.peer.host and (r.peer.host, _what_ggml_ran(r) or r.peer.hash, r.peer.switches, r.variant)
+            for r in both
+        }
+        return len(codes) == 1 and all(codes) and self.took_turns
+
+    @property
+    def bias(self) -> float:
+        """Gives, as a logarithm, how far the times of one code are surely apart."""
+        if self.obstacle or not self.ran_same_code:
+            return 0
+        _, low, high = paired_speedup(pooled_samples(self.before), pooled_samples(self.after))
+        return max(math.log(low), -math.log(high), 0)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -66,6 +84,7 @@ class Case:
     verdict: str | None
     caution: str | None = None  # why there is no verdict
     spread: Spread | None = None  # the noise between runs that was allowed for; None if the sides took turns
+    same_code: bool = False
 
     @functools.cached_property
     def more_runs(self) -> int | None:
@@ -98,7 +117,9 @@ class Case:
             notes.append(f"only the {'first' if both[0].plan.tuned else 'second'} is tuned")
         if libraries := list(dict.fromkeys(r.peer.hash for r in both if r.peer)):
             notes.append(f"library {' → '.join(libraries)}")
-        if all(_what_ran(r) == _what_ran(both[0]) for r in both):
+        if self.same_code:
+            notes.append("the same code on both sides")
+        elif all(_what_ran(r) == _what_ran(both[0]) for r in both):
             notes.append("one kernel on both sides")
         if len({r.run for r in both}) > 1:
             notes.append("separate runs, with drift" if any(r.drifted for r in both) else "separate runs")
@@ -118,13 +139,16 @@ def time_of(side: list[Record]) -> float:
     return time_us.value if time_us else math.nan
 
 
-def judge(sides: Sides, seen: Spread | None, allowance: Allowance, drift: dict[str, float]) -> Case:
-    """`seen` is the noise between runs that all the cases show, and `drift` that of each run."""
+def judge(sides: Sides, seen: Spread | None, allowance: Allowance, drift: dict[str, float], bias: float) -> Case:
+    """`seen` is the noise between runs that all the cases show, `drift` that of each run, and `bias` their largest."""
     before, after, obstacle = sides.before, sides.after, sides.obstacle
     if not all(r.samples_us for r in before + after):
         return Case(before, after, None, None, obstacle)
     if sides.took_turns:
-        speedup = paired_speedup(pooled_samples(before), pooled_samples(after))
+        value, low, high = paired_speedup(pooled_samples(before), pooled_samples(after))
+        speedup = Estimate(value, low / math.exp(bias), high * math.exp(bias))
+        if sides.ran_same_code:
+            return Case(before, after, speedup, SAME, same_code=True)
         return Case(before, after, speedup, verdict(speedup))
     ratio = time_of(before) / time_of(after)
     of_unlike_logs = obstacle and any_logged((before[0], after[0]))
@@ -158,4 +182,9 @@ def _log_notes(before: Record, after: Record) -> list[str]:
 
 
 def _what_ran(record: Record) -> object:
-    return record.plan.tiling, record.plan.passes, record.hashes
+    of_ggml = record.peer and (record.peer.switches, record.plan.accumulate)
+    return record.plan.tiling, record.plan.passes, record.hashes, of_ggml
+
+
+def _what_ggml_ran(record: Record) -> tuple[str, ...]:
+    return tuple(pipeline.hash for pipeline in record.pipelines)

@@ -47,7 +47,8 @@ class Matching:
         self.controls = self._controls(separate)
         seen = spread_seen((one.runs for one in separate), [one.runs for one in self.controls])
         drift = _drift_by_run([*before, *after])
-        self.cases = [judge(one, seen, self.allowance, drift) for one in matched]
+        self.bias = max((one.bias for one in matched), default=0)
+        self.cases = [judge(one, seen, self.allowance, drift, self.bias) for one in matched]
         self.only_before = [runs for key, runs in left.items() if key not in right]
         self.only_after = [runs for key, runs in right.items() if key not in left]
 
@@ -154,8 +155,8 @@ def joined_frame(matchings: Iterable[Matching], with_costs: bool = False) -> pd.
 
 
 def _replayed(records: Sequence[Record]) -> dict[Problem, Problem]:
-    """A log has its own words for a stack. Gives the lab's, for those of its cases that were measured here too."""
-    if not (measured := {r.problem for r in records if r.problem.stack}):
+    """A log has its own words for a stack or a form. Gives the lab's, for those of its cases that were measured here too."""
+    if not (measured := {r.problem for r in records if r.problem.stack or r.problem.form}):
         return {}
     logged = grouped(
         {r.problem for r in records if r.problem.op}, lambda problem: (found := stack_in(problem)) and found.problem

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lab.analysis.causes import k_of_padding, rows_of_padding
-from lab.analysis.passes import pass_times_us, passes_of
+from lab.analysis.passes import pass_times_us, passes_of, pipeline_names, registers_of
 from lab.analysis.stacks import about_its_tiles, about_the_stack, occupied_columns, stack_hover
 from lab.plurals import counted
 from lab.spec import Problem, Record, Tiling
@@ -88,6 +88,7 @@ def hover_lines(record: Record) -> list[str]:
         lines += [sharing] if (sharing := sharing_of_k(tiling)) else []
     if record.peer:
         lines.append(f"{record.peer}, library {record.peer.hash}")
+        lines += [names] if (names := pipeline_names(record)) else []
     elif plan.tuned:
         lines.append("chosen by tuning")
     elif record.variant.acting or without_precision(record.label) != record.variant.path:
@@ -107,6 +108,9 @@ def sentences(record: Record, along: str) -> Iterator[str]:
         yield f"At {place}, {record.label} takes {time_us.value:,.1f} µs{on_path} ({rate})."
     else:
         yield f"At {place}, {record.label} is wrong{on_path}, and has no time: {record.error}."
+    if names := pipeline_names(record):
+        registers = registers_of(record)
+        yield f"It ran {names}" + (f", and the matmul takes {registers} registers." if registers else ".")
     problem = record.problem
     if record.plan.quantises_b and record.nmse is not None:
         yield f"B is quantised to 8 bits first, and the result has an NMSE of {record.nmse:.1e}."

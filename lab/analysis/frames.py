@@ -10,7 +10,7 @@ import pandas as pd
 from lab.analysis.compiling import compile_cost
 from lab.analysis.grouping import Settings, splits_of, varying
 from lab.analysis.means import mean_of
-from lab.analysis.passes import registers_of
+from lab.analysis.passes import pipeline_names, registers_of
 from lab.spec import COLUMNS, HALVES, Q8_1, Estimate, Problem, Record
 from lab.spec.problem import DIMENSIONS, stack_columns
 from lab.spec.record import Logged
@@ -33,6 +33,7 @@ def to_frame(records: Sequence[Record]) -> pd.DataFrame:
     logs, has_peers = [r for r in records if r.log], any(r.peer for r in records)
     columns = [*_COLUMNS, *_LATER, "tuned", *(_OF_LOGS if logs else ()), *(_OF_PEERS if has_peers else ())]
     columns[(after := columns.index(COLUMNS[-1]) + 1) : after] = stack_columns(r.problem for r in records)
+    columns += ["pipelines"] if any(map(pipeline_names, records)) else []
     if any(r.variant.activations != HALVES for r in records):
         columns.insert(columns.index("accumulate") + 1, "activations")
     frame = pd.DataFrame(map(row_of, records), columns=columns).astype(_TYPES | {"drifted": "bool", "tuned": "bool"})
@@ -53,6 +54,8 @@ def _details_of(record: Record) -> dict[str, object]:
     details: dict[str, object] = {name: text or None for name, text in origin.items()}
     if record.plan.passes:
         details |= {"splits": splits_of(record), "registers": registers_of(record), **compile_cost(record).columns}
+    elif record.peer:
+        details |= {"registers": registers_of(record), "spirv_bytes": compile_cost(record).spirv_bytes}
     return details
 
 
@@ -90,6 +93,7 @@ def row_of(record: Record) -> dict[str, object]:
         "library": record.peer and record.peer.hash,
         "tuned": plan.tuned,
         "peer": record.peer and str(record.peer),
+        "pipelines": pipeline_names(record),
     }
     if log:
         deviation = float(f"{rate * log.deviation:.10g}") if log.deviation else math.nan
@@ -116,6 +120,7 @@ def to_short_frame(records: Sequence[Record]) -> pd.DataFrame:
     frame = to_frame(records)
     wanted = {name for record in records if record.log for name in record.settings}
     wanted |= {name for name in ("file", "driver", "splits") if frame[name].nunique() > 1}
+    wanted |= {"registers"} if "pipelines" in frame else set()
     wanted |= {"splits"} if any(record.variant.split_k for record in records) else set()
     wanted |= (
         {"spirv_bytes", "compile_ms", "build_ms"} if any(compile_cost(r).compile_ms[1:] for r in records) else set()

@@ -53,8 +53,15 @@ def passes_of(record: Record) -> list[PassFacts]:
 
 
 def registers_of(record: Record) -> int | None:
-    """They are the matmul's."""
+    """They are the matmul's. Of ggml's pipelines, that is taken to be the one with most code."""
+    if record.peer and record.pipelines:
+        return _statistic(max(record.pipelines, key=lambda one: one.spirv_bytes or 0), _REGISTERS)
     return next((_statistic(one, _REGISTERS) for one in record.pipelines if one.step == MATMUL), None)
+
+
+def pipeline_names(record: Record) -> str | None:
+    """Says what ggml ran, where that was seen."""
+    return " + ".join(one.step for one in record.pipelines) if record.peer and record.pipelines else None
 
 
 def pass_times_us(record: Record) -> dict[str, float]:

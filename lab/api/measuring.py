@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,18 +19,23 @@ from lab.files import FileName, as_path
 from lab.kernels.planner import available_paths, why_b_is_kept
 from lab.quants.weights import Weights
 from lab.run.ceilings import measure_ceilings
+from lab.run.checkouts.checkout import Checkout
 from lab.run.progress import ProgressBar
-from lab.spec import GGML, HALVES, Ceilings, Precision, Request
+from lab.spec import GGML, HALVES, Ceilings, Peer, Precision, Request
+from lab.spec.forms import Layout
 from lab.spec.record import cautions_of, filed
 from lab.store.results import ResultsLog
 from lab.tools.fit.fitting import BUDGET_S, run_fit
 from lab.tools.multiply import multiply
+from lab.tools.peers import layouts_in
 from lab.tools.refine import sweep_and_refine
 from lab.tools.replay import replay_request
 from lab.tools.requests import make_request, make_variant, parse_activations, warn_of_ggmls_own_choice
 from lab.tools.tuner.tuner import run_tuning
 
 Names = str | Iterable[str]
+Build = FileName | Checkout
+Builds = Build | Iterable[Build] | Mapping[str, Build]
 Sizes = int | str | Iterable[int]
 Pairs = str | tuple[int, int] | Iterable[str | tuple[int, int] | None]
 
@@ -96,7 +101,7 @@ def sweep(
     out: FileName | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    ggml: FileName | Iterable[FileName] | Mapping[str, FileName] | None = None,
+    ggml: Builds | None = None,
     backend: Names | None = None,
     tuning: bool = True,
     weights: Weights | None = None,
@@ -109,11 +114,17 @@ def sweep(
     b_rows: Names | None = None,
     heads: Pairs | None = None,
     activations: Names | None = None,
+    env: str | Iterable[str | None] | None = None,
+    prec: Names | None = None,
+    b_type: Names | None = None,
+    fused: Names | None = None,
 ) -> Results:
     """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
     ways = {"path": path, "variant": variant, "accumulate": accumulate, "cache": cache, "tile": tile, "tuning": tuning}
     ways |= {"splits": splits, "along": along, "build_times": build_times, "activations": activations}
     ways |= {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
+    ways |= {"env": env, "prec": prec, "b_type": b_type, "fused": fused}
+    ways |= {"ask_ggml": ask_for_layouts}
     request = make_request(type=type, m=m, k=k, n=n, weights=weights, ggml=ggml, backend=backend, refine=refine, **ways)
     return measure(request, out, resume, overwrite)
 
@@ -122,22 +133,30 @@ def replay(
     log: Results,
     *,
     path: Names = "auto",
-    ggml: FileName | Iterable[FileName] | Mapping[str, FileName] | None = None,
+    ggml: Builds | None = None,
     backend: Names | None = None,
     cache: Names = "warm",
     out: FileName | None = None,
     resume: bool = False,
     overwrite: bool = False,
     activations: Names | None = None,
+    env: str | Iterable[str | None] | None = None,
+    prec: Names | None = None,
 ) -> Results:
     """Checks and times a log's matmuls on this device. The other arguments are those of `sweep`."""
     if not isinstance(log, Results):
         raise InputError("replay takes results; open a log with lab.read first")
     ways = {"path": path, "ggml": ggml, "backend": backend, "cache": cache, "activations": activations}
-    request, notes = replay_request(log._records, default_session(), **ways)
+    with contextlib.closing(ProgressBar()) as progress:
+        request, notes = replay_request(log._records, default_session(), progress, env=env, prec=prec, **ways)
     for note in notes:
         warnings.warn(note, LabWarning, stacklevel=2)
     return measure(request, out, resume, overwrite)
+
+
+def ask_for_layouts(peers: Sequence[Peer], types: Sequence[str]) -> dict[str, Layout]:
+    with contextlib.closing(ProgressBar()) as progress:
+        return layouts_in(default_session(), peers, types, progress)
 
 
 def measure(request: Request, out: FileName | None, resume: bool, overwrite: bool) -> Results:

@@ -1,7 +1,7 @@
 """What a change is worth to a whole model."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from lab.analysis.grouping import any_logged
 from lab.analysis.prompts import PromptTimes
-from lab.api.measuring import Names, Sizes, measure
+from lab.api.measuring import Builds, Names, Sizes, measure
 from lab.api.results import Results
 from lab.api.session import default_session
 from lab.api.showing import Shown, as_plotly
@@ -85,7 +85,7 @@ def model(
     overwrite: bool = False,
     results: Results | None = None,
     routing: str = UNIFORM,
-    ggml: FileName | Iterable[FileName] | Mapping[str, FileName] | None = None,
+    ggml: Builds | None = None,
     backend: Names | None = None,
     activations: Names | None = None,
 ) -> ModelResults:

@@ -1,14 +1,17 @@
 """The flags that several commands share."""
 
+import os
 from typing import Annotated, Any, Literal
 
 import typer
 
+from lab.errors import InputError
 from lab.files import as_path, is_a_picture
 from lab.kernels.paths import PATH_NAMES
 from lab.quants.types import TYPES
 from lab.run.ggml.builds import BACKENDS
 from lab.spec import ACCUMULATORS, ACTIVATIONS, AUTO, CACHE_MODES, GGML
+from lab.spec.forms import B_TYPES, FUSIONS
 
 
 def flag(help: str = "", metavar: str | None = "VALUE", *names: str) -> Any:
@@ -36,8 +39,16 @@ Activations = Annotated[
 ]
 Builds = Annotated[
     list[str] | None,
-    flag("a build for path ggml, or conda-forge to fetch one; repeat it to race builds", "[LABEL=]FOLDER"),
+    flag(
+        "a build's folder, conda-forge to fetch one, TREE@REF to build a commit, or TREE@ to build a tree as it "
+        "stands; repeat it to race builds",
+        "[LABEL=]FOLDER",
+    ),
 ]
+Env = Annotated[str | None, flag("ggml's switches, such as GGML_VK_DISABLE_MMVQ, or none. + joins, and commas part")]
+Prec = Annotated[str | None, flag("ggml's sums, with commas: default, or f32 for GGML_PREC_F32")]
+BTypes = Annotated[str | None, flag(f"of B in memory, for ggml, with commas, from: {', '.join(B_TYPES)}")]
+Fused = Annotated[str | None, flag(f"what follows the matmul, for ggml, with commas, from: {', '.join(FUSIONS)}")]
 Backends = Annotated[str | None, flag(f"of that build, with commas, from: {', '.join(BACKENDS)} (vulkan)")]
 Caches = Annotated[str, flag(f"with commas, from: {', '.join(CACHE_MODES)}")]
 Out = Annotated[
@@ -65,3 +76,18 @@ def results_and_picture(out: str | None) -> tuple[str | None, str | None]:
 
 def given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def builds_named(named: list[str] | None) -> dict[str, str] | list[str] | None:
+    """A folder's own name may hold an equals sign."""
+    labelled = [text.split("=", 1) for text in named or [] if "=" in text and not _is_a_folder(text)]
+    if not named or not labelled:
+        return named or None
+    if len(dict(labelled)) < len(named):
+        raise InputError("give each --ggml a label of its own, as in --ggml master=FOLDER --ggml patch=FOLDER")
+    return dict(labelled)
+
+
+def _is_a_folder(text: str) -> bool:
+    names = (text, text.rpartition("@")[0])
+    return any(os.path.isdir(os.path.expanduser(name)) for name in names)  # noqa: PTH111, PTH112 - Path's own can raise

@@ -1,6 +1,5 @@
 """The commands that use the device."""
 
-import os
 from typing import Annotated, Any
 
 import typer
@@ -32,7 +31,7 @@ from lab.store.tuning import own_file
 from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_race
 from lab.tools.fit.fitting import BUDGET_S
-from lab.tools.requests import parse_sizes
+from lab.tools.values import parse_sizes
 
 
 def open(
@@ -136,6 +135,10 @@ def run(
     path: flags.Paths = AUTO,
     ggml: flags.Builds = None,
     backend: flags.Backends = None,
+    env: flags.Env = None,
+    prec: flags.Prec = None,
+    b_type: flags.BTypes = None,
+    fused: flags.Fused = None,
     cache: flags.Caches = "warm",
     variant: flags.Variants = None,
     accumulate: flags.Sums = "f32",
@@ -169,7 +172,9 @@ def run(
         usual = {name: value for name, value in default_race(default_session()).items() if name not in shape}
         say(f"Taking {' '.join(f'--{name} {value}' for name, value in usual.items())}")
         shape |= usual
-    ways = given(path=path, ggml=_builds(ggml), backend=backend, variant=variant, accumulate=accumulate, tile=tile)
+    ways = given(
+        path=path, ggml=flags.builds_named(ggml), backend=backend, variant=variant, accumulate=accumulate, tile=tile
+    )
     ways |= {
         "activations": activations,
         "cache": cache,
@@ -180,6 +185,7 @@ def run(
         "build_times": build_times,
     }
     ways |= given(experts=experts, routing=routing, b_rows=b_rows, heads=heads)
+    ways |= given(env=env, prec=prec, b_type=b_type, fused=fused)
     results = lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite)
     return _print_measured(results, format, report, picture)
 
@@ -193,6 +199,8 @@ def replay(
     path: flags.Paths = AUTO,
     ggml: flags.Builds = None,
     backend: flags.Backends = None,
+    env: flags.Env = None,
+    prec: flags.Prec = None,
     cache: flags.Caches = "warm",
     activations: flags.Activations = None,
     out: flags.Out = None,
@@ -207,9 +215,15 @@ def replay(
     out, picture = flags.results_and_picture(out)
     require_report(picture)
     ways = given(
-        path=path, ggml=_builds(ggml), backend=backend, cache=cache, out=out, resume=resume, overwrite=overwrite
+        path=path,
+        ggml=flags.builds_named(ggml),
+        backend=backend,
+        cache=cache,
+        out=out,
+        resume=resume,
+        overwrite=overwrite,
     )
-    ways |= given(activations=activations)
+    ways |= given(activations=activations, env=env, prec=prec)
     return _print_measured(lab.replay(read_files(files).select(**wanted), **ways), format, picture)
 
 
@@ -228,20 +242,6 @@ def _ggml_joins_unasked(model: str, shrink: int) -> bool:
     """
     at_hand = shrink == 1 and default_source() and load_model(model).has_experts
     return bool(at_hand) and not default_session().facts.software
-
-
-def _builds(named: list[str] | None) -> dict[str, str] | list[str] | None:
-    """A folder's own name may hold an equals sign."""
-    labelled = [text.split("=", 1) for text in named or [] if "=" in text and not _is_a_folder(text)]
-    if not named or not labelled:
-        return named or None
-    if len(dict(labelled)) < len(named):
-        raise InputError("give each --ggml a label of its own, as in --ggml master=FOLDER --ggml patch=FOLDER")
-    return dict(labelled)
-
-
-def _is_a_folder(text: str) -> bool:
-    return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112 - Path's own can raise
 
 
 def model(
@@ -277,7 +277,7 @@ def model(
         races = ggml or backend or (results is None and _ggml_joins_unasked(model, shrink))
         path = f"{GGML},{AUTO}" if races else AUTO
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
-    ways |= given(routing=routing, ggml=_builds(ggml), backend=backend, activations=activations)
+    ways |= given(routing=routing, ggml=flags.builds_named(ggml), backend=backend, activations=activations)
     earlier = None if results is None else lab.read(results)
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
     frame = times.by_tensor() if by_tensor else times.to_frame()

@@ -134,14 +134,18 @@ def _compiler_for(extensions: frozenset[str]) -> str:
     return fetched
 
 
+def glslc_for(extensions: frozenset[str]) -> str:
+    with _choosing:
+        return _compiler_for(extensions)
+
+
 def compiler_version(shader: Shader) -> str:
     """It is that of the glslc that this shader gets."""
     return _version(_compiler_of(sources_of(shader))).partition("\n")[0]
 
 
 def _compiler_of(sources: dict[str, str]) -> str:
-    with _choosing:
-        return _compiler_for(frozenset(_EXTENSION.findall("\n".join(sources.values()))))
+    return glslc_for(frozenset(_EXTENSION.findall("\n".join(sources.values()))))
 
 
 @functools.cache

@@ -143,6 +143,8 @@ def why_b_is_kept(precision: Precision, problem: Problem) -> str | None:
 
 def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     require_memory(problem := problem.checked(), facts)
+    if problem.is_for_ggml_alone:
+        raise UnsupportedError(f"the lab's own kernels do not take {problem}; run it with --path ggml alone")
     if HALVES in activations_of(variant.path):
         variant = replace(variant, precision=as_it_applies(variant.precision, problem))
     path = runnable_path(variant.path, facts, variant.precision.activations)

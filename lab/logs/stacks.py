@@ -1,4 +1,4 @@
-"""The experts or heads in a log's words for a matmul, which operations.py wrote."""
+"""The experts, heads or form in a log's words for a matmul, which operations.py wrote."""
 
 import math
 import re
@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lab.spec import Experts, Heads, Problem
+from lab.spec.forms import B_TYPES, Form
 
 _INTERLEAVED = "[0,2,1,3]"
 _NUMBERS = re.compile(r"\[?[1-9]\d{0,11}(?:,[1-9]\d{0,11})*\]?")
+_FUSIONS = ("", "MUL_MAT_ADD", "MUL_MAT_ADD_ADD")
 _DENSE_B = "the log's B is a view too, and the replay's is dense"
 
 
@@ -18,14 +20,19 @@ class Stacked(NamedTuple):
 
 
 def stack_in(problem: Problem) -> Stacked | None:
-    """Gives None if the words say anything else too, such as that it is fused or that B is not f32."""
+    """Gives None if the words say anything else too, such as another fusion or type of B than ggml's peer takes."""
     name, *words = problem.op.split() or [""]
     given = dict(word.partition("=")[::2] for word in words)
+    b_type, fusion = given.pop("type_b", "f32"), given.pop("fused", "")
+    if b_type not in B_TYPES or fusion not in _FUSIONS or (fusion and given):
+        return None
     permuted = given.get("per") == _INTERLEAVED and bool(given.pop("per"))
     if not all(map(_NUMBERS.fullmatch, given.values())):
         return None
     sizes = {key: math.prod(map(int, value.strip("[]").split(","))) for key, value in given.items()}
-    plain = replace(problem, op="")
+    plain = replace(problem, op="", form=Form(b_type, _FUSIONS.index(fusion)))
+    if name == "MUL_MAT" and plain.form and not (sizes or permuted):
+        return Stacked(plain)
     if name == "MUL_MAT_ID" and not permuted:
         return _with_experts(plain, sizes)
     return _with_heads(plain, sizes, permuted) if name == "MUL_MAT" else None

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 _Blocks = NDArray[np.uint8]
 _Values = NDArray[np.float32]
 
+NO_ID = -1  # of a type that only a build of ggml knows, and finds by its name
+
 
 class Format(NamedTuple):
     id: int  # in a GGUF file, and in ggml

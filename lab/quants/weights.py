@@ -22,8 +22,8 @@ class Weights:
     For experts or heads it is a stack of such `matrices`, and `blocks` has that as a first dimension.
     """
 
-    def __init__(self, type: str, blocks: NDArray[np.uint8]) -> None:
-        kind = weight_type(type)
+    def __init__(self, type: str, blocks: NDArray[np.uint8], *, _kind: WeightType | None = None) -> None:
+        self._kind = kind = _kind or weight_type(type)
         if (
             not isinstance(blocks, np.ndarray)
             or blocks.dtype != np.uint8
@@ -87,7 +87,7 @@ class Weights:
     def decode(self) -> NDArray[np.float32]:
         """Gives the m × k values of each matrix, by the `gguf` package's decoding."""
         rows = self.blocks.reshape(-1, self.blocks.shape[-1])
-        return weight_type(self.type).decode(rows).reshape(*self.blocks.shape[:-1], self.k)
+        return self._kind.decode(rows).reshape(*self.blocks.shape[:-1], self.k)
 
     def __repr__(self) -> str:
         return f"<Weights {self.type}, {f'{self.matrices} matrices, ' if self.matrices else ''}m={self.m}, k={self.k}>"

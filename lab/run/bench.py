@@ -34,6 +34,10 @@ class Point:
     def cache(self) -> str:
         return next(iter(self.entries.values())).method.cache
 
+    def own_weights(self) -> Weights | None:
+        """Every contender is asked, so that one with other blocks can refuse."""
+        return next(iter([contender.weights(self.problem) for contender in self.entries]))
+
     def plans(self) -> list[Plan]:
         return [plan for contender in self.entries for plan in contender.plans(self.problem, self.copies)]
 
@@ -56,7 +60,8 @@ class Bench:
                 continue
             for widest, alike in groups:
                 random.Random(0).shuffle(alike)
-                yield from self._measure_on(Operands.random(widest, weights, alike[0].copies, ids), alike)
+                operands = Operands.random(widest, weights or alike[0].own_weights(), alike[0].copies, ids)
+                yield from self._measure_on(operands, alike)
 
     def _measure_on(self, operands: Operands, points: Sequence[Point]) -> Iterator[list[Record]]:
         watch: DriftWatch | None = None
@@ -72,7 +77,7 @@ class Bench:
         """Each point has an A of its own, so the reference's is put back for every look."""
         watch: DriftWatch | None = None
         for point in points:
-            operands = Operands.random(point.problem, None, point.copies, ids)
+            operands = Operands.random(point.problem, point.own_weights(), point.copies, ids)
             with self._holding(operands, point.entries) as inputs:
                 records = self._measured(point, operands, inputs)
             if not watch:

@@ -17,6 +17,7 @@ from lab.gpu.diffs import diff_of
 from lab.gpu.work import Dispatch, Step, Timestamp
 from lab.kernels.launcher import Launcher
 from lab.kernels.planner import acting_switches, why_b_is_kept
+from lab.quants.weights import Weights
 from lab.run.operands import Operands
 from lab.run.session import Session
 from lab.spec import PRESETS, SWITCHES, Pass, Plan, Precision, Problem, Record, Variant
@@ -73,6 +74,10 @@ class Contender(Protocol):
         """Gives what the lab must launch for it, or raises if it cannot run with so many copies of A."""
 
     def precision(self, problem: Problem) -> Precision: ...
+
+    def weights(self, problem: Problem) -> Weights | None:
+        """Makes an A of a type that the lab lacks."""
+        return None
 
     def holding(self, operands: Operands) -> AbstractContextManager[object]:
         """The lab's own copy of A is uploaded by the sweep."""

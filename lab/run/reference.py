@@ -62,7 +62,8 @@ class Reference:
         for first in range(0, len(matrices), at_once):
             chosen = np.ix_(matrices[first : first + at_once], self._rows)
             if decoded is None:
-                yield from Weights(weights.type, weights.stacked[chosen]).decode().astype(np.float64)
+                rows = Weights(weights.type, weights.stacked[chosen], _kind=weights._kind)
+                yield from rows.decode().astype(np.float64)
             else:
                 yield from decoded.reshape(-1, weights.m, weights.k)[chosen].astype(np.float64)
 

@@ -3,16 +3,17 @@
 import atexit
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from lab import gpu
 from lab.errors import DeviceError, OutOfMemoryError
 from lab.run.device_lock import SHARING, lock_for
+from lab.run.ggml.observer import Seen
 from lab.run.lane_probe import with_byte_lanes, with_lane_layout
 from lab.run.progress import Progress
 from lab.run.worker import Worker
-from lab.spec import DeviceFacts, Kernel
+from lab.spec import DeviceFacts, Kernel, Problem
 from lab.store.learned import Learned
 from lab.store.winners import Winners
 
@@ -28,6 +29,7 @@ class Session:
         self.index, self.uuid, self._queried_facts = index, adapter.uuid, adapter.facts
         self.lock = lock_for(adapter.uuid)
         self.kernels_found_right: set[tuple[Kernel, ...]] = set()
+        self.ggml_pipelines: dict[Hashable, dict[Problem, list[Seen]]] = {}  # by a build and how it is run
         self._learned = Learned()
         self._device: Device | None = None
         self._facts: DeviceFacts | None = None

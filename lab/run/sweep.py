@@ -42,7 +42,7 @@ def run_sweep(
         require_memory(problem, session.facts)
     with contextlib.ExitStack() as leaving:
         pool, winners = pool or leaving.enter_context(PeerPool(session)), session.winners()
-        contenders = [_contender(side, session, winners, pool) for side in request.sides]
+        contenders = [_contender(side, session, winners, pool, progress) for side in request.sides]
         leaving.enter_context(session.turn(progress))
         if log:
             log.catch_up()
@@ -68,11 +68,11 @@ def run_sweep(
     return [found[key] for key in keys]
 
 
-def _contender(side: Side, session: Session, winners: Winners, pool: PeerPool) -> Contender:
+def _contender(side: Side, session: Session, winners: Winners, pool: PeerPool, progress: Progress) -> Contender:
     if isinstance(side, Variant):
         return OwnContender(session, side, winners)
     assert isinstance(side, Peer)
-    return pool.contender(side)
+    return pool.contender(side, progress)
 
 
 def _clock(contenders: Iterable[Contender]) -> str:
@@ -129,7 +129,8 @@ def _as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:
 def _resume_key(record: Record) -> Hashable:
     """It is equal for two records when a resumed sweep need not measure the second."""
     device = record.device.name, record.device.driver, record.device.id
-    return record.label, record.problem, replace(record.variant, acting=()), record.method, device
+    switches = record.peer.switches if record.peer else ()
+    return record.label, record.problem, replace(record.variant, acting=()), record.method, device, switches
 
 
 def _require_same_backends(request: Request, earlier: Iterable[Record]) -> None:

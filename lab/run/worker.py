@@ -46,7 +46,7 @@ class Worker(Generic[_Held]):
     def __init__(self, make: Callable[[], _Held], environment: Mapping[str, str], progress: Progress) -> None:
         from loky.backend.process import LokyProcess  # unlike multiprocessing's, it never runs the user's script again
 
-        self.progress, self.time_limit_s = progress, math.inf
+        self.progress, self.time_limit_s, self.start_s = progress, math.inf, _START_S
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._log = Path(self._folder.name, "log")
         self._log.touch()
@@ -91,7 +91,7 @@ class Worker(Generic[_Held]):
         self._folder.cleanup()
 
     def _answer(self) -> tuple[int, Any]:
-        deadline = time.monotonic() + max(_START_S, self.time_limit_s)
+        deadline = time.monotonic() + max(self.start_s, self.time_limit_s)
         while time.monotonic() < deadline:
             self.progress.checkpoint()
             if self._pipe.poll(_POLL_S):

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 import msgspec
 
 from lab.errors import InputError, whole_number
+from lab.quants.formats import NO_ID, Format
 from lab.quants.types import WeightType, weight_type
+from lab.spec.forms import FORM_COLUMNS, Form, Layout
 from lab.spec.stacks import SHARED, STACK_COLUMNS, UNIFORM, Experts, Heads
 
 DIMENSIONS = ("m", "n", "k")
@@ -38,8 +40,12 @@ class Problem:
     # They are left out of the repr, by which stored records are known.
     experts: Experts | None = field(default=None, repr=False)
     heads: Heads | None = field(default=None, repr=False)
+    form: Form | None = field(default=None, repr=False)
+    layout: Layout | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        if self.form and not self.form.columns:
+            object.__setattr__(self, "form", None)
         if self.a_stride == self._least_stride:
             object.__setattr__(self, "a_stride", None)
 
@@ -54,13 +60,29 @@ class Problem:
             raise InputError("a matmul has experts or heads, and not both; leave one out")
         if self.stack:
             self.stack.require_sound()
+        if self.stack and self.adds:
+            raise InputError("an add is fused with a plain matmul only; leave out the experts or heads")
         if self.row_stride < self._least_stride:
             raise InputError(f"a_stride={self.a_stride} is shorter than a row; make it at least k={self._least_stride}")
         return self if kind.name == self.type else replace(self, type=kind.name)
 
     @property
     def weight_type(self) -> WeightType:
+        if self.layout:
+            return WeightType(self.type, own_format=Format(NO_ID, self.layout.block_size, self.layout.block_bytes))
         return weight_type(self.type)
+
+    @property
+    def is_for_ggml_alone(self) -> bool:
+        return bool(self.form or self.layout)
+
+    @property
+    def adds(self) -> int:
+        return self.form.adds if self.form else 0
+
+    @property
+    def b_is_f16(self) -> bool:
+        return bool(self.form and self.form.b_type == "f16")
 
     @property
     def stack(self) -> Experts | Heads | None:
@@ -100,7 +122,7 @@ class Problem:
 
     @property
     def b_bytes(self) -> int:
-        return 4 * self.b_rows * self.k
+        return (2 if self.b_is_f16 else 4) * self.b_rows * self.k
 
     @property
     def d_bytes(self) -> int:
@@ -117,18 +139,19 @@ class Problem:
 
     def bytes_touching(self, matrices: float) -> int:
         """An expert that has no token is not read."""
-        return round(matrices * self.weight_type.bytes_of(self.m * self.k)) + self.b_bytes + self.d_bytes
+        others = self.b_bytes + (1 + self.adds) * self.d_bytes
+        return round(matrices * self.weight_type.bytes_of(self.m * self.k)) + others
 
     @property
     def columns(self) -> dict[str, str | int | None]:
-        """Gives its part of a table's row, with None for what a log leaves empty. A stack adds columns of its own."""
+        """Gives its part of a table's row, with None for what a log leaves empty. A stack or a form adds columns."""
         plain = {name: getattr(self, name) or None for name in COLUMNS}
-        return plain | self.stack.columns if self.stack else plain
+        return plain | (self.stack.columns if self.stack else {}) | (self.form.columns if self.form else {})
 
     @property
     def order(self) -> tuple[str, str, int, int, int]:
         """Sorts problems so that those of one A stand together."""
-        return self.type, repr(self.stack or ""), self.m, self.k, self.n
+        return self.type, repr(self.stack or "") + str(self.form or ""), self.m, self.k, self.n
 
     @property
     def _permuted(self) -> bool:
@@ -178,9 +201,10 @@ class Problem:
 
 
 def stack_columns(problems: Iterable[Problem]) -> list[str]:
-    """Names the columns that a table of these needs for their experts and heads."""
-    used = {name for stack in {problem.stack for problem in problems} if stack for name in stack.columns}
-    return [name for name in STACK_COLUMNS if name in used]
+    """Names the columns that a table of these needs for their experts, heads and forms."""
+    parts = {part for problem in problems for part in (problem.stack, problem.form)}
+    used = {name for part in parts if part for name in part.columns}
+    return [name for name in (*STACK_COLUMNS, *FORM_COLUMNS) if name in used]
 
 
 def columns_of(problems: Iterable[Problem]) -> list[str]:

@@ -18,7 +18,7 @@ from lab.spec.plan import MATMUL, Count, Plan, Tiling
 from lab.spec.precision import HALVES, Q8_1
 from lab.spec.problem import Problem
 from lab.spec.routing import Routed
-from lab.spec.variant import GGML, Positive, Tile
+from lab.spec.variant import GGML, Positive, Switches, Tile
 
 MEASURED, IMPORTED = "measured", "imported"
 LARGEST_COUNT = 2**100
@@ -95,7 +95,7 @@ class PlanSummary:
 
 @dataclass(frozen=True)
 class Pipeline:
-    step: str  # the pass that it runs
+    step: str  # the pass that it runs, or ggml's name for it
     hash: str
     statistics: dict[str, int | Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]]  # under the driver's own names
     spirv_bytes: Positive | None = None
@@ -109,6 +109,8 @@ class PeerBuild:
     commit: str | None = None
     version: str | None = None
     backend: str = "vulkan"
+    host: str | None = None  # of a build that the lab made: a hash of all that went into it but the shaders
+    switches: Switches = ()
 
     def __str__(self) -> str:
         known = (part for part in (self.version, self.commit) if part not in (None, "unknown"))
@@ -159,7 +161,7 @@ class Record:
     peer: PeerBuild | None = None
     log: Logged | None = None
     cautions: tuple[str, ...] = ()  # shown wherever its numbers are; each is a sentence without its full stop
-    diff: str = ""  # of an edited shader, from the lab's own
+    diff: str = ""  # of an edited shader, from the original
     routed: Routed | None = None  # with experts
     file: str = field(default="", compare=False)  # that it was read from or saved to; this is never stored
 
@@ -177,6 +179,7 @@ class Record:
         """Tells it from every other record, whatever it is labelled."""
         own = (self.run, self.problem, self.variant, self.method, self.samples_us, self.device.name, self.log)
         stack = ascii(self.problem.stack) if self.problem.stack else ""
+        stack += ascii(self.problem.form) if self.problem.form else ""
         return hashlib.sha256((ascii(own) + stack).encode()).hexdigest()[:12]
 
     @property

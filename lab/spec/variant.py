@@ -14,9 +14,11 @@ from lab.spec.switches import PRESETS, SWITCHES
 AUTO = "auto"
 GGML = "ggml"  # what a user writes in place of a path, to race that peer
 ORIGINAL, EDITED = "original", "edited"  # the workbench's labels
+F32_SUMS = "f32 sums"  # in the label of a peer that is asked for them
 
 Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**62)]
 Edit = tuple[tuple[str, str], ...]  # shaders' names, each with the text that stands in for it
+Switches = tuple[tuple[str, str], ...]  # ggml's variables of the environment, each with its value
 
 
 class Tile(NamedTuple):
@@ -107,9 +109,36 @@ class Variant(Side):
 
 
 @dataclass(frozen=True)
+class Tree:
+    """This is the source of llama.cpp or ggml."""
+
+    folder: str
+    commit: str | None = None  # None is the folder as it stands
+
+
+@dataclass(frozen=True)
+class Origin:
+    """This is what the lab knows of a build that it made."""
+
+    commit: str | None
+    host: str  # a hash of its tools, and of all its source but the shaders
+
+
+@dataclass(frozen=True)
 class Peer(Side):
     """This is one backend of one build of ggml."""
 
     label: str
     source: str | None = None  # a folder or conda-forge; None is the default build
     backend: str = "vulkan"
+    tree: Tree | None = None  # to be built, in place of a source
+    origin: Origin | None = None
+    switches: Switches = ()
+    f32_sums: bool = False  # asks for GGML_PREC_F32
+    shaders: str | None = None  # a library that stands in for some of the build's
+    diff: str = ""  # from the workbench's original
+    time_limit_s: float | None = None  # for any one step, where an edit may never end
+
+
+def switches_text(switches: Switches) -> str:
+    return "+".join(name if value == "1" else f"{name}={value}" for name, value in switches)

@@ -8,7 +8,8 @@ from lab.errors import InputError, one_of, whole_number
 from lab.quants.models import load_model
 from lab.spec import Request
 from lab.spec.stacks import SKEWED, UNIFORM
-from lab.tools.requests import request_for, sizes_of
+from lab.tools.requests import request_for
+from lab.tools.values import sizes_of
 
 VARIANTS = ("before", "after", None)
 # Each layer's weights are read once for each micro-batch, and a model is far larger than any cache.

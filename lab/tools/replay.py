@@ -10,20 +10,25 @@ from lab.kernels.planner import make_plan, require_memory
 from lab.logs.stacks import Stacked, stack_in
 from lab.plurals import counted
 from lab.quants.types import TYPES
+from lab.run.checkouts.building import built_peer
 from lab.run.ggml.pool import PeerPool
+from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.spec import Peer, Problem, Record, Request, Side, Variant
 from lab.spec.stacks import GIVEN
 from lab.tools.requests import request_for
 
 
-def replay_request(records: Sequence[Record], session: Session, **ways: Any) -> tuple[Request, list[str]]:
+def replay_request(
+    records: Sequence[Record], session: Session, progress: Progress, **ways: Any
+) -> tuple[Request, list[str]]:
     """Also gives sentences on what is left out or guessed. A case that one side lacks must not cost the others."""
     cases, left_out = _cases(records)
     if not cases:
         raise InputError(f"there is no matmul to replay: {_reasons(left_out) or 'the results are empty'}")
     request = request_for(list(cases), **ways)
-    refusals = dict(_refusals(request, session))
+    request = with_peers_built(request, progress)
+    refusals = dict(refusals_of(request, session))
     sides = range(len(request.sides))
     runnable = tuple(problem for problem in cases if any((side, problem) not in refusals for side in sides))
     if not runnable:
@@ -41,7 +46,11 @@ def replay_request(records: Sequence[Record], session: Session, **ways: Any) -> 
     return replace(request, problems=runnable, left_out=frozenset(lacking)), notes
 
 
-def _refusals(request: Request, session: Session) -> Iterator[tuple[tuple[int, Problem], LabError]]:
+def with_peers_built(request: Request, progress: Progress) -> Request:
+    return replace(request, sides=tuple(built_peer(s, progress) if isinstance(s, Peer) else s for s in request.sides))
+
+
+def refusals_of(request: Request, session: Session) -> Iterator[tuple[tuple[int, Problem], LabError]]:
     with PeerPool(session) as pool:
         for index, side in enumerate(request.sides):
             for problem in request.problems:
@@ -70,8 +79,8 @@ def _cases(records: Sequence[Record]) -> tuple[dict[Problem, str | None], Counte
         if problem.test:
             left_out["of a whole model"] += 1
         elif not case:
-            left_out["fused, with a B that is not f32, or in a layout that the lab lacks"] += 1
-        elif problem.type not in TYPES:
+            left_out["fused with more than adds, with another type of B, or in a layout that the lab lacks"] += 1
+        elif problem.type not in TYPES and not problem.layout:
             left_out[f"of type {problem.type}" if problem.type else "of no stated type"] += 1
         elif problem.experts and problem.experts.routing.startswith(GIVEN):
             left_out["routed by ids that the results do not hold"] += 1

@@ -6,7 +6,7 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,24 +14,26 @@ import numpy as np
 
 from lab.analysis.axes import AXES
 from lab.errors import InputError, LabWarning, one_of, whole_number, yes_or_no
-from lab.files import as_path
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import activations_of, fixed_order, path_name, require_activations
-from lab.quants.types import weight_type
+from lab.quants.types import known_type, weight_type
 from lab.quants.weights import Weights
-from lab.run.ggml.builds import BACKENDS
 from lab.spec import Experts, Heads, Peer, Precision, Problem, Request, Tile, TileConfig, Variant
+from lab.spec.forms import Layout
 from lab.spec.precision import ACCUMULATORS, ACTIVATIONS, HALVES
 from lab.spec.request import CACHE_MODES
 from lab.spec.switches import BARE, PRESETS, SWITCHES, parse_switches
 from lab.spec.variant import AUTO, GGML, Chooser, Side
+from lab.tools.peers import make_peers, parse_forms
 from lab.tools.stacks import parse_stacks
+from lab.tools.values import require_short, several, sizes_of
 
 _ABLATION = "ablation"
 _NO_VARIANT = "none"  # as None, for the command line
-_MAX_MEASUREMENTS, _MAX_SPLITS = 100_000, 4096
+_MAX_SPLITS = 4096
 COMPILE_ROUNDS, _BUILD_ROUNDS = 5, 3
-_RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
+
+AskForLayouts = Callable[[Sequence[Peer], Sequence[str]], dict[str, Layout]]  # of types that the lab lacks
 
 
 def make_request(
@@ -45,15 +47,25 @@ def make_request(
     routing: Any = None,
     b_rows: Any = None,
     heads: Any = None,
+    b_type: Any = None,
+    fused: Any = None,
+    ask_ggml: AskForLayouts | None = None,
     **ways: Any,
 ) -> Request:
     """Each argument is one value or several. `ways` are those of `request_for`."""
     type, m, k = _shape_of_a(weights, {"type": type, "m": m, "k": k})
     stacks = parse_stacks(experts, routing, b_rows, heads)
-    axes = [_several("type", type), stacks.forms, sizes_of("m", m), sizes_of("k", k), sizes_of("n", n)]
+    types, layouts = several("type", type), dict[str, Layout]()
+    if ask_ggml and (unknown := [name for name in types if isinstance(name, str) and not known_type(name)]):
+        ways = {name: list(value) if isinstance(value, Iterator) else value for name, value in ways.items()}
+        if (sides := request_for([], **ways)).peers and not sides.variants:
+            layouts = ask_ggml(sides.peers, unknown)
+    axes = [types, stacks.forms, parse_forms(b_type, fused)]
+    axes += [sizes_of("m", m), sizes_of("k", k), sizes_of("n", n)]
     require_short("the sweep", math.prod(map(len, axes)))
     problems = dict.fromkeys(
-        Problem(type, m, n, k).with_stack(stack).checked() for type, stack, m, k, n in itertools.product(*axes)
+        Problem(type, m, n, k, form=form, layout=layouts.get(type) if layouts else None).with_stack(stack).checked()
+        for type, stack, form, m, k, n in itertools.product(*axes)
     )
     request = request_for(list(problems), **ways)
     if stacks.ids is not None:
@@ -83,16 +95,18 @@ def request_for(
     along: str | None = None,
     build_times: bool = False,
     activations: Any = None,
+    env: Any = None,
+    prec: Any = None,
 ) -> Request:
-    paths = [path_name(name) for name in _several("path", path)]
-    names = [step for name in _several("variant", variant) for step in _spelled_out(name, problems, paths)]
-    ways = [names, _several("accumulate", accumulate), parse_tiles(tile), parse_splits(splits)]
-    caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in _several("cache", cache)))
-    kinds = [] if activations is None else list(map(parse_activations, _several("activations", activations)))
+    paths = [path_name(name) for name in several("path", path)]
+    names = [step for name in several("variant", variant) for step in _spelled_out(name, problems, paths)]
+    ways = [names, several("accumulate", accumulate), parse_tiles(tile), parse_splits(splits)]
+    caches = tuple(dict.fromkeys(one_of("cache mode", mode, CACHE_MODES) for mode in several("cache", cache)))
+    kinds = [] if activations is None else list(map(parse_activations, several("activations", activations)))
     require_short("the sweep", math.prod(map(len, [problems, paths, *ways, caches, kinds or [None]])))
-    if (ggml is not None or backend is not None) and GGML not in paths:
-        named = "build" if ggml is not None else "backend"
-        raise InputError(f'a {named} of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
+    of_ggml = {"build": ggml, "backend": backend, "switch": env, "precision": prec}
+    if (named := [name for name, value in of_ggml.items() if value is not None]) and GGML not in paths:
+        raise InputError(f'a {named[0]} of ggml is named, but the path is not ggml; add --path ggml or path="ggml"')
     tuning, refine = yes_or_no("tuning", tuning), yes_or_no("refine", refine)
     sides: list[Variant | Peer] = []
     for name in paths:
@@ -102,7 +116,7 @@ def request_for(
         ]
         if any(one.precision.sums == Precision.sums for one in own):  # integers would only repeat those sums
             own = [one for one in own if one.precision.sums == Precision.sums or not one.precision.quantises_b]
-        sides += _peers(ggml, backend) if name == GGML else own  # a peer has no switches, sums or tiles to choose
+        sides += make_peers(ggml, backend, env, prec) if name == GGML else own
     if GGML in paths:
         # Beside the lab's own paths, variants and tiles are plainly theirs. Sums could be taken for ggml's too.
         alone, sums = set(paths) == {GGML}, {one.precision.sums for one in own}
@@ -154,7 +168,7 @@ def make_variant(
 
 
 def parse_types(value: Any) -> list[str]:
-    return list(dict.fromkeys(weight_type(name).name for name in _several("type", value)))
+    return list(dict.fromkeys(weight_type(name).name for name in several("type", value)))
 
 
 def parse_activations(name: Any) -> str:
@@ -212,61 +226,8 @@ def _spelled_out(name: Any, problems: Sequence[Problem], paths: Sequence[str]) -
     return [BARE, *steps] if PRESETS["before"].intersection(can_act) else steps
 
 
-def _peers(ggml: Any, backend: Any) -> list[Peer]:
-    """Takes one folder, several, or a mapping from labels to folders. Several backends add theirs to the label."""
-    if isinstance(ggml, Mapping):
-        builds = list(ggml.items())
-    else:
-        sources = [ggml] if isinstance(ggml, str) else _several("ggml", ggml)  # a folder's name may hold a comma
-        builds = [(GGML, source) for source in sources]
-    if not builds or not all(isinstance(label, str) and label.strip() and source != "" for label, source in builds):
-        raise InputError("each build of ggml needs a label and a folder, and neither may be empty")
-    backends = (
-        [Peer.backend] if backend is None else [one_of("backend", b, BACKENDS) for b in _several("backend", backend)]
-    )
-    named = {name: f" {name}" if name != Peer.backend and len(set(backends)) > 1 else "" for name in backends}
-    return [
-        Peer(label + named[name], None if source is None else str(as_path(source)), name)
-        for (label, source), name in itertools.product(builds, backends)
-    ]
-
-
-def parse_sizes(what: str, text: str) -> list[int]:
-    """Numbers and inclusive ranges with an optional step: "1-16,120-136,512" or "16-512:16"."""
-    sizes: list[int] = []
-    for part in text.split(","):
-        match = _RANGE.fullmatch(part.strip())
-        if not match:
-            raise InputError(f"{what}: cannot read {part.strip()!r}; write numbers and ranges, as in 1-8,16-256:16,257")
-        first, last = whole_number(what, int(match[1])), int(match[2] or match[1])
-        if last < first:
-            raise InputError(f"{what}: the range {part.strip()} runs backwards; write {last}-{first}")
-        span = range(first, last + 1, whole_number(f"the step of {what}", int(match[3] or 1)))
-        require_short(what, len(sizes) + len(span))
-        sizes += span
-    return sizes
-
-
-def _several(what: str, value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return value.split(",")
-    if not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
-        return [value]
-    values = list(itertools.islice(value, _MAX_MEASUREMENTS + 1))
-    if not values:
-        raise InputError(f"{what} is empty; give at least one value")
-    require_short(what, len(values))
-    return values
-
-
-def sizes_of(what: str, value: Any) -> list[int]:
-    if isinstance(value, str):
-        return sorted(set(parse_sizes(what, value)))
-    return sorted({whole_number(what, size) for size in _several(what, value)})
-
-
 def parse_tiles(value: Any) -> list[Tile | None]:
-    values = _several("tile", value)
+    values = several("tile", value)
     is_one_tile = all(item is not None and not isinstance(item, Iterable) for item in values)
     return [None if one is None or _is_word(one, AUTO) else _tile(one) for one in ([value] if is_one_tile else values)]
 
@@ -274,7 +235,7 @@ def parse_tiles(value: Any) -> list[Tile | None]:
 def parse_splits(value: Any) -> list[int | None]:
     """None, or "auto", leaves the choice to the planner."""
     splits: list[int | None] = []
-    for one in _several("splits", value):
+    for one in several("splits", value):
         splits += [None] if one is None or _is_word(one, AUTO) else sizes_of("splits", one)
     if (most := max(filter(None, splits), default=0)) > _MAX_SPLITS:
         raise InputError(f"K can be split at most {_MAX_SPLITS:,} ways, not {most:,}")
@@ -297,8 +258,3 @@ def _numbered(sides: Sequence[Variant | Peer]) -> tuple[Side, ...]:
         seen[alike] += 1
         numbered.append(replace(side, label=f"{side.label} ({seen[alike]})") if seen[alike] > 1 else side)
     return tuple(numbered)
-
-
-def require_short(what: str, count: int) -> None:
-    if count > _MAX_MEASUREMENTS:
-        raise InputError(f"{what} asks for over {_MAX_MEASUREMENTS:,} measurements; use a step, or several sweeps")

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from lab.analysis.grouping import grouped
 from lab.plurals import listed
-from lab.spec import Record
+from lab.spec import Precision, Record
+from lab.spec.record import PeerBuild
+from lab.spec.variant import switches_text
 from lab.text import printable
 from lab.views.repeating import commands_of, patch_names
 from lab.views.tables import as_markdown
@@ -48,16 +50,24 @@ def _of_measurements(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
     for device, driver in dict.fromkeys((r.device_name, r.device.driver) for r in records):
         yield "Device", f"{device}, driver {driver or 'not known'}"
     builds = [f"vulkan-matmul-lab {version}" for version in dict.fromkeys(r.lab_version for r in records)]
-    builds += dict.fromkeys(f"{r.label} is {r.peer} (library {r.peer.hash})" for r in records if r.peer)
+    builds += dict.fromkeys(f"{r.label} is {_build_text(r.peer)}" for r in records if r.peer)
     yield "Builds", "; ".join(builds)
-    sums = grouped(
-        {(r.label, "its own sums" if r.peer else r.plan.precision_text): r for r in records}, lambda one: one[1]
-    )
+    sums = grouped({(r.label, _precision_text(r)): r for r in records}, lambda one: one[1])
     whose = {
         kind: f" for {listed([label for label, _ in labels])}" if len(sums) > 1 else "" for kind, labels in sums.items()
     }
     yield "Precision", "; ".join(f"{kind}{labels}" for kind, labels in whose.items())
     yield "Method", f"whole operations, checked first, by {method_text(records)}, on {days_text(records)}"
+
+
+def _build_text(build: PeerBuild) -> str:
+    return f"{build} (library {build.hash})" + (f" with {switches_text(build.switches)}" if build.switches else "")
+
+
+def _precision_text(record: Record) -> str:
+    if not record.peer:
+        return record.plan.precision_text
+    return "GGML_PREC_F32" if record.plan.accumulate == Precision.sums else "its own sums"
 
 
 def _of_logs(records: Sequence[Record]) -> Iterator[tuple[str, str]]:

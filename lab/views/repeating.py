@@ -8,11 +8,12 @@ from lab.analysis.grouping import grouped
 from lab.analysis.prompts import PromptTimes
 from lab.errors import InputError
 from lab.quants.models import MICRO_BATCH
-from lab.spec import GGML, HALVES, Experts, Heads, Problem, Record
+from lab.spec import GGML, HALVES, Problem, Record
 from lab.spec.precision import without_precision
+from lab.spec.record import PeerBuild
 from lab.spec.stacks import GIVEN, SHARED, UNIFORM
 from lab.spec.switches import name_switches, parse_switches
-from lab.spec.variant import AUTO, ORIGINAL
+from lab.spec.variant import AUTO, F32_SUMS, ORIGINAL, switches_text
 
 _PROGRAM, _AS_MARKDOWN = "matmul-lab", ("--format", "markdown")
 _MOST_COMMANDS = 8
@@ -28,12 +29,12 @@ def commands_of(records: Sequence[Record]) -> list[list[str]]:
         runs, lambda run: tuple(_try_flags(run) if _is_a_trial(run) else _run_flags(run))
     ).items():
         weights = alike[0][0].method.weights
-        for stack, problems in grouped((r.problem for run in alike for r in run), lambda one: one.stack).items():
+        for more, problems in grouped((r.problem for run in alike for r in run), _stack_flags).items():
             for shape in _shape_flags(problems):
                 tensor = (
                     ["--gguf", "MODEL.gguf", "--tensor", weights.rpartition(" ")[0], *shape[-2:]] if weights else []
                 )
-                commands.append([_PROGRAM, name, *(tensor or shape), *_stack_flags(stack), *flags, *_AS_MARKDOWN])
+                commands.append([_PROGRAM, name, *(tensor or shape), *more, *flags, *_AS_MARKDOWN])
     if len(commands) > _MOST_COMMANDS or any(r.problem.a_stride for r in records):  # no flag gives a stride
         file, kinds = next((r.file for r in records if r.file), "RESULTS.jsonl"), _activations_of(records)
         return [[_PROGRAM, "replay", file, *(["--activations", kinds] if kinds != HALVES else []), *_AS_MARKDOWN]]
@@ -100,7 +101,7 @@ def _shape_flags(problems: Sequence[Problem]) -> Iterator[list[str]]:
 
 def _is_a_trial(run: Sequence[Record]) -> bool:
     """Only the workbench labels a side as it likes."""
-    return any(r.label == ORIGINAL or r.diff for r in run if not r.peer)
+    return any(r.label == ORIGINAL or r.diff for r in run if not r.peer) or any(r.diff for r in run)
 
 
 def _run_flags(run: Sequence[Record]) -> Iterator[str]:
@@ -128,14 +129,38 @@ def _run_flags(run: Sequence[Record]) -> Iterator[str]:
 
 
 def _build_flags(records: Sequence[Record]) -> Iterator[str]:
-    for label in dict.fromkeys(r.label.removesuffix(f" {r.peer.backend}") for r in records if r.peer):
-        yield from ("--ggml", "FOLDER" if label == GGML else f"{label}=FOLDER")
+    peers = [(record, record.peer) for record in records if record.peer]
+    for label, folder in {_build_label(record.label, build): folder_of(build) for record, build in peers}.items():
+        yield from ("--ggml", folder if label == GGML else f"{label}={folder}")
+    yield from way_flags(records)
 
 
-def _stack_flags(stack: Experts | Heads | None) -> Iterator[str]:
-    for name, value in stack.columns.items() if stack else ():
-        if value not in (UNIFORM, SHARED):
-            yield from (f"--{name.replace('_', '-')}", "IDS.npy" if value.startswith(GIVEN) else value)
+def way_flags(records: Sequence[Record]) -> Iterator[str]:
+    """Says how the builds of ggml were run."""
+    if (env := _listing(switches_text(r.peer.switches) or "none" for r in records if r.peer)) not in ("", "none"):
+        yield from ("--env", env)
+    sums = _listing(r.variant.accumulate if r.variant.accumulate == "f32" else "default" for r in records if r.peer)
+    yield from ("--prec", sums) if "f32" in sums else ()
+
+
+def folder_of(build: PeerBuild) -> str:
+    """A build of the lab's making is named by its commit, or as a tree that stands edited."""
+    known = build.commit if build.commit and build.commit.isalnum() and build.commit != "unknown" else ""
+    return f"FOLDER@{known}" if build.host else "FOLDER"
+
+
+def _build_label(label: str, build: PeerBuild) -> str:
+    for ending in (F32_SUMS, switches_text(build.switches), build.backend):
+        label = label.removesuffix(f" {ending}")
+    return label
+
+
+def _stack_flags(problem: Problem) -> tuple[str, ...]:
+    columns = (item for part in (problem.stack, problem.form) if part for item in part.columns.items())
+    told = ((name.replace("_", "-"), value) for name, value in columns if value not in (UNIFORM, SHARED))
+    return tuple(
+        word for name, value in told for word in (f"--{name}", "IDS.npy" if value.startswith(GIVEN) else value)
+    )
 
 
 def _variant_of(record: Record) -> str:
@@ -160,6 +185,10 @@ def _by_switches(record: Record) -> str:
 def _try_flags(run: Sequence[Record]) -> Iterator[str]:
     sides = {r.label: r for r in run}
     original = sides.get(ORIGINAL, run[0])
+    if original.peer:
+        yield from ("try", "--ggml", folder_of(original.peer), *way_flags(run))
+        yield from (word for label, name in patch_names(run).items() for word in ("--candidate", f"{label}={name}"))
+        return
     yield from ("try", "--path", original.variant.path)
     if not any(r.diff for r in run) and original.plan.matmul:
         yield from ("--shader", original.plan.matmul.shader)

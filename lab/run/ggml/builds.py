@@ -40,14 +40,19 @@ BACKENDS = {
 class Build:
     base: Path
     backends: tuple[Path, ...]  # one, or the CPU's in a form for each generation of processor
+    shaders: Path | None = None  # a library that stands in for some of them
 
     def digest(self) -> str:
         """The kernels are compiled into the backend's library."""
         digests = b""
-        for library in (self.base, *self.backends):
+        for library in filter(None, (self.base, *self.backends, self.shaders)):
             with file_errors("read", library), library.open("rb") as file:
                 digests += hashlib.file_digest(file, "sha256").digest()
         return hashlib.sha256(digests).hexdigest()[:16]
+
+    def reads(self, variable: str) -> bool:
+        with file_errors("read", self.base.parent):
+            return any(f"{variable}\0".encode() in library.read_bytes() for library in (self.base, *self.backends))
 
 
 def default_source() -> str | None:

@@ -11,7 +11,7 @@ import struct
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ _POINTER, _INT, _INT64, _SIZE = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, c
 _Owner = list[tuple[str, int]]  # the function that frees a thing, and the thing
 _GRAPH_NODES = 2**14
 _CONTEXT_BYTES = 2**24
+_PREC_F32 = 10
+_NEW_TYPES = range(39, 256)  # some earlier ids are of types that were removed, and crash an old build's reader
 
 
 class _InitParams(ctypes.Structure):
@@ -29,6 +31,13 @@ class _InitParams(ctypes.Structure):
 
 class _GgufParams(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", _POINTER))
+
+
+class _TypeTraits(ctypes.Structure):
+    _fields_ = (
+        *(("name", ctypes.c_char_p), ("block_size", _INT64), ("interleaved", _INT64), ("block_bytes", _SIZE)),
+        *(("quantised", ctypes.c_bool), ("decode", ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _INT64))),
+    )
 
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
@@ -42,6 +51,11 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "mul_mat_id": (_POINTER, _POINTER, _POINTER, _POINTER, _POINTER),
     "get_data": (_POINTER, _POINTER),
     "mul_mat": (_POINTER, _POINTER, _POINTER, _POINTER),
+    "add": (_POINTER, _POINTER, _POINTER, _POINTER),
+    "prec_set_acc": (ctypes.c_bool, _POINTER, _INT),
+    "mul_mat_set_prec": (None, _POINTER, _INT),
+    "get_type_traits": (ctypes.POINTER(_TypeTraits), _INT),
+    "quantize_chunk": (_SIZE, _INT, _POINTER, _POINTER, _INT64, _INT64, _INT64, _POINTER),
     "new_graph_custom": (_POINTER, _POINTER, _SIZE, ctypes.c_bool),
     "build_forward_expand": (None, _POINTER, _POINTER),
     "graph_add_node": (None, _POINTER, _POINTER),
@@ -68,6 +82,15 @@ class Opened(NamedTuple):
     version: str | None
 
 
+class Specimen(NamedTuple):
+    """These are blocks of a type as a build quantises them, with the f32 values that it decodes them to."""
+
+    block_size: int
+    block_bytes: int
+    blocks: bytes
+    values: bytes
+
+
 class View(NamedTuple):
     sizes: tuple[int, int, int]
     strides: tuple[int, int]  # in bytes, of the second and third
@@ -76,7 +99,7 @@ class View(NamedTuple):
 class Tensor(NamedTuple):
     """Sizes are in ggml's order, with the length of a row first. There is one tensor for each content."""
 
-    type_id: int
+    type_id: int  # below 0 if the type is to be found by its name
     sizes: tuple[int, int, int]
     contents: Sequence[bytes]
     view: View | None = None  # through which the operation sees it
@@ -85,8 +108,12 @@ class Tensor(NamedTuple):
 class Library:
     """Holds one A and one B at a time. An empty matrix leaves its tensor with whatever the memory held."""
 
-    def open(self, base: Path, backends: Sequence[Path], registry: str, loader: str | None) -> Opened:
+    def open(
+        self, base: Path, backends: Sequence[Path], registry: str, loader: str | None, shaders: Path | None = None
+    ) -> Opened:
         try:
+            if shaders:  # what is loaded first wins
+                ctypes.CDLL(str(shaders), ctypes.RTLD_GLOBAL)
             if sys.platform == "win32":
                 os.add_dll_directory(str(base.parent))
             self._base = ctypes.CDLL(str(base), ctypes.RTLD_GLOBAL)
@@ -114,33 +141,54 @@ class Library:
 
     def load_weights(self, type_name: str, a: Tensor) -> None:
         self.unload()
-        if not self._has_type(a.type_id) or (self._call("type_name", a.type_id) or b"").decode() != type_name:
+        if (id := self._id_of(type_name, _NEW_TYPES if a.type_id < 0 else [a.type_id])) is None:
             raise UnsupportedError(f"it has no type {type_name}; leave that case out")
-        self._a = self._tensors(self._weights, a)
+        self._a = self._tensors(self._weights, a._replace(type_id=id))
 
-    def load_activations(self, case: str, b: Tensor, routings: Tensor | None, d_bytes: int, ds: int) -> None:
+    def specimen(self, type_name: str, weights: bytes) -> Specimen | None:
+        """`weights` are f32. It gives None if the build has no such type."""
+        if (id := self._id_of(type_name, _NEW_TYPES)) is None:
+            return None
+        traits = self._call("get_type_traits", id).contents
+        if not traits.decode:
+            raise UnsupportedError(f"its {type_name} has no to_float, so there is nothing to check against; write one")
+        count = len(weights) // 4 // traits.block_size * traits.block_size
+        blocks = ctypes.create_string_buffer(count // traits.block_size * traits.block_bytes)
+        values, importance = ctypes.create_string_buffer(4 * count), struct.pack("f", 1) * count
+        self._call("quantize_chunk", id, weights, blocks, 0, 1, count, importance)
+        traits.decode(blocks, values, count)
+        return Specimen(traits.block_size, traits.block_bytes, blocks.raw, values.raw)
+
+    def load_activations(
+        self, case: str, b: Tensor, routings: Tensor | None, addends: Tensor | None, d_bytes: int, ds: int, f32: bool
+    ) -> None:
         """Operations take turns between two equal Bs, or ggml would convert B once and keep it."""
         self._release(self._operation)
         bs = self._tensors(self._operation, b._replace(contents=2 * list(b.contents)))
         ids = self._tensors(self._operation, routings) if routings else []
-        self._nodes: list[int] = []
+        added = self._tensors(self._operation, addends) if addends else []
+        self._chains: list[list[int]] = []  # each is a matmul, and the adds that follow it
         buffers = []
         for index in range(math.lcm(len(self._a), 2, len(ids) or 1)):
             if index < ds:
                 context = self._context(self._operation)
             operands = [tensors[index % len(tensors)] for tensors in (self._a, bs, ids) if tensors]
-            node = self._call("mul_mat_id" if ids else "mul_mat", context, *operands)
-            if not self._call("backend_supports_op", self._backend, node):
+            chain = [self._call("mul_mat_id" if ids else "mul_mat", context, *operands)]
+            if f32:
+                self._ask_for_f32_sums(chain[0], bool(ids))
+            for addend in added:
+                chain.append(self._call("add", context, chain[-1], addend))
+            if not all(self._call("backend_supports_op", self._backend, node) for node in chain):
                 raise UnsupportedError(f"its backend does not take {case}; leave that case out")
             if index < ds:
                 buffers.append(self._allocate(self._operation, context))
             else:  # further copies of A write to the same Ds
-                address = self._call("get_data", self._nodes[index % ds])
-                self._call("backend_tensor_alloc", buffers[index % ds], node, address)
-            self._nodes.append(node)
-        self._graph = self._call("new_graph_custom", context, _GRAPH_NODES, False)
-        for node in self._nodes:  # this also marks each as one to compute
-            self._call("build_forward_expand", self._graph, node)
+                for node, first in zip(chain, self._chains[index % ds], strict=True):
+                    self._call("backend_tensor_alloc", buffers[index % ds], node, self._call("get_data", first))
+            self._chains.append(chain)
+        self._graph = self._call("new_graph_custom", context, (1 + len(added)) * _GRAPH_NODES, False)
+        for chain in self._chains:  # this also marks each as one to compute
+            self._call("build_forward_expand", self._graph, chain[-1])
         self._turn, self._d_bytes = 0, d_bytes
 
     def unload(self) -> None:
@@ -149,8 +197,8 @@ class Library:
 
     def product(self) -> bytes:
         """Runs once on an output full of NaN, with the last routing."""
-        self._turn = len(self._nodes) - 1
-        node, d = self._nodes[self._turn], ctypes.create_string_buffer(b"\xff" * self._d_bytes, self._d_bytes)
+        self._turn = len(self._chains) - 1
+        node, d = self._chains[-1][-1], ctypes.create_string_buffer(b"\xff" * self._d_bytes, self._d_bytes)
         self._call("backend_tensor_set", node, d, 0, len(d))
         self._compute(1)
         self._call("backend_tensor_get", node, d, 0, len(d))
@@ -160,6 +208,18 @@ class Library:
         for _ in range(lead_ins):
             self._compute(repeats)
         return self._compute(repeats) / repeats
+
+    def _id_of(self, type_name: str, among: Iterable[int]) -> int | None:
+        names = ((id, self._call("type_name", id) or b"") for id in among if self._has_type(id))
+        return next((id for id, name in names if name.decode().lower() == type_name.lower()), None)
+
+    def _ask_for_f32_sums(self, node: int, of_experts: bool) -> None:
+        if hasattr(self._base, "ggml_prec_set_acc"):
+            granted = self._call("prec_set_acc", node, _PREC_F32)
+        elif granted := hasattr(self._base, "ggml_commit") and not of_experts:  # earlier, the constant was another
+            self._call("mul_mat_set_prec", node, _PREC_F32)
+        if not granted:
+            raise UnsupportedError("it cannot be asked for f32 sums in this case; use a newer build")
 
     def _reads_type(self, type_id: int) -> bool:
         """Only its reader of GGUF files checks an id. Any other call reads past its table of types."""
@@ -173,9 +233,14 @@ class Library:
 
     def _compute(self, repeats: int) -> float:
         self._call("graph_clear", self._graph)
-        for _ in range(repeats):
-            self._call("graph_add_node", self._graph, self._nodes[self._turn])
-            self._turn = (self._turn + 1) % len(self._nodes)
+        for done in range(repeats):
+            chain = self._chains[self._turn]
+            if chain[1:] and done < len(self._chains):  # only this counts a node's uses, without which none is fused
+                self._call("build_forward_expand", self._graph, chain[-1])
+            else:
+                for node in chain:
+                    self._call("graph_add_node", self._graph, node)
+            self._turn = (self._turn + 1) % len(self._chains)
         compute = self._function("backend_graph_compute")
         started = time.perf_counter()
         status = compute(self._backend, self._graph)

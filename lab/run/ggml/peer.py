@@ -1,23 +1,26 @@
 """One backend of one build of ggml, running in a worker on the lab's own card."""
 
+import math
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import DeviceError, LabError, UnsupportedError
 from lab.quants.weights import Weights
+from lab.run.checkouts.small_libraries import library_of
 from lab.run.contenders import Operation
 from lab.run.ggml.builds import Backend, Build
-from lab.run.ggml.library import Library
-from lab.run.ggml.tensors import tensor_of_a, tensor_of_b, tensor_of_ids
+from lab.run.ggml.library import Library, Specimen
+from lab.run.ggml.observer import GATE, NAMING, ObservedLibrary, Seen
+from lab.run.ggml.tensors import addends_for, tensor_of_a, tensor_of_addends, tensor_of_b, tensor_of_ids
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import Worker, WorkerFailure
-from lab.spec import Precision, Problem, round_up
+from lab.spec import GGML, Peer, Precision, Problem, round_up
 from lab.spec.routing import ROTATED, Ids, routings
 from lab.spec.stacks import UNIFORM
 
@@ -25,18 +28,27 @@ _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
 
 PRECISION = Precision(sums="ggml's")  # it rounds or quantises as it sees fit
+_PLAIN = Peer(GGML)
 
 
 class Process(Operation):
-    def __init__(self, build: Build, backend: Backend, session: Session) -> None:
+    def __init__(
+        self, build: Build, backend: Backend, session: Session, peer: Peer = _PLAIN, is_observed: bool = False
+    ) -> None:
         from lab.gpu.binding import LOADER_PATH
 
         card, facts = {"index": session.index, "uuid": uuid.UUID(session.uuid)}, session.facts
         visible = {name: value.format(**card) for name, value in backend.visible.items()}
-        self._name, self._backend = f"the ggml in {build.backends[0].parent}", backend
-        self.worker = Worker(Library, visible, Progress())
+        self._name = f"the ggml of {peer.label}" if peer.origin else f"the ggml in {build.backends[0].parent}"
+        self._backend, self._f32_sums, gate = backend, peer.f32_sums, library_of(GATE) if is_observed else None
+        environment = dict(peer.switches) | visible | (NAMING if gate else {})
+        self.worker: Worker[Any] = Worker(ObservedLibrary if gate else Library, environment, Progress())
         try:
-            self.opened = self._call(Library.open, build.base, build.backends, backend.registry, LOADER_PATH)
+            if gate:
+                self._call(ObservedLibrary.watch, gate, LOADER_PATH)
+            libraries = build.base, build.backends, backend.registry, LOADER_PATH, build.shaders
+            self.opened = self._call(Library.open, *libraries)
+            self.worker.time_limit_s, self.worker.start_s = peer.time_limit_s or math.inf, 0
             if visible and self.opened.device != facts.name:
                 raise UnsupportedError(
                     f"ggml would run on {self.opened.device or 'no device'} and the lab on {facts.name}, "
@@ -58,7 +70,9 @@ class Process(Operation):
         ds = 1 if problem.stack else 2
         self._cycle = 2 if ids is None else ROTATED
         routed = None if ids is None else tensor_of_ids(problem, ids)
-        self._call(Library.load_activations, str(problem), tensor_of_b(problem, b), routed, problem.d_bytes, ds)
+        self._addends = addends_for(problem)
+        operands = tensor_of_b(problem, b), routed, tensor_of_addends(self._addends)
+        self._call(Library.load_activations, str(problem), *operands, problem.d_bytes, ds, self._f32_sums)
 
     def load_nothing(self, problem: Problem) -> None:
         """Refuses a case that ggml lacks. One that it has can then be run on whatever the memory holds."""
@@ -70,7 +84,19 @@ class Process(Operation):
         self._call(Library.unload)
 
     def product(self) -> NDArray[np.float32]:
-        return np.frombuffer(self._call(Library.product), np.float32).reshape(-1, self._m).copy()
+        """What should have been added to it is taken off again."""
+        d = np.frombuffer(self._call(Library.product), np.float32).reshape(-1, self._m).copy()
+        for addend in self._addends:
+            d -= addend
+        return d
+
+    def pipelines(self, problem: Problem) -> list[Seen]:
+        """The process must be an observed one."""
+        self.load_nothing(problem)
+        return self._call(ObservedLibrary.pipelines)
+
+    def specimen(self, type: str, weights: NDArray[np.float32]) -> Specimen | None:
+        return self._call(Library.specimen, type, weights.tobytes())
 
     def sample_us(self, repeats: int) -> float:
         """It goes by the host's clock, which is all that ggml offers."""
@@ -83,7 +109,7 @@ class Process(Operation):
 
     def _call(
         self,
-        method: Callable[Concatenate[Library, _Arguments], _Result],
+        method: Callable[Concatenate[Any, _Arguments], _Result],
         *arguments: _Arguments.args,
         **options: _Arguments.kwargs,
     ) -> _Result:

@@ -6,23 +6,32 @@ there is room, each type gets a process of its own, and all of them build at onc
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from lab.errors import UnsupportedError
+from lab.errors import InputError, LabError, UnsupportedError
+from lab.quants.weights import Weights
+from lab.run.checkouts.building import built_peer
 from lab.run.contenders import Arena, Contender
 from lab.run.ggml.builds import BACKENDS, find_build
+from lab.run.ggml.observer import Seen
+from lab.run.ggml.own_types import drawn_from, layout_of, weights_to_quantise
 from lab.run.ggml.peer import PRECISION, Process
 from lab.run.operands import Operands
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import run_together
 from lab.spec import GGML, DeviceFacts, Peer, Plan, Precision, Problem, Record, divide_up
-from lab.spec.record import Asked, PeerBuild, PlanSummary
+from lab.spec.forms import Layout
+from lab.spec.record import Asked, PeerBuild, Pipeline, PlanSummary
 
 _PROCESS_BYTES = 2**29  # of device memory, before any matrix
 _COPIES_OF_B_AND_D = 4  # two of each, and ggml's scratch
 _MAX_COPIES = 8192  # of A; each is a tensor and a node of its own. Mixtral's router needs 4,096
+_INHERITED = re.compile(r"GGML_(VK|CUDA)_(?!VISIBLE_DEVICES)\w+")
 
 
 class PeerContender(Contender):
@@ -30,16 +39,43 @@ class PeerContender(Contender):
 
     def __init__(self, peer: Peer, session: Session) -> None:
         self._peer, self._session, self.backend = peer, session, BACKENDS[peer.backend]
-        self._build = find_build(peer.source, peer.backend)
+        self._build = replace(
+            find_build(peer.source, peer.backend), shaders=Path(peer.shaders) if peer.shaders else None
+        )
         self._hash = self._build.digest()
+        if unread := [name for name, _ in peer.switches if not self._build.reads(name)]:
+            raise InputError(f"the build of {peer.label} has no switch {unread[0]}; check its spelling")
+        self._switches = tuple(sorted((_inherited_switches() | dict(peer.switches)).items()))
+        self._seen = session.ggml_pipelines.setdefault((self._hash, self._switches, peer.f32_sums), {})
+        self._specimen = functools.cache(lambda type: self.process(None).specimen(type, weights_to_quantise()))
         self.processes: dict[str | None, Process] = {}  # by type, or under None for all types
         self._rehearsed: set[Problem] = set()
 
     def process(self, type: str | None, own: bool = False) -> Process:
         key = type if own or type in self.processes else None
         if key not in self.processes:
-            self.processes[key] = Process(self._build, self.backend, self._session)
+            self.processes[key] = Process(self._build, self.backend, self._session, self._peer)
         return self.processes[key]
+
+    def observe(self, problems: Sequence[Problem], progress: Progress) -> dict[Problem, list[Seen]]:
+        """Gives the pipelines that each runs. The driver's cache then spares the timed process from building them."""
+        if unseen := [problem for problem in dict.fromkeys(problems) if problem not in self._seen]:
+            with contextlib.closing(Process(self._build, self.backend, self._session, self._peer, True)) as process:
+                process.worker.progress = progress
+                for problem in unseen:
+                    self._seen[problem] = process.pipelines(problem)
+        return {problem: self._seen[problem] for problem in problems}
+
+    def layout(self, type: str) -> Layout | None:
+        """It is for a type that the lab lacks."""
+        return layout_of(type, specimen) if (specimen := self._specimen(type)) else None
+
+    def weights(self, problem: Problem) -> Weights | None:
+        if not problem.layout:
+            return None
+        if self.layout(problem.type) != problem.layout or not (specimen := self._specimen(problem.type)):
+            raise UnsupportedError(f"{self._peer.label} has no {problem.type} with such blocks; race it on its own")
+        return drawn_from(specimen, problem)
 
     def rehearse(self, problems: Sequence[Problem], progress: Progress) -> None:
         """Runs problems of one type, only so that ggml builds its pipelines."""
@@ -63,9 +99,11 @@ class PeerContender(Contender):
         if not self.backend.visible:
             name = self.process(None).opened.device or "a CPU"
             blank = replace(blank, device=DeviceFacts(name=name, kind="cpu", driver=GGML))
-        asked, ran = Asked(GGML, (), PRECISION.sums), PlanSummary(GGML, PRECISION.sums)
-        build = PeerBuild(self._hash, backend=self._peer.backend)
-        return replace(blank, label=self._peer.label, variant=asked, plan=ran, peer=build)
+        peer, sums = self._peer, Precision.sums if self._peer.f32_sums else PRECISION.sums
+        commit, host = (peer.origin.commit, peer.origin.host) if peer.origin else (None, None)
+        build = PeerBuild(self._hash, commit, None, peer.backend, host, self._switches)
+        asked, ran = Asked(GGML, (), sums), PlanSummary(GGML, sums)
+        return replace(blank, label=peer.label, variant=asked, plan=ran, peer=build, diff=peer.diff)
 
     def hashes(self, problem: Problem) -> tuple[str, ...]:
         return (self._hash,)
@@ -96,8 +134,12 @@ class PeerContender(Contender):
     def completed(self, record: Record) -> Record:
         """The card's ceilings say nothing of a backend that runs elsewhere."""
         opened, ceilings = self.process(record.problem.type).opened, record.ceilings if self.backend.visible else None
-        build = PeerBuild(self._hash, opened.commit, opened.version, self._peer.backend)
-        return replace(record, peer=build, ceilings=ceilings)
+        assert record.peer
+        build = replace(record.peer, commit=record.peer.commit or opened.commit, version=opened.version)
+        ran = (
+            Pipeline(one.name, one.hash, one.statistics, one.spirv_bytes) for one in self._seen.get(record.problem, ())
+        )
+        return replace(record, peer=build, ceilings=ceilings, pipelines=tuple(ran))
 
 
 class PeerPool(contextlib.AbstractContextManager["PeerPool"]):
@@ -110,17 +152,36 @@ class PeerPool(contextlib.AbstractContextManager["PeerPool"]):
             while contender.processes:
                 contender.processes.popitem()[1].close()
 
-    def contender(self, peer: Peer) -> PeerContender:
+    def contender(self, peer: Peer, progress: Progress | None = None) -> PeerContender:
+        """A tree is built now. Ask before taking a turn on the device, which others could use meanwhile."""
         if peer not in self._contenders:
-            self._contenders[peer] = PeerContender(peer, self._session)
+            self._contenders[peer] = PeerContender(built_peer(peer, progress or Progress()), self._session)
         return self._contenders[peer]
 
     def prepare(self, peers: Sequence[Peer], problems: Sequence[Problem], progress: Progress) -> None:
         building = [contender for contender in map(self.contender, peers) if contender.backend.builds_pipelines]
         by_type = [[p for p in problems if p.type == type] for type in dict.fromkeys(p.type for p in problems)]
-        if worth_a_process_each(len(building), by_type, self._session.facts):
-            jobs = [functools.partial(contender.rehearse, of_type) for contender in building for of_type in by_type]
-            run_together(jobs, len(jobs), lambda done: progress.stage("Building ggml's pipelines", done, len(jobs)))
+        apart = worth_a_process_each(len(building), by_type, self._session.facts)
+
+        def run(work: Callable[..., object], stage: str) -> None:
+            shares = by_type if apart else [problems] if problems else []
+            jobs = [functools.partial(work, contender, share) for contender in building for share in shares]
+            at_once = max(len(jobs), 1) if apart else 1
+            run_together(jobs, at_once, lambda done: progress.stage(stage, done, len(jobs)))
+
+        run(_observe_if_possible, "Building ggml's pipelines")
+        if apart:
+            run(PeerContender.rehearse, "Loading ggml's pipelines")
+
+
+def _observe_if_possible(contender: PeerContender, problems: Sequence[Problem], progress: Progress) -> None:
+    """With no C compiler there are no names. Any fault of the build's own shows again when it is checked."""
+    with contextlib.suppress(LabError):
+        contender.observe(problems, progress)
+
+
+def _inherited_switches() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
 
 
 def worth_a_process_each(builds: int, by_type: Sequence[Sequence[Problem]], facts: DeviceFacts) -> bool:

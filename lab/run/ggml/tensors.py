@@ -12,7 +12,7 @@ from lab.run.operands import laid_out
 from lab.spec import Problem
 from lab.spec.routing import Ids
 
-_F32, _I32 = 0, 26  # of ggml_type
+_F32, _F16, _I32 = 0, 1, 26  # of ggml_type
 
 
 def tensor_of_a(problem: Problem, weights: Weights | None, copies: int) -> Tensor:
@@ -28,11 +28,24 @@ def tensor_of_a(problem: Problem, weights: Weights | None, copies: int) -> Tenso
 
 
 def tensor_of_b(problem: Problem, b: NDArray[np.float32] | None) -> Tensor:
-    k, n, contents = problem.k, problem.n, [b"" if b is None else b[: problem.b_rows].tobytes()]
+    id, kind = (_F16, np.dtype(np.float16)) if problem.b_is_f16 else (_F32, np.dtype(np.float32))
+    k, n, contents = problem.k, problem.n, [b"" if b is None else b[: problem.b_rows].astype(kind).tobytes()]
     sizes = (k, problem.b_rows // n, n) if problem.experts else (k, n, problem.b_rows // n)
     # One token's heads lie the same either way, and ggml has a kernel for the case that both are permuted.
     permuted = problem.heads and problem.heads.permuted and n == 1
-    return Tensor(_F32, sizes, contents, View(sizes, (problem.b_bytes, 4 * k)) if permuted else None)
+    return Tensor(id, sizes, contents, View(sizes, (problem.b_bytes, kind.itemsize * k)) if permuted else None)
+
+
+def addends_for(problem: Problem) -> NDArray[np.float32]:
+    """They are about as large as the product, so that the check sees if one is left out."""
+    addends = np.random.default_rng(2).standard_normal((problem.adds, problem.n, problem.m), np.float32)
+    addends *= 0.03 * problem.k**0.5
+    return addends
+
+
+def tensor_of_addends(addends: NDArray[np.float32]) -> Tensor | None:
+    _, n, m = addends.shape
+    return Tensor(_F32, (m, n, 1), [one.tobytes() for one in addends]) if len(addends) else None
 
 
 def tensor_of_ids(problem: Problem, ids: Ids) -> Tensor:

@@ -1,0 +1,132 @@
+// Types, tensors and graphs. One struct serves as a backend's registry, its device and the backend itself.
+#include "ggml.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct toy_block { float scale; uint32_t levels[2]; };
+
+static void decode_toy(const void *blocks, float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const struct toy_block *block = (const struct toy_block *) blocks + i / 32;
+        values[i] = block->scale * ((block->levels[i % 32 / 16] >> 2 * (i % 16) & 3) - 1.5f);
+    }
+}
+
+size_t ggml_quantize_chunk(int type, const float *values, void *out, int64_t first, int64_t rows, int64_t k, void *_) {
+    struct toy_block *blocks = memset(out, 0, rows * k / 32 * sizeof *blocks);
+    for (int64_t i = 0; i < rows * k; i++) blocks[i / 32].scale += (values[i] < 0 ? -values[i] : values[i]) / 32;
+    for (int64_t i = 0; i < rows * k; i++) {
+        float scale = blocks[i / 32].scale;
+        uint32_t level = (values[i] > -scale) + (values[i] > 0) + (values[i] > scale);
+        blocks[i / 32].levels[i % 32 / 16] |= level << 2 * (i % 16);
+    }
+    return rows * k / 32 * sizeof *blocks;
+}
+
+static const struct traits {
+    const char *name;
+    int64_t block, interleaved;
+    size_t bytes;
+    bool quantised;
+    void (*decode)(const void *, float *, int64_t);
+} traits[TYPES] = {
+    [F32] = {"f32", 1, 0, 4},
+    [F16] = {"f16", 1, 0, 2},
+    [I32] = {"i32", 1, 0, 4},
+    [Q4_0] = {"q4_0", 32, 0, 18, true},
+    [Q8_0] = {"q8_0", 32, 0, 34, true},
+    [Q2_TOY] = {"q2_toy", 32, 0, sizeof(struct toy_block), true, decode_toy},
+};
+
+const struct traits *ggml_get_type_traits(int type) { return &traits[type]; }
+const char *ggml_type_name(int type) { return traits[type].name; }
+const char *ggml_version(void) { return "practice"; }
+size_t row_bytes(const struct tensor *t) { return t->sizes[0] / traits[t->type].block * traits[t->type].bytes; }
+static size_t room_for(const struct tensor *t) { return (row_bytes(t) * t->sizes[1] * t->sizes[2] + 255) / 256 * 256; }
+
+// The lab asks whether a type exists by a GGUF file that holds one tensor of it.
+void *gguf_init_from_file(const char *name) {
+    enum { PLACE_OF_THE_TYPE = 45 };
+    uint32_t type = TYPES;
+    FILE *file = fopen(name, "rb");
+    bool read = !fseek(file, PLACE_OF_THE_TYPE, SEEK_SET) && fread(&type, 4, 1, file);
+    fclose(file);
+    return read && type < TYPES && traits[type].name ? malloc(1) : NULL;
+}
+void gguf_free(void *header) { free(header); }
+
+struct context *ggml_init(struct context_settings settings) { return calloc(1, sizeof(struct context)); }
+
+void ggml_free(struct context *context) {
+    for (struct tensor *next, *one = context->tensors; one; one = next) next = one->next, free(one);
+    free(context->graph);
+    free(context);
+}
+
+static struct tensor *added(struct context *context, struct tensor made) {
+    made.next = context->tensors;
+    return context->tensors = memcpy(malloc(sizeof made), &made, sizeof made);
+}
+
+struct tensor *ggml_new_tensor_3d(struct context *context, int type, int64_t k, int64_t rows, int64_t matrices) {
+    return added(context, (struct tensor) {type, LEAF, {k, rows, matrices}});
+}
+struct tensor *ggml_view_3d(struct context *context, struct tensor *whole) {
+    return added(context, (struct tensor) {whole->type, VIEW, {32, 1, 1}});
+}
+struct tensor *ggml_mul_mat(struct context *context, struct tensor *a, struct tensor *b) {
+    return added(context, (struct tensor) {F32, MATMUL, {a->sizes[1], b->sizes[1], b->sizes[2]}, {a, b}});
+}
+struct tensor *ggml_mul_mat_id(struct context *context, struct tensor *a, struct tensor *b, struct tensor *ids) {
+    return added(context, (struct tensor) {F32, MATMUL, {a->sizes[1], ids->sizes[0], ids->sizes[1]}, {a, b, ids}});
+}
+struct tensor *ggml_add(struct context *context, struct tensor *d, struct tensor *addend) {
+    return added(context, (struct tensor) {F32, ADD, {d->sizes[0], d->sizes[1], d->sizes[2]}, {d, addend}});
+}
+bool ggml_prec_set_acc(struct tensor *product, int precision) { return true; }  // its sums are always f32
+void *ggml_get_data(struct tensor *tensor) { return tensor->data; }
+
+struct graph *ggml_new_graph_custom(struct context *context) { return context->graph = calloc(1, sizeof(struct graph)); }
+void ggml_graph_clear(struct graph *graph) { graph->count = 0; }
+void ggml_graph_add_node(struct graph *graph, struct tensor *node) { graph->nodes[graph->count++] = node; }
+void ggml_build_forward_expand(struct graph *graph, struct tensor *node) {
+    if (node->operation == ADD) ggml_build_forward_expand(graph, node->sources[0]);
+    ggml_graph_add_node(graph, node);
+}
+
+int ggml_backend_tensor_alloc(struct buffer *buffer, struct tensor *tensor, char *data) {
+    tensor->data = data;
+    tensor->address = buffer->address + (data - buffer->data);
+    return 0;
+}
+
+struct buffer *ggml_backend_alloc_ctx_tensors(struct context *context, const struct backend *backend) {
+    size_t size = 0;
+    for (struct tensor *one = context->tensors; one; one = one->next) size += room_for(one);
+    struct buffer *buffer = calloc(1, sizeof *buffer);
+    buffer->backend = backend;
+    if (!backend->allocate(buffer, size)) return NULL;
+    for (struct tensor *one = context->tensors; one; one = one->next) {
+        ggml_backend_tensor_alloc(buffer, one, buffer->data + (size -= room_for(one)));
+    }
+    return buffer;
+}
+
+void ggml_backend_buffer_free(struct buffer *buffer) { buffer->backend->release(buffer), free(buffer); }
+void ggml_backend_tensor_set(struct tensor *t, void *from, size_t at, size_t size) { memcpy(t->data + at, from, size); }
+void ggml_backend_tensor_get(struct tensor *t, void *into, size_t at, size_t size) { memcpy(into, t->data + at, size); }
+
+bool ggml_backend_supports_op(struct backend *backend, struct tensor *node) {
+    struct tensor *a = node->sources[0];
+    bool has_heads = !node->sources[2] && node->sizes[2] > 1;
+    return node->operation == ADD || (a->operation == LEAF && a->type != F32 && !has_heads);
+}
+
+int ggml_backend_graph_compute(struct backend *backend, struct graph *graph) { return backend->compute(graph); }
+size_t ggml_backend_reg_dev_count(struct backend *backend) { return 1; }
+void *ggml_backend_reg_dev_get(struct backend *backend) { return backend; }
+void *ggml_backend_dev_init(struct backend *backend) { return backend; }
+void *ggml_backend_reg_get_proc_address(void) { return NULL; }
+const char *ggml_backend_dev_description(struct backend *backend) { return backend->name; }
