@@ -1,3 +1,4 @@
+from .api.checkouts import BenchResults, Bisection, bench, bisect, review
 from .api.comparing import Comparison, compare
 from .api.explaining import Explanation, explain
 from .api.measuring import Device, ceilings, devices, fit, matmul, paths, replay, sweep, tune
@@ -23,8 +24,9 @@ from .spec.device import Ceilings
 from .version import __version__
 
 __all__ = [
-    "Candidate", "Ceilings", "Checkout", "Comparison", "CompileError", "Device", "DeviceError", "Explanation", "FileError",
-    "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race", "Results", "SetupError", "Trial",
-    "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__", "ceilings", "compare", "devices",
-    "explain", "fit", "matmul", "model", "paths", "read", "recorded", "replay", "report", "sweep", "tune",
+    "BenchResults", "Bisection", "Candidate", "Ceilings", "Checkout", "Comparison", "CompileError", "Device",
+    "DeviceError", "Explanation", "FileError", "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race",
+    "Results", "SetupError", "Trial", "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__",
+    "bench", "bisect", "ceilings", "compare", "devices", "explain", "fit", "matmul", "model", "paths", "read",
+    "recorded", "replay", "report", "review", "sweep", "tune",
 ]  # fmt: skip

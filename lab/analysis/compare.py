@@ -155,7 +155,7 @@ def joined_frame(matchings: Iterable[Matching], with_costs: bool = False) -> pd.
 
 
 def _replayed(records: Sequence[Record]) -> dict[Problem, Problem]:
-    """A log has its own words for a stack or a form. Gives the lab's, for those of its cases that were measured here too."""
+    """A log has its own words for a stack or a form. Gives the lab's, for its cases that were measured here too."""
     if not (measured := {r.problem for r in records if r.problem.stack or r.problem.form}):
         return {}
     logged = grouped(

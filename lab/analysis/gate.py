@@ -43,6 +43,9 @@ class Gate:
             if self.strict and (lone := len(matching.only_before) + len(matching.only_after)):
                 yield Finding(Outcome.UNSETTLED, f"Unsettled: {counted(lone, 'case')} on one side only")
 
+    def settles(self, case: Case) -> bool:
+        return all(finding.outcome is not Outcome.UNSETTLED for finding in self._of_case(case, ""))
+
     def _of_case(self, case: Case, name: str) -> Iterator[Finding]:
         if self.least is None or not case.speedup:
             return

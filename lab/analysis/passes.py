@@ -22,7 +22,7 @@ class PassFacts(NamedTuple):
     name: str
     shader: str
     time_us: float
-    workgroups: int
+    workgroups: int | None
     registers: int | None
     shared_bytes: int | None
     spilled_bytes: int | None
@@ -52,6 +52,22 @@ def passes_of(record: Record) -> list[PassFacts]:
     return rows
 
 
+def kernels_of(record: Record) -> list[PassFacts]:
+    """Gives its passes, or else ggml's pipelines, of which neither the times nor the workgroups are known."""
+    return passes_of(record) or [
+        PassFacts(
+            *(one.step, "", math.nan, None),
+            registers=_statistic(one, _REGISTERS),
+            shared_bytes=_statistic(one, _SHARED_BYTES),
+            spilled_bytes=_statistic(one, _SPILLED_BYTES),
+            spirv_bytes=one.spirv_bytes,
+            compile_ms=math.nan,
+            build_ms=math.nan,
+        )
+        for one in record.pipelines
+    ]
+
+
 def registers_of(record: Record) -> int | None:
     """They are the matmul's. Of ggml's pipelines, that is taken to be the one with most code."""
     if record.peer and record.pipelines:
@@ -73,14 +89,14 @@ def pass_times_us(record: Record) -> dict[str, float]:
 
 
 def passes_frame(record: Record) -> pd.DataFrame:
-    return _typed(pd.DataFrame(passes_of(record), columns=PassFacts._fields))
+    return _typed(pd.DataFrame(kernels_of(record), columns=PassFacts._fields))
 
 
 def all_passes_frame(records: Sequence[Record]) -> pd.DataFrame:
     rows = [
         (*whose, *step, record.pass_us.get(step.name, math.nan))
         for whose, record in _numbered(records)
-        for step in passes_of(record)
+        for step in kernels_of(record)
     ]
     return _typed(pd.DataFrame(rows, columns=[*_whose(records), *PassFacts._fields, "measured_us"]))
 

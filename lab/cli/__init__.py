@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from types import FrameType
 
 _FAULT, _INTERRUPTED = 2, 130
-_AFTER_AN_INTERRUPT = "interrupted; a sweep with --out goes on with --resume, and tune goes on when run again"
+_AFTER_AN_INTERRUPT = (
+    "interrupted; a sweep with --out goes on with --resume, and tune, bisect or a build when run again"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -46,6 +46,7 @@ Builds = Annotated[
     ),
 ]
 Env = Annotated[str | None, flag("ggml's switches, such as GGML_VK_DISABLE_MMVQ, or none. + joins, and commas part")]
+OneEnv = Annotated[str | None, flag("ggml's switches for every side, joined by +, such as GGML_VK_DISABLE_COOPMAT2")]
 Prec = Annotated[str | None, flag("ggml's sums, with commas: default, or f32 for GGML_PREC_F32")]
 BTypes = Annotated[str | None, flag(f"of B in memory, for ggml, with commas, from: {', '.join(B_TYPES)}")]
 Fused = Annotated[str | None, flag(f"what follows the matmul, for ggml, with commas, from: {', '.join(FUSIONS)}")]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import lab
 from lab.errors import FileError
-from lab.files import as_path
+from lab.files import as_path, require_writable
 from lab.kernels.planner import available_paths, obstacles
 from lab.run.progress import ProgressBar
 from lab.spec import Q8_1, DeviceFacts
@@ -100,6 +100,14 @@ def require_report(page: str | None) -> None:
         from lab.views.reports.page import require_report_path
 
         require_report_path(as_path(page))
+
+
+def require_out(out: str | None, overwrite: bool) -> None:
+    """Refuses a results file that is written at the end, before the work that would go into it."""
+    if out is not None:
+        require_writable(as_path(out))
+        if as_path(out).exists() and not overwrite:
+            raise FileError(f"{out} exists; replace it (--overwrite) or name another")
 
 
 def device_lines(facts: DeviceFacts, default: bool = False) -> list[str]:

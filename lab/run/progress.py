@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from lab.text import printable
+
 if TYPE_CHECKING:  # the worker that holds ggml imports this file, and must not load numpy
     from lab.spec.record import Record
 
@@ -23,6 +25,9 @@ class Progress:
 
     def measured(self, records: Sequence["Record"]) -> None:
         """A point has finished."""
+
+    def found(self, text: str) -> None:
+        """Tells a step's outcome, where the whole takes long."""
 
     def waiting(self, first_time: bool) -> None:
         """Another run has the device."""
@@ -50,6 +55,11 @@ class ProgressBar(Progress):
 
     def detail(self, text: str) -> None:
         self._bar.set_postfix_str(text)
+
+    def found(self, text: str) -> None:
+        from tqdm.auto import tqdm
+
+        tqdm.write(printable(text), file=sys.stderr)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -83,10 +83,7 @@ def layouts_in(session: Session, peers: Sequence[Peer], types: Sequence[str], pr
 
 def _may_have(peer: Peer, type: str) -> bool:
     """A slip of the pen must not cost a build."""
-    if not peer.tree:
-        return True
-    snapshot = snapshot_of(peer.tree)
-    return f'"{type.lower()}"' in snapshot.text(f"{snapshot.ggml}src/ggml.c").lower()
+    return not peer.tree or snapshot_of(peer.tree).names_type(type)
 
 
 def _builds(ggml: Any) -> list[tuple[str, Any]]:

@@ -132,7 +132,7 @@ def request_for(
         raise InputError("along names the axis to refine; add refine=True or --refine, or leave it out")
     along = None if along is None else one_of("axis", along, AXES)
     rounds = (COMPILE_ROUNDS, _BUILD_ROUNDS) if yes_or_no("build_times", build_times) else (0, 0)
-    request = Request(tuple(problems), _numbered(sides), caches, None, None, refine, along, *rounds)
+    request = Request(tuple(problems), numbered(sides), caches, None, None, refine, along, *rounds)
     if taken := {side.label for side in request.peers} & {side.label for side in request.variants}:
         raise InputError(f"the label {min(taken)!r} is also one of the lab's own in this sweep; give the build another")
     require_short("the sweep", len(request))
@@ -250,7 +250,7 @@ def _tile(value: Any) -> Tile:
     return Tile(*(whole_number("a tile's side", side) for side in sides))
 
 
-def _numbered(sides: Sequence[Variant | Peer]) -> tuple[Side, ...]:
+def numbered(sides: Sequence[Variant | Peer]) -> tuple[Side, ...]:
     """A side that is given twice is measured twice, which shows the noise. The second is labelled "after (2)"."""
     seen, numbered = Counter[Side](), []
     for side in sides:

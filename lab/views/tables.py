@@ -13,7 +13,7 @@ from lab.text import printable
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is harmless
 _NUMBER_FORMATS = {"nmse": "{:.1e}", "change": "{:+.0%}", "of_limit": "{:.0%}", "share": "{:.0%}"}
-_NUMBER_FORMATS |= dict.fromkeys(("speedup", "low", "high"), "{:.3f}")
+_NUMBER_FORMATS |= dict.fromkeys(("speedup", "low", "high", "matmuls", "predicted"), "{:.3f}")
 _HUNDREDTHS = "{:.2f}"
 _AS_IN_A_LOG = ("tokens_per_s", "_us", " t/s", " µs")
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lab.analysis.compare import joined_frame
 from lab.analysis.grouping import setting_text
-from lab.analysis.passes import PassFacts, passes_of
+from lab.analysis.passes import PassFacts, kernels_of
 from lab.spec import COLUMNS, MATMUL, Record
 from lab.spec.record import cautions_of
 from lab.text import printable
@@ -84,9 +84,9 @@ def _hash(record: Record, step: str) -> str | None:
 
 
 def _changed_passes(original: Record, candidate: Record) -> list[tuple[PassFacts | None, PassFacts]]:
-    before = {step.name: step for step in passes_of(original)}
-    changed = [step for step in passes_of(candidate) if _hash(original, step.name) != _hash(candidate, step.name)]
-    return [(before.get(new.name), new) for new in changed or [s for s in passes_of(candidate) if s.name == MATMUL]]
+    before = {step.name: step for step in kernels_of(original)}
+    changed = [step for step in kernels_of(candidate) if _hash(original, step.name) != _hash(candidate, step.name)]
+    return [(before.get(new.name), new) for new in changed or [s for s in kernels_of(candidate) if s.name == MATMUL]]
 
 
 def _change(before: float | None, after: float | None) -> str | None:

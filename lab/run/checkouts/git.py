@@ -49,11 +49,11 @@ def head_of(folder: Path) -> str | None:
     return _commit_or_none(folder, "HEAD") if is_tracked(folder) else None
 
 
-def merge_base(folder: Path, trunk: str | None) -> str:
-    """With no trunk named, it is the latest that HEAD shares with any usual one. The branch at hand counts last."""
-    head = commit_of(folder, "HEAD")
+def merge_base(folder: Path, ref: str, trunk: str | None) -> str:
+    """With no trunk named, it is the latest that it shares with any usual one. The branch at hand counts last."""
+    head = commit_of(folder, ref)
     if trunk is None:
-        branch = _git(folder, "rev-parse", "--abbrev-ref", "HEAD").decode().strip()
+        branch = _git(folder, "rev-parse", "--abbrev-ref", ref).decode().strip()
         found = {name: commit for name in _TRUNKS if (commit := _commit_or_none(folder, name))}
         trunks = [commit for name, commit in found.items() if name != branch] or list(found.values())
         if not trunks:
@@ -63,7 +63,7 @@ def merge_base(folder: Path, trunk: str | None) -> str:
     try:
         return _git(folder, "merge-base", head, *trunks).decode().strip()
     except InputError:
-        raise InputError(f"HEAD has no history in common with {trunk or 'master'}; fetch all of it") from None
+        raise InputError(f"{ref[:SHORT]} has no history in common with {trunk or 'master'}; fetch all of it") from None
 
 
 def history(folder: Path, first: str, last: str) -> list[Commit]:

@@ -21,7 +21,7 @@ def library_of(source: str) -> Path:
             raise SetupError("this needs a C compiler; install gcc, or name one in CC")
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as partial:
-            command = [cc, "-shared", "-fPIC", "-x", "c", "-", "-o", Path(partial, "library")]
+            command = [cc, "-shared", "-fPIC", "-x", "c", "-", "-o", f"{partial}/library"]
             done = subprocess.run(command, input=source, text=True, capture_output=True, start_new_session=True)
             if done.returncode:
                 raise SetupError(f"{cc} cannot make a library: {' '.join(done.stderr.split())[:200]}")

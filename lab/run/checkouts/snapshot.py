@@ -66,6 +66,9 @@ class Snapshot:
     def of_the_programs(self) -> list[str]:
         return sorted(path for path in self.files if not path.endswith(".md"))
 
+    def names_type(self, type: str) -> bool:
+        return f'"{type.lower()}"' in self.text(f"{self.ggml}src/ggml.c").lower()
+
     def text(self, path: str) -> str:
         return self.files[path].content.decode(errors="replace") if path in self.files else ""
 
@@ -79,9 +82,10 @@ class Snapshot:
         return [path for path in paths if self.files.get(path, (0,))[1:] != other.files.get(path, (0,))[1:]]
 
     def with_texts(self, texts: Mapping[str, str]) -> "Snapshot":
-        """A text that differs in nothing but its line ends leaves its file as it is."""
+        """Each file keeps its own line ends."""
+        ends = {path: "\r\n" if "\r\n" in self.text(path) else "\n" for path in texts}
         changed = {
-            path: File(_PLAIN, text.encode(errors="replace"))
+            path: File(_PLAIN, text.replace("\r\n", "\n").replace("\n", ends[path]).encode(errors="replace"))
             for path, text in texts.items()
             if text.splitlines() != self.text(path).splitlines()
         }
@@ -164,9 +168,7 @@ def _is_source(path: str, size: int) -> bool:
 
 def _require_small(folder: Path, size: int) -> None:
     if size > _LARGEST_TREE:
-        raise FileError(
-            f"{folder} holds over 1 GiB of files that git does not ignore; move or ignore what is no source"
-        )
+        raise FileError(f"{folder} holds over 1 GiB of files that git does not ignore; ignore what is no source")
 
 
 def _walked(folder: Path) -> Iterator[str]:

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,9 @@ class Backend:
     visible: dict[str, str]  # the environment that shows it the lab's card alone; empty if it runs elsewhere
     builds_pipelines: bool = False  # when it first meets a case, which can take most of a minute
     replays_graphs: bool = False  # but only one that is the same as the last two
+
+    def showing(self, index: int, card: str) -> dict[str, str]:
+        return {name: value.format(index=index, uuid=uuid.UUID(card)) for name, value in self.visible.items()}
 
 
 BACKENDS = {

@@ -1,7 +1,6 @@
 """One backend of one build of ggml, running in a worker on the lab's own card."""
 
 import math
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -37,8 +36,7 @@ class Process(Operation):
     ) -> None:
         from lab.gpu.binding import LOADER_PATH
 
-        card, facts = {"index": session.index, "uuid": uuid.UUID(session.uuid)}, session.facts
-        visible = {name: value.format(**card) for name, value in backend.visible.items()}
+        facts, visible = session.facts, backend.showing(session.index, session.uuid)
         self._name = f"the ggml of {peer.label}" if peer.origin else f"the ggml in {build.backends[0].parent}"
         self._backend, self._f32_sums, gate = backend, peer.f32_sums, library_of(GATE) if is_observed else None
         environment = dict(peer.switches) | visible | (NAMING if gate else {})

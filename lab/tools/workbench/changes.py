@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from lab.gpu.sources import without_comments
@@ -23,12 +24,12 @@ class Change:
     opens: int  # how many more braces it leaves open than the original did there
 
 
-def changes_of(edit: Edit) -> list[Change]:
-    return [change for file, _ in edit for change in _changes_in(file, edit)]
+def changes_of(edit: Edit, original_of: Callable[[str], str] = original_source) -> list[Change]:
+    return [change for file, _ in edit for change in _changes_in(file, original_of(file), edit)]
 
 
-def _changes_in(file: str, whole: Edit) -> list[Change]:
-    original, edit = original_source(file), dict(whole)[file]
+def _changes_in(file: str, original: str, whole: Edit) -> list[Change]:
+    edit = dict(whole)[file]
     old, new = ([" ".join(line.split()) for line in without_comments(text).split("\n")] for text in (original, edit))
     texts, owners, changes = without_comments(edit).split("\n"), _owners(new), []
     for kind, old_start, old_stop, start, stop in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():

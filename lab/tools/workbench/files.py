@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lab.errors import FileError
-from lab.files import decode_text, file_errors
+from lab.errors import FileError, InputError
+from lab.files import decode_text, file_errors, require_new_or_own, write_atomically
 from lab.gpu.diffs import patched
 from lab.gpu.sources import includes_of, shader_files
 from lab.tools.workbench.candidates import shader_like
 
 _MAX_SOURCE_BYTES = 2**20
-_DIFF = re.compile(r"^--- .*\n\+\+\+ .*\n@@ ", re.MULTILINE)
+DIFF = re.compile(r"^--- .*\n\+\+\+ .*\n@@ ", re.MULTILINE)
 _ENDINGS = (".comp", ".glsl")
 
 
@@ -21,6 +21,14 @@ def write_copy(path: Path, source: str) -> None:
             raise FileError(f"{path} exists, and may hold your edits; choose another name")
         with path.open("x", encoding="utf-8", errors="replace") as file:
             file.write(source)
+
+
+def write_patch(path: Path, diff: str) -> None:
+    if not diff:
+        raise InputError("there is no edit to save as a patch; change a shader first")
+    require_new_or_own(path, b"--- ", "a patch")
+    with file_errors("write", path):
+        write_atomically(path, diff.encode(errors="replace"))
 
 
 def read_source(path: Path) -> str:
@@ -35,7 +43,7 @@ def read_source(path: Path) -> str:
 
 def texts_in(text: str, name: str, shader: str) -> dict[str, str]:
     """A diff names its own files, and any other text stands for `shader`."""
-    return patched(text, name) if _DIFF.search(text) else {shader: text}
+    return patched(text, name) if DIFF.search(text) else {shader: text}
 
 
 def read_files(paths: Sequence[Path], shader: str | None = None) -> list[dict[str, str]]:
@@ -45,7 +53,7 @@ def read_files(paths: Sequence[Path], shader: str | None = None) -> list[dict[st
     added = {name for text in sources.values() for name in includes_of(text)} - set(shader_files())
 
     def texts_of(file: Path, text: str) -> dict[str, str]:
-        if _DIFF.search(text):
+        if DIFF.search(text):
             return patched(text, str(file))
         alone = shader if file in paths else None
         if not (name := file.name if file.name in added else alone or shader_like(file.name, text)):

@@ -12,6 +12,7 @@ from lab.analysis.grouping import grouped
 from lab.analysis.notices import wrong_notice
 from lab.analysis.review import geometric_mean
 from lab.gpu.compiler import Diagnostic
+from lab.gpu.diffs import diff_of
 from lab.plurals import counted, listed, numbered
 from lab.spec import COLUMNS, HALVES, Q8_1, Plan, Record
 from lab.spec.variant import ORIGINAL, Edit
@@ -20,6 +21,7 @@ from lab.tools.workbench.faults import Faults
 
 RIGHT, NOT_FULLY_TRIED = "right", "not fully tried"
 _MOST_TOLD_APART = 3  # shapes, each with its own figure in the verdict
+_MORE_ERROR = 4
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Trial:
     same_code: bool = False  # the kernels that are timed compile to what the original's do
     unreached: dict[str, list[int]] = field(default_factory=dict)  # changed lines, by file
     scope: Scope | None = None
+    originals: Edit = ()  # of its files, if they are a tree's and not the lab's
+    patch: str = ""  # likewise
 
     @property
     def status(self) -> str:
@@ -87,7 +91,7 @@ class Trial:
         if self.status not in (RIGHT, NOT_FULLY_TRIED):
             return ""
         pairs = [] if self.same_code else [(case.before[0], case.after[0]) for case in self.matching.cases]
-        return " ".join(map(str, filter(None, (*compile_changes(pairs), self.scope))))
+        return " ".join(map(str, filter(None, (*compile_changes(pairs), self._error_grew(), self.scope))))
 
     @property
     def verdict(self) -> str:
@@ -105,9 +109,26 @@ class Trial:
         return f"{opening} {self._speed()}"
 
     def source_of(self, file: str) -> str:
-        return dict(self.edit).get(file, original_source(file))
+        return dict(self.edit).get(file, self.original_of(file))
+
+    def original_of(self, file: str) -> str:
+        return dict(self.originals).get(file, "") if self.originals else original_source(file)
+
+    @property
+    def diff(self) -> str:
+        return self.patch if self.originals else diff_of(self.edit)
+
+    def _error_grew(self) -> str | None:
+        """ggml's limit is loose enough to let a small mistake through."""
+        cases = self.matching.cases if self.originals else []
+        errors = [(case.before[0].nmse or 0, case.after[0].nmse or 0) for case in cases]
+        if not (grown := [(old, new) for old, new in errors if new > _MORE_ERROR * old > 0]):
+            return None
+        return "Its NMSE rises from {:.1e} to {:.1e}, which ggml's limit allows.".format(*max(grown, key=max))
 
     def _speed(self) -> str:
+        if self.same_code and self.originals:
+            return "It is the same: what was timed compiles to the same code as the original."
         if self.same_code:
             return "What was timed compiles to the same code as the original, so any difference is noise."
         matching = self.matching
@@ -120,7 +141,9 @@ class Trial:
         with_sums += f", with B in {of_b[self.label]} to its {of_b[ORIGINAL]}" if len(set(of_b.values())) > 1 else ""
         if len(cases) <= _MOST_TOLD_APART:
             figures = (
-                f"{value:.3f}× at {place} ({case.verdict}, between {low:.3f} and {high:.3f})"
+                f"the same at {place}, which runs the same code"
+                if case.same_code
+                else f"{value:.3f}× at {place} ({case.verdict}, between {low:.3f} and {high:.3f})"
                 for place, (case, (value, low, high)) in zip(places, cases, strict=True)
             )
             return f"Against the original{with_sums}, its speed is {'; '.join(figures)}."
@@ -133,7 +156,7 @@ class Trial:
 
 def records_of(trials: Sequence[Trial]) -> list[Record]:
     """Gives those of the whole race, with the original's once."""
-    distinct = {(r.problem, r.label): r for trial in trials for r in trial.records}
+    distinct = {(r.problem, r.label, r.run): r for trial in trials for r in trial.records}
     return [r for alike in grouped(distinct.values(), lambda r: r.problem).values() for r in alike]
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from lab.gpu.compiler import Diagnostic
-from lab.tools.workbench.candidates import original_source
 from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT, Trial, records_of
 from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
 from lab.views.plots.choice import draw_view
@@ -55,7 +54,7 @@ def _error(trial: Trial, diagnostic: Diagnostic) -> Markup:
 
 
 def _difference(trial: Trial, alone: bool) -> Markup:
-    files = Markup().join(code(file, _changed_lines(original_source(file), text)) for file, text in trial.edit)
+    files = Markup().join(code(file, _changed_lines(trial.original_of(file), text)) for file, text in trial.edit)
     return folded("Your edit" if alone else f"The edit of {trial.label}", files) if files else Markup()
 
 
