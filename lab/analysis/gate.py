@@ -47,7 +47,7 @@ class Gate:
         return all(finding.outcome is not Outcome.UNSETTLED for finding in self._of_case(case, ""))
 
     def _of_case(self, case: Case, name: str) -> Iterator[Finding]:
-        if self.least is None or not case.speedup:
+        if self.least is None or not case.speedup or (case.same_code and self.least <= 1):
             return
         value, low, high = case.speedup
         if case.verdict == NO_NOISE_ESTIMATE:  # it is no surer than one run a side of any other kind

@@ -67,10 +67,10 @@ def bisection_account(found: Finding, given: Mapping[str, Any]) -> Account:
         )
     else:
         words = f"{first_bad} made {found.problem} {fault}."
+    if not found.confirmed:
+        words = f"The search ended at {first_bad}, but run afresh, it did not surely make {found.problem} {fault}."
     if (case := found.last_race) and case.speedup:
         whole = (found.steps[-1].speedup or case.speedup).value
-        if case.verdict != SLOWER:
-            words = f"No one commit surely made {found.problem} slower. The search ended at {first_bad}."
         words += f" Against the last good commit, its speed is {_estimate(case.speedup)}."
         words += f" That of all {counted(found.commits, 'commit')} is {whole:.3f}×."
     ends = [found.steps[end].commit.id[:SHORT] for end in (0, -1)]

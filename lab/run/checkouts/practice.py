@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from lab.errors import FileError, SetupError
 from lab.files import DATA, file_errors
+from lab.run.checkouts.snapshot import Snapshot, snapshot_of
+from lab.spec.variant import Tree
 
 _SOURCE = DATA / "practice"
 _DECODERS = "ggml/src/ggml-vulkan/vulkan-shaders/decoders.glsl"
@@ -27,7 +30,12 @@ _HISTORY = (
     ("Say how a block of q8_0 lies", _DECODERS, "// q8_0\n", "// q8_0: a half, then 32 bytes\n"),
     ("Mention the history", "README.md", "It is not llama.cpp", "It has a history. It is not llama.cpp"),
 )
-FIRST_TAG = "v1"
+_FIRST_TAG = "v1"
+
+
+def practice_snapshot() -> Snapshot:
+    """It has no commit, even where the lab itself lies in a repository."""
+    return replace(snapshot_of(Tree(str(_SOURCE))), commit=None, edited=False)
 
 
 def write_practice_tree(folder: Path) -> None:
@@ -41,7 +49,7 @@ def write_practice_tree(folder: Path) -> None:
             _git(tree, "init")
             _git(tree, "symbolic-ref", "HEAD", "refs/heads/master")
             commit_all(tree, "Multiply four types")
-            _git(tree, "tag", FIRST_TAG)
+            _git(tree, "tag", _FIRST_TAG)
             for subject, file, old, new in _HISTORY:
                 (tree / file).write_text((tree / file).read_text().replace(old, new))
                 commit_all(tree, subject)

@@ -5,7 +5,7 @@ import enum
 import hashlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from lab.run.checkouts import cache, git
 from lab.run.checkouts.building import BuildFailed, build
 from lab.run.checkouts.checkout import Checkout
 from lab.run.checkouts.snapshot import Snapshot, snapshot_of
+from lab.run.ggml.builds import find_build
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.sweep import run_sweep
@@ -41,7 +42,7 @@ class Step:
     time_us: float | None = None
     rounds: int = 0
     note: str = ""
-    source: str = ""  # a hash of its ggml
+    hashes: tuple[str, ...] = ()  # of its ggml's source, and of its libraries
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,12 @@ class Finding:
     steps: list[Step]  # in the order of the history
     suspects: list[git.Commit]  # one, unless those before it were skipped
     last_race: Case | None  # of the last good commit and the first bad one
-    records: list[Record] = field(default_factory=list)
+    records: list[Record]
+    confirmed: bool  # by running those two afresh
 
     @property
     def is_sure(self) -> bool:
-        confirmed = self.of_a_wrong_result or bool(self.last_race and self.last_race.verdict == SLOWER)
-        return confirmed and not self.suspects[1:]
+        return self.confirmed and not self.suspects[1:]
 
 
 def bisect_tree(
@@ -101,13 +102,11 @@ class _Search:
         while (index := self._next()) is not None:
             self._keep({index: self._step_at(index)})
         low, high = self._bounds()
-        last_race, records = (None, []) if self._of_a_wrong_result else self._race(low, high)
+        last_race, records = (None, []) if (is_wrong := self._of_a_wrong_result) else self._race(low, high)
+        confirmed = last_race.verdict == SLOWER if last_race else bool(self._fault_at(high) and not self._fault_at(low))
         self._file.unlink(missing_ok=True)
-        steps = [self._steps[index] for index in sorted(self._steps)]
-        suspects = self._commits[low + 1 : high + 1]
-        return Finding(
-            self._problem, self._of_a_wrong_result, len(self._commits) - 1, steps, suspects, last_race, records
-        )
+        steps, suspects = [self._steps[index] for index in sorted(self._steps)], self._commits[low + 1 : high + 1]
+        return Finding(self._problem, is_wrong, len(self._commits) - 1, steps, suspects, last_race, records, confirmed)
 
     @property
     def _of_a_wrong_result(self) -> bool:
@@ -117,9 +116,11 @@ class _Search:
         (good, *_, bad), last = self._commits, len(self._commits) - 1
         if fault := self._fault_at(0):
             raise InputError(f"the good commit, {good}, is wrong too: {fault}; name an earlier one, or another case")
-        first = Step(good, Mark.GOOD, source=self._source_at(0))
+        first = Step(good, Mark.GOOD, hashes=self._hashes_at(0))
         if fault := self._fault_at(last):
-            return self._keep({0: first, last: Step(bad, Mark.BAD, note=fault, source=self._source_at(last))})
+            if not self._fault_at(last):
+                raise InputError(f"{bad} is wrong only at times ({fault}), which would mislead; find a surer case")
+            return self._keep({0: first, last: Step(bad, Mark.BAD, note=fault, hashes=self._hashes_at(last))})
         case, _ = self._race(0, last)
         if case.verdict != SLOWER:
             speed = "runs the code" if case.same_code else f"has {_text(case.speedup)} the speed"
@@ -136,22 +137,22 @@ class _Search:
         return min(untried, key=lambda index: abs(2 * index - low - high), default=None)
 
     def _step_at(self, index: int) -> Step:
+        """A commit with the source or the libraries of one that is known needs no build, or no run."""
         commit = self._commits[index]
         try:
-            source = self._source_at(index)
+            skipped = Step(commit, Mark.SKIPPED, hashes=(self._source_at(index),))
         except InputError:
             return Step(commit, Mark.SKIPPED, note="it has no ggml")
-        if twin := next((step for step in self._steps.values() if step.source == source), None):
-            return Step(commit, twin.mark, note=f"its ggml is that of {twin.commit.id[: git.SHORT]}", source=source)
-        skipped = Step(commit, Mark.SKIPPED, source=source)
         try:
+            if twin := self._twin_of(skipped.hashes) or self._twin_of(hashes := self._hashes_at(index)):
+                return replace(skipped, mark=twin.mark, note=f"its ggml is that of {twin.commit.id[: git.SHORT]}")
             fault = self._fault_at(index)
         except BuildFailed as error:
             return replace(skipped, note=f"it does not build: {error.diagnostics[0]}")
         except UnsupportedError as error:
             return replace(skipped, note=str(error).partition(";")[0])
         if self._of_a_wrong_result:
-            return Step(commit, Mark.BAD if fault else Mark.GOOD, note=fault or "", source=source)
+            return Step(commit, Mark.BAD if fault else Mark.GOOD, note=fault or "", hashes=hashes)
         if fault:
             return replace(skipped, note=f"it is wrong: {fault}")
         midway = math.sqrt((self._steps[len(self._commits) - 1].speedup or (1,))[0])
@@ -168,7 +169,7 @@ class _Search:
 
     def _timed(self, index: int, mark: Mark, case: Case) -> Step:
         measured = case.speedup, time_of(case.after), len(case.after)
-        return Step(self._commits[index], mark, *measured, source=self._source_at(index))
+        return Step(self._commits[index], mark, *measured, hashes=self._hashes_at(index))
 
     def _fault_at(self, index: int) -> str | None:
         """It runs alone, so that a crash is known to be its own."""
@@ -198,6 +199,12 @@ class _Search:
     def _source_at(self, index: int) -> str:
         snapshot = self._snapshot_at(index)
         return snapshot.digest(snapshot.of_the_libraries)
+
+    def _hashes_at(self, index: int) -> tuple[str, str]:
+        return self._source_at(index), find_build(self._peer_at(index).source).digest()
+
+    def _twin_of(self, hashes: tuple[str, ...]) -> Step | None:
+        return next((step for step in self._steps.values() if set(hashes) & set(step.hashes)), None)
 
     def _keep(self, steps: dict[int, Step]) -> None:
         self._steps |= steps

@@ -111,6 +111,11 @@ class Trial:
     def source_of(self, file: str) -> str:
         return dict(self.edit).get(file, self.original_of(file))
 
+    def errors_in(self, file: str, text: str) -> list[Diagnostic]:
+        """They hold only for the very text that was tried, since lines move."""
+        tried = self.source_of(file).replace("\r\n", "\n") == text
+        return [one for one in self.diagnostics if tried and one.file == file]
+
     def original_of(self, file: str) -> str:
         return dict(self.originals).get(file, "") if self.originals else original_source(file)
 

@@ -8,6 +8,7 @@ from lab.views.panels.live import LivePanel
 from lab.views.panels.model import ModelPanel, Phi3Panel
 from lab.views.panels.race import ExpertsPanel, RacePanel
 from lab.views.panels.review import ReviewPanel
+from lab.views.panels.tree import TreePanel
 from lab.views.panels.workbench import WorkbenchPanel
 
 PANELS: dict[str, type[LivePanel]] = {
@@ -16,6 +17,7 @@ PANELS: dict[str, type[LivePanel]] = {
     **dict.fromkeys(("heatmap", "types", "ablation"), ViewPanel),
     **dict.fromkeys(PUBLISHED, ChangePanel),
     "workbench": WorkbenchPanel,
+    "ggml": TreePanel,
     "model": ModelPanel,
     "phi-3": Phi3Panel,
     "race": RacePanel,

@@ -21,7 +21,7 @@ from lab.tools.workbench.trial import TIME_LIMIT_S
 from lab.views.panels.controls import Controls, digest
 from lab.views.panels.memory import Memory
 from lab.views.panels.parts import Typed, button, checkbox, field, note, plan_fields, problem_fields, problem_rows, row
-from lab.views.widgets.editor import Editor
+from lab.views.widgets.editor import Editor, marks_of
 
 _FIRST_FILE = "types/q4_K.glsl"
 _MOST_SAVES_KNOWN = 50
@@ -176,12 +176,10 @@ class WorkbenchControls(Controls):
         self._show()
 
     def mark(self, trials: Sequence[Trial]) -> None:
-        """An error is marked only in the very text that was tried, since lines move."""
-        tried = (t for t in trials if t.label == self.candidate.value and t.source_of(self._file) == self.editor.text)
-        errors = [one for trial in tried for one in trial.diagnostics if one.file == self._file]
-        self.editor.link.errors = list(
-            {one.line: (one.line, one.message) for one in reversed(errors) if one.line}.values()
-        )[::-1]
+        own = (trial for trial in trials if trial.label == self.candidate.value)
+        self.editor.link.errors = marks_of(
+            one for trial in own for one in trial.errors_in(self._file, self.editor.text)
+        )
 
     @property
     def _file(self) -> str:

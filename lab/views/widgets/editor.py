@@ -1,9 +1,10 @@
 """An editor for GLSL, which marks the lines that do not compile. Its text lives in the kernel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import traitlets
 
+from lab.gpu.compiler import Diagnostic
 from lab.views.widgets.linked import Link, Linked, source_of
 
 
@@ -39,3 +40,12 @@ class Editor(Linked):
             with self.link.hold_sync():
                 self.link.document, self.link.errors = {"name": name, "text": text, "author": author}, []
         self._on_typed(name, text)
+
+
+def marks_of(errors: Iterable[Diagnostic]) -> list[tuple[int, str]]:
+    """Gives the first error of each line."""
+    first: dict[int, str] = {}
+    for error in errors:
+        if error.line:
+            first.setdefault(error.line, error.message)
+    return list(first.items())

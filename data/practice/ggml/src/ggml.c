@@ -107,7 +107,8 @@ struct buffer *ggml_backend_alloc_ctx_tensors(struct context *context, const str
     for (struct tensor *one = context->tensors; one; one = one->next) size += room_for(one);
     struct buffer *buffer = calloc(1, sizeof *buffer);
     buffer->backend = backend;
-    if (!backend->allocate(buffer, size)) return NULL;
+    // lavapipe makes a loop's loads once more than the loop runs, which at the very end would leave the buffer.
+    if (!backend->allocate(buffer, size + 256)) return NULL;
     for (struct tensor *one = context->tensors; one; one = one->next) {
         ggml_backend_tensor_alloc(buffer, one, buffer->data + (size -= room_for(one)));
     }
