@@ -26,6 +26,7 @@ _CONTEXT = 2**17
 @dataclass(frozen=True)
 class _Architecture:
     name: str
+    mix: str
     keys: dict[str, int]
     vectors: dict[str, list[int]]
 
@@ -66,6 +67,7 @@ class RandomModel:
     def write(self, file: Path, report: Callable[[int, int], None]) -> None:
         writer = gguf.GGUFWriter(file, self._architecture.name)
         writer.add_name(self.name)
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{self._architecture.mix}"])
         writer.add_tokenizer_model("no_vocab")
         writer.add_layer_norm_rms_eps(1e-5)
         keys = {"block_count": self._layers, "context_length": _CONTEXT, "embedding_length": self._output.k}

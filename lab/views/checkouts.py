@@ -40,7 +40,8 @@ class Account:
         """`format` is table or markdown."""
         escaped = as_markdown if format == "markdown" else str
         parts = [escaped(printable(one)) if isinstance(one, str) else format_frame(one, format) for one in self.parts]
-        parts += [provenance(self.records, [self.command])] if format == "markdown" and self.records else []
+        telling = [record for record in self.records if not record.log] or self.records  # a log knows less of a build
+        parts += [provenance(telling, [self.command])] if format == "markdown" and telling else []
         return "\n\n".join(filter(None, parts))
 
 
