@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 from browser import open_chromium, open_playwright, open_tab
 from notebook_server import WAIT_MS, Server, serving
+from trees import PracticeTree
 
 import lab
 from benchmarks import freshness
@@ -28,7 +29,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"chromium", "server", "ggml_folder"} & set(item.fixturenames):
+        if {"chromium", "server", "ggml_folder", "tree"} & set(item.fixturenames):
             item.add_marker("slow")
     items.sort(key=lambda item: item.path.stem not in LONGEST)
 
@@ -42,6 +43,7 @@ def thorough(request):
 def own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LAB_TUNING_DIR", str(tmp_path_factory.mktemp("tuning")))
+        patch.setenv("LAB_BUILDS_DIR", str(tmp_path_factory.mktemp("builds")))
         patch.setenv("LAB_SHARE_DEVICE", "1")  # the test processes would otherwise take turns
         yield
 
@@ -81,6 +83,15 @@ def ggml_folder():
         return find_build(os.environ.get("GGML_LIB_DIR") or CONDA_FORGE).base.parent
     except lab.SetupError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """The practice tree at its first commit, on a branch `work`. Its folder has an awkward name."""
+    made = PracticeTree(tmp_path / "my tree@home=1")
+    made.git("checkout", "-B", "master", "v1")
+    made.git("checkout", "-b", "work")
+    return made
 
 
 @pytest.fixture(scope="session")

@@ -90,6 +90,13 @@ def test_the_example_of_logs():
     assert list(names["comparison"].to_frame().verdict) == ["faster"]
 
 
+def test_the_example_of_a_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", text("docs/llama-cpp.md"), re.DOTALL)[1], names)
+    assert len(names["results"]) == 2 and names["trial"].status == "right" and Path("idea.patch").exists()
+
+
 def test_the_workbench_example():
     names = {}
     exec(re.search(r"```python\n(.*?)```", text("docs/workbench.md"), re.DOTALL)[1], names)

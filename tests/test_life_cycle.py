@@ -59,6 +59,8 @@ def make_small(widget):
             one.value = SMALL[name]
     if "n" in widget.controls.fields:
         widget.controls.fields["n"].value = "1"
+    if widget.name == "ggml":
+        widget.controls.fields["type"].value = "q4_0"
     if widget.name == "workbench":
         widget.controls.fields["path"].value = "matvec"
 
@@ -68,7 +70,7 @@ def change(widget, chance):
     if widget.name == "review":
         box = controls.boxes[chance.choice(["before", "after"])]
         box.put_text(chance.choice([console([(1, chance.randint(50, 99))]), "", "no log"]))
-    elif widget.name == "workbench" and chance.random() < 0.6:
+    elif widget.name in ("workbench", "ggml") and chance.random() < 0.6:
         controls.editor.typed(controls.editor.link.document["name"], f"nonsense {chance.random()}")
     elif widget.views and chance.random() < 0.3:
         widget.views["show"].index = chance.randrange(3)

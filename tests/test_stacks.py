@@ -232,7 +232,7 @@ def test_a_logs_stacks_are_replayed_past_a_case_that_one_side_lacks():
         Problem("f16", 48, 1, 64, a_stride=96, heads=Heads(6, 2)),
     ]
     notes = " ".join(str(one.message) for one in said)
-    assert len(replayed) == 7 and "matvec lacks 1 case" in notes and "1 fused, with a B that is not f32" in notes
+    assert len(replayed) == 7 and "matvec lacks 1 case" in notes and "1 that cannot run here" in notes
     cases = lab.compare(log, replayed.select(label="scalar")).to_frame()
     assert cases.experts.notna().sum() == cases.heads.notna().sum() == 2
     assert [r.flops for r in replayed.select(label="scalar")._records] == [r.flops for r in log._records[:4]]
@@ -269,7 +269,8 @@ def test_ggml_is_left_out_of_a_case_that_it_lacks_and_refuses_an_expert_named_tw
     with pytest.warns(lab.LabWarning) as said:
         frame = lab.replay(log, **racing).to_frame()
     assert any("ggml lacks 1 case" in str(one.message) and "no type q2_0" in str(one.message) for one in said)
-    assert frame.error.isna().all() and frame.label.value_counts().to_dict() == {"auto": 4, "ggml": 3}
+    assert frame.error.isna().all() and frame.label.value_counts().to_dict() == {"auto": 4, "ggml": 4}
+    assert list(frame[frame.b_type == "f16"].label) == ["ggml"]
 
 
 def test_ggmls_recorded_cliff_is_put_down_to_its_vector_kernel():

@@ -37,7 +37,7 @@ def test_saving_never_loses_other_data(results, results_file):
         (b"n,time\n1,2\n", "it is not a results file"),
         (b"\x89PNG\xff", "not text"),
         (b'{"lab_version": 1}', "no format version"),
-        (b'{"format":4}', "upgrade the lab"),
+        (b'{"format":5}', "upgrade the lab"),
         (b'{"format":1}', "damaged"),
     ],
 )

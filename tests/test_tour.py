@@ -33,7 +33,7 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
     panels = sum("lab.Panel(" in "".join(cell["source"]) for cell in cells(notebook, "code"))
     assert max(panels, 1) <= sum("live on" in figure.text_content() for figure in figures)
     errors = [text.partition(".")[0] for text in page.locator(".lab-error").all_text_contents()]
-    assert errors == ["It is wrong, and gets no time"] * ("workbench" in notebook.name)  # on purpose
+    assert errors == ["It is wrong, and gets no time"] * (notebook.name[:2] in ("08", "15"))  # on purpose
     if "small-m" in notebook.name:
         assert page.locator(".lab-good").count() == 3 and (tmp_path / "small-m.png").exists()
         assert page.locator("pre", has_text="matmul-lab try").count() == page.locator("img").count() == 1
@@ -42,7 +42,7 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
 
 
 def test_committed_notebooks_hold_no_outputs():
-    assert len(TOUR) == 14
+    assert len(TOUR) == 15
     assert not any(cell["outputs"] or cell["execution_count"] for file in TOUR for cell in cells(file, "code"))
 
 

@@ -127,7 +127,7 @@ class Workbench:
         k: Sizes | None = None,
         n: Sizes | None = None,
         path: str | None = None,
-        time_limit: float | None = None,
+        time_limit: float = trial.TIME_LIMIT_S,
         tile: Any = None,
         accumulate: str | None = None,
         splits: int | None = None,
@@ -192,10 +192,9 @@ class Workbench:
 
 
 class _OwnBench:
-    def __init__(self, shader: str, given: dict[str, Any], time_limit: float | None) -> None:
-        self._time_limit_s = trial.TIME_LIMIT_S if time_limit is None else time_limit
-        seconds("time_limit", self._time_limit_s)
-        self.file = shader_file(shader)
+    def __init__(self, shader: str, given: dict[str, Any], time_limit: float) -> None:
+        seconds("time_limit", time_limit)
+        self.file, self._time_limit_s = shader_file(shader), time_limit
         self.original = original_source(self.file)
         usual = usual_settings(self.file, default_session().facts) | default_shape(default_session())
         usual["n"] = usual_n(path_name(given.get("path", usual["path"])))
@@ -234,11 +233,11 @@ class _OwnBench:
 class TreeBench:
     """The original is the tree as it stands now, whatever becomes of it. With no shader, files go by their names."""
 
-    def __init__(self, tree: Checkout, shader: str | None, given: dict[str, Any], time_limit: float | None) -> None:
+    def __init__(self, tree: Checkout, shader: str | None, given: dict[str, Any], time_limit: float) -> None:
         self._snapshot = snapshot_of(tree._tree)
         self._path = None if shader is None else edits.shader_in(self._snapshot, shader)
         self.file, self.original = Path(self._path or "").name, self._snapshot.text(self._path or "")
-        self.settings = {"ggml": tree} | given | given_case(time_limit=time_limit)
+        self.settings = {"ggml": tree} | given | {"time_limit": time_limit}
         self._way = way_of_a_trial(given.pop("env", None), given.pop("prec", None), time_limit)
         self._case = given
 

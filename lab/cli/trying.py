@@ -62,7 +62,7 @@ def try_(
     prec: flags.Prec = None,
     watch: Annotated[bool, flag("for ggml: try the tree again at every save, until Ctrl+C", None, "--watch")] = False,
     patch: Annotated[str | None, flag("save the edit, for git apply", "FILE")] = None,
-    time_limit: Annotated[float | None, flag("for one step of a trial (30, or 120 for ggml)", "SECONDS")] = None,
+    time_limit: Annotated[float, flag("for one step of a trial; ggml gets four times as long", "SECONDS")] = 30,
     build_times: flags.BuildTimes = False,
     report: flags.Report = None,
     out: Annotated[
@@ -134,7 +134,7 @@ def _races_of_a_tree(
     from lab.run.checkouts.checkout import as_checkout
     from lab.tools.checkouts.edits import saves_of
 
-    tree, watch, time_limit = as_checkout(source), settings.pop("watch", False), settings.pop("time_limit", None)
+    tree, watch, time_limit = as_checkout(source), settings.pop("watch", False), settings.pop("time_limit")
     if not all(label.strip() and file for label, _, file in (text.partition("=") for text in named)):
         raise InputError("with --ggml, a candidate is LABEL=FILE, where the file is a shader or a patch")
     entries: list[tuple[str, Any]] = [(text.partition("=")[0], as_path(text.partition("=")[2])) for text in named]

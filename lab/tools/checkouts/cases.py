@@ -15,6 +15,8 @@ from lab.tools.requests import make_request
 
 # A type from each family of ggml's shaders.
 _STANDARD_TYPES = ("q4_K", "q6_K", "q4_0", "q8_0", "iq2_xxs", "f16")
+_LARGE: dict[str, Any] = {"m": 4096, "k": 14336}
+_SMALL: dict[str, Any] = {"m": 256, "k": 1024}
 _MOST_CHANGED_TYPES = 6
 _PRACTICE = "practice"
 
@@ -25,7 +27,7 @@ def is_small(session: Session, snapshot: Snapshot) -> bool:
 
 def usual_case(session: Session, snapshot: Snapshot, changed: Sequence[str] = ()) -> dict[str, Any]:
     """One token meets ggml's kernel for vectors, and the other n its kernel for matrices."""
-    shape = {"m": 256, "k": 1024, "n": "1,64"} if is_small(session, snapshot) else {"m": 4096, "k": 14336, "n": "1,512"}
+    shape = _SMALL | {"n": "1,64"} if is_small(session, snapshot) else _LARGE | {"n": "1,512"}
     return {"type": list(changed[:_MOST_CHANGED_TYPES]) or _standard_types(snapshot)[:1] or ["f16"], **shape}
 
 
@@ -35,7 +37,7 @@ def standard_cases(session: Session, snapshot: Snapshot, changed: Sequence[str])
     types = list(dict.fromkeys([*changed[:_MOST_CHANGED_TYPES], *_standard_types(snapshot)]))
     dense = usual | {"type": types, "n": "1,8,64" if small else "1,8,129,512"}
     if small:
-        return [dense, usual | {"m": 128, "k": 512, "experts": "8/2"}]
+        return [dense, usual | {"experts": "8/1"}]
     experts = [usual | {"m": 768, "k": 2048, "experts": "128/8"}]
     experts += (
         [usual | {"type": "mxfp4", "m": 2880, "k": 2880, "experts": "32/4"}] if "mxfp4" in types_of(snapshot) else []

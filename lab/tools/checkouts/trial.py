@@ -24,7 +24,7 @@ from lab.tools.peers import one_way
 from lab.tools.workbench.candidates import Candidate, require_fair_race
 from lab.tools.workbench.outcome import Scope, Trial, with_records
 
-TIME_LIMIT_S = 120.0  # a step may include the driver's building of a pipeline
+_LONGER_STEPS = 4  # than the lab's own, since one of ggml's may build several large pipelines
 _MOST_ROUNDS = 3
 
 
@@ -38,7 +38,7 @@ class TreeRace:
 
 def way_of_a_trial(env: Any, prec: Any, time_limit: Any) -> Peer:
     (way,) = one_way(None, env, prec)
-    return replace(way, time_limit_s=TIME_LIMIT_S if time_limit is None else seconds("time_limit", time_limit))
+    return replace(way, time_limit_s=_LONGER_STEPS * seconds("time_limit", time_limit))
 
 
 def run_tree_trials(session: Session, race: TreeRace, progress: Progress) -> list[Trial]:

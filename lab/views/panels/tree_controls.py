@@ -14,6 +14,7 @@ from lab.tools.checkouts.edits import matmul_shaders
 from lab.tools.checkouts.trial import TreeRace, way_of_a_trial
 from lab.tools.values import sizes_of
 from lab.tools.workbench.outcome import Trial
+from lab.tools.workbench.trial import TIME_LIMIT_S
 from lab.views.panels.controls import Controls, digest
 from lab.views.panels.memory import Memory
 from lab.views.panels.parts import Optional, button, field, note, row
@@ -78,7 +79,7 @@ class TreeControls(Controls):
         settings = self.settings()
         edited = snapshot.with_texts({snapshot.shaders_folder + name: text for name, text in self._texts.items()})
         case = {name: settings[name] for name in _CASE if settings[name]}
-        return TreeRace(snapshot, {EDITED: edited}, case, way_of_a_trial(settings["env"], None, None))
+        return TreeRace(snapshot, {EDITED: edited}, case, way_of_a_trial(settings["env"], None, TIME_LIMIT_S))
 
     def fingerprint(self) -> str:
         return digest({name: value for name, value in self.settings().items() if name != "shader"}, self._texts)
