@@ -121,12 +121,12 @@ def test_a_tree_that_holds_a_build_still_gives_that_unless_it_ends_with_an_at(tr
     (as_before,), (built,) = make_peers(str(tree.folder)), make_peers(f"{tree.folder}@")
     assert (as_before.source, as_before.tree, built.tree.commit) == (str(tree.folder), None, None)
     os.utime(tree.folder / DECODERS, (time.time() + 9,) * 2)
-    with pytest.warns(lab.LabWarning, match="is older than its source; write .*@ to have the lab build that"):
+    with pytest.warns(lab.LabWarning, match=r"is older than its source; write .*@ to have the lab build that"):
         make_peers(str(tree.folder))
 
 
 def test_what_is_no_tree_or_no_ref_is_named(tree, tmp_path):
-    with pytest.raises(lab.InputError, match="is no tree of llama.cpp or ggml"):
+    with pytest.raises(lab.InputError, match=r"is no tree of llama.cpp or ggml"):
         lab.Checkout(tmp_path)
     with pytest.raises(lab.InputError, match="there is no folder"):
         make_peers(f"{tmp_path}/absent@master")
@@ -163,7 +163,7 @@ def test_a_failed_build_points_to_its_line_and_leaves_no_entry(edit, tree, build
 
 def test_a_full_disk_is_named_and_leaves_nothing(tree, builds, launcher):
     armed = launcher("/bin/echo more > /dev/full; exit 1")
-    with pytest.raises(lab.FileError, match="the disk ran out of room .* --prune 0"):
+    with pytest.raises(lab.FileError, match=r"the disk ran out of room .* --prune 0"):
         tree.checkout.build()
     assert {entry.kind for entry in cache.entries()} <= {"logs", "ccache"}
     armed.unlink()

@@ -43,12 +43,16 @@ def test_an_add_that_is_left_out_is_wrong(sweep, monkeypatch):
 
 
 def test_an_f16_b_and_f32_sums_change_what_runs(sweep):
-    results = sweep(n=32, b_type="f32,f16", prec="default,f32")
+    # lavapipe takes many minutes to build some of this build's other kernels for matrices.
+    results = sweep(type="f16", n=32, prec="default,f32", env="GGML_VK_DISABLE_COOPMAT")
     frame = results.to_frame()
-    assert list(frame.label) == ["ggml", "ggml f32 sums"] * 2 and frame.error.isna().all()
-    assert ["f16acc" in names for names in frame.pipelines] == [True, False] * 2
-    assert frame.nmse[1] < frame.nmse[0] and "GGML_PREC_F32 for ggml f32 sums" in results.to_markdown()
-    assert results._records[0].bytes_moved - results._records[2].bytes_moved == 2 * 32 * 256
+    assert list(frame.label) == ["ggml", "ggml f32 sums"] and frame.nmse[1] < frame.nmse[0] < 5e-4
+    assert ["f16acc" in names for names in frame.pipelines] == [True, False]
+    assert "GGML_PREC_F32 for ggml f32 sums" in results.to_markdown()
+
+    usual, halves = sweep(n=1, b_type="f32,f16")._records
+    assert "q4_k_f16_f32" in halves.pipelines[-1].step and not halves.error
+    assert usual.bytes_moved - halves.bytes_moved == 2 * 256
 
 
 def test_replay_runs_a_fused_add_on_ggml_and_matches_it_with_the_log(ggml_folder):
@@ -70,7 +74,7 @@ def test_what_cannot_be_is_refused(sweep):
     ):
         with pytest.raises(lab.InputError, match=why):
             sweep(n=1, **arguments)
-    with pytest.raises(lab.UnsupportedError, match="own kernels do not take .* b_type=f16"):
+    with pytest.raises(lab.UnsupportedError, match=r"own kernels do not take .* b_type=f16"):
         lab.sweep(**SMALL, n=1, b_type="f16")
     with pytest.raises(lab.InputError, match="the path is not ggml"):
         lab.sweep(**SMALL, n=1, prec="f32")

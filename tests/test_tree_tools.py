@@ -197,7 +197,7 @@ def test_bench_sets_llama_bench_beside_what_the_kernels_predict(tree, tiny_model
     assert str(tmp_path) not in (tmp_path / "bench.jsonl").read_text() + bench.to_markdown()
 
     tree.edit(*WRONG)
-    with pytest.raises(lab.WrongResultError, match="mine is wrong for q8_0 .* gets no time"):
+    with pytest.raises(lab.WrongResultError, match=r"mine is wrong for q8_0 .* gets no time"):
         lab.bench(tiny_model, ggml=sides, n=2, generate=0)
 
 

@@ -145,10 +145,10 @@ def judge(sides: Sides, seen: Spread | None, allowance: Allowance, drift: dict[s
     if not all(r.samples_us for r in before + after):
         return Case(before, after, None, None, obstacle)
     if sides.took_turns:
-        value, low, high = paired_speedup(pooled_samples(before), pooled_samples(after))
-        speedup = Estimate(value, low / math.exp(bias), high * math.exp(bias))
+        speedup = paired_speedup(pooled_samples(before), pooled_samples(after))
         if sides.ran_same_code:
             return Case(before, after, speedup, SAME, same_code=True)
+        speedup = speedup._replace(low=speedup.low / math.exp(bias), high=speedup.high * math.exp(bias))
         return Case(before, after, speedup, verdict(speedup))
     ratio = time_of(before) / time_of(after)
     of_unlike_logs = obstacle and any_logged((before[0], after[0]))

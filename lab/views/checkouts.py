@@ -28,6 +28,7 @@ from lab.views.tables import as_markdown, format_frame
 WRONG = "wrong"
 _WRONG_BEFORE = "wrong before"
 _MOST_FILES = 4
+_WORTH_SAYING = 0.0005
 
 
 @dataclass(frozen=True)
@@ -168,8 +169,8 @@ def _on_controls(matching: Matching) -> Iterator[str]:
             "A control runs the same code on both sides, so its speed-up shows the noise: "
             f"here {speedups[0]:.3f} to {speedups[-1]:.3f}."
         )
-    if matching.bias >= 0.0005:
-        yield f"Every interval is widened by {math.expm1(matching.bias):.1%}, by which a control was surely off."
+    if matching.bias >= _WORTH_SAYING and len(speedups) < len(matching.cases):
+        yield f"The other intervals are widened by {math.expm1(matching.bias):.1%}, by which a control was surely off."
 
 
 def _on_a_wrong_case(case: Case) -> str:
