@@ -10,7 +10,7 @@ import time
 
 import pytest
 from support import run_command
-from trees import BACKEND, BROKEN_C, CASE, COMMENT, DECODERS, SLOW, TYPO, WRONG
+from trees import BACKEND, BROKEN_C, CASE, COMMENT, DECODERS, SLOW, TYPO, WRONG, started
 
 import lab
 from lab.cli import main
@@ -22,7 +22,7 @@ from lab.tools.peers import make_peers
 
 @pytest.fixture
 def builds(tmp_path, monkeypatch):
-    monkeypatch.setenv("LAB_BUILDS_DIR", str(tmp_path / "lab's builds"))
+    monkeypatch.setenv("LAB_BUILDS_DIR", str(tmp_path / "the builds"))
     return lambda: [entry for entry in cache.entries() if entry.kind in ("build", "unfinished")]
 
 
@@ -180,13 +180,12 @@ def test_a_full_disk_is_named_and_leaves_nothing(tree, builds, launcher):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["interrupt", "kill"])
 def test_a_build_that_is_ended_leaves_the_tree_alone_and_spoils_no_later_one(ending, tree, builds, launcher, tmp_path):
-    started = tmp_path / "started"
+    compiling = tmp_path / "compiling"
     # What outlives the lab then spoils its output, as a compiler would with a source that has since changed.
-    armed = launcher(f'touch {started}; sleep 3; while [ "$1" != -o ]; do shift; done; echo old > "$2"; exit 1')
+    armed = launcher(f'touch {compiling}; sleep 3; while [ "$1" != -o ]; do shift; done; echo old > "$2"; exit 1')
     with tree.left_alone():
-        command = [sys.executable, "-m", "lab", *run_flags(tree)]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            while not started.exists():
+        with started(*run_flags(tree), stderr=subprocess.PIPE) as process:
+            while not compiling.exists():
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.05)
             process.send_signal(ending)

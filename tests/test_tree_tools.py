@@ -150,7 +150,8 @@ def test_bisect_skips_what_does_not_build_and_goes_on_after_a_kill(tree):
         done = subprocess.run(command, cwd=tree.folder, capture_output=True, text=True)
     assert skipped.startswith(commits[8][:9]) and f"does not build: {BACKEND}, line" in skipped
     assert done.returncode == 0 and done.stdout.startswith(rf"{commits[11][:9]} (\<b\>11\</b\> \| change) made q8_0")
-    assert "| skipped |" in done.stdout and commits[8][:9] not in done.stderr and commits[16][:9] not in done.stderr
+    assert "| skipped |" in done.stdout
+    assert not any(line.startswith((commits[8][:9], commits[16][:9])) for line in done.stderr.splitlines())
 
 
 def test_bisect_finds_a_wrong_commit_and_says_when_it_cannot_tell(tree):

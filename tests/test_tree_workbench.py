@@ -2,11 +2,10 @@
 
 import signal
 import subprocess
-import sys
 
 import pytest
 from notebook_server import button, edit_shader, set_fields, show_panel
-from trees import BACKEND, CASE, COMMENT, DECODERS, LAST_LINE, SHADERS, SLOW, TYPO, WRONG
+from trees import BACKEND, CASE, COMMENT, DECODERS, LAST_LINE, SHADERS, SLOW, TYPO, WRONG, started
 
 import lab
 from lab.cli import main
@@ -89,8 +88,8 @@ def test_a_type_of_the_trees_own_is_checked_against_its_decoder(tree, tmp_path):
 
 
 def test_watching_tries_each_save(tree):
-    command = [sys.executable, "-m", "lab", "try", "--ggml", tree.folder, *FLAGS, "--type", "q8_0", "--watch"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    command = ["try", "--ggml", tree.folder, *FLAGS, "--type", "q8_0", "--watch"]
+    with started(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
 
         def until_it_waits():
             return "".join(iter(lambda: (line := process.stdout.readline()) * (not line.startswith("Watching")), ""))

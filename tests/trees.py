@@ -1,7 +1,9 @@
 """The practice tree, as a user's repository."""
 
 import contextlib
+import signal
 import subprocess
+import sys
 
 import lab
 from lab.run.checkouts.practice import commit_all
@@ -20,6 +22,16 @@ WRONG = DECODERS, LAST_LINE, LAST_LINE.replace("level", "level + 9")
 COMMENT = DECODERS, "// q8_0\n", "// q8_0\n// is a half, and then bytes\n"
 TYPO = DECODERS, LAST_LINE, LAST_LINE.replace("level", "levle")
 BROKEN_C = BACKEND, "static VkQueue queue;", "static VkQueue queue = undeclared;"
+
+
+def started(*arguments, **options):
+    """Runs a command of the lab's that can be interrupted, even where the tests themselves ignore that."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "lab", *arguments],
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
+    )
 
 
 class PracticeTree:

@@ -132,7 +132,7 @@ class Trial:
         return "Its NMSE rises from {:.1e} to {:.1e}, which ggml's limit allows.".format(*max(grown, key=max))
 
     def _speed(self) -> str:
-        if self.same_code and self.originals:
+        if self.same_code and self.records[0].peer:
             return "It is the same: what was timed compiles to the same code as the original."
         if self.same_code:
             return "What was timed compiles to the same code as the original, so any difference is noise."
