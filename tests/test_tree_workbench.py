@@ -100,6 +100,7 @@ def test_watching_tries_each_save(tree):
             assert "It does not compile" in until_it_waits()
         finally:
             process.send_signal(signal.SIGINT)
+            process.communicate()
     assert process.returncode == 130
 
 
