@@ -101,7 +101,7 @@ class _Workspace:
         log = cache.place_of(cache.LOGS) / f"{entry.name}.log"
         with file_errors("write", self._folder, cache.NO_ROOM):
             self._prepare(log)
-            self._progress.found(f"Building {self._snapshot.name}; the log is {log}")
+            self._progress.found(f"Building {self._snapshot.name}")
             self._run("Configuring", ["-S", self._source, "-B", self._build, *self._options(backend)], log)
             self._run("Building", ["--build", self._build, "--target", *targets], log)
         with cache.making(entry, f"{self._snapshot.name}: {', '.join(targets)}") as folder:

@@ -114,4 +114,6 @@ class _Side:
         stated = row.log.stated | {FILE: self._model.name, "driver": self._session.facts.driver}
         stated |= {BUILD: commit} if commit else {}
         log = replace(row.log, stated=stated, label_stated=True, order_stated=True)
-        return replace(row, label=self.peer.label, run=run, log=log)
+        return replace(
+            row, label=self.peer.label, problem=replace(row.problem, model=self._model.stem), run=run, log=log
+        )
