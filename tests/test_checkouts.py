@@ -105,6 +105,15 @@ def test_one_trees_defaults_and_files_never_reach_the_next(tree, builds):
     assert is_right(tree)
 
 
+def test_an_edit_is_built_though_the_trees_own_rules_miss_that_include(tree):
+    """llama.cpp 1.0.0's do so for dequant_funcs_cm2.glsl."""
+    tree.edit("ggml/src/ggml-vulkan/CMakeLists.txt", ' "${shaders}/decoders.glsl"', "")
+    assert is_right(tree)
+    tree.edit(*WRONG)
+    with pytest.warns(lab.LabWarning, match="q8_0"):
+        assert not is_right(tree)
+
+
 def test_a_folder_without_git_and_with_windows_line_ends_is_built_too(tree):
     shutil.rmtree(tree.folder / ".git")
     (tree.folder / DECODERS).write_bytes(tree.text(DECODERS).replace("\n", "\r\n").encode())

@@ -1,6 +1,7 @@
 """What a pull request measures of a real ggml: its forms, its sums, its switches, and what it ran."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import lab
 from lab.run.ggml import peer
 from lab.run.ggml.builds import BACKENDS, find_build
+from lab.run.ggml.observer import Seen
 from lab.run.ggml.own_types import weights_to_quantise
 from lab.spec.record import Pipeline
 
@@ -97,6 +99,12 @@ def test_the_registers_are_those_of_the_largest_pipeline(sweep):
     results = lab.Results([dataclasses.replace(sweep(n=1)._records[0], pipelines=ran)])
     assert list(results.to_frame().registers) == [168] and list(results.passes().registers) == [16, 168]
     assert "It ran convert + matmul, and the matmul takes 168 registers" in " ".join(str(lab.explain(results)).split())
+
+
+def test_what_nvidia_says_of_spills_is_cleaned_as_for_the_labs_own():
+    said = Seen("matmul", "a", 1, 0, {"Register Count": 255, "Local Memory Size": 68719476864})
+    process = SimpleNamespace(load_nothing=lambda problem: None, _call=lambda method: [said])
+    assert peer.Process.pipelines(process, None)[0].statistics == {"Register Count": 255, "Local Memory Size": 128}
 
 
 def test_a_real_builds_quantiser_and_decoder_are_reached(ggml_folder, session):

@@ -1,6 +1,7 @@
 """review, bisect and bench, on the practice tree."""
 
 import dataclasses
+import json
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from lab.run.checkouts import git
 from lab.run.progress import Progress
 from lab.spec import Peer, Request
 from lab.spec.record import PeerBuild, Pipeline
-from lab.tools.checkouts import settling
+from lab.tools.checkouts import llama_bench, settling
 
 FLAGS = [f"--{name}={value}" for name, value in CASE.items()]
 
@@ -200,6 +201,35 @@ def test_bench_sets_llama_bench_beside_what_the_kernels_predict(tree, tiny_model
     tree.edit(*WRONG)
     with pytest.raises(lab.WrongResultError, match=r"mine is wrong for q8_0 .* gets no time"):
         lab.bench(tiny_model, ggml=sides, n=2, generate=0)
+
+
+def test_a_stalled_repetition_or_a_sleeping_card_does_not_hide_that_two_builds_are_the_same(
+    tree, tiny_model, session, monkeypatch
+):
+    """The stall is one that an H100 had. Whatever runs in a process's first half second is slow."""
+
+    def output(side, flags):
+        rows, elapsed_ms = [], 0
+        for n in flags[flags.index("-p") + 1].split(","):
+            times_ms = [26.9, 27.0, 41.8, 27.1, 27.0][: int(flags[flags.index("-r") + 1])]
+            times_ms = [
+                ms * (3 if side.peer.label == "b" and elapsed_ms < 500 and times_ms[1:] else 1) for ms in times_ms
+            ]
+            elapsed_ms += sum(times_ms)
+            row = {"build_commit": "0", "gpu_info": session.facts.name, "n_prompt": int(n), "n_gen": 0}
+            ns = [round(1e6 * ms) for ms in times_ms]
+            rows.append(
+                row | {"avg_ts": 1e9 * int(n) * len(ns) / sum(ns), "avg_ns": sum(ns) // len(ns), "samples_ns": ns}
+            )
+        return list(map(json.dumps, rows))
+
+    monkeypatch.setattr(llama_bench._Side, "_output", output)
+    monkeypatch.setattr(llama_bench, "_can_sleep", lambda session: True)
+    frame = lab.bench(
+        tiny_model, ggml=dict.fromkeys("ab", tree.checkout), generate=0, kernels=False, budget=1
+    ).to_frame()
+    assert (list(frame.verdict), list(frame.runs)) == (["same"], [4])
+    assert frame.after_tokens_per_s[0] == pytest.approx(512 / 0.027)
 
 
 def test_bench_refuses_before_it_builds(tree, tiny_model):

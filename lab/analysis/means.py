@@ -43,7 +43,7 @@ def runs_of(records: Sequence[Record]) -> list[Mean]:
     A log's row is a run of its own, except that the performance logger prints a run in many blocks.
     """
     if records[0].tool == PERF_LOGGER or not records[0].log:
-        return [_by_medians(pooled_samples(run)) for run in grouped(records, lambda r: r.run).values()]
+        return [by_medians(pooled_samples(run)) for run in grouped(records, lambda r: r.run).values()]
     logs = [(r.log, len(r.samples_us) - 1) for r in records if r.log]
     return [Mean(log.mean_us, log.deviation, freedom or _USUAL_REPETITIONS - 1) for log, freedom in logs]
 
@@ -72,7 +72,7 @@ def students_t(freedom: float) -> float:
     return float(stdtrit(freedom, 0.975))
 
 
-def _by_medians(times_us: Sequence[float]) -> Mean:
+def by_medians(times_us: Sequence[float]) -> Mean:
     """A sample can be far out, and a logger's first block often holds the warm-up."""
     median = statistics.median(times_us)
     if len(times_us) < _LEAST_SAMPLES:

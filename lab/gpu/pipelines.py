@@ -13,6 +13,7 @@ from lab.gpu.binding import driver_errors, enumerate_structures, extension_funct
 from lab.gpu.compiler import compiled
 from lab.gpu.instance import Instance
 from lab.gpu.sources import constants_by_id
+from lab.gpu.statistics import without_junk
 from lab.gpu.work import PUSH_CONSTANT_BYTES
 from lab.spec import Kernel
 
@@ -158,10 +159,7 @@ class Pipelines:
         executable[0].pipeline = pipeline
         function = extension_function(self._instance.handle, "vkGetPipelineExecutableStatisticsKHR")
         found = enumerate_structures(function, "VkPipelineExecutableStatisticKHR", self._device, executable)
-        statistics = {text(item.name): getattr(item.value, _STATISTIC_FIELDS[item.format]) for item in found}
-        if "Local Memory Size" in statistics:
-            statistics["Local Memory Size"] &= 0xFFFFFFFF  # NVIDIA's driver leaves junk in the upper half
-        return statistics
+        return without_junk({text(item.name): getattr(item.value, _STATISTIC_FIELDS[item.format]) for item in found})
 
     def _new_cache(self, data: bytes) -> Any:
         pointer, info = ffi.from_buffer(data), structures("VkPipelineCacheCreateInfo")

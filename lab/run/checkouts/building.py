@@ -116,6 +116,7 @@ class _Workspace:
             os.utime(folder)
         log.write_bytes(b"")
         self._snapshot.write_into(self._source)
+        self._date_shaders_by_their_includes()
         for name in _HELPERS:
             if not (helper := self._folder / name).exists():
                 shutil.copy(Path(__file__).with_name(name), partial := self._folder / "partial")
@@ -124,6 +125,13 @@ class _Workspace:
         # The last tree's defaults must not become this one's, nor its libraries.
         (self._build / "CMakeCache.txt").unlink(missing_ok=True)
         shutil.rmtree(self._bin, ignore_errors=True)
+
+    def _date_shaders_by_their_includes(self) -> None:
+        """ggml notes the includes of a shader's first variant only, and so misses an edit that just others reach."""
+        for path in filter(self._snapshot.is_a_shader, self._snapshot.files):
+            newest = max((self._source / one).lstat().st_mtime_ns for one in self._snapshot.with_includes([path]))
+            if path.endswith(".comp") and newest > (self._source / path).lstat().st_mtime_ns:
+                os.utime(self._source / path, follow_symlinks=False)
 
     def _options(self, backend: str) -> list[str]:
         tools = self._tools

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from lab.errors import FileError, InputError
 from lab.files import file_errors
+from lab.gpu.sources import includes_of
 from lab.run.checkouts import git
 from lab.spec.variant import Tree
 
@@ -65,6 +67,15 @@ class Snapshot:
     @property
     def of_the_programs(self) -> list[str]:
         return sorted(path for path in self.files if not path.endswith(".md"))
+
+    def with_includes(self, shaders: Iterable[str]) -> set[str]:
+        """Adds all that they may include, under whatever condition."""
+        found, pending = set[str](), list(shaders)
+        while pending:
+            found.add(path := pending.pop())
+            included = {posixpath.normpath(f"{path}/../{name}") for name in includes_of(self.text(path))}
+            pending += (included & self.files.keys()) - found
+        return found
 
     def names_type(self, type: str) -> bool:
         return f'"{type.lower()}"' in self.text(f"{self.ggml}src/ggml.c").lower()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import DeviceError, LabError, UnsupportedError
+from lab.gpu.statistics import without_junk
 from lab.quants.weights import Weights
 from lab.run.checkouts.small_libraries import library_of
 from lab.run.contenders import Operation
@@ -91,7 +92,7 @@ class Process(Operation):
     def pipelines(self, problem: Problem) -> list[Seen]:
         """The process must be an observed one."""
         self.load_nothing(problem)
-        return self._call(ObservedLibrary.pipelines)
+        return [one._replace(statistics=without_junk(one.statistics)) for one in self._call(ObservedLibrary.pipelines)]
 
     def specimen(self, type: str, weights: NDArray[np.float32]) -> Specimen | None:
         return self._call(Library.specimen, type, weights.tobytes())

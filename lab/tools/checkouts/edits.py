@@ -18,11 +18,9 @@ _WATCHED, _POLL_S = (".comp", ".glsl", ".cpp", ".c", ".h"), 0.3
 
 def matmul_shaders(snapshot: Snapshot) -> list[str]:
     """Names the matmuls' own, and all that those include."""
-    names = {path.removeprefix(snapshot.shaders_folder) for path in snapshot.files if snapshot.is_a_shader(path)}
-    found, pending = set[str](), [name for name in names if name.startswith(_OF_MATMULS)]
-    while pending:
-        found.add(name := pending.pop())
-        pending += names.intersection(includes_of(snapshot.text(snapshot.shaders_folder + name))) - found
+    own = tuple(snapshot.shaders_folder + start for start in _OF_MATMULS)
+    paths = snapshot.with_includes(path for path in snapshot.files if path.startswith(own))
+    found = [path.removeprefix(snapshot.shaders_folder) for path in paths if snapshot.is_a_shader(path)]
     if not found:
         raise InputError(f"{snapshot.name} has no matmul shaders in {snapshot.shaders_folder}; use a newer tree")
     return sorted(found)

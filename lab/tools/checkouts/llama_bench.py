@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab.analysis.compare import Matching
+from lab.analysis.means import by_medians
 from lab.errors import DeviceError, LabError, SetupError
 from lab.files import file_errors
 from lab.logs.bench import BUILD, FILE
@@ -44,7 +45,7 @@ def run_in_turns(
         for side in sides:  # this run builds the pipelines and reads the file, and only tells how long a test takes
             progress.stage(f"Warming up {side.peer.label}", 0, 1)
             first = side.run(0, 1)
-        waking, started = _waking_tests(first, tests) if not session.facts.software else 0, time.monotonic()
+        waking, started = _waking_tests(first, tests) if _can_sleep(session) else 0, time.monotonic()
         rows: dict[_Side, list[Record]] = {side: [] for side in sides}
         while True:
             rounds = len({row.run for row in rows[sides[0]]})
@@ -55,6 +56,10 @@ def run_in_turns(
             settled = all(case.verdict != INCONCLUSIVE for case in matching.cases)
             if rounds + 1 >= _LEAST_ROUNDS and (settled or time.monotonic() - started > budget_s):
                 return matching
+
+
+def _can_sleep(session: Session) -> bool:
+    return not session.facts.software
 
 
 def _waking_tests(rows: Sequence[Record], tests: Tests) -> int:
@@ -114,6 +119,8 @@ class _Side:
         stated = row.log.stated | {FILE: self._model.name, "driver": self._session.facts.driver}
         stated |= {BUILD: commit} if commit else {}
         log = replace(row.log, stated=stated, label_stated=True, order_stated=True)
+        typical = by_medians(row.samples_us)  # one stalled repetition would swamp llama-bench's own mean
+        log = replace(log, mean_us=typical.us, deviation=typical.error)
         return replace(
             row, label=self.peer.label, problem=replace(row.problem, model=self._model.stem), run=run, log=log
         )
