@@ -94,10 +94,11 @@ def test_a_control_that_is_surely_off_widens_the_other_cases(results):
     ("rounds_us", "least", "expected"),
     [
         ([110] * 9, None, (2, "slower")),
-        ([104, 100, 100, 100, 100], None, (4, "same")),
+        ([103, 100, 100, 100, 100, 100], None, (6, "same")),
+        ([103, 130, 95, 100, 101, 99], None, (6, "inconclusive")),
         ([99, 105] * 5, 0.97, (6, "inconclusive")),
     ],
-    ids=["sure", "one unlucky process", "never settled"],
+    ids=["sure", "one unlucky process", "two unlucky processes", "never settled"],
 )
 def test_a_case_is_raced_again_until_it_is_settled(rounds_us, least, expected, results, monkeypatch):
     times = iter(enumerate(rounds_us))

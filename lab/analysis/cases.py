@@ -2,10 +2,11 @@
 
 import functools
 import math
+import statistics
 from dataclasses import asdict, dataclass
 
 from lab.analysis.grouping import Settings, any_logged, grouped
-from lab.analysis.means import around, pooled_samples, pooled_time_us, runs_of
+from lab.analysis.means import around, pooled_samples, pooled_time_us, runs_of, students_t
 from lab.analysis.noise import Allowance, SeparateRuns, Spread
 from lab.logs.timing import PERF_LOGGER
 from lab.spec import Estimate, Record
@@ -66,6 +67,16 @@ class Sides:
             for r in both
         }
         return len(codes) == 1 and all(codes) and self.took_turns
+
+    @property
+    def between_processes(self) -> Estimate | None:
+        """Two builds that took turns in several runs had new processes in each. Each run counts as one figure here."""
+        if not (self.before[1:] and all(r.peer for r in self.before + self.after)):
+            return None
+        runs = zip(self.before, self.after, strict=True)
+        logs = [math.log(paired_speedup(old.samples_us, new.samples_us).value) for old, new in runs]
+        margin = students_t(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
+        return around(math.exp(statistics.fmean(logs)), margin)
 
     @property
     def bias(self) -> float:
@@ -148,7 +159,9 @@ def judge(sides: Sides, seen: Spread | None, allowance: Allowance, drift: dict[s
         speedup = paired_speedup(pooled_samples(before), pooled_samples(after))
         if sides.ran_same_code:
             return Case(before, after, speedup, SAME, same_code=True)
-        speedup = speedup._replace(low=speedup.low / math.exp(bias), high=speedup.high * math.exp(bias))
+        between = sides.between_processes or speedup
+        low, high = min(speedup.low, between.low), max(speedup.high, between.high)
+        speedup = speedup._replace(low=low / math.exp(bias), high=high * math.exp(bias))
         return Case(before, after, speedup, verdict(speedup))
     ratio = time_of(before) / time_of(after)
     of_unlike_logs = obstacle and any_logged((before[0], after[0]))

@@ -1,7 +1,6 @@
 """A small project of the lab's own that builds and runs as llama.cpp does, with a history to bisect."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from dataclasses import replace
@@ -45,7 +44,7 @@ def write_practice_tree(folder: Path) -> None:
         if folder.exists():
             raise FileError(f"{folder} exists, and is no practice tree; name a new folder")
         with tempfile.TemporaryDirectory(dir=folder.absolute().parent) as outer:
-            tree = shutil.copytree(_SOURCE, Path(outer, "tree"), copy_function=shutil.copyfile)
+            practice_snapshot().write_into(tree := Path(outer, "tree"))
             _git(tree, "init")
             _git(tree, "symbolic-ref", "HEAD", "refs/heads/master")
             commit_all(tree, "Multiply four types")

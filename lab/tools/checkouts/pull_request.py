@@ -21,7 +21,7 @@ from lab.tools.checkouts.types_in_source import changed_types
 from lab.tools.replay import refusals_of
 
 BASE, CHANGED = "base", "changed"
-_MOST_ROUNDS, _MOST_ROUNDS_OF_A_GATE = 4, 10
+_MOST_ROUNDS, _MOST_ROUNDS_OF_A_GATE = 5, 10
 
 
 @dataclass(frozen=True)

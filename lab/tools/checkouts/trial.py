@@ -25,7 +25,7 @@ from lab.tools.workbench.candidates import Candidate, require_fair_race
 from lab.tools.workbench.outcome import Scope, Trial, with_records
 
 _LONGER_STEPS = 4  # than the lab's own, since one of ggml's may build several large pipelines
-_MOST_ROUNDS = 3
+_MOST_ROUNDS = 4
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from lab.tools.checkouts.llama_bench import Tests, run_in_turns
 from lab.tools.checkouts.settling import matchings_of, race_until_settled
 from lab.tools.prompts import CACHE
 
-_KERNEL_ROUNDS = 2
+_KERNEL_ROUNDS = 3
 _SPARE_BYTES = 2**28
 _LEAST_COLD_BYTES = 2**16  # of an A that ggml can be given enough copies of
 

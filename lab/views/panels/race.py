@@ -14,6 +14,7 @@ from lab.spec import AUTO, COLUMNS, GGML, Record
 from lab.spec.stacks import STACK_COLUMNS
 from lab.store.results import reference_recording
 from lab.tools.defaults import TYPE, default_experts, default_race
+from lab.tools.peers import make_peers
 from lab.tools.requests import make_request
 from lab.tools.tuner.tuner import run_tuning, tunable
 from lab.views.exhibits.exhibit import Exhibit, prose, table
@@ -66,7 +67,9 @@ class RaceControls(SweepControls):
         if self.ggml.value == _FOLDER:
             if not self.folder.value.strip():
                 raise InputError("name the folder that holds your build's libraries, or leave ggml out")
-            find_build(self.folder.value.strip(), self.backend.value)
+            (peer,) = make_peers(self.folder.value.strip(), self.backend.value)
+            if not peer.tree:
+                find_build(peer.source, peer.backend)
 
     def adjust(self) -> None:
         self.folder.layout.display = None if self.ggml.value == _FOLDER else "none"

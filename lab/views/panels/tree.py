@@ -1,34 +1,24 @@
 """The workbench for a tree of llama.cpp: edit one of ggml's shaders, and Run races it against the unedited build."""
 
-import dataclasses
 from typing import Any
 
 from lab.errors import LabError
 from lab.files import as_path
-from lab.plurals import counted
 from lab.spec.variant import EDITED
 from lab.tools.checkouts.edits import patch_of
 from lab.tools.checkouts.trial import run_tree_trials
 from lab.tools.workbench.files import write_patch
-from lab.tools.workbench.outcome import records_of
-from lab.views.exhibits.exhibit import Exhibit
-from lab.views.exhibits.trial import trials_exhibit
-from lab.views.panels.live import LivePanel
 from lab.views.panels.parts import ERROR, note
-from lab.views.panels.runs import Job, Task
+from lab.views.panels.runs import Task
 from lab.views.panels.tree_controls import TreeControls
-from lab.views.trials import trials_text
+from lab.views.panels.trials import TrialsPanel, trials_task
 
 
-class TreePanel(LivePanel):
+class TreePanel(TrialsPanel):
     controls: TreeControls | None
 
     def make_controls(self) -> TreeControls:
-        keys = {
-            "run": lambda: self.display.once_caught_up(self.start),
-            "save": lambda: self.display.once_caught_up(self.save),
-        }
-        return TreeControls(keys)
+        return TreeControls(self.session.facts, self.editor_keys)
 
     def start(self, task_of: Any = None) -> bool:
         if self.controls and not (self.closed or self.cycle.job):  # it may have changed on disk
@@ -38,23 +28,8 @@ class TreePanel(LivePanel):
     def task(self, settings: dict[str, Any]) -> Task:
         assert self.controls
         race = self.controls.race()
-
-        def work(job: Job) -> str:
-            trials = run_tree_trials(self.session, race, job)
-            job.give(dataclasses.replace(job.run, records=records_of(trials), trials=trials))
-            return counted(len(trials), "trial")
-
-        return Task(f"an edit of {race.original.name}", work)
-
-    def exhibit(self) -> Exhibit:
-        return trials_exhibit(self.shown.trials, self.is_live) if self.shown else Exhibit()
-
-    def markdown(self) -> str:
-        return trials_text(self.shown.trials if self.shown else (), "markdown")
-
-    def on_settings(self) -> None:
-        assert self.controls
-        self.controls.mark(self.shown.trials if self.shown else ())
+        subject = f"an edit of {race.original.name}"
+        return trials_task(subject, lambda job: run_tree_trials(self.session, race, job))
 
     def save(self) -> None:
         assert self.controls

@@ -9,6 +9,7 @@ from lab.errors import InputError, LabError
 from lab.run.checkouts.checkout import as_checkout
 from lab.run.checkouts.practice import practice_snapshot
 from lab.run.checkouts.snapshot import Snapshot, snapshot_of
+from lab.spec import DeviceFacts
 from lab.spec.variant import EDITED
 from lab.tools.checkouts.edits import matmul_shaders
 from lab.tools.checkouts.trial import TreeRace, way_of_a_trial
@@ -21,23 +22,21 @@ from lab.views.panels.parts import Optional, button, field, note, row
 from lab.views.widgets.editor import Editor, marks_of
 
 _Edits = dict[str, dict[str, str]]  # texts by the tree as it was typed, and then by the shader's name
-_FIRST_SHADERS = ("decoders.glsl", "dequant_funcs_cm2.glsl")
 _CASE = ("type", "m", "k", "n", "experts")
 
 
 class TreeControls(Controls):
     """The settings are arguments of `lab.Workbench`. The tree is only read, and the edits stay in the panel."""
 
-    def __init__(self, keys: Mapping[str, Callable[[], object]]) -> None:
+    def __init__(self, facts: DeviceFacts, keys: Mapping[str, Callable[[], object]]) -> None:
+        self._decoders = "decoders.glsl", "dequant_funcs_cm2.glsl" if facts.workgroup_matrices else "mul_mm_funcs.glsl"
         fields = {
-            "ggml": field(
-                Optional, "tree", 420, placeholder="the practice tree; or type ~/llama.cpp or ~/llama.cpp@master"
-            ),
+            "ggml": field(Optional, "tree", 440, placeholder="the practice tree, or as ~/llama.cpp@master"),
             "shader": field(widgets.Dropdown, "shader", 280),
             "type": field(Optional, "type", 170, placeholder="as edited", tooltip="Those that the changed lines name"),
             **{name: field(Optional, name, 120, 24, placeholder="auto") for name in "mkn"},
             "experts": field(Optional, "experts", 140, placeholder="none", tooltip="As 128/8"),
-            "env": field(Optional, "switches", 420, 56, placeholder="none; or as GGML_VK_DISABLE_COOPMAT2"),
+            "env": field(Optional, "env", 360, 30, placeholder="none, or as GGML_VK_DISABLE_MMVQ"),
         }
         self._edits, self._memory = _Edits(), Memory("", None)
         self._snapshot: Snapshot | None = None
@@ -68,7 +67,7 @@ class TreeControls(Controls):
             names, self._snapshot, self._fault = [], None, str(error)
         chooser = self.fields["shader"]
         if list(chooser.options) != names:
-            chosen = next((name for name in (chooser.value, *_FIRST_SHADERS, *names) if name in names), None)
+            chosen = next((name for name in (chooser.value, *self._decoders, *names) if name in names), None)
             chooser.options = names
             chooser.value = chosen
         self._show()

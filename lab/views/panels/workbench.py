@@ -1,29 +1,24 @@
 """The workbench panel: edit shaders here or in a watched file, and Run races the candidates against the original."""
 
-import dataclasses
 import threading
 from pathlib import Path
 from typing import Any
 
 from lab.errors import FileError, LabError, seconds
 from lab.files import as_path, file_errors, write_atomically
-from lab.plurals import counted, listed
+from lab.plurals import listed
 from lab.tools.workbench.files import read_source, write_copy
-from lab.tools.workbench.outcome import records_of
 from lab.tools.workbench.trial import run_trials
-from lab.views.exhibits.exhibit import Exhibit
-from lab.views.exhibits.trial import trials_exhibit
-from lab.views.panels.live import LivePanel
 from lab.views.panels.parts import ERROR, note
-from lab.views.panels.runs import Job, Task
+from lab.views.panels.runs import Task
 from lab.views.panels.sweep import subject_of
+from lab.views.panels.trials import TrialsPanel, trials_task
 from lab.views.panels.workbench_controls import WorkbenchControls
-from lab.views.trials import trials_text
 
 _POLL_S = 0.3
 
 
-class WorkbenchPanel(LivePanel):
+class WorkbenchPanel(TrialsPanel):
     controls: WorkbenchControls | None
 
     def __init__(self, *arguments: Any) -> None:
@@ -31,11 +26,7 @@ class WorkbenchPanel(LivePanel):
         super().__init__(*arguments)
 
     def make_controls(self) -> WorkbenchControls:
-        keys = {
-            "run": lambda: self.display.once_caught_up(self.start),
-            "save": lambda: self.display.once_caught_up(self.save),
-        }
-        controls = WorkbenchControls(self.session, keys)
+        controls = WorkbenchControls(self.session, self.editor_keys)
         controls.watching.observe(lambda change: self._set_watching(change["new"]), "value")
         return controls
 
@@ -43,23 +34,8 @@ class WorkbenchPanel(LivePanel):
         assert self.controls
         request, time_limit_s = self.controls.request(), seconds("the limit", settings["time_limit"])
         labels = [variant.label for variant in request.variants[1:]]
-
-        def race(job: Job) -> str:
-            trials = run_trials(self.session, request, time_limit_s, job)
-            job.give(dataclasses.replace(job.run, records=records_of(trials), trials=trials))
-            return counted(len(trials), "trial")
-
-        return Task(f"{listed(labels)} on {settings['path']}, for {subject_of(request.problems)}", race)
-
-    def exhibit(self) -> Exhibit:
-        return trials_exhibit(self.shown.trials, self.is_live) if self.shown else Exhibit()
-
-    def markdown(self) -> str:
-        return trials_text(self.shown.trials if self.shown else (), "markdown")
-
-    def on_settings(self) -> None:
-        assert self.controls
-        self.controls.mark(self.shown.trials if self.shown else ())
+        subject = f"{listed(labels)} on {settings['path']}, for {subject_of(request.problems)}"
+        return trials_task(subject, lambda job: run_trials(self.session, request, time_limit_s, job))
 
     def save(self) -> None:
         """Writes the text on show to its file, unless that would lose what someone else has put there."""
