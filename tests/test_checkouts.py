@@ -75,6 +75,14 @@ def test_a_tree_is_built_as_it_stands_and_at_a_ref_and_is_left_alone(tree, build
     assert len(builds()) == 2
 
 
+def test_a_build_that_is_started_inside_the_tree_writes_nothing_there(tree, monkeypatch):
+    tree.edit("CMakeLists.txt", "add_library(", "execute_process(COMMAND touch a.out)\nadd_library(")
+    for inside in (".", "ggml", "ggml/src/ggml-vulkan"):
+        monkeypatch.chdir(tree.folder / inside)
+        with tree.left_alone():
+            assert lab.Checkout(".").folder == tree.folder and lab.Checkout(".").build()
+
+
 def test_only_a_change_to_ggml_costs_a_build(tree, builds):
     first = tree.checkout.at("master").build()
     (tree.folder / "notes.txt").write_text("mine")

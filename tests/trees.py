@@ -62,10 +62,11 @@ class PracticeTree:
 
     @contextlib.contextmanager
     def left_alone(self):
-        """Every file keeps its bytes and its date, git's own included."""
+        """Every file and folder keeps its bytes and its date, git's own included."""
 
         def state():
-            return {one: one.is_file() and (one.read_bytes(), one.stat().st_mtime_ns) for one in self.folder.rglob("*")}
+            every = [self.folder, *self.folder.rglob("*")]
+            return {one: (one.is_file() and one.read_bytes(), one.stat().st_mtime_ns) for one in every}
 
         before = state()
         yield

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from lab.analysis.compare import Matching
 from lab.analysis.gate import Gate
 from lab.analysis.review import Review
 from lab.api.comparing import Comparison
@@ -78,7 +79,8 @@ class Bisection(Shown):
         return self._account.text("table")
 
     def _exhibit(self) -> Exhibit:
-        return account_exhibit(self._account)
+        last = self._found.last_race
+        return account_exhibit(self._account, [last and Matching(last.before, last.after)])
 
 
 class BenchResults(Shown):

@@ -11,7 +11,7 @@ from types import FrameType
 
 _FAULT, _INTERRUPTED = 2, 130
 _AFTER_AN_INTERRUPT = (
-    "interrupted; a sweep with --out goes on with --resume, and tune, bisect or a build when run again"
+    "interrupted; a sweep with --out goes on with --resume, and tuning, bisecting or building goes on when run again"
 )
 
 

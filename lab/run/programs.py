@@ -19,12 +19,14 @@ def run_program(
     out: Path,
     errors: Path | None = None,
     inherited: Sequence[int] = (),
+    folder: Path | None = None,
 ) -> int:
     """Gives its exit status. Its output is added to the files. `meanwhile` is called often, and may raise to end it."""
     with out.open("ab") as said, (errors or out).open("ab") as complained:
         try:
             process = subprocess.Popen(
                 command,
+                cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=said,

@@ -27,6 +27,7 @@ from lab.views.tables import as_markdown, format_frame
 
 WRONG = "wrong"
 _WRONG_BEFORE = "wrong before"
+_PAIRED = "A speed-up is the median ratio of samples that took turns, and can differ from the ratio of the two times."
 _MOST_FILES = 4
 _WORTH_SAYING = 0.0005
 
@@ -48,10 +49,12 @@ class Account:
 
 def pull_request_account(found: PullRequest) -> Account:
     if not found.files:
-        return Account([f"The same: no file of ggml differs from the merge base, {found.base}."], [], [])
+        words = f"The same: no file of ggml differs from the merge base, {found.base}."
+        hint = " That is the tree's own commit; name an earlier one with --base." if found.base == found.changed else ""
+        return Account([words + hint], [], [])
     matching, files = found.matching, listed([path.rpartition("/")[2] for path in found.files], _MOST_FILES)
     records = [record for side in matching.sides for record in side]
-    notes = [*_on_controls(matching), *(_on_a_wrong_case(case) for case in matching.cases if not case.speedup)]
+    notes = [_PAIRED, *_on_controls(matching), *(_on_a_wrong_case(case) for case in matching.cases if not case.speedup)]
     for name, lone in zip(("base", "changed tree"), (matching.only_before, matching.only_after), strict=True):
         notes += [f"Only the {name} runs {listed([str(runs[0].problem) for runs in lone])}."] if lone else []
     notes += [f"Neither runs {listed(list(map(str, found.left_out)))}."] if found.left_out else []
@@ -170,7 +173,7 @@ def _on_controls(matching: Matching) -> Iterator[str]:
             f"here {speedups[0]:.3f} to {speedups[-1]:.3f}."
         )
     if matching.bias >= _WORTH_SAYING and len(speedups) < len(matching.cases):
-        yield f"The other intervals are widened by {math.expm1(matching.bias):.1%}, by which a control was surely off."
+        yield f"A control's interval misses 1 by {math.expm1(matching.bias):.1%}, so the others are widened by that."
 
 
 def _on_a_wrong_case(case: Case) -> str:

@@ -9,6 +9,7 @@ from lab.analysis.compare import joined_frame
 from lab.analysis.grouping import setting_text
 from lab.analysis.passes import PassFacts, kernels_of
 from lab.spec import COLUMNS, MATMUL, Record
+from lab.spec.estimates import SAME
 from lab.spec.record import cautions_of
 from lab.text import printable
 from lab.tools.workbench.outcome import Trial, records_of
@@ -46,6 +47,8 @@ def subject_of(trial: Trial) -> str:
 
 def speedups_table(trials: Sequence[Trial]) -> pd.DataFrame:
     frame = joined_frame(trial.matching for trial in trials)
+    controls = [case.same_code for trial in trials for case in trial.matching.cases]
+    frame.loc[controls, "verdict"] = f"{SAME} (control)"
     shape = [name for name in COLUMNS if frame[name].nunique() > 1] or ["n"]
     names = {
         "after": "candidate",

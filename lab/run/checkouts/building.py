@@ -154,7 +154,9 @@ class _Workspace:
             self._progress.stage(f"{doing} {self._snapshot.name}", int(done), int(total))
             self._progress.checkpoint()
 
-        if run_program([self._tools.cmake, *arguments], self._environment(), report, log, inherited=[self._lock]):
+        # ggml's trials of the compiler write into the current folder, which is often the user's tree.
+        command, place = [self._tools.cmake, *arguments], self._folder
+        if run_program(command, self._environment(), report, log, inherited=[self._lock], folder=place):
             raise self._failure(log)
 
     def _environment(self) -> dict[str, str]:

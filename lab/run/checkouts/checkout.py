@@ -9,7 +9,7 @@ from lab.files import FileName, as_path
 from lab.run.checkouts import git
 from lab.run.checkouts.building import build
 from lab.run.checkouts.practice import write_practice_tree
-from lab.run.checkouts.snapshot import require_tree, snapshot_of
+from lab.run.checkouts.snapshot import snapshot_of, top_of
 from lab.run.ggml.builds import BACKENDS
 from lab.run.progress import ProgressBar
 from lab.spec.variant import Tree
@@ -19,8 +19,7 @@ class Checkout:
     """This is a source tree of llama.cpp or ggml, as it stands when it is used, or at a git ref. It is only read."""
 
     def __init__(self, folder: FileName, ref: str | None = None) -> None:
-        self.folder, self.ref = as_path(folder).resolve(), ref
-        require_tree(self.folder)
+        self.folder, self.ref = top_of(as_path(folder).resolve()), ref
         if ref is not None and not (isinstance(ref, str) and ref.strip() and ref.isprintable()):
             raise InputError(f"a ref is the name of a commit, a branch or a tag, not {shown(ref)}")
         self.commit = None if ref is None else git.commit_of(self.folder, ref.strip())

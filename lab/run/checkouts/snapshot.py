@@ -125,18 +125,19 @@ def is_a_tree(folder: Path) -> bool:
     return any(os.path.isfile(folder / mark) for mark in _MARKS.values())  # noqa: PTH113 - Path's own can raise
 
 
-def require_tree(folder: Path) -> None:
+def top_of(folder: Path) -> Path:
+    """Takes any folder in a tree. llama.cpp's own ggml/ looks like one, and does not build alone."""
     if not os.path.isdir(folder):  # noqa: PTH112
         raise InputError(f"there is no folder {folder}; name the top of a checkout of llama.cpp or ggml")
-    if not is_a_tree(folder):
+    if not (top := next(filter(is_a_tree, (folder, *folder.parents)), None)):
         raise _no_ggml(str(folder))
+    return top.parent if top.name == "ggml" and os.path.isfile(top.parent / "CMakeLists.txt") else top  # noqa: PTH113
 
 
 def snapshot_of(tree: Tree) -> Snapshot:
     folder = Path(tree.folder)
     if tree.commit:
         return Snapshot(folder, _with_ggml(_files_at(folder, tree.commit), f"{folder} at that commit"), tree.commit)
-    require_tree(folder)
     with file_errors("read", folder):
         files = _with_ggml(_working_files(folder), str(folder))
     head = git.head_of(folder)

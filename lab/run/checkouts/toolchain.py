@@ -66,7 +66,7 @@ class _LibraryInfo(ctypes.Structure):
 def find_toolchain(backend: str) -> Toolchain:
     if sys.platform != "linux":
         raise SetupError("the lab builds a checkout on Linux only; build it yourself, and name the build's folder")
-    cc, cxx = c_compiler(), shutil.which(os.environ.get("CXX") or "c++")
+    cc, cxx = c_compiler(), _on_path(os.environ.get("CXX") or "c++")
     if not (cc and cxx):  # one that was fetched would not match the system's C++ library, which the driver uses
         raise SetupError("building ggml needs a C and a C++ compiler; install g++, or name them in CC and CXX")
     try:
@@ -78,17 +78,22 @@ def find_toolchain(backend: str) -> Toolchain:
 
 
 def c_compiler() -> str | None:
-    return shutil.which(os.environ.get("CC") or "cc") if sys.platform == "linux" else None
+    return _on_path(os.environ.get("CC") or "cc") if sys.platform == "linux" else None
+
+
+def _on_path(name: str) -> str | None:
+    """A build runs in another folder."""
+    return str(Path(found).absolute()) if (found := shutil.which(name)) else None
 
 
 def _cmake() -> str:
-    found = shutil.which("cmake")
+    found = _on_path("cmake")
     recent = found and tuple(map(int, re.findall(r"\d+", _version(found))[:2])) >= _OLDEST_CMAKE
     return found if found and recent else str(fetch(_CMAKE) / "bin" / "cmake")
 
 
 def _program(name: str, tool: Tool) -> str:
-    return shutil.which(name) or str(fetch(tool) / "bin" / name)
+    return _on_path(name) or str(fetch(tool) / "bin" / name)
 
 
 @functools.cache

@@ -38,7 +38,7 @@ class Process(Operation):
         from lab.gpu.binding import LOADER_PATH
 
         facts, visible = session.facts, backend.showing(session.index, session.uuid)
-        self._name = f"the ggml of {peer.label}" if peer.origin else f"the ggml in {build.backends[0].parent}"
+        self._name = f"the build {peer.label!r}" if peer.origin else f"the ggml in {build.backends[0].parent}"
         self._backend, self._f32_sums, gate = backend, peer.f32_sums, library_of(GATE) if is_observed else None
         environment = dict(peer.switches) | visible | (NAMING if gate else {})
         self.worker: Worker[Any] = Worker(ObservedLibrary if gate else Library, environment, Progress())

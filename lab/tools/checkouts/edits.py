@@ -1,6 +1,7 @@
 """A tree's shaders by their names, and an edit of them as texts, files or a patch."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -49,6 +50,8 @@ def with_text(snapshot: Snapshot, text: str, name: str, shader: str | None) -> S
 
     def find(path: PurePosixPath) -> tuple[str, str | None]:
         own = str(PurePosixPath(*path.parts[1:]) if path.parts[0] in ("a", "b") else path)
+        if str(path) == os.devnull:
+            raise FileError(f"{name} removes a file; apply it, and try the tree itself")
         if path.is_absolute() or ".." in path.parts:
             raise FileError(f"{name} changes {path}, which is outside the tree; make it with `git diff`")
         return own, snapshot.text(own).replace("\r\n", "\n") if own in snapshot.files else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from lab.analysis.cases import Case, time_of
 from lab.analysis.compare import Matching
 from lab.analysis.prompts import Prompts
-from lab.errors import FileError, InputError, WrongResultError
+from lab.errors import FileError, InputError, UnsupportedError, WrongResultError
 from lab.files import FileName, as_path
 from lab.quants.models import Model, load_model, presets
 from lab.quants.random_model import RandomModel
@@ -77,7 +77,10 @@ def _kernels(session: Session, model: Model, peers: Sequence[Peer], tests: Tests
     problems = Prompts(model, (*tests.prompts, *([1] if tests.generated else []))).problems()
     is_tiny = min(problem.a_bytes for problem in problems) < _LEAST_COLD_BYTES
     request = Request(tuple(problems), tuple(peers), ("warm" if is_tiny else CACHE,))
-    records = race_until_settled(session, request, progress, _KERNEL_ROUNDS)
+    try:
+        records = race_until_settled(session, request, progress, _KERNEL_ROUNDS)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{str(error).partition(';')[0]}; leave the kernels out with --no-kernels") from None
     if wrong := next((record for record in records if record.error), None):
         raise WrongResultError(f"{wrong.label} is wrong for {wrong.problem} ({wrong.error}), so it gets no time")
     return matchings_of(request, records)[0]
