@@ -80,7 +80,7 @@ class Bisection(Shown):
 
     def _exhibit(self) -> Exhibit:
         last = self._found.last_race
-        return account_exhibit(self._account, [last and Matching(last.before, last.after)])
+        return account_exhibit(self._account, [Matching(last.before, last.after)] if last else [])
 
 
 class BenchResults(Shown):
