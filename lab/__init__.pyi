@@ -1,3 +1,4 @@
+from .api.benches import Candidate
 from .api.checkouts import BenchResults, Bisection, bench, bisect, review
 from .api.comparing import Comparison, compare
 from .api.explaining import Explanation, explain
@@ -6,7 +7,7 @@ from .api.models import ModelResults, model
 from .api.panel import Panel
 from .api.reports import report
 from .api.results import Results, read, recorded
-from .api.workbench import Candidate, Race, Trial, Workbench
+from .api.workbench import Race, Trial, Workbench
 from .errors import (
     CompileError,
     DeviceError,

@@ -156,6 +156,17 @@ def test_bisect_skips_what_does_not_build_and_goes_on_after_a_kill(tree):
     assert not any(line.startswith((commits[8][:9], commits[16][:9])) for line in done.stderr.splitlines())
 
 
+def test_a_build_that_fails_outside_ggml_costs_bisect_only_that_commit(tree):
+    tree.edit("CMakeLists.txt", "add_executable", "include(tools/more.cmake)\nadd_executable")
+    (tree.folder / "tools" / "more.cmake").write_text("# sound\n")
+    good, broken = tree.commit("Good"), ("tools/more.cmake", "# sound", "broken(")
+    unique = BACKEND, "cards[64]", "cards[66]"
+    changes = {1: (tree.edit, unique), 2: (tree.edit, broken), 3: (tree.undo, broken), 4: (tree.edit, WRONG)}
+    commits = made_history(tree, changes, 4)
+    found = lab.bisect(tree.checkout, good, "work", type="q8_0", **CASE)
+    assert found.commit == commits[4] and list(found.to_frame().mark) == ["good", "good", "skipped", "good", "bad"]
+
+
 def test_bisect_finds_a_wrong_commit_and_says_when_it_cannot_tell(tree):
     changes = {2: (tree.edit, BROKEN_C), 3: (tree.edit, WRONG), 4: (tree.undo, BROKEN_C)}
     commits = made_history(tree, changes, 5)

@@ -130,7 +130,7 @@ def _races_of_a_tree(
     source: str, paths: list[Path], named: list[str], shader: str | None, settings: dict[str, Any]
 ) -> Iterator["lab.Race"]:
     """Files are edits of the tree as it is named. With none, the tree as it stands is an edit of a commit."""
-    from lab.api.workbench import TreeBench
+    from lab.api.benches import TreeBench
     from lab.run.checkouts.checkout import as_checkout
     from lab.tools.checkouts.edits import saves_of
 

@@ -16,63 +16,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lab.errors import DeviceError, SetupError, UnsupportedError
+from lab.run.ggml.interface import SIGNATURES, GgufParams, InitParams
 
-_POINTER, _INT, _INT64, _SIZE = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_size_t
+_POINTER, _INT = ctypes.c_void_p, ctypes.c_int
 _Owner = list[tuple[str, int]]  # the function that frees a thing, and the thing
 _GRAPH_NODES = 2**14
 _CONTEXT_BYTES = 2**24
 _PREC_F32 = 10
 _NEW_TYPES = range(39, 256)  # some earlier ids are of types that were removed, and crash an old build's reader
-
-
-class _InitParams(ctypes.Structure):
-    _fields_ = (("size", _SIZE), ("buffer", _POINTER), ("no_alloc", ctypes.c_bool))
-
-
-class _GgufParams(ctypes.Structure):
-    _fields_ = (("no_alloc", ctypes.c_bool), ("context", _POINTER))
-
-
-class _TypeTraits(ctypes.Structure):
-    _fields_ = (
-        *(("name", ctypes.c_char_p), ("block_size", _INT64), ("interleaved", _INT64), ("block_bytes", _SIZE)),
-        *(("quantised", ctypes.c_bool), ("decode", ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _INT64))),
-    )
-
-
-_SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
-    "init": (_POINTER, _InitParams),
-    "free": (None, _POINTER),
-    "commit": (ctypes.c_char_p,),
-    "version": (ctypes.c_char_p,),
-    "type_name": (ctypes.c_char_p, _INT),
-    "new_tensor_3d": (_POINTER, _POINTER, _INT, _INT64, _INT64, _INT64),
-    "view_3d": (_POINTER, _POINTER, _POINTER, _INT64, _INT64, _INT64, _SIZE, _SIZE, _SIZE),
-    "mul_mat_id": (_POINTER, _POINTER, _POINTER, _POINTER, _POINTER),
-    "get_data": (_POINTER, _POINTER),
-    "mul_mat": (_POINTER, _POINTER, _POINTER, _POINTER),
-    "add": (_POINTER, _POINTER, _POINTER, _POINTER),
-    "prec_set_acc": (ctypes.c_bool, _POINTER, _INT),
-    "mul_mat_set_prec": (None, _POINTER, _INT),
-    "get_type_traits": (ctypes.POINTER(_TypeTraits), _INT),
-    "quantize_chunk": (_SIZE, _INT, _POINTER, _POINTER, _INT64, _INT64, _INT64, _POINTER),
-    "new_graph_custom": (_POINTER, _POINTER, _SIZE, ctypes.c_bool),
-    "build_forward_expand": (None, _POINTER, _POINTER),
-    "graph_add_node": (None, _POINTER, _POINTER),
-    "graph_clear": (None, _POINTER),
-    "backend_alloc_ctx_tensors": (_POINTER, _POINTER, _POINTER),
-    "backend_tensor_alloc": (_INT, _POINTER, _POINTER, _POINTER),
-    "backend_buffer_free": (None, _POINTER),
-    "backend_tensor_set": (None, _POINTER, _POINTER, _SIZE, _SIZE),
-    "backend_tensor_get": (None, _POINTER, _POINTER, _SIZE, _SIZE),
-    "backend_supports_op": (ctypes.c_bool, _POINTER, _POINTER),
-    "backend_graph_compute": (_INT, _POINTER, _POINTER),
-    "backend_reg_dev_count": (_SIZE, _POINTER),
-    "backend_reg_dev_get": (_POINTER, _POINTER, _SIZE),
-    "backend_reg_get_proc_address": (_POINTER, _POINTER, ctypes.c_char_p),
-    "backend_dev_description": (ctypes.c_char_p, _POINTER),
-    "backend_dev_init": (_POINTER, _POINTER, ctypes.c_char_p),
-}
 _NEWER = "use a build of llama.cpp from 2025 or later, made for this machine"
 
 
@@ -223,11 +174,11 @@ class Library:
 
     def _reads_type(self, type_id: int) -> bool:
         """Only its reader of GGUF files checks an id. Any other call reads past its table of types."""
-        read = ctypes.CFUNCTYPE(_POINTER, ctypes.c_char_p, _GgufParams)(("gguf_init_from_file", self._base))
+        read = ctypes.CFUNCTYPE(_POINTER, ctypes.c_char_p, GgufParams)(("gguf_init_from_file", self._base))
         one_tensor = struct.pack("<4sIQQQ1sIQIQ", b"GGUF", 3, 1, 0, 1, b"a", 1, 256, type_id, 0)
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "probe.gguf")).write_bytes(one_tensor.ljust(2048, b"\0"))
-            header = read(os.fsencode(file), _GgufParams(no_alloc=True))
+            header = read(os.fsencode(file), GgufParams(no_alloc=True))
         ctypes.CFUNCTYPE(None, _POINTER)(("gguf_free", self._base))(header)
         return bool(header)
 
@@ -262,7 +213,7 @@ class Library:
         return seen
 
     def _context(self, owner: _Owner) -> int:
-        owner.append(("free", self._call("init", _InitParams(_CONTEXT_BYTES, None, True))))
+        owner.append(("free", self._call("init", InitParams(_CONTEXT_BYTES, None, True))))
         return owner[-1][1]
 
     def _allocate(self, owner: _Owner, context: int) -> int:
@@ -284,5 +235,5 @@ class Library:
         if function is None:
             raise SetupError(f"it has no function ggml_{name}; {_NEWER}")
         if function.argtypes is None:
-            function.restype, *function.argtypes = _SIGNATURES[name]
+            function.restype, *function.argtypes = SIGNATURES[name]
         return function  # type: ignore[no-any-return]

@@ -148,7 +148,10 @@ class _Search:
                 return replace(skipped, mark=twin.mark, note=f"its ggml is that of {twin.commit.id[: git.SHORT]}")
             fault = self._fault_at(index)
         except BuildFailed as error:
-            return replace(skipped, note=f"it does not build: {error.diagnostics[0]}")
+            # A fault outside ggml says nothing of other commits with the same ggml.
+            in_ggml = error.diagnostics[0].file in self._snapshot_at(index).of_the_libraries
+            note = f"it does not build: {error.diagnostics[0]}"
+            return replace(skipped, note=note, hashes=skipped.hashes if in_ggml else ())
         except UnsupportedError as error:
             return replace(skipped, note=str(error).partition(";")[0])
         if self._of_a_wrong_result:
