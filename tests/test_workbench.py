@@ -182,7 +182,7 @@ def test_every_file_on_offer_is_part_of_the_kernel_that_runs():
     files = editable.editable_files(facts)
     assert {"scalar.comp", "matvec.comp", "reduce.comp", "types/iq3_s.glsl"} <= set(files)
     for file in files:
-        request = lab.Workbench(file, m=256, k=512)._request([Candidate("edited", ((file, "// edited"),))])
+        request = lab.Workbench(file, m=256, k=512)._bench._request([Candidate("edited", ((file, "// edited"),))])
         plan = make_plan(request.problems[0], request.variants[1], facts)
         assert any(sources_of(kernel.shader).get(file) == "// edited" for kernel in plan.kernels), file
 
