@@ -9,10 +9,10 @@ import lab
 from lab.cli import flags
 from lab.cli.flags import Format, flag, given
 from lab.cli.output import (
-    TOO_SLOW,
     UNSETTLED,
     WRONG_RESULT,
     emit,
+    gate_status,
     print_frame,
     require_out,
     require_report,
@@ -52,7 +52,7 @@ def review(
 
     What is left out of the cases is the standard set, with the types that the change names.
     """
-    from lab.analysis.gate import Gate, Outcome
+    from lab.analysis.gate import Gate
 
     require_report(report)
     require_out(out, overwrite)
@@ -61,12 +61,8 @@ def review(
     _show(reviewed, format, report)
     if out is not None and len(reviewed.results):
         reviewed.results.save(out, overwrite=overwrite)
-    findings = list(Gate(fail_below, strict=fail_below is not None).findings(reviewed._review))
-    for finding in findings:
-        say(finding.text)
-    outcome = max((finding.outcome for finding in findings), default=Outcome.PASSES)
-    statuses = {Outcome.PASSES: 0, Outcome.UNSETTLED: UNSETTLED, Outcome.FAILS: TOO_SLOW}
-    return WRONG_RESULT if reviewed._found.broken else statuses[outcome]
+    status = gate_status(Gate(fail_below, strict=fail_below is not None).findings(reviewed._review))
+    return WRONG_RESULT if reviewed._found.broken else status
 
 
 def bisect(

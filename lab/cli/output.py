@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import lab
@@ -17,6 +17,8 @@ from lab.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from lab.analysis.gate import Finding
 
 WRONG_RESULT = TOO_SLOW = 1  # exit statuses
 REFUSED, UNSETTLED = 2, 3
@@ -53,6 +55,17 @@ def _write(text: str, stream: TextIO | None) -> OSError | None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return error
     return None
+
+
+def gate_status(findings: Iterable["Finding"]) -> int:
+    """Says each, and gives the exit status of the worst."""
+    from lab.analysis.gate import Outcome
+
+    worst = Outcome.PASSES
+    for finding in findings:
+        say(finding.text)
+        worst = max(worst, finding.outcome)
+    return {Outcome.PASSES: 0, Outcome.UNSETTLED: UNSETTLED, Outcome.FAILS: TOO_SLOW}[worst]
 
 
 def print_frame(frame: "pd.DataFrame", format: str) -> None:

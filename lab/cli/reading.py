@@ -9,10 +9,9 @@ import lab
 from lab.analysis.notices import drift_notice
 from lab.cli.flags import Along, Files, Format, ReportOrOut, flag, given
 from lab.cli.output import (
-    TOO_SLOW,
-    UNSETTLED,
     WRONG_RESULT,
     emit,
+    gate_status,
     print_frame,
     print_results,
     require_report,
@@ -64,7 +63,7 @@ def compare(
 ) -> int:
     """Compare two results files or logs, or each label of one with its baseline."""
     from lab.analysis.compare import joined_frame
-    from lab.analysis.gate import Gate, Outcome
+    from lab.analysis.gate import Gate
     from lab.views.review import closing_words, review_text
 
     gate = Gate(fail_below, strict)
@@ -83,12 +82,8 @@ def compare(
         for line in closing_words(review.matchings, "table").splitlines():
             say(line)
     write_report(report, comparison)
-    findings = list(gate.findings(review))
-    for finding in findings:
-        say(finding.text)
-    outcome = max((finding.outcome for finding in findings), default=Outcome.PASSES)
-    statuses = {Outcome.PASSES: 0, Outcome.UNSETTLED: UNSETTLED, Outcome.FAILS: TOO_SLOW}
-    return WRONG_RESULT if frame["speedup"].isna().any() else statuses[outcome]
+    status = gate_status(gate.findings(review))
+    return WRONG_RESULT if frame["speedup"].isna().any() else status
 
 
 def _compare_command(

@@ -23,7 +23,7 @@ from lab.cli.output import (
     write_report,
 )
 from lab.errors import InputError
-from lab.files import as_path, require_new_or_own
+from lab.files import as_path
 from lab.spec.variant import EDITED
 
 _CHOICE = re.compile(r"(tile|accumulate|activations|splits)[:=](.+)")
@@ -72,7 +72,7 @@ def try_(
     format: Format = "table",
 ) -> int:
     """Check edits of the lab's shaders or of ggml's, and race them against the original."""
-    from lab.tools.workbench.files import write_patch
+    from lab.tools.workbench.files import require_patch_path, write_patch
     from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT
 
     out, picture = flags.results_and_picture(out)
@@ -80,7 +80,7 @@ def try_(
         require_report(page)
     require_out(out, overwrite)
     if patch is not None:
-        require_new_or_own(as_path(patch), b"--- ", "a patch")
+        require_patch_path(as_path(patch))
     if patch is not None and len(candidate or []) + bool(files) > 1:
         raise InputError("--patch saves one edit; name one candidate")
     shape = given(type=type, m=m, k=k, n=n, time_limit=time_limit)

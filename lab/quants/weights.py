@@ -13,7 +13,7 @@ from lab.quants.types import TYPES, WeightType, weight_type
 MAX_MATRIX_BYTES = 2**32 - 1  # shaders compute byte offsets in 32 bits
 _MAX_STACK_BYTES = 2**36
 _WEIGHTS_AT_ONCE = 2**22  # so that making a matrix takes little more memory than holding it
-_TYPICAL_WEIGHT = 0.05  # root mean square, about that of a trained layer
+TYPICAL_WEIGHT = 0.05  # root mean square, about that of a trained layer
 
 
 class Weights:
@@ -99,7 +99,7 @@ def _random_rows(kind: WeightType, m: int, k: int, rng: np.random.Generator) -> 
     blocks, rows_at_once = np.empty((m, kind.bytes_of(k)), np.uint8), max(_WEIGHTS_AT_ONCE // k, 1)
     for first in range(0, m, rows_at_once):
         values = rng.standard_normal((min(rows_at_once, m - first), k), np.float32)
-        values *= _TYPICAL_WEIGHT
+        values *= TYPICAL_WEIGHT
         blocks[first : first + rows_at_once] = kind.encode(values)
     return blocks
 
@@ -114,4 +114,4 @@ def _random_blocks(kind: WeightType, count: int, rng: np.random.Generator) -> ND
         return blocks
 
     size_at_scale_one = np.sqrt(np.mean(kind.decode(with_scales(np.ones(64))) ** 2))
-    return with_scales(rng.uniform(0.5, 1.5, count) * (_TYPICAL_WEIGHT / size_at_scale_one))
+    return with_scales(rng.uniform(0.5, 1.5, count) * (TYPICAL_WEIGHT / size_at_scale_one))

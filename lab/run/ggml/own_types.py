@@ -6,17 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lab.errors import UnsupportedError
-from lab.quants.weights import Weights
+from lab.quants.weights import TYPICAL_WEIGHT, Weights
 from lab.run.ggml.library import Specimen
 from lab.spec import Problem
 from lab.spec.forms import Layout
 
 _SPECIMEN_WEIGHTS = 2**18  # a search for the best block is slow, so a matrix is drawn from these
-_TYPICAL_WEIGHT = 0.05
 
 
 def weights_to_quantise() -> NDArray[np.float32]:
-    return np.random.default_rng(0).standard_normal(_SPECIMEN_WEIGHTS, np.float32) * np.float32(_TYPICAL_WEIGHT)
+    return np.random.default_rng(0).standard_normal(_SPECIMEN_WEIGHTS, np.float32) * np.float32(TYPICAL_WEIGHT)
 
 
 def layout_of(type: str, specimen: Specimen) -> Layout:

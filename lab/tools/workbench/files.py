@@ -23,10 +23,14 @@ def write_copy(path: Path, source: str) -> None:
             file.write(source)
 
 
+def require_patch_path(path: Path) -> None:
+    require_new_or_own(path, b"--- ", "a patch")
+
+
 def write_patch(path: Path, diff: str) -> None:
     if not diff:
         raise InputError("there is no edit to save as a patch; change a shader first")
-    require_new_or_own(path, b"--- ", "a patch")
+    require_patch_path(path)
     with file_errors("write", path):
         write_atomically(path, diff.encode(errors="replace"))
 
