@@ -2,6 +2,7 @@ from .api.benches import Candidate
 from .api.checkouts import BenchResults, Bisection, bench, bisect, review
 from .api.comparing import Comparison, compare
 from .api.explaining import Explanation, explain
+from .api.exporting import Bundle, export
 from .api.measuring import Device, ceilings, devices, fit, matmul, paths, replay, sweep, tune
 from .api.models import ModelResults, model
 from .api.panel import Panel
@@ -25,9 +26,9 @@ from .spec.device import Ceilings
 from .version import __version__
 
 __all__ = [
-    "BenchResults", "Bisection", "Candidate", "Ceilings", "Checkout", "Comparison", "CompileError", "Device",
+    "BenchResults", "Bisection", "Bundle", "Candidate", "Ceilings", "Checkout", "Comparison", "CompileError", "Device",
     "DeviceError", "Explanation", "FileError", "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race",
     "Results", "SetupError", "Trial", "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__",
-    "bench", "bisect", "ceilings", "compare", "devices", "explain", "fit", "matmul", "model", "paths", "read",
+    "bench", "bisect", "ceilings", "compare", "devices", "explain", "export", "fit", "matmul", "model", "paths", "read",
     "recorded", "replay", "report", "review", "sweep", "tune",
 ]  # fmt: skip

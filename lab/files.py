@@ -31,6 +31,7 @@ _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.
 SHADERS = _ROOT / "shaders"
 DATA = _ROOT / "data"
 NOTEBOOKS = _ROOT / "notebooks"
+RUNNER = _ROOT / "runner"
 
 
 def cache_folder() -> Path:

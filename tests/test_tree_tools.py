@@ -238,7 +238,7 @@ def test_a_stalled_repetition_or_a_sleeping_card_does_not_hide_that_two_builds_a
     monkeypatch.setattr(llama_bench._Side, "_output", output)
     monkeypatch.setattr(llama_bench, "_can_sleep", lambda session: True)
     frame = lab.bench(
-        tiny_model, ggml=dict.fromkeys("ab", tree.checkout), generate=0, kernels=False, budget=1
+        tiny_model, ggml=dict.fromkeys("ab", tree.checkout), generate=0, matmuls=False, budget=1
     ).to_frame()
     assert (list(frame.verdict), list(frame.runs)) == (["same"], [4])
     assert frame.after_tokens_per_s[0] == pytest.approx(512 / 0.027)

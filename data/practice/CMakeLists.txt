@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.19)
-project(practice C)
+project(practice C CXX)
 
 add_library(ggml-base ggml/src/ggml.c)
 target_include_directories(ggml-base PUBLIC ggml/include)

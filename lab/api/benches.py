@@ -87,7 +87,7 @@ class TreeBench:
     """The original is the tree as it stands now, whatever becomes of it. With no shader, files go by their names."""
 
     def __init__(self, tree: Checkout, shader: str | None, given: dict[str, Any], time_limit: float) -> None:
-        self._snapshot = snapshot_of(tree._tree)
+        self._snapshot = snapshot_of(tree._own_tree)
         self._path = None if shader is None else edits.shader_in(self._snapshot, shader)
         self.file, self.original = Path(self._path or "").name, self._snapshot.text(self._path or "")
         self.settings = {"ggml": tree} | given | {"time_limit": time_limit}
@@ -106,7 +106,7 @@ class TreeBench:
         if isinstance(source, Candidate):
             raise InputError("a Candidate sets the lab's own tiles and sums; for ggml, give the edit alone")
         if isinstance(source, Checkout):
-            return snapshot_of(source._tree)
+            return snapshot_of(source._own_tree)
         if isinstance(source, Mapping):
             return edits.with_shaders(self._snapshot, _texts_of(source))
         if _names_a_file(source):

@@ -30,7 +30,7 @@ from lab.tools.peers import one_way
 from lab.tools.requests import numbered
 from lab.tools.values import sizes_of
 from lab.views.checkouts import bisection_account, model_account, pull_request_account, steps_frame, tests_frame
-from lab.views.exhibits.checkouts import account_exhibit
+from lab.views.exhibits.checkouts import account_exhibit, bench_exhibit
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.repeating import sizes_text
 
@@ -101,7 +101,7 @@ class BenchResults(Shown):
         return self._account.text("table")
 
     def _exhibit(self) -> Exhibit:
-        return account_exhibit(self._account, [self._race.program, self._race.kernels])
+        return bench_exhibit(self._account, self._race)
 
 
 def review(
@@ -158,7 +158,7 @@ def bench(
     generate: int = 128,
     layers: int | None = None,
     budget: float = BUDGET_S,
-    kernels: bool = True,
+    matmuls: bool = True,
     env: str | None = None,
     arguments: str | Sequence[str] = (),
 ) -> BenchResults:
@@ -170,7 +170,7 @@ def bench(
             f"bench takes up to {_MOST_PROMPTS} lengths of prompt, and needs one or else tokens to generate"
         )
     peers: list[Any] = list(numbered(one_way(ggml, env)))
-    wanted = ModelBench(model, layers, peers, tests, seconds("the budget", budget), yes_or_no("kernels", kernels))
+    wanted = ModelBench(model, layers, peers, tests, seconds("the budget", budget), yes_or_no("matmuls", matmuls))
     with contextlib.closing(ProgressBar()) as progress:
         race = race_on_model(default_session(), wanted, progress)
     return BenchResults(race, list(_bench_command(wanted)))
@@ -194,11 +194,12 @@ def _more_arguments(arguments: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _bench_command(wanted: ModelBench) -> Iterator[str]:
-    tests, (first, _) = wanted.tests, wanted.peers
+    tests, (first, last) = wanted.tests, wanted.peers
     yield from ("matmul-lab", "bench", as_path(wanted.source).name)
     for peer in wanted.peers:
         yield from ("--ggml", f"{peer.label}=FOLDER" + (f"@{(peer.tree.commit or '')[:SHORT]}" if peer.tree else ""))
     flags = {"n": sizes_text(tests.prompts) or "0", "generate": str(tests.generated), "layers": wanted.layers}
     flags |= {"env": switches_text(first.switches), "arguments": shlex.join(tests.arguments)}
     yield from (f"--{name}={value}" for name, value in flags.items() if value)
-    yield from () if wanted.with_kernels else ["--no-kernels"]
+    yield from () if wanted.with_matmuls else ["--no-matmuls"]
+    yield from ["--kernels", "BUNDLE"] if last.kernels else ()

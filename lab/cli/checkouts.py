@@ -93,11 +93,12 @@ def bisect(
 def bench(
     model: Annotated[str, typer.Argument(help=f"a GGUF file, or with random weights one of {', '.join(presets())}")],
     ggml: Annotated[list[str] | None, flag("twice: TREE@REF, TREE@, or a build's folder", "[LABEL=]FOLDER")] = None,
+    kernels: flags.Kernels = None,
     n: Annotated[str, flag("prompt lengths, or 0 for none")] = "512",
     generate: Annotated[int, flag("tokens, or 0 for none")] = 128,
     layers: Annotated[int | None, flag("of a preset, for a shorter run (all)")] = None,
     budget: Annotated[float, flag("for the turns, after which it stops though unsure", "SECONDS")] = 300,
-    no_kernels: Annotated[bool, flag("neither check nor race the model's matmuls", None, "--no-kernels")] = False,
+    no_matmuls: Annotated[bool, flag("neither check nor race the model's matmuls", None, "--no-matmuls")] = False,
     env: flags.OneEnv = None,
     arguments: Annotated[str, flag('more for llama-bench, as in --arguments="-fa 1"', "WORDS")] = "",
     report: flags.Report = None,
@@ -106,12 +107,12 @@ def bench(
     format: Format = "table",
 ) -> int:
     """Run llama-bench of two builds in turns until the verdict is sure, beside what their kernels predict."""
-    if not (builds := flags.builds_named(ggml)):
+    if not (builds := flags.builds_named(ggml, kernels)):
         raise InputError("bench needs two builds, as in --ggml master=llama.cpp@master --ggml mine=llama.cpp@")
     require_report(report)
     require_out(out, overwrite)
     ways = given(n=n, generate=generate, layers=layers, budget=budget, env=env, arguments=arguments)
-    results = lab.bench(model, ggml=builds, kernels=not no_kernels, **ways)
+    results = lab.bench(model, ggml=builds, matmuls=not no_matmuls, **ways)
     _show(results, format, report)
     if out is not None:
         results.results.save(out, overwrite=overwrite)

@@ -12,12 +12,14 @@ from lab.quants.types import TYPES
 from lab.run.ggml.builds import BACKENDS
 from lab.spec import ACCUMULATORS, ACTIVATIONS, AUTO, CACHE_MODES, GGML
 from lab.spec.forms import B_TYPES, FUSIONS
+from lab.spec.variant import KERNELS
 
 
 def flag(help: str = "", metavar: str | None = "VALUE", *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar)
 
 
+_STOCK = "stock"
 _SIZES = "a number, or lists and ranges such as 1-16,32-256:32,257"
 
 Format = Annotated[Literal["table", "csv", "markdown"], flag(metavar=None)]
@@ -44,6 +46,9 @@ Builds = Annotated[
         "stands; repeat it to race builds",
         "[LABEL=]FOLDER",
     ),
+]
+Kernels = Annotated[
+    str | None, flag("goes into the last --ggml, a tree. If that is the only one, it also races as it is", "BUNDLE")
 ]
 Env = Annotated[str | None, flag("ggml's switches, such as GGML_VK_DISABLE_MMVQ, or none. + joins, and commas part")]
 OneEnv = Annotated[str | None, flag("ggml's switches for every side, joined by +, such as GGML_VK_DISABLE_COOPMAT2")]
@@ -79,7 +84,21 @@ def given(**values: object) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def builds_named(named: list[str] | None) -> dict[str, str] | list[str] | None:
+def builds_named(named: list[str] | None, kernels: str | None = None) -> dict[str, Any] | list[str] | None:
+    from lab.run.checkouts.checkout import as_checkout
+
+    builds = _labelled(named)
+    if kernels is None:
+        return builds
+    if not builds or (isinstance(builds, list) and builds[1:]):
+        raise InputError("--kernels goes into a tree; add one --ggml TREE@, or give each of several a label")
+    sides: dict[str, Any] = dict(builds) if isinstance(builds, dict) else {_STOCK: builds[0]}
+    *others, last = sides
+    label = last if others else KERNELS if last == _STOCK else f"{last}+{KERNELS}"
+    return sides | {label: as_checkout(sides[last]).with_kernels(kernels)}
+
+
+def _labelled(named: list[str] | None) -> dict[str, str] | list[str] | None:
     """A folder's own name may hold an equals sign."""
     labelled = [text.split("=", 1) for text in named or [] if "=" in text and not _is_a_folder(text)]
     if not named or not labelled:

@@ -134,6 +134,7 @@ def run(
     refine: Annotated[bool, flag("go on to halve the gap around each cliff", None, "--refine")] = False,
     path: flags.Paths = AUTO,
     ggml: flags.Builds = None,
+    kernels: flags.Kernels = None,
     backend: flags.Backends = None,
     env: flags.Env = None,
     prec: flags.Prec = None,
@@ -173,7 +174,12 @@ def run(
         say(f"Taking {' '.join(f'--{name} {value}' for name, value in usual.items())}")
         shape |= usual
     ways = given(
-        path=path, ggml=flags.builds_named(ggml), backend=backend, variant=variant, accumulate=accumulate, tile=tile
+        path=path,
+        ggml=flags.builds_named(ggml, kernels),
+        backend=backend,
+        variant=variant,
+        accumulate=accumulate,
+        tile=tile,
     )
     ways |= {
         "activations": activations,
@@ -198,6 +204,7 @@ def replay(
     n: flags.N = None,
     path: flags.Paths = AUTO,
     ggml: flags.Builds = None,
+    kernels: flags.Kernels = None,
     backend: flags.Backends = None,
     env: flags.Env = None,
     prec: flags.Prec = None,
@@ -216,7 +223,7 @@ def replay(
     require_report(picture)
     ways = given(
         path=path,
-        ggml=flags.builds_named(ggml),
+        ggml=flags.builds_named(ggml, kernels),
         backend=backend,
         cache=cache,
         out=out,
@@ -252,6 +259,7 @@ def model(
         str | None, flag("with commas (auto; and ggml with --ggml, or for experts if a build is at hand)")
     ] = None,
     ggml: flags.Builds = None,
+    kernels: flags.Kernels = None,
     backend: flags.Backends = None,
     activations: flags.Activations = None,
     routing: Annotated[str | None, flag("of tokens to experts: uniform or skewed (uniform)")] = None,
@@ -277,7 +285,7 @@ def model(
         races = ggml or backend or (results is None and _ggml_joins_unasked(model, shrink))
         path = f"{GGML},{AUTO}" if races else AUTO
     ways = given(n=n, variant=variant, path=path, cache=cache, micro_batch=micro_batch, shrink=shrink, out=out)
-    ways |= given(routing=routing, ggml=flags.builds_named(ggml), backend=backend, activations=activations)
+    ways |= given(routing=routing, ggml=flags.builds_named(ggml, kernels), backend=backend, activations=activations)
     earlier = None if results is None else lab.read(results)
     times = lab.model(model, **ways, resume=resume, overwrite=overwrite, results=earlier)
     frame = times.by_tensor() if by_tensor else times.to_frame()

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli import checking, checkouts, measuring, reading, trying
+from lab.cli import checking, checkouts, exporting, measuring, reading, trying
 from lab.cli.output import REFUSED, emit, say, whole_output
 from lab.errors import InputError, LabError, LabWarning
 from lab.version import __version__
@@ -31,7 +31,7 @@ _COMMANDS += [
     measuring.replay,
 ]
 _COMMANDS += [reading.cliffs, reading.explain, trying.try_, reading.plot, reading.report]
-_COMMANDS += [checkouts.review, checkouts.bisect, checkouts.bench, checkouts.builds]
+_COMMANDS += [checkouts.review, checkouts.bisect, checkouts.bench, checkouts.builds, exporting.export, exporting.build]
 
 
 def run(arguments: Sequence[str]) -> int:

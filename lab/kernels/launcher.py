@@ -12,7 +12,7 @@ from lab import gpu
 from lab.gpu.work import Dispatch
 from lab.kernels import long_dispatch
 from lab.spec import Plan
-from lab.spec.plan import COUNTERS, GROUP
+from lab.spec.plan import COUNTERS, FUSED, GROUP, NOTHING
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
 
@@ -29,6 +29,7 @@ class Inputs:
     codebook: int
     allocate: Allocate
     routings: Sequence[int] = (0,)  # the address of each one's ids
+    fused: tuple[int, int] = (0, 0)
 
     @property
     def rotates(self) -> bool:
@@ -41,6 +42,7 @@ class Launcher:
 
     inputs: Inputs
     buffers: dict[str, "gpu.Region"]
+    may_cut: bool = True  # a long dispatch, which then runs other pipelines
     _piece_sizes: dict[Plan, list[int | None]] = field(default_factory=dict)
 
     def dispatches(self, plan: Plan, copy: int = 0) -> list[Dispatch]:
@@ -49,6 +51,7 @@ class Launcher:
         addresses = {name: buffer.address for name, buffer in self.buffers.items()}
         addresses |= {"a": inputs.a_copies[copy % len(inputs.a_copies)], "b": inputs.b, "codebook": inputs.codebook}
         addresses["ids"] = inputs.routings[copy % len(inputs.routings)]
+        addresses |= dict(zip(FUSED, inputs.fused, strict=True)) | {NOTHING: 0}
         return [
             Dispatch(
                 step.kernel,
@@ -65,7 +68,7 @@ class Launcher:
 
     def pieces(self, plan: Plan, copy: int = 0) -> list[list[Dispatch]] | None:
         """Lists for each pass what to submit one at a time, or gives None if the operation can stay whole."""
-        if not long_dispatch.may_be_long(plan.problem):
+        if not (self.may_cut and long_dispatch.may_be_long(plan.problem)):
             return None
         device, dispatches = self.inputs.device, self.dispatches(plan, copy)
         if plan not in self._piece_sizes:

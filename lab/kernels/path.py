@@ -88,6 +88,14 @@ class Path(Protocol):
         """Leaves out what does not change the work. A switch acts if it changes the rest."""
         return plan
 
+    def can_fuse(self, config: spec.Config) -> bool:
+        """Says whether its shader writes D through `finished`, which operands.glsl has."""
+        return False
+
+    def sharing_b(self, plan: Plan, rows: int) -> Plan:
+        """Makes its conversion of B the same for any A, in a scratch of so many rows, so that matmuls can share it."""
+        return plan
+
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
         """Gives each preset at every edge, and each switch alone with a tail of K."""
         edges = list(filter(self.takes, EDGES_OF_N))

@@ -107,3 +107,17 @@ class RandomModel:
             return np.full(tensor.shape, _NORM if "norm" in tensor.name else 0, np.float32).view(np.uint8)
         chosen = (np.arange(np.prod(tensor.shape[:-1])) + 131 * place) % _DISTINCT_ROWS
         return rows(tensor.type, tensor.shape[-1])[chosen].reshape(tensor.shape_in_bytes)
+
+
+def write_empty_matrix(file: Path, name: str, type: str, m: int, k: int) -> None:
+    """The model has one matmul, of zeros, and only the lab can load it."""
+    writer, kind = gguf.GGUFWriter(file, "llama"), weight_type(type)
+    writer.add_name(name)
+    blocks = np.zeros((m, kind.bytes_of(k)), np.uint8)
+    writer.add_tensor("blk.0.attn_q.weight", blocks, raw_dtype=gguf.GGMLQuantizationType(kind.format.id))
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+    finally:
+        writer.close()

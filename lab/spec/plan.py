@@ -15,6 +15,8 @@ from lab.spec.variant import Config, Positive, Tile
 MATMUL, GROUP = "matmul", "group"  # the names of the main pass, and of the one that sorts rows by their experts
 QUANTISE = "quantise"
 COUNTERS = "counters"  # a scratch that must start as zeros, and that every operation leaves so
+FUSED = ("first_fused", "second_fused")  # the buffers of what follows a matmul: operands.glsl says what they hold
+NOTHING = "nothing"  # in place of a buffer that a pass does not read
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
@@ -25,7 +27,7 @@ class Pass:
 
     name: str
     kernel: Kernel
-    buffers: tuple[str, ...]  # a, b, d, codebook, ids, or a name from the plan's scratch
+    buffers: tuple[str, ...]  # a, b, d, codebook, ids, one of those above, or a name from the plan's scratch
     arguments: tuple[tuple[str, int], ...]
     groups: tuple[int, int]
     waits: bool = True  # or else it may run beside the pass before
@@ -101,6 +103,10 @@ class Plan:
     @property
     def kernels(self) -> list[Kernel]:
         return [step.kernel for step in self.passes]
+
+    @property
+    def is_fused(self) -> bool:
+        return FUSED[0] in self.matmul.buffers
 
     def with_kernels(self, change: Callable[[Kernel], Kernel]) -> "Plan":
         return replace(self, passes=tuple(replace(step, kernel=change(step.kernel)) for step in self.passes))

@@ -18,7 +18,7 @@ from lab.spec.plan import MATMUL, Count, Plan, Tiling
 from lab.spec.precision import HALVES, Q8_1
 from lab.spec.problem import Problem
 from lab.spec.routing import Routed
-from lab.spec.variant import GGML, Positive, Switches, Tile
+from lab.spec.variant import GGML, KERNELS, Positive, Switches, Tile
 
 MEASURED, IMPORTED = "measured", "imported"
 LARGEST_COUNT = 2**100
@@ -111,6 +111,10 @@ class PeerBuild:
     backend: str = "vulkan"
     host: str | None = None  # of a build that the lab made: a hash of all that went into it but the shaders
     switches: Switches = ()
+
+    @property
+    def has_kernels(self) -> bool:
+        return bool(self.commit and self.commit.endswith(f"+{KERNELS}"))
 
     def __str__(self) -> str:
         known = (part for part in (self.version, self.commit) if part not in (None, "unknown"))

@@ -14,6 +14,7 @@ from lab.spec.switches import PRESETS, SWITCHES
 AUTO = "auto"
 GGML = "ggml"  # what a user writes in place of a path, to race that peer
 ORIGINAL, EDITED = "original", "edited"  # the workbench's labels
+KERNELS = "kernels"  # ends the commit, and the usual label, of a build with a bundle
 F32_SUMS = "f32 sums"  # in the label of a peer that is asked for them
 
 Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**62)]
@@ -114,6 +115,7 @@ class Tree:
 
     folder: str
     commit: str | None = None  # None is the folder as it stands
+    kernels: str | None = None  # the folder of a bundle that goes into the build
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ class Peer(Side):
     shaders: str | None = None  # a library that stands in for some of the build's
     diff: str = ""  # from the workbench's original
     time_limit_s: float | None = None  # for any one step, where an edit may never end
+    kernels: str | None = None  # the folder of the bundle that is in its build
 
 
 def switches_text(switches: Switches) -> str:

@@ -103,7 +103,9 @@ def _from(source: Any, peer: Peer) -> Peer:
     checkout = source if isinstance(source, Checkout) else checkout_named(source)
     if not checkout and is_a_tree(folder := as_path(source)) and not _has_a_build(folder, peer.backend):
         checkout = Checkout(folder)
-    return replace(peer, tree=checkout._tree) if checkout else replace(peer, source=str(as_path(source)))
+    if not checkout:
+        return replace(peer, source=str(as_path(source)))
+    return replace(peer, tree=checkout._tree, kernels=checkout._tree.kernels)
 
 
 def _has_a_build(tree: Path, backend: str) -> bool:

@@ -99,6 +99,10 @@ def model_account(race: ModelRace, command: Sequence[str]) -> Account:
     runs = counted(len(program.cases[0].before), "run")
     opening = f"{race.model.name}: llama-bench of {after} against {before}, in {runs} of each, taking turns."
     parts: list[str | pd.DataFrame] = [opening, _tests_table(race)]
+    parts += [
+        f"The bundle in {label} took {tally.taken:,} of the {counted(tally.offered, 'matmul')} of one run."
+        for label, tally in race.tallies.items()
+    ]
     if any(case.verdict == INCONCLUSIVE for case in program.cases):
         parts.append("The time ran out before all had a verdict; give a larger budget.")
     if race.kernels:

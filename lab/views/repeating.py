@@ -13,7 +13,7 @@ from lab.spec.precision import without_precision
 from lab.spec.record import PeerBuild
 from lab.spec.stacks import GIVEN, SHARED, UNIFORM
 from lab.spec.switches import name_switches, parse_switches
-from lab.spec.variant import AUTO, F32_SUMS, ORIGINAL, switches_text
+from lab.spec.variant import AUTO, F32_SUMS, KERNELS, ORIGINAL, switches_text
 
 _PROGRAM, _AS_MARKDOWN = "matmul-lab", ("--format", "markdown")
 _MOST_COMMANDS = 8
@@ -129,9 +129,10 @@ def _run_flags(run: Sequence[Record]) -> Iterator[str]:
 
 
 def _build_flags(records: Sequence[Record]) -> Iterator[str]:
-    peers = [(record, record.peer) for record in records if record.peer]
+    peers = sorted(((record, record.peer) for record in records if record.peer), key=lambda one: one[1].has_kernels)
     for label, folder in {_build_label(record.label, build): folder_of(build) for record, build in peers}.items():
         yield from ("--ggml", folder if label == GGML else f"{label}={folder}")
+    yield from ("--kernels", "BUNDLE") if any(build.has_kernels for _, build in peers) else ()
     yield from way_flags(records)
 
 
@@ -145,7 +146,8 @@ def way_flags(records: Sequence[Record]) -> Iterator[str]:
 
 def folder_of(build: PeerBuild) -> str:
     """A build of the lab's making is named by its commit, or as a tree that stands edited."""
-    known = build.commit if build.commit and build.commit.isalnum() and build.commit != "unknown" else ""
+    commit = (build.commit or "").removesuffix(f"+{KERNELS}")
+    known = commit if commit.isalnum() and commit != "unknown" else ""
     return f"FOLDER@{known}" if build.host else "FOLDER"
 
 

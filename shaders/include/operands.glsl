@@ -7,6 +7,7 @@
 //   WEIGHT_BITS, SUM_BITS     16 or 32, for decoded weights and for sums. With 32, no f16 arithmetic is needed
 //   STACKED, EXPERTS          the first for heads, and both for experts: see stacks.glsl
 //   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
+//   FUSED                     for a bundle's kernels of few tokens: `finished` does what follows the matmul in a graph
 // and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
 // of spans.glsl from it, and any other those of decoding.glsl.
 #extension GL_EXT_shader_16bit_storage : require
@@ -14,18 +15,26 @@
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #include "launch.glsl"
 
+#ifdef FUSED
+#define FUSED_ADDRESSES uvec2 first_fused, second_fused;  // either may be 0
+#else
+#define FUSED_ADDRESSES
+#endif
+
 layout(push_constant) uniform Operands {
 #ifdef STACKED
     uvec2 stack_address, b_address, d_address, codebook_address;
 #ifdef EXPERTS
     uvec2 routes_address;  // for `matvec`, which groups nothing, these are the ids themselves
 #endif
+    FUSED_ADDRESSES
     uint m, d_rows, k;
 #else
     uvec2 a_address, b_address, d_address, codebook_address;
 #ifdef STREAMED
     uvec2 parts_address, counters_address;
 #endif
+    FUSED_ADDRESSES
     uint m, n, k;
 #endif
     uint a_stride;     // in blocks
@@ -65,6 +74,25 @@ layout(constant_id = 1) const bool A_ALIGNED = true;
 #endif
 
 layout(buffer_reference, buffer_reference_align = 16) restrict writeonly buffer Output { float values[]; };
+
+#ifdef FUSED
+layout(buffer_reference, buffer_reference_align = 4) readonly buffer Terms { float values[]; };
+
+// Experts get their own biases, and then a scale for each row of D. A plain matmul gets two matrices like D added.
+float finished(float sum, uint d_row, uint row) {
+#ifdef EXPERTS
+    const uint expert = RouteWords(routes_address).values[d_row / rows_together * ids_stride + d_row % rows_together];
+    if (first_fused != uvec2(0)) sum += Terms(first_fused).values[expert * m + row];
+    if (second_fused != uvec2(0)) sum *= Terms(second_fused).values[d_row];
+#else
+    if (first_fused != uvec2(0)) sum += Terms(first_fused).values[d_row * m + row];
+    if (second_fused != uvec2(0)) sum += Terms(second_fused).values[d_row * m + row];
+#endif
+    return sum;
+}
+#else
+#define finished(sum, d_row, row) sum
+#endif
 
 #include "decoding.glsl"
 #ifdef SPANS

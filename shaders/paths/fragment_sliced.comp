@@ -79,7 +79,7 @@ void store() {
         float sum = 0;
         UNROLL_ON_GPU for (uint slice = 0; slice < SLICES; slice++)
             sum += uintBitsToFloat(staged[slice * SLICE_WORDS + index / 4][index % 4]);
-        if (row < m && column < n) Output(d_address).values[column * m + row] = sum;
+        if (row < m && column < n) Output(d_address).values[column * m + row] = finished(sum, column, row);
     }
 }
 

@@ -105,6 +105,6 @@ void main() {
         float sum = 0;
         for (uint subgroup = 0; subgroup < gl_NumSubgroups; subgroup++) sum += subgroup_sums[subgroup * ROWS * COLUMNS + i];
         const uint row = ROW_GROUP * ROWS + i % ROWS;
-        if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = sum;
+        if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = finished(sum, D_ROW(i / ROWS), row);
     }
 }

@@ -82,7 +82,8 @@ void store() {
         vec4 sum = vec4(0);
         UNROLL_ON_GPU for (uint from = 0; from < THREADS; from += SLICE)
             [[unroll]] for (uint e = 0; e < 4; e++) sum[e] += thread_sums[i * THREADS + from + 4 * row_lane + e];
-        if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = sum.x + sum.y + sum.z + sum.w;
+        if (row < m)
+            Output(d_address).values[D_ROW(i / ROWS) * m + row] = finished(sum.x + sum.y + sum.z + sum.w, D_ROW(i / ROWS), row);
     }
 }
 

@@ -13,12 +13,12 @@ static double now_ns(void) {
 }
 
 static void run_test(struct backend *backend, int prompt, int generated, int repetitions) {
-    static struct graph graph;
+    static struct ggml_cgraph graph;
     struct context *context = ggml_init((struct context_settings) {0});
-    struct tensor *a = ggml_new_tensor_3d(context, Q8_0, 1024, 256, 1);
-    struct tensor *d = ggml_mul_mat(context, a, ggml_new_tensor_3d(context, F32, 1024, prompt ? prompt : 1, 1));
+    struct ggml_tensor *a = ggml_new_tensor_3d(context, Q8_0, 1024, 256, 1);
+    struct ggml_tensor *d = ggml_mul_mat(context, a, ggml_new_tensor_3d(context, F32, 1024, prompt ? prompt : 1, 1));
     ggml_backend_alloc_ctx_tensors(context, backend);
-    for (graph.count = 0; graph.count < (prompt ? 1 : generated % MOST_NODES);) graph.nodes[graph.count++] = d;
+    for (graph.n_nodes = 0; graph.n_nodes < (prompt ? 1 : generated % MOST_NODES);) graph.nodes[graph.n_nodes++] = d;
     backend->compute(&graph);
     printf("{\"build_commit\": \"unknown\", \"gpu_info\": \"%s\", \"backends\": \"Vulkan\", "
            "\"model_type\": \"practice\", \"n_prompt\": %d, \"n_gen\": %d, \"samples_ns\": [", backend->name, prompt, generated);
@@ -48,4 +48,5 @@ int main(int count, char **words) {
     for (char *n = strtok(value_of(words, "-n", "128"), ","); n; n = strtok(NULL, ",")) {
         if (atoi(n)) run_test(backend, 0, atoi(n), repetitions);
     }
+    ggml_backend_free(backend);
 }

@@ -48,10 +48,11 @@ from lab.kernels.paths.fragment_sliced import (
 from lab.kernels.stacks import group_pass
 from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant
 from lab.spec import variant as spec
-from lab.spec.plan import COUNTERS, MATMUL, divide_up, round_up
+from lab.spec.plan import COUNTERS, MATMUL, NOTHING, divide_up, round_up
 
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
 _LIGHT_MATRICES = 3  # along n
+_READ_TO_REORDER = ("n", "k", "b_rows")
 
 
 class Fragment(Path):
@@ -166,6 +167,22 @@ class Fragment(Path):
         along_n = min(along_n, _LIGHT_MATRICES)
         config = replace(config, narrow=config.matrix_n if config.narrow and along_n > 1 else 0)
         return replace(config, matrices_m=1, width=along_n * config.matrix_n, b_ahead=min(config.b_ahead, along_n - 1))
+
+    def can_fuse(self, config: spec.Config) -> bool:
+        return isinstance(config, FragmentConfig) and config.sliced
+
+    def sharing_b(self, plan: Plan, rows: int) -> Plan:
+        if "b_halves" not in (scratch := dict(plan.scratch)):
+            return plan
+        passes = []
+        for step in plan.passes:
+            arguments = {name: rows if name == "b_rows" else value for name, value in step.arguments}
+            if step.name == "convert":
+                arguments = {name: value if name in _READ_TO_REORDER else 0 for name, value in arguments.items()}
+                step = replace(step, buffers=(NOTHING, "b", "b_halves", NOTHING))
+            passes.append(replace(step, arguments=tuple(arguments.items())))
+        scratch["b_halves"] = 2 * rows * round_up(plan.problem.k, SPAN)
+        return replace(plan, passes=tuple(passes), scratch=tuple(scratch.items()))
 
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
         """The planner's choice for a small problem is a small tile, so each mechanism also gets a config of its own."""

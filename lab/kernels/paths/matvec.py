@@ -100,6 +100,9 @@ class Matvec(Path):
     def alternatives(self, facts: DeviceFacts) -> Iterable[MatvecConfig]:
         return [MatvecConfig(spans, 2 * _slice_threads(facts), rows=2, ahead=0) for spans in (False, True)]
 
+    def can_fuse(self, config: spec.Config) -> bool:
+        return True
+
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:
         """Adds matvec_spans.comp, whether or not the planner would take it here."""
         yield from super().edge_cases(type, facts)

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lab.errors import CompileError, FileError, LabError, SetupError
+from lab.errors import CompileError, FileError, InputError, LabError, SetupError
 from lab.files import file_errors
 from lab.gpu.compiler import Diagnostic
 from lab.run.checkouts import cache
-from lab.run.checkouts.snapshot import Snapshot, snapshot_of
+from lab.run.checkouts.hooking import source_to_build
+from lab.run.checkouts.snapshot import Snapshot
 from lab.run.checkouts.toolchain import Toolchain, find_toolchain
 from lab.run.checkouts.variants import record_variants
 from lab.run.programs import run_program
@@ -25,12 +26,14 @@ _HELPERS = _GLSLC, _HOOK, _ = "recording-glslc.sh", "replaceable-shaders.cmake",
 _ON = ("BUILD_SHARED_LIBS", "CMAKE_BUILD_RPATH_USE_ORIGIN")
 _OFF = ("GGML_CCACHE", "GGML_BUILD_TESTS", "GGML_BUILD_EXAMPLES", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_EXAMPLES")
 _OFF_THE_NETWORK = ("LLAMA_BUILD_SERVER", "LLAMA_BUILD_APP", "LLAMA_USE_PREBUILT_UI", "LLAMA_OPENSSL", "LLAMA_CURL")
+_ON_FOR = {"LLAMA_BUILD_SERVER": ("llama-server", "llama-cli"), "LLAMA_BUILD_TESTS": ("test-",)}  # by a target's name
 _STEP = re.compile(rb"^\[lab (\d+)/(\d+)\]", re.MULTILINE)
 _AT_A_LINE = re.compile(r"^(.+?):(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
 _OF_CMAKE = re.compile(r"^CMake Error at (.+?):(\d+).*:\n\s*(.*)", re.MULTILINE)
 _OTHERWISE = re.compile(r"^.*(?:undefined reference|\berror\b|\bError\b).*", re.MULTILINE)
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File too large|File size limit exceeded")
 _KILLED = re.compile("Killed signal|virtual memory exhausted|out of memory|Cannot allocate memory")
+_NO_TARGET = re.compile(r"ninja: error: unknown target '(?!ggml-)([^']*)'")
 _LEAST_ROOM = 2**24  # bytes. With less, the log may not have taken the error
 
 
@@ -55,24 +58,26 @@ class Built:
         return replace(peer, source=str(self.folder), tree=None, origin=self.origin)
 
 
-def built_peer(peer: Peer, progress: Progress, program: str | None = None) -> Peer:
+def built_peer(peer: Peer, progress: Progress, programs: Sequence[str] = ()) -> Peer:
     """Gives a peer that stays what it is, however its tree changes."""
-    return build(snapshot_of(peer.tree), peer.backend, progress, program).as_peer(peer) if peer.tree else peer
+    return build(source_to_build(peer.tree), peer.backend, progress, programs).as_peer(peer) if peer.tree else peer
 
 
-def build(snapshot: Snapshot, backend: str, progress: Progress, program: str | None = None) -> Built:
-    """Builds the backend's library, and `program` with it, unless the cache has them."""
+def build(snapshot: Snapshot, backend: str, progress: Progress, programs: Sequence[str] = ()) -> Built:
+    """Builds the backend's library, and `programs` with it, unless the cache has them."""
+    if snapshot.has_kernels and backend != Peer.backend:
+        raise InputError(f"a bundle goes into the {Peer.backend} backend, and not into {backend}; leave one out")
     tools = find_toolchain(backend)
     helpers = [Path(__file__).with_name(name).read_bytes() for name in _HELPERS]
     setting = _key(tools.identity, backend, helpers, _ON, _OFF)
-    sources = snapshot.of_the_programs if program else snapshot.of_the_libraries
-    entry = cache.place_of(cache.BUILD, _key(setting, program, snapshot.digest(sources)))
+    sources = snapshot.of_the_programs if programs else snapshot.of_the_libraries
+    entry = cache.place_of(cache.BUILD, _key(setting, sorted(programs), snapshot.digest(sources)))
     if not cache.is_there(entry):
         with cache.locked(progress) as lock:
             if not cache.is_there(entry):
                 folder = cache.place_of(cache.WORKSPACE, f"{snapshot.project}-{backend}-{setting[:8]}")
                 workspace = _Workspace(folder, snapshot, tools, lock, progress)
-                workspace.build(backend, [f"ggml-{backend}", *([program] if program else [])], entry)
+                workspace.build(backend, [f"ggml-{backend}", *programs], entry)
     on_the_host = [path for path in snapshot.of_the_libraries if not snapshot.is_a_shader(path)]
     return Built(entry, Origin(snapshot.version, _key(setting, snapshot.digest(on_the_host))))
 
@@ -102,7 +107,7 @@ class _Workspace:
         with file_errors("write", self._folder, cache.NO_ROOM):
             self._prepare(log)
             self._progress.found(f"Building {self._snapshot.name}")
-            self._run("Configuring", ["-S", self._source, "-B", self._build, *self._options(backend)], log)
+            self._run("Configuring", ["-S", self._source, "-B", self._build, *self._options(backend, targets)], log)
             self._run("Building", ["--build", self._build, "--target", *targets], log)
         with cache.making(entry, f"{self._snapshot.name}: {', '.join(targets)}") as folder:
             shutil.copytree(self._bin, folder / "bin", symlinks=True)
@@ -133,10 +138,11 @@ class _Workspace:
             if path.endswith(".comp") and newest > (self._source / path).lstat().st_mtime_ns:
                 os.utime(self._source / path, follow_symlinks=False)
 
-    def _options(self, backend: str) -> list[str]:
+    def _options(self, backend: str, targets: Sequence[str]) -> list[str]:
         tools = self._tools
         values: dict[str, object] = dict.fromkeys((*_ON, f"GGML_{backend.upper()}"), "ON")
         values |= dict.fromkeys((*_OFF, *_OFF_THE_NETWORK), "OFF")
+        values |= {option: "ON" for option, starts in _ON_FOR.items() if any(one.startswith(starts) for one in targets)}
         values |= {"CMAKE_BUILD_TYPE": "Release", "CMAKE_MAKE_PROGRAM": tools.ninja}
         values |= {"CMAKE_C_COMPILER": tools.cc, "CMAKE_CXX_COMPILER": tools.cxx}
         values |= {f"CMAKE_{kind}_OUTPUT_DIRECTORY": self._bin for kind in ("LIBRARY", "RUNTIME")}
@@ -173,5 +179,7 @@ class _Workspace:
             return FileError(f"the disk ran out of room while {name} was being built; {cache.NO_ROOM}")
         if _KILLED.search(said):
             return SetupError(f"the compiler ran out of memory on {name}; set CMAKE_BUILD_PARALLEL_LEVEL=1")
+        if unknown := _NO_TARGET.search(said):
+            return InputError(f"{name} has no program {unknown[1]}; name targets of its CMake files")
         diagnostics = diagnostics_in(said, self._source)
         return BuildFailed(f"{name} does not build: {diagnostics[0]}; the log is {log}", diagnostics)

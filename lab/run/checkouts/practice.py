@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lab.errors import FileError, SetupError
 from lab.files import DATA, file_errors
+from lab.quants.random_model import write_empty_matrix
 from lab.run.checkouts.snapshot import Snapshot, snapshot_of
 from lab.spec.variant import Tree
 
@@ -30,6 +31,7 @@ _HISTORY = (
     ("Mention the history", "README.md", "It is not llama.cpp", "It has a history. It is not llama.cpp"),
 )
 _FIRST_TAG = "v1"
+_TIMED_BY_ITS_BENCH = "q8_0", 256, 1024
 
 
 def practice_snapshot() -> Snapshot:
@@ -45,6 +47,7 @@ def write_practice_tree(folder: Path) -> None:
             raise FileError(f"{folder} exists, and is no practice tree; name a new folder")
         with tempfile.TemporaryDirectory(dir=folder.absolute().parent) as outer:
             practice_snapshot().write_into(tree := Path(outer, "tree"))
+            write_empty_matrix(tree / "model.gguf", "Practice", *_TIMED_BY_ITS_BENCH)
             _git(tree, "init")
             _git(tree, "symbolic-ref", "HEAD", "refs/heads/master")
             commit_all(tree, "Multiply four types")

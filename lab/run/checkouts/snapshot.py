@@ -14,7 +14,7 @@ from lab.errors import FileError, InputError
 from lab.files import file_errors
 from lab.gpu.sources import includes_of
 from lab.run.checkouts import git
-from lab.spec.variant import Tree
+from lab.spec.variant import KERNELS, Tree
 
 _MARKS = {"ggml/": "ggml/include/ggml.h", "": "include/ggml.h"}  # by where ggml lies: in llama.cpp, or alone
 _SHADERS, _SHADER_ENDINGS = "src/ggml-vulkan/vulkan-shaders/", (".comp", ".glsl")
@@ -34,11 +34,13 @@ class Snapshot:
     files: Mapping[str, File]
     commit: str | None  # that it is, or was made from
     edited: bool = False
+    has_kernels: bool = False
 
     @property
     def version(self) -> str | None:
         """Names it as `git describe` would, with no folder."""
-        return self.commit and self.commit[: git.SHORT] + ("-dirty" if self.edited else "")
+        described = self.commit and self.commit[: git.SHORT] + ("-dirty" if self.edited else "")
+        return f"{described or ''}+{KERNELS}" if self.has_kernels else described
 
     @property
     def name(self) -> str:
@@ -135,6 +137,7 @@ def top_of(folder: Path) -> Path:
 
 
 def snapshot_of(tree: Tree) -> Snapshot:
+    """It is the user's own source, without any bundle."""
     folder = Path(tree.folder)
     if tree.commit:
         return Snapshot(folder, _with_ggml(_files_at(folder, tree.commit), f"{folder} at that commit"), tree.commit)

@@ -14,6 +14,7 @@ from lab.quants.weights import Weights
 from lab.run.checkouts.small_libraries import library_of
 from lab.run.contenders import Operation
 from lab.run.ggml.builds import Backend, Build
+from lab.run.ggml.bundled import ONE_AT_A_TIME, REQUIRED
 from lab.run.ggml.library import Library, Specimen
 from lab.run.ggml.observer import GATE, NAMING, ObservedLibrary, Seen
 from lab.run.ggml.tensors import addends_for, tensor_of_a, tensor_of_addends, tensor_of_b, tensor_of_ids
@@ -40,7 +41,7 @@ class Process(Operation):
         facts, visible = session.facts, backend.showing(session.index, session.uuid)
         self._name = f"the build {peer.label!r}" if peer.origin else f"the ggml in {build.backends[0].parent}"
         self._backend, self._f32_sums, gate = backend, peer.f32_sums, library_of(GATE) if is_observed else None
-        environment = dict(peer.switches) | visible | (NAMING if gate else {})
+        environment = dict(peer.switches) | ONE_AT_A_TIME | REQUIRED | visible | (NAMING if gate else {})
         self.worker: Worker[Any] = Worker(ObservedLibrary if gate else Library, environment, Progress())
         try:
             if gate:

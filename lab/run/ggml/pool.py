@@ -17,6 +17,7 @@ from lab.quants.weights import Weights
 from lab.run.checkouts.building import built_peer
 from lab.run.contenders import Arena, Contender
 from lab.run.ggml.builds import BACKENDS, find_build
+from lab.run.ggml.bundled import require_its_device, warn_of_what_it_lacks
 from lab.run.ggml.observer import Seen
 from lab.run.ggml.own_types import drawn_from, layout_of, weights_to_quantise
 from lab.run.ggml.peer import PRECISION, Process
@@ -155,10 +156,13 @@ class PeerPool(contextlib.AbstractContextManager["PeerPool"]):
     def contender(self, peer: Peer, progress: Progress | None = None) -> PeerContender:
         """A tree is built now. Ask before taking a turn on the device, which others could use meanwhile."""
         if peer not in self._contenders:
+            require_its_device(peer, self._session.facts)
             self._contenders[peer] = PeerContender(built_peer(peer, progress or Progress()), self._session)
         return self._contenders[peer]
 
     def prepare(self, peers: Sequence[Peer], problems: Sequence[Problem], progress: Progress) -> None:
+        for peer in peers:
+            warn_of_what_it_lacks(peer, problems)
         building = [contender for contender in map(self.contender, peers) if contender.backend.builds_pipelines]
         by_type = [[p for p in problems if p.type == type] for type in dict.fromkeys(p.type for p in problems)]
         apart = worth_a_process_each(len(building), by_type, self._session.facts)

@@ -71,7 +71,7 @@ def bisect_tree(
     progress: Progress,
 ) -> Finding:
     commits = git.history(bad.folder, str(good.commit), str(bad.commit))
-    last = snapshot_of(bad._tree)
+    last = snapshot_of(bad._own_tree)
     case = usual_case(session, last)
     problems = problems_of(session, last, way, case | {"n": case["n"].split(",")[-1]} | dict(given), progress)
     if problems[1:]:

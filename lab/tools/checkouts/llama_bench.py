@@ -12,12 +12,13 @@ from pathlib import Path
 
 from lab.analysis.compare import Matching
 from lab.analysis.means import by_medians
-from lab.errors import DeviceError, LabError, SetupError
+from lab.errors import DeviceError, LabError, SetupError, UnsupportedError
 from lab.files import file_errors
 from lab.logs.bench import BUILD, FILE
 from lab.logs.sources import Text, read_sources
 from lab.run.checkouts.building import LLAMA_BENCH
 from lab.run.ggml.builds import BACKENDS, find_build
+from lab.run.ggml.bundled import REPORTING, REQUIRED, Tally, tally_in
 from lab.run.programs import run_program
 from lab.run.progress import Progress
 from lab.run.session import Session
@@ -36,15 +37,22 @@ class Tests:
     arguments: tuple[str, ...] = ()  # more of llama-bench's own
 
 
+@dataclass(frozen=True)
+class Turns:
+    matching: Matching
+    tallies: dict[str, Tally]  # by the label of each side that has a bundle, for one run
+
+
 def run_in_turns(
     session: Session, model: Path, peers: Sequence[Peer], tests: Tests, budget_s: float, progress: Progress
-) -> Matching:
+) -> Turns:
     """Each run is a process, and one row of each test. The budget never cuts the least number of rounds short."""
     sides = [_Side(session, peer, model, tests, progress) for peer in peers]
     with session.turn(progress):
         for side in sides:  # this run builds the pipelines and reads the file, and only tells how long a test takes
             progress.stage(f"Warming up {side.peer.label}", 0, 1)
             first = side.run(0, 1)
+        tallies = {side.peer.label: side.tally for side in sides if side.tally}
         waking, started = _waking_tests(first, tests) if _can_sleep(session) else 0, time.monotonic()
         rows: dict[_Side, list[Record]] = {side: [] for side in sides}
         while True:
@@ -55,7 +63,7 @@ def run_in_turns(
             matching = Matching(rows[sides[0]], rows[sides[1]])
             settled = all(case.verdict != INCONCLUSIVE for case in matching.cases)
             if rounds + 1 >= _LEAST_ROUNDS and (settled or time.monotonic() - started > budget_s):
-                return matching
+                return Turns(matching, tallies)
 
 
 def _can_sleep(session: Session) -> bool:
@@ -80,7 +88,7 @@ class _Side:
             found := [file for file in (folder / LLAMA_BENCH, folder.parent / "bin" / LLAMA_BENCH) if file.is_file()]
         ):
             raise SetupError(f"{folder} has no {LLAMA_BENCH}; build that target too, or name a tree, as in TREE@REF")
-        self._program = found[0]
+        self._program, self.tally = found[0], tally_in([])
 
     def run(self, waking: int, repetitions: int) -> list[Record]:
         tests = self._tests
@@ -99,9 +107,8 @@ class _Side:
 
     def _output(self, flags: Sequence[str]) -> list[str]:
         session = self._session
-        environment = (
-            os.environ | dict(self.peer.switches) | BACKENDS[self.peer.backend].showing(session.index, session.uuid)
-        )
+        environment = os.environ | dict(self.peer.switches) | REQUIRED | REPORTING
+        environment |= BACKENDS[self.peer.backend].showing(session.index, session.uuid)
         with file_errors("write", Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
             out, errors = Path(folder, "out"), Path(folder, "errors")
             status = run_program([self._program, *flags], environment, self._progress.checkpoint, out, errors)
@@ -110,6 +117,9 @@ class _Side:
             cause = next((line for line in complaints if "error" in line.lower() or "ASSERT" in line), None)
             cause = cause or "".join(complaints[-1:]) or f"status {status}"
             raise DeviceError(f"{self.peer.label}'s {LLAMA_BENCH} failed: {cause.strip()[:300]}")
+        self.tally = tally_in(complaints)
+        if self.tally and not self.tally.taken:
+            raise UnsupportedError(f"{self.peer.label}'s bundle took no matmul of this model; export one for it")
         return [line for line in said if line.startswith("{")]
 
     def _as_own(self, run: str, row: Record) -> Record:

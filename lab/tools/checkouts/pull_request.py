@@ -51,7 +51,7 @@ def review_tree(
 ) -> PullRequest:
     """`given` has those of a sweep's arguments that take the place of the standard ones."""
     base_commit = git.merge_base(tree.folder, tree.commit or "HEAD", trunk)
-    base, changed = snapshot_of(tree.at(base_commit)._tree), snapshot_of(tree._tree)
+    base, changed = snapshot_of(tree.at(base_commit)._own_tree), snapshot_of(tree._tree)
     found = PullRequest(
         str(base.version), str(changed.version), changed.changes_from(base), Matching([], []), [], given
     )

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,16 +15,16 @@ from lab.quants.models import Model, load_model, presets
 from lab.quants.random_model import RandomModel
 from lab.run.checkouts import cache
 from lab.run.checkouts.building import LLAMA_BENCH, built_peer
+from lab.run.ggml.bundled import Tally, require_its_device
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.spec import Peer, Request
 from lab.tools.checkouts.llama_bench import Tests, run_in_turns
 from lab.tools.checkouts.settling import matchings_of, race_until_settled
-from lab.tools.prompts import CACHE
+from lab.tools.prompts import cache_for
 
 _KERNEL_ROUNDS = 3
 _SPARE_BYTES = 2**28
-_LEAST_COLD_BYTES = 2**16  # of an A that ggml can be given enough copies of
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class ModelRace:
     tests: Tests
     program: Matching
     kernels: Matching | None
+    tallies: Mapping[str, Tally]
 
     def matmul_us(self, test: Case) -> tuple[float, float] | None:
         """Gives the time of a test's matmuls on each side. What runs the same code counts as equal."""
@@ -60,27 +61,29 @@ class ModelBench:
     peers: Sequence[Peer]
     tests: Tests
     budget_s: float
-    with_kernels: bool
+    with_matmuls: bool
 
 
 def race_on_model(session: Session, bench: ModelBench, progress: Progress) -> ModelRace:
     if len(bench.peers) != 2:
         raise InputError(f"bench takes two builds, not {len(bench.peers)}; name each, as in --ggml master=TREE@master")
+    for peer in bench.peers:
+        require_its_device(peer, session.facts)
     file, tests = _file_of(bench.source, bench.layers, progress), bench.tests
     model = load_model(file)
-    peers = [built_peer(peer, progress, LLAMA_BENCH) for peer in bench.peers]
-    kernels = _kernels(session, model, peers, tests, progress) if bench.with_kernels else None
-    return ModelRace(model, tests, run_in_turns(session, file, peers, tests, bench.budget_s, progress), kernels)
+    peers = [built_peer(peer, progress, [LLAMA_BENCH]) for peer in bench.peers]
+    kernels = _kernels(session, model, peers, tests, progress) if bench.with_matmuls else None
+    turns = run_in_turns(session, file, peers, tests, bench.budget_s, progress)
+    return ModelRace(model, tests, turns.matching, kernels, turns.tallies)
 
 
 def _kernels(session: Session, model: Model, peers: Sequence[Peer], tests: Tests, progress: Progress) -> Matching:
     problems = Prompts(model, (*tests.prompts, *([1] if tests.generated else []))).problems()
-    is_tiny = min(problem.a_bytes for problem in problems) < _LEAST_COLD_BYTES
-    request = Request(tuple(problems), tuple(peers), ("warm" if is_tiny else CACHE,))
+    request = Request(tuple(problems), tuple(peers), (cache_for(problems),))
     try:
         records = race_until_settled(session, request, progress, _KERNEL_ROUNDS)
     except UnsupportedError as error:
-        raise UnsupportedError(f"{str(error).partition(';')[0]}; leave the kernels out with --no-kernels") from None
+        raise UnsupportedError(f"{str(error).partition(';')[0]}; leave them out with --no-matmuls") from None
     if wrong := next((record for record in records if record.error), None):
         raise WrongResultError(f"{wrong.label} is wrong for {wrong.problem} ({wrong.error}), so it gets no time")
     return matchings_of(request, records)[0]

@@ -43,8 +43,8 @@ static const struct traits {
 const struct traits *ggml_get_type_traits(int type) { return &traits[type]; }
 const char *ggml_type_name(int type) { return traits[type].name; }
 const char *ggml_version(void) { return "practice"; }
-size_t row_bytes(const struct tensor *t) { return t->sizes[0] / traits[t->type].block * traits[t->type].bytes; }
-static size_t room_for(const struct tensor *t) { return (row_bytes(t) * t->sizes[1] * t->sizes[2] + 255) / 256 * 256; }
+size_t ggml_nbytes(const struct ggml_tensor *t) { return t->nb[1] * t->ne[1] * t->ne[2]; }
+static size_t room_for(const struct ggml_tensor *t) { return (ggml_nbytes(t) + 255) / 256 * 256; }
 
 // The lab asks whether a type exists by a GGUF file that holds one tensor of it.
 void *gguf_init_from_file(const char *name) {
@@ -60,72 +60,74 @@ void gguf_free(void *header) { free(header); }
 struct context *ggml_init(struct context_settings settings) { return calloc(1, sizeof(struct context)); }
 
 void ggml_free(struct context *context) {
-    for (struct tensor *next, *one = context->tensors; one; one = next) next = one->next, free(one);
+    for (struct ggml_tensor *next, *one = context->tensors; one; one = next) next = one->next, free(one);
     free(context->graph);
     free(context);
 }
 
-static struct tensor *added(struct context *context, struct tensor made) {
-    made.next = context->tensors;
+static struct ggml_tensor *added(struct context *context, struct ggml_tensor made) {
+    made.next = context->tensors, made.ne[3] = 1, made.flags = GGML_TENSOR_FLAG_COMPUTE;
+    made.nb[0] = traits[made.type].bytes, made.nb[1] = made.ne[0] / traits[made.type].block * made.nb[0];
     return context->tensors = memcpy(malloc(sizeof made), &made, sizeof made);
 }
 
-struct tensor *ggml_new_tensor_3d(struct context *context, int type, int64_t k, int64_t rows, int64_t matrices) {
-    return added(context, (struct tensor) {type, LEAF, {k, rows, matrices}});
+struct ggml_tensor *ggml_new_tensor_3d(struct context *context, int type, int64_t k, int64_t rows, int64_t matrices) {
+    return added(context, (struct ggml_tensor) {type, GGML_OP_NONE, {k, rows, matrices}});
 }
-struct tensor *ggml_view_3d(struct context *context, struct tensor *whole) {
-    return added(context, (struct tensor) {whole->type, VIEW, {32, 1, 1}});
+struct ggml_tensor *ggml_view_3d(struct context *context, struct ggml_tensor *whole) {
+    return added(context, (struct ggml_tensor) {whole->type, GGML_OP_VIEW, {32, 1, 1}});
 }
-struct tensor *ggml_mul_mat(struct context *context, struct tensor *a, struct tensor *b) {
-    return added(context, (struct tensor) {F32, MATMUL, {a->sizes[1], b->sizes[1], b->sizes[2]}, {a, b}});
+struct ggml_tensor *ggml_mul_mat(struct context *context, struct ggml_tensor *a, struct ggml_tensor *b) {
+    return added(context, (struct ggml_tensor) {F32, GGML_OP_MUL_MAT, {a->ne[1], b->ne[1], b->ne[2]}, {a, b}});
 }
-struct tensor *ggml_mul_mat_id(struct context *context, struct tensor *a, struct tensor *b, struct tensor *ids) {
-    return added(context, (struct tensor) {F32, MATMUL, {a->sizes[1], ids->sizes[0], ids->sizes[1]}, {a, b, ids}});
+struct ggml_tensor *ggml_mul_mat_id(struct context *context, struct ggml_tensor *a, struct ggml_tensor *b, struct ggml_tensor *ids) {
+    return added(context, (struct ggml_tensor) {F32, GGML_OP_MUL_MAT_ID, {a->ne[1], ids->ne[0], ids->ne[1]}, {a, b, ids}});
 }
-struct tensor *ggml_add(struct context *context, struct tensor *d, struct tensor *addend) {
-    return added(context, (struct tensor) {F32, ADD, {d->sizes[0], d->sizes[1], d->sizes[2]}, {d, addend}});
+struct ggml_tensor *ggml_add(struct context *context, struct ggml_tensor *d, struct ggml_tensor *addend) {
+    return added(context, (struct ggml_tensor) {F32, GGML_OP_ADD, {d->ne[0], d->ne[1], d->ne[2]}, {d, addend}});
 }
-bool ggml_prec_set_acc(struct tensor *product, int precision) { return true; }  // its sums are always f32
-void *ggml_get_data(struct tensor *tensor) { return tensor->data; }
+bool ggml_prec_set_acc(struct ggml_tensor *product, int precision) { return true; }  // its sums are always f32
+void *ggml_get_data(struct ggml_tensor *tensor) { return tensor->data; }
 
-struct graph *ggml_new_graph_custom(struct context *context) { return context->graph = calloc(1, sizeof(struct graph)); }
-void ggml_graph_clear(struct graph *graph) { graph->count = 0; }
-void ggml_graph_add_node(struct graph *graph, struct tensor *node) { graph->nodes[graph->count++] = node; }
-void ggml_build_forward_expand(struct graph *graph, struct tensor *node) {
-    if (node->operation == ADD) ggml_build_forward_expand(graph, node->sources[0]);
+struct ggml_cgraph *ggml_new_graph_custom(struct context *context) { return context->graph = calloc(1, sizeof(struct ggml_cgraph)); }
+void ggml_graph_clear(struct ggml_cgraph *graph) { graph->n_nodes = 0; }
+void ggml_graph_add_node(struct ggml_cgraph *graph, struct ggml_tensor *node) { graph->nodes[graph->n_nodes++] = node; }
+void ggml_build_forward_expand(struct ggml_cgraph *graph, struct ggml_tensor *node) {
+    if (node->op == GGML_OP_ADD) ggml_build_forward_expand(graph, node->src[0]);
     ggml_graph_add_node(graph, node);
 }
 
-int ggml_backend_tensor_alloc(struct buffer *buffer, struct tensor *tensor, char *data) {
-    tensor->data = data;
+int ggml_backend_tensor_alloc(struct buffer *buffer, struct ggml_tensor *tensor, char *data) {
+    tensor->buffer = buffer, tensor->data = data;
     tensor->address = buffer->address + (data - buffer->data);
     return 0;
 }
 
 struct buffer *ggml_backend_alloc_ctx_tensors(struct context *context, const struct backend *backend) {
     size_t size = 0;
-    for (struct tensor *one = context->tensors; one; one = one->next) size += room_for(one);
+    for (struct ggml_tensor *one = context->tensors; one; one = one->next) size += room_for(one);
     struct buffer *buffer = calloc(1, sizeof *buffer);
     buffer->backend = backend;
     // lavapipe makes a loop's loads once more than the loop runs, which at the very end would leave the buffer.
     if (!backend->allocate(buffer, size + 256)) return NULL;
-    for (struct tensor *one = context->tensors; one; one = one->next) {
+    for (struct ggml_tensor *one = context->tensors; one; one = one->next) {
         ggml_backend_tensor_alloc(buffer, one, buffer->data + (size -= room_for(one)));
     }
     return buffer;
 }
 
 void ggml_backend_buffer_free(struct buffer *buffer) { buffer->backend->release(buffer), free(buffer); }
-void ggml_backend_tensor_set(struct tensor *t, void *from, size_t at, size_t size) { memcpy(t->data + at, from, size); }
-void ggml_backend_tensor_get(struct tensor *t, void *into, size_t at, size_t size) { memcpy(into, t->data + at, size); }
+void ggml_backend_tensor_set(struct ggml_tensor *t, void *from, size_t at, size_t size) { memcpy(t->data + at, from, size); }
+void ggml_backend_tensor_get(struct ggml_tensor *t, void *into, size_t at, size_t size) { memcpy(into, t->data + at, size); }
 
-bool ggml_backend_supports_op(struct backend *backend, struct tensor *node) {
-    struct tensor *a = node->sources[0];
-    bool has_heads = !node->sources[2] && node->sizes[2] > 1;
-    return node->operation == ADD || (a->operation == LEAF && a->type != F32 && !has_heads);
+bool ggml_backend_supports_op(struct backend *backend, struct ggml_tensor *node) {
+    struct ggml_tensor *a = node->src[0];
+    bool has_heads = !node->src[2] && node->ne[2] > 1;
+    return node->op == GGML_OP_ADD || (a->op == GGML_OP_NONE && a->type != F32 && !has_heads);
 }
 
-int ggml_backend_graph_compute(struct backend *backend, struct graph *graph) { return backend->compute(graph); }
+int ggml_backend_graph_compute(struct backend *backend, struct ggml_cgraph *graph) { return backend->compute(graph); }
+void ggml_backend_free(struct backend *backend) { backend->close(); }
 size_t ggml_backend_reg_dev_count(struct backend *backend) { return 1; }
 void *ggml_backend_reg_dev_get(struct backend *backend) { return backend; }
 void *ggml_backend_dev_init(struct backend *backend) { return backend; }

@@ -1,7 +1,7 @@
 find_package(Vulkan REQUIRED)
-add_library(ggml-vulkan ggml-vulkan.c)
+add_library(ggml-vulkan ggml-vulkan.c ggml-vulkan.cpp)
 target_link_libraries(ggml-vulkan PRIVATE ggml-base Vulkan::Vulkan)
-set_target_properties(ggml-vulkan PROPERTIES C_VISIBILITY_PRESET hidden)
+set_target_properties(ggml-vulkan PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden CXX_STANDARD 17)
 
 set(shaders "${CMAKE_CURRENT_SOURCE_DIR}/vulkan-shaders")
 function(add_variant name source)

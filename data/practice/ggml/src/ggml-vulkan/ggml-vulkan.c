@@ -1,9 +1,8 @@
 // The practice tree's Vulkan backend: one dispatch a node, on memory that the host can see.
-#include "ggml.h"
+#include "backend.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <vulkan/vulkan.h>
 
 #define VK(name) ((PFN_vk##name) vkGetInstanceProcAddr(instance, "vk" #name))
 #define INFO(kind, type, ...) &(Vk##kind) {VK_STRUCTURE_TYPE_##type, __VA_ARGS__}
@@ -41,26 +40,30 @@ static VkPipeline pipeline_for(int type) {
 }
 
 // `sum` is the add that follows a matmul, if the two are fused.
-static void record(const struct tensor *node, const struct tensor *sum) {
-    const struct tensor *a = node->sources[0], *b = node->sources[1], *ids = node->sources[2];
-    uint32_t m = node->sizes[0], rows = node->sizes[1] * node->sizes[2];
+void record(const struct ggml_tensor *node, const struct ggml_tensor *sum) {
+    const struct ggml_tensor *a = node->src[0], *b = node->src[1], *ids = node->src[2];
+    uint32_t m = node->ne[0], rows = node->ne[1] * node->ne[2];
     struct operands p = {.b = a->address, .addend = b->address, .d = node->address, .m = m};
-    if (node->operation == MATMUL) p = (struct operands) {
-        a->address, b->address, ids ? ids->address : 0, sum ? sum->sources[1]->address : 0, (sum ? sum : node)->address,
-        m, a->sizes[0], row_bytes(a), rows / (b->sizes[1] * b->sizes[2]), {!!ids, !!sum, b->type == F16}};
+    if (node->op != GGML_OP_ADD) p = (struct operands) {
+        a->address, b->address, ids ? ids->address : 0, sum ? sum->src[1]->address : 0, (sum ? sum : node)->address,
+        m, a->ne[0], a->nb[1], rows / (b->ne[1] * b->ne[2]), {!!ids, !!sum, b->type == F16}};
     VK(CmdBindPipeline)(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline_for(a->type));
     VK(CmdPushConstants)(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof p, &p);
     VK(CmdDispatch)(commands, (m + 63) / 64, rows, 1);
+}
+
+void wait_for_writes(void) {
     VK(CmdPipelineBarrier)(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
         VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, INFO(MemoryBarrier, MEMORY_BARRIER,
         NULL, VK_ACCESS_MEMORY_WRITE_BIT, VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT), 0, NULL, 0, NULL);
 }
 
-static int compute(struct graph *graph) {
+static int compute(struct ggml_cgraph *graph) {
     VK(BeginCommandBuffer)(commands, INFO(CommandBufferBeginInfo, COMMAND_BUFFER_BEGIN_INFO));
-    for (struct tensor **node = graph->nodes, **end = node + graph->count; node < end; node++) {
-        bool fused = fuses && node[0]->operation == MATMUL && node + 1 < end && node[1]->operation == ADD;
-        record(node[0], fused ? node[1] : NULL);
+    for (struct ggml_tensor **node = graph->nodes, **end = node + graph->n_nodes; node < end; node++) {
+        bool fused = fuses && node[0]->op == GGML_OP_MUL_MAT && node + 1 < end && node[1]->op == GGML_OP_ADD;
+        if (node[0]->op != GGML_OP_ADD) pass_a_door(graph, node - graph->nodes, fused);
+        else record(node[0], NULL), wait_for_writes();
         node += fused;
     }
     VK(EndCommandBuffer)(commands);
@@ -68,13 +71,14 @@ static int compute(struct graph *graph) {
     return VK(QueueWaitIdle)(queue);
 }
 
-static bool allocate(struct buffer *buffer, size_t size) {
+bool allocate(struct buffer *buffer, size_t size) {
     VkBuffer handle;
     VkDeviceMemory memory = NULL;
     VkMemoryRequirements needs;
     VkPhysicalDeviceMemoryProperties kinds;
     if (VK(CreateBuffer)(device, INFO(BufferCreateInfo, BUFFER_CREATE_INFO,
-        .size = size, .usage = VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT), NULL, &handle)) return false;
+        .size = size, .usage = VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT),
+        NULL, &handle)) return false;
     VK(GetBufferMemoryRequirements)(device, handle, &needs);
     VK(GetPhysicalDeviceMemoryProperties)(card, &kinds);
     uint32_t visible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
@@ -94,17 +98,25 @@ static bool allocate(struct buffer *buffer, size_t size) {
     return !VK(MapMemory)(device, memory, 0, size, 0, (void **) &buffer->data);
 }
 
-static void release(struct buffer *buffer) {
+void release(struct buffer *buffer) {
     VK(DestroyBuffer)(device, buffer->handle, NULL);
     VK(FreeMemory)(device, buffer->memory, NULL);
 }
 
+static bool has_extension(const char *name) {
+    static VkExtensionProperties offered[1024];
+    uint32_t count = 1024;
+    VK(EnumerateDeviceExtensionProperties)(card, NULL, &count, offered);
+    while (count && strcmp(offered[count - 1].extensionName, name)) count--;
+    return count;
+}
+
 struct backend *ggml_backend_vk_reg(void) {
-    static struct backend backend = {"", allocate, release, compute};
+    static struct backend backend = {"", allocate, release, compute, close_doors};
     const char *visible = getenv("GGML_VK_VISIBLE_DEVICES"), *naming = VK_EXT_DEBUG_UTILS_EXTENSION_NAME;
     names_pipelines = getenv("GGML_VK_DEBUG_MARKERS"), fuses = !getenv("GGML_VK_DISABLE_FUSION");
     if (VK(CreateInstance)(INFO(InstanceCreateInfo, INSTANCE_CREATE_INFO,
-        .pApplicationInfo = INFO(ApplicationInfo, APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_2),
+        .pApplicationInfo = INFO(ApplicationInfo, APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_3),
         .enabledExtensionCount = names_pipelines, .ppEnabledExtensionNames = &naming), NULL, &instance)) return NULL;
 
     VkPhysicalDevice cards[64];
@@ -117,9 +129,18 @@ struct backend *ggml_backend_vk_reg(void) {
     VK(GetPhysicalDeviceQueueFamilyProperties)(card, &(uint32_t) {16}, families);
     while (!(families[family].queueFlags & VK_QUEUE_COMPUTE_BIT)) family++;
 
-    if (VK(CreateDevice)(card, INFO(DeviceCreateInfo, DEVICE_CREATE_INFO,
-        INFO(PhysicalDeviceVulkan12Features, PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, .bufferDeviceAddress = true), 0, 1,
-        INFO(DeviceQueueCreateInfo, DEVICE_QUEUE_CREATE_INFO, NULL, 0, family, 1, &(float){1})), NULL, &device)) return NULL;
+    // As in ggml, every feature that the card has is on, which a bundle relies on.
+    const char *matrices = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+    const bool has_matrices = has_extension(matrices);
+    void *of_matrices = INFO(PhysicalDeviceCooperativeMatrixFeaturesKHR, PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+    void *newest = INFO(PhysicalDeviceVulkan13Features, PHYSICAL_DEVICE_VULKAN_1_3_FEATURES, has_matrices ? of_matrices : NULL);
+    VkPhysicalDeviceFeatures2 *features = INFO(PhysicalDeviceFeatures2, PHYSICAL_DEVICE_FEATURES_2,
+        INFO(PhysicalDeviceVulkan11Features, PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, INFO(PhysicalDeviceVulkan12Features,
+        PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, about.apiVersion >= VK_API_VERSION_1_3 ? newest : NULL)));
+    VK(GetPhysicalDeviceFeatures2)(card, features);
+    if (VK(CreateDevice)(card, INFO(DeviceCreateInfo, DEVICE_CREATE_INFO, features, 0, 1,
+        INFO(DeviceQueueCreateInfo, DEVICE_QUEUE_CREATE_INFO, NULL, 0, family, 1, &(float){1}),
+        .enabledExtensionCount = has_matrices, .ppEnabledExtensionNames = &matrices), NULL, &device)) return NULL;
     VkCommandPool pool;
     VK(GetDeviceQueue)(device, family, 0, &queue);
     VK(CreateCommandPool)(device, INFO(CommandPoolCreateInfo, COMMAND_POOL_CREATE_INFO,
@@ -128,5 +149,6 @@ struct backend *ggml_backend_vk_reg(void) {
         .commandPool = pool, .commandBufferCount = 1), &commands);
     VK(CreatePipelineLayout)(device, INFO(PipelineLayoutCreateInfo, PIPELINE_LAYOUT_CREATE_INFO, .pushConstantRangeCount = 1,
         .pPushConstantRanges = &(VkPushConstantRange) {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(struct operands)}), NULL, &layout);
+    open_doors((struct opened) {instance, card, device, commands, has_matrices});
     return &backend;
 }

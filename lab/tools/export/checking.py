@@ -1,0 +1,78 @@
+"""Runs a bundle's plans, just as the runner will record them, against the float64 product."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lab import gpu
+from lab.analysis.grouping import grouped
+from lab.errors import WrongResultError
+from lab.kernels.launcher import Inputs, launcher_for
+from lab.run.building import build_pipelines
+from lab.run.judging import Guards
+from lab.run.operands import Operands, sharing_a
+from lab.run.progress import Progress
+from lab.run.reference import Reference
+from lab.run.session import Session
+from lab.spec import Plan
+
+# A plan runs uncut, since its pieces would be other pipelines. These keep a second n from taking long.
+_MOST_FLOPS, _MOST_FLOPS_IN_SOFTWARE = 2**37, 2**31
+
+
+def check_plans(session: Session, plans: Sequence[Plan], progress: Progress) -> None:
+    chosen, done = to_check(plans, _MOST_FLOPS_IN_SOFTWARE if session.facts.software else _MOST_FLOPS), 0
+    with session.turn(progress) as device:
+        kernels = [kernel for plan in chosen for kernel in plan.kernels]
+        build_pipelines(session, kernels, functools.partial(progress.stage, "Building pipelines"))
+        for largest, alike in sharing_a(chosen, lambda plan: plan.problem):
+            operands = Operands.random(largest)
+            with operands.uploaded(device) as inputs:
+                for plan in alike:
+                    progress.stage("Checking", done, len(chosen))
+                    done += 1
+                    if error := _error_of(plan, operands, inputs):
+                        raise WrongResultError(
+                            f"{plan.path} gives wrong results for {plan.problem} on {device.facts.name} ({error}), so "
+                            "nothing was written; use another path, and report what `matmul-lab check` prints"
+                        )
+
+
+def to_check(plans: Sequence[Plan], most_flops: int) -> list[Plan]:
+    """Gives each shape's every config at its least n, and at its greatest that is quick."""
+    chosen = []
+    for alike in grouped(plans, lambda plan: (plan.problem.without("n"), plan.config, *plan.kernels)).values():
+        chosen += [alike[0], *[plan for plan in alike[1:] if plan.problem.flops <= most_flops][-1:]]
+    return chosen
+
+
+def _error_of(plan: Plan, operands: Operands, inputs: Inputs) -> str | None:
+    problem, guards, terms = plan.problem, Guards(inputs.device), _terms(plan)
+    with contextlib.ExitStack() as stack:
+        if terms:
+            first, second = (stack.enter_context(_uploaded(inputs.device, term)).address for term in terms)
+            inputs = replace(inputs, fused=(first, second))
+        launcher = stack.enter_context(launcher_for(replace(inputs, allocate=guards.allocate), [plan]))
+        d, breach = replace(launcher, may_cut=False).product(plan), guards.breach()
+    if terms:
+        d = d / terms[1] - terms[0][operands.sources(problem)[0]] if problem.experts else d - terms[0] - terms[1]
+    return Reference(problem, operands, [plan]).judge(plan.precision, d).error or breach
+
+
+def _terms(plan: Plan) -> list[NDArray[np.float32]]:
+    """What is added is about as large as the product, so that the check sees if it is left out."""
+    problem, random = plan.problem, np.random.default_rng(2)
+    if not plan.is_fused:
+        return []
+    rows = problem.matrices if problem.experts else problem.n
+    first, second = (0.03 * problem.k**0.5 * random.standard_normal((2, rows, problem.m))).astype(np.float32)
+    return [first, random.uniform(0.25, 0.75, (problem.d_rows, 1)).astype(np.float32) if problem.experts else second]
+
+
+def _uploaded(device: "gpu.Device", content: NDArray[np.float32]) -> contextlib.AbstractContextManager["gpu.Region"]:
+    device.upload(buffer := device.allocate(content.nbytes), content)
+    return buffer
