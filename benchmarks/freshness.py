@@ -26,7 +26,7 @@ def main() -> None:
     use_the_recordings_compiler()
     stale_files = 0
     for file in recorded_files():
-        own = [record for record in read_records(file) if not record.peer]
+        own = [record for record in read_records(file) if not (record.peer or record.log)]
         stale = sum(not is_of_todays_kernels(record) for record in own)
         print(f"{file.parent.name}/{file.name}: {stale} of {len(own)} stale")
         stale_files += bool(stale)

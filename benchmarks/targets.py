@@ -6,7 +6,7 @@ The targets against ggml's Vulkan were set with llama.cpp's build 9222 as the pe
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -58,13 +58,17 @@ def main() -> int:
         *of_the_switches(folder),
         *of_the_method(folder),
     ]
+    print_targets(targets)
+    return int(not all(one.met for one in targets))
+
+
+def print_targets(targets: Iterable[Target]) -> None:
     rows = (
         {"what": one.what, "measured": one.measured}
         | {"target": f"≥ {one.least}" if one.least > 0 else f"≤ {one.most}", "verdict": "met" if one.met else "missed"}
         for one in targets
     )
     print(format_frame(pd.DataFrame(rows), "table"))
-    return int(not all(one.met for one in targets))
 
 
 def of_the_race(folder: Path) -> Iterator[Target]:

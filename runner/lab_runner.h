@@ -77,6 +77,7 @@ typedef struct lab_matmul {
     uint32_t least_b_bits;    // 32 where B may lie beyond the range of f16, or 16 to keep it from being quantised
 
     // With experts, A is experts x m x k, D is n x used x m, and ids are n x used 32-bit integers.
+    // An id of -1 gives a row of zeros.
     uint32_t experts, used;
     VkBool32 separate_b;  // B is n x used x k
     VkDeviceAddress ids;

@@ -122,7 +122,7 @@ def test_another_programs_times_are_read_by_type_and_n():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", recorded_files(), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", [f for f in recorded_files() if "program-" not in f.name], ids=lambda file: file.stem)
 def test_the_recordings_are_of_todays_kernels(file, recordings_compiler):
     own = [record for record in read_records(file) if not record.peer]
     stale = [f"{record.label} at {record.problem}" for record in own if not freshness.is_of_todays_kernels(record)]

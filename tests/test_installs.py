@@ -32,7 +32,7 @@ def run(*command, cwd):
 def repository(tmp_path):
     """Today's files, committed or not."""
     folder = tmp_path / "repository"
-    for name in ("lab", "data", "notebooks", "shaders"):
+    for name in ("lab", "data", "notebooks", "runner", "shaders"):
         shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
@@ -48,7 +48,7 @@ def test_an_install_measures_reports_and_opens(source, repository, tmp_path):
     if source == "wheel":
         run(*UV, "build", "--wheel", f"--out-dir={tmp_path}", cwd=repository)
         (requirement,) = tmp_path.glob("*.whl")
-        tracked = run("git", "ls-files", "lab", "data", "notebooks", "shaders", cwd=repository).splitlines()
+        tracked = run("git", "ls-files", "lab", "data", "notebooks", "runner", "shaders", cwd=repository).splitlines()
         packed = (
             name for name in zipfile.ZipFile(requirement).namelist() if not re.search(r"\.dist-info/|\.data/", name)
         )

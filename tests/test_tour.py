@@ -42,7 +42,7 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
 
 
 def test_committed_notebooks_hold_no_outputs():
-    assert len(TOUR) == 15
+    assert len(TOUR) == 16
     assert not any(cell["outputs"] or cell["execution_count"] for file in TOUR for cell in cells(file, "code"))
 
 

@@ -119,6 +119,14 @@ def reduce_pass(problem: Problem, splits: int, facts: DeviceFacts) -> tuple[Pass
     return Pass("reduce", _helper("reduce.comp"), ("parts", "d"), arguments, groups), 4 * round_up(outputs, 4) * splits
 
 
+def skip_pass(matmul: Pass, splits: int, facts: DeviceFacts) -> Pass:
+    """Zeroes what a grouped matmul leaves unwritten, for ids that name no expert."""
+    known, (_, _, target, *_) = dict(matmul.arguments), matmul.buffers
+    shared = ((name, known[name]) for name in ("m", "d_rows", "rows_together", "ids_stride", "matrices", "part_stride"))
+    groups = helper_groups(known["d_rows"], facts)
+    return Pass("skip", _helper("skip.comp"), ("ids", target), (*shared, ("splits", splits)), groups, waits=False)
+
+
 def helper_groups(threads: int, facts: DeviceFacts) -> tuple[int, int]:
     return fold(divide_up(threads, HELPER_THREADS), facts)
 

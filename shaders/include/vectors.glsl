@@ -17,6 +17,14 @@ bool take_share(uint rows_in_a_group) {
 #endif
     take_matrix(matrix);
     own_b_address = advance(b_address, 4 * (first_d_row / sharing_b * k));
+#ifdef ZEROES_SKIPPED
+    // In a bundle, as in skip.comp.
+    if (matrix >= matrices)
+        for (uint i = gl_LocalInvocationIndex; i < rows_in_a_group; i += THREADS) {
+            const uint row = row_group * rows_in_a_group + i;
+            if (row < m) Output(d_address).values[first_d_row * m + row] = 0;
+        }
+#endif
     return matrix < matrices;
 }
 

@@ -15,8 +15,8 @@ static double now_ns(void) {
 static void run_test(struct backend *backend, int prompt, int generated, int repetitions) {
     static struct ggml_cgraph graph;
     struct context *context = ggml_init((struct context_settings) {0});
-    struct ggml_tensor *a = ggml_new_tensor_3d(context, Q8_0, 1024, 256, 1);
-    struct ggml_tensor *d = ggml_mul_mat(context, a, ggml_new_tensor_3d(context, F32, 1024, prompt ? prompt : 1, 1));
+    struct ggml_tensor *a = ggml_new_tensor_3d(context, Q8_0, 256, 128, 1);
+    struct ggml_tensor *d = ggml_mul_mat(context, a, ggml_new_tensor_3d(context, F32, 256, prompt ? prompt : 1, 1));
     ggml_backend_alloc_ctx_tensors(context, backend);
     for (graph.n_nodes = 0; graph.n_nodes < (prompt ? 1 : generated % MOST_NODES);) graph.nodes[graph.n_nodes++] = d;
     backend->compute(&graph);

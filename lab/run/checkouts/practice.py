@@ -31,7 +31,7 @@ _HISTORY = (
     ("Mention the history", "README.md", "It is not llama.cpp", "It has a history. It is not llama.cpp"),
 )
 _FIRST_TAG = "v1"
-_TIMED_BY_ITS_BENCH = "q8_0", 256, 1024
+_TIMED_BY_ITS_BENCH = "q8_0", 128, 256
 
 
 def practice_snapshot() -> Snapshot:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from lab import gpu
 from lab.analysis.grouping import grouped
 from lab.errors import WrongResultError
-from lab.kernels.launcher import Inputs, launcher_for
+from lab.kernels.launcher import Inputs, Launcher, launcher_for
 from lab.run.building import build_pipelines
 from lab.run.judging import Guards
 from lab.run.operands import Operands, sharing_a
@@ -57,10 +58,19 @@ def _error_of(plan: Plan, operands: Operands, inputs: Inputs) -> str | None:
             first, second = (stack.enter_context(_uploaded(inputs.device, term)).address for term in terms)
             inputs = replace(inputs, fused=(first, second))
         launcher = stack.enter_context(launcher_for(replace(inputs, allocate=guards.allocate), [plan]))
-        d, breach = replace(launcher, may_cut=False).product(plan), guards.breach()
+        d = (launcher := replace(launcher, may_cut=False)).product(plan)
+        fault = (problem.experts and _fault_in_skipping(plan, operands, launcher, d)) or guards.breach()
     if terms:
         d = d / terms[1] - terms[0][operands.sources(problem)[0]] if problem.experts else d - terms[0] - terms[1]
-    return Reference(problem, operands, [plan]).judge(plan.precision, d).error or breach
+    return Reference(problem, operands, [plan]).judge(plan.precision, d).error or fault
+
+
+def _fault_in_skipping(plan: Plan, operands: Operands, launcher: Launcher, d: NDArray[np.float32]) -> str | None:
+    ids, expected = operands.sources(plan.problem)[0].astype(np.int32), d.copy()
+    ids[::3], expected[::3] = -1, 0
+    with _uploaded(launcher.inputs.device, ids) as buffer:
+        found = replace(launcher, inputs=replace(launcher.inputs, routings=(buffer.address,))).product(plan)
+    return None if np.array_equal(found, expected) else "an id of -1 does not zero its row, and that alone"
 
 
 def _terms(plan: Plan) -> list[NDArray[np.float32]]:
@@ -73,6 +83,6 @@ def _terms(plan: Plan) -> list[NDArray[np.float32]]:
     return [first, random.uniform(0.25, 0.75, (problem.d_rows, 1)).astype(np.float32) if problem.experts else second]
 
 
-def _uploaded(device: "gpu.Device", content: NDArray[np.float32]) -> contextlib.AbstractContextManager["gpu.Region"]:
+def _uploaded(device: "gpu.Device", content: NDArray[Any]) -> contextlib.AbstractContextManager["gpu.Region"]:
     device.upload(buffer := device.allocate(content.nbytes), content)
     return buffer

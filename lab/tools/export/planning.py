@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lab.analysis.grouping import grouped
+from lab.kernels.passes import skip_pass
 from lab.kernels.paths import PATHS, path_of
 from lab.kernels.planner import make_plan
 from lab.run.progress import Progress
@@ -22,8 +23,21 @@ def plan_every(
         progress.stage("Planning", done, len(problems))
         plans.append(plan := winners.plan(problem, variant))
         if problem.n <= (_MOST_FUSED_WITH_EXPERTS if problem.experts else 1):
-            plans += map(_with_fusion, _that_can_fuse(plan, variant, facts))
-    return _sharing_b(plans)
+            plans += map(with_fusion, _that_can_fuse(plan, variant, facts))
+    return for_a_graph(plans, facts)
+
+
+def for_a_graph(plans: Sequence[Plan], facts: DeviceFacts) -> list[Plan]:
+    return [_zeroing_skipped(plan, facts) if plan.problem.experts else plan for plan in _sharing_b(plans)]
+
+
+def _zeroing_skipped(plan: Plan, facts: DeviceFacts) -> Plan:
+    """A host's id of -1 asks for a row of zeros."""
+    if not plan.tiling:
+        return plan.with_kernels(lambda kernel: kernel.with_define("ZEROES_SKIPPED"))
+    after = plan.passes.index(plan.matmul) + 1
+    skip = skip_pass(plan.matmul, plan.tiling.splits, facts)
+    return replace(plan, passes=(*plan.passes[:after], skip, *plan.passes[after:]))
 
 
 def _that_can_fuse(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[Plan]:
@@ -43,7 +57,7 @@ def _that_can_fuse(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[Pla
     return [make_plan(problem, replace(variant, config=config, precision=Precision()), facts) for config in best]
 
 
-def _with_fusion(plan: Plan) -> Plan:
+def with_fusion(plan: Plan) -> Plan:
     (step,) = plan.passes
     return replace(
         plan, passes=(replace(step, kernel=step.kernel.with_define("FUSED"), buffers=(*step.buffers, *FUSED)),)

@@ -1,0 +1,111 @@
+"""Checks llama.cpp with a bundle in it: by its own test-backend-ops, and by a real model's logits."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+import lab
+from lab.api.session import default_session
+from lab.run.checkouts.toolchain import find_toolchain
+from lab.run.ggml.builds import BACKENDS
+from lab.run.ggml.bundled import REPORTING, REQUIRED, tally_in
+from lab.spec import AUTO
+from lab.views.tables import format_frame
+
+_TESTER, _DEVICE = "test-backend-ops", "Vulkan0"
+_TYPES = "f32,f16,q4_0,q8_0,q4_K,q6_K,iq2_xxs,mxfp4"
+# These are shapes of test-backend-ops. The later ones are those of its fused cases.
+_ITS_SHAPES = (
+    {"type": _TYPES, "m": "16,64", "k": 256},
+    {"type": _TYPES, "m": 512, "k": 256, "experts": "4/1,4/2,8/4"},
+    {"type": "f16,q4_0,q4_K,mxfp4", "m": 32, "k": 256},
+    {"type": "f16,q4_0,q4_K,mxfp4", "m": 32, "k": 256, "experts": "16/8"},
+    {"type": "f16", "m": 32, "k": 32, "experts": "16/16"},
+    {"type": "q4_K", "m": 768, "k": 2048, "experts": "128/8"},
+    {"type": "q4_0,q8_0", "m": 1000, "k": 1024},
+)
+_OPERATIONS = ("MUL_MAT", "MUL_MAT_ID", "MUL_MAT_ADD", "MUL_MAT_FUSION", "MUL_MAT_ID_FUSION", "MUL_MAT_PREC_SRC1_F32")
+_RUNS = ((16, 1), (16, 4), (18, 9), (129, 129))  # tokens, and how many at a time
+_MOST_N = max(batch for _, batch in _RUNS)
+_FURTHEST = 1.1  # times the stock build's distance from the CPU
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tree", help="a checkout of llama.cpp")
+    parser.add_argument("--model", help="a small GGUF file with a vocabulary; without it, no logits are compared")
+    parser.add_argument("--path", default=AUTO)
+    parser.add_argument("--no-operations", action="store_true", help=f"leave out {_TESTER}")
+    arguments = parser.parse_args()
+    tree, tables = lab.Checkout(arguments.tree), []
+    with tempfile.TemporaryDirectory() as folder:
+        if not arguments.no_operations:
+            tables.append(pd.DataFrame(_operations(tree, arguments.path, Path(folder))))
+        if arguments.model:
+            tables.append(pd.DataFrame(_distances(tree, arguments.model, arguments.path, Path(folder))))
+    for table in tables:
+        print(format_frame(table, "markdown"), end="\n\n")
+    return int(not all(table["holds"].all() for table in tables))
+
+
+def _operations(tree: lab.Checkout, path: str, folder: Path) -> Iterator[dict[str, object]]:
+    bundle = lab.export(_ITS_SHAPES, folder / "of-the-tests", max_n=_MOST_N, path=path)
+    built = tree.with_kernels(bundle).build(programs=_TESTER)
+    for operation in _OPERATIONS:
+        done = _run([built / _TESTER, "test", "-b", _DEVICE, "-o", operation], check=False)
+        passed, total = next(iter(re.findall(r"(\d+)/(\d+) tests passed", done.stdout)), (0, "none"))
+        taken, _ = tally_in(done.stderr.splitlines()) or (0, 0)
+        print(*(line for line in done.stdout.splitlines() if "FAIL" in line), done.stderr, sep="\n", file=sys.stderr)
+        row = {"operation": operation, "passed": passed, "of": total, "matmuls taken": taken}
+        yield row | {"holds": done.returncode == 0 and passed == total and taken > 0}
+
+
+def _distances(tree: lab.Checkout, model: str, path: str, folder: Path) -> Iterator[dict[str, object]]:
+    ours = tree.with_kernels(lab.export(model, folder / "of-the-model", max_n=_MOST_N, path=path))
+    stock_program, our_program = (_logits_program(side, folder / name) for name, side in (("a", tree), ("b", ours)))
+    text = (tree.folder / "LICENSE").read_text()
+
+    def logits(program: Path, device: str, tokens: int, batch: int) -> tuple[NDArray[np.float64], str]:
+        done = _run([program, model, device, text, str(tokens), str(batch), folder / "logits"])
+        return np.fromfile(folder / "logits", np.float32).astype(np.float64), done.stderr
+
+    for run in _RUNS:
+        (on_the_cpu, _), (stock, _) = (logits(stock_program, device, *run) for device in ("CPU", _DEVICE))
+        found, said = logits(our_program, _DEVICE, *run)
+        stock_off, off = (
+            float(np.linalg.norm(one - on_the_cpu) / np.linalg.norm(on_the_cpu)) for one in (stock, found)
+        )
+        taken, offered = tally_in(said.splitlines()) or (0, 0)
+        row = {"n": run[1], "stock from the CPU": f"{stock_off:.5f}", "ours": f"{off:.5f}", "ratio": off / stock_off}
+        print(said, file=sys.stderr)
+        yield row | {"taken": f"{taken} of {offered}", "holds": taken > 0 and off <= _FURTHEST * stock_off}
+
+
+def _logits_program(tree: lab.Checkout, program: Path) -> Path:
+    built, source = tree.build(programs="llama-bench"), Path(__file__).with_name("logits.cpp")
+    includes = [f"-I{tree.folder / place}" for place in ("include", "ggml/include")]
+    libraries = [f"-L{built}", f"-Wl,-rpath,{built}", "-lllama", "-lggml", "-lggml-base"]
+    _run([find_toolchain("cpu").cxx, "-std=c++17", source, *includes, *libraries, "-o", program])
+    return program
+
+
+def _run(command: list[str | Path], check: bool = True) -> subprocess.CompletedProcess[str]:
+    session = default_session()
+    environment = os.environ | REQUIRED | REPORTING | BACKENDS["vulkan"].showing(session.index, session.uuid)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if check and done.returncode:
+        sys.exit(f"error: {Path(command[0]).name} failed: {done.stderr}")
+    return done
+
+
+if __name__ == "__main__":
+    sys.exit(main())

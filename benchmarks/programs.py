@@ -1,0 +1,59 @@
+"""Records llama-bench of a stock llama.cpp and of one with the lab's kernels, and holds that against the targets."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import geometric_mean
+
+import pandas as pd
+
+import lab
+from benchmarks.recording import recording
+from benchmarks.targets import Target, print_targets
+from lab.files import DATA
+
+DENSE, WITH_EXPERTS = "llama-3-8b", "qwen3-30b-a3b"
+PROMPTS, GENERATED = (2, 4, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512), 128
+_AT_CLIFFS = (9, 32, 65, 128, 129, 257, 512)
+# ggml's CUDA of llama.cpp 1.0.0 on an H100, in tokens a second on the dense model. It was timed in a run of its own.
+_CUDA = dict(zip(PROMPTS, (494, 1088, 2053, 2080, 3502, 5231, 4752, 6531, 5935, 8058, 7728, 10324), strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tree", help="a checkout of llama.cpp")
+    parser.add_argument("--model", nargs="+", default=[DENSE, WITH_EXPERTS])
+    parser.add_argument("--budget", type=float, default=120, help="seconds, for each model's turns")
+    parser.add_argument("--no-matmuls", action="store_true", help="neither check nor race them")
+    parser.add_argument("--into", type=Path, default=DATA / "recorded")
+    arguments = parser.parse_args()
+    tree = lab.Checkout(arguments.tree)
+    for model in arguments.model:
+        with recording(arguments.into) as folder, tempfile.TemporaryDirectory() as bundle:
+            sides = {"stock": tree, "kernels": tree.with_kernels(lab.export(model, bundle, max_n=max(PROMPTS)))}
+            ways = {"generate": GENERATED, "budget": arguments.budget, "matmuls": not arguments.no_matmuls}
+            bench = lab.bench(model, ggml=sides, n=PROMPTS, **ways)
+            bench.results.save(folder / f"program-{Path(model).name.removesuffix('.gguf')}.jsonl")
+        print(bench.to_markdown())
+        if targets := list(targets_of(model, bench.to_frame())):
+            print_targets(targets)
+
+
+def targets_of(model: str, tests: pd.DataFrame) -> Iterator[Target]:
+    speedup, rate = (dict(zip(tests["test"], tests[name], strict=True)) for name in ("speedup", "after_tokens_per_s"))
+    if model == WITH_EXPERTS:
+        yield Target("pp512 with experts, over stock", speedup["pp512"], 1.5)
+    if model == DENSE:
+        over_cuda = {n: rate[f"pp{n}"] / _CUDA[n] for n in PROMPTS}
+        yield Target("pp512, over stock", speedup["pp512"], 1.65)
+        yield Target("prompts at the cliffs, over stock", geometric_mean(speedup[f"pp{n}"] for n in _AT_CLIFFS), 2.05)
+        yield Target("generation, over stock", speedup[f"tg{GENERATED}"], 1.05)
+        yield Target(
+            "prompts from 32 up, over CUDA", geometric_mean(one for n, one in over_cuda.items() if n >= 32), 1.6
+        )
+        yield Target("the worst prompt, over CUDA", min(over_cuda.values()), 0.9)
+
+
+if __name__ == "__main__":
+    main()
