@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: lab test test-quick lint record race race-more-types race-experts race-integers figures
+.PHONY: lab test test-quick lint record race race-more-types race-experts race-integers race-program check-program figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -36,6 +36,12 @@ race-experts: $(INSTALLED)
 
 race-integers: $(INSTALLED)
 	$(BIN)/python -m benchmarks.integers $(ARGS)
+
+race-program: $(INSTALLED)
+	$(BIN)/python -m benchmarks.programs $(ARGS)
+
+check-program: $(INSTALLED)
+	$(BIN)/python -m benchmarks.program_checks $(ARGS)
 
 figures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tables

@@ -97,6 +97,13 @@ def test_the_example_of_a_checkout(tmp_path, monkeypatch):
     assert len(names["results"]) == 2 and names["trial"].status == "right" and Path("idea.patch").exists()
 
 
+def test_the_example_of_a_bundle(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", text("docs/bundles.md"), re.DOTALL)[1], names)
+    assert names["tree"].kernels == names["bundle"].folder and len(names["bundle"].to_frame()) == 3
+
+
 def test_the_workbench_example():
     names = {}
     exec(re.search(r"```python\n(.*?)```", text("docs/workbench.md"), re.DOTALL)[1], names)

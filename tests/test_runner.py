@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from runners import SCRATCH, WAIT, Recorder, build_runner, bundle_of
-from support import FASTEST, HOPPER, require_path
+from support import FASTEST, HOPPER, ROOT, require_path
 
 import lab
 from lab.gpu import validation
@@ -240,6 +240,16 @@ def test_what_is_not_its_own_is_left_with_nothing_recorded(recorder, tmp_path):
     ):
         status = recorder.record(one, many | change)
         assert status.startswith("LAB_NOT_MINE") and why in status and recorder.commands == []
+
+
+def test_a_stored_bundle_of_format_1_opens_whole(recorder):
+    folder, problem = ROOT / "tests/stored/bundle-format-1", Problem("iq4_nl", 64, 33, 4096, experts=Experts(8, 2))
+    (row,) = lab.Bundle(folder).to_frame().itertuples()
+    assert (row.type, row.experts, row.n, row.paths, row.pipelines) == ("iq4_nl", "8/2", "33", "scalar", 5)
+    assert recorder.open(folder) == "LAB_OK" and recorder.record(matmul_of(problem)) == "LAB_OK"
+    assert [[one.groups[0] for one in stage] for stage in stages(recorder.commands)] == [[1], [264], [144, 1], [9]]
+    reduce = recorder.commands[-1]
+    assert reduce.push_constants[8:] == struct.pack("<QII", D, 4224, 8) and reduce.constants == {0: 128}
 
 
 def test_another_device_or_version_is_refused(recorder, tmp_path):
