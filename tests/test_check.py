@@ -26,7 +26,7 @@ from lab.tools.check.random_cases import random_cases
 from lab.tools.check.running import Case, edge_cases, run_cases
 from lab.tools.check.validated import run_validated
 
-STORE = "if (row < m) Output(d_address).values[D_ROW(i / ROWS) * m + row] = sum;"
+STORE = "= finished(sum, D_ROW(i / ROWS), row);"
 
 
 def matvec_that_also(does):

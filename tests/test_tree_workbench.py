@@ -61,9 +61,8 @@ def test_the_command_takes_the_tree_as_it_stands_or_a_patch_and_finds_the_type(t
 
 def test_an_edit_beyond_the_shaders_is_built_and_a_crash_is_its_own(tree):
     bench = lab.Workbench("mul_mm", ggml=tree.checkout, type="q8_0", **CASE)
-    tree.edit(
-        BACKEND, "static int compute(struct graph *graph) {", "static int compute(struct graph *graph) { abort();"
-    )
+    opening = "static int compute(struct ggml_cgraph *graph) {"
+    tree.edit(BACKEND, opening, f"{opening} abort();")
     race = bench.race({"crash": tree.checkout, "comment": {"decoders": tree.text(*COMMENT)}})
     assert [one.status for one in race.trials.values()] == ["stopped", "right"]
     assert "aborted" in str(race.trials["crash"])
