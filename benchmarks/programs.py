@@ -12,6 +12,7 @@ import lab
 from benchmarks.recording import recording
 from benchmarks.targets import Target, print_targets
 from lab.files import DATA
+from lab.spec.variant import KERNELS, STOCK
 
 DENSE, WITH_EXPERTS = "llama-3-8b", "qwen3-30b-a3b"
 PROMPTS, GENERATED = (2, 4, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512), 128
@@ -31,7 +32,7 @@ def main() -> None:
     tree = lab.Checkout(arguments.tree)
     for model in arguments.model:
         with recording(arguments.into) as folder, tempfile.TemporaryDirectory() as bundle:
-            sides = {"stock": tree, "kernels": tree.with_kernels(lab.export(model, bundle, max_n=max(PROMPTS)))}
+            sides = {STOCK: tree, KERNELS: tree.with_kernels(lab.export(model, bundle, max_n=max(PROMPTS)))}
             ways = {"generate": GENERATED, "budget": arguments.budget, "matmuls": not arguments.no_matmuls}
             bench = lab.bench(model, ggml=sides, n=PROMPTS, **ways)
             bench.results.save(folder / f"program-{Path(model).name.removesuffix('.gguf')}.jsonl")

@@ -12,14 +12,13 @@ from lab.quants.types import TYPES
 from lab.run.ggml.builds import BACKENDS
 from lab.spec import ACCUMULATORS, ACTIVATIONS, AUTO, CACHE_MODES, GGML
 from lab.spec.forms import B_TYPES, FUSIONS
-from lab.spec.variant import KERNELS
+from lab.spec.variant import KERNELS, STOCK
 
 
 def flag(help: str = "", metavar: str | None = "VALUE", *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar)
 
 
-_STOCK = "stock"
 _SIZES = "a number, or lists and ranges such as 1-16,32-256:32,257"
 
 Format = Annotated[Literal["table", "csv", "markdown"], flag(metavar=None)]
@@ -92,9 +91,9 @@ def builds_named(named: list[str] | None, kernels: str | None = None) -> dict[st
         return builds
     if not builds or (isinstance(builds, list) and builds[1:]):
         raise InputError("--kernels goes into a tree; add one --ggml TREE@, or give each of several a label")
-    sides: dict[str, Any] = dict(builds) if isinstance(builds, dict) else {_STOCK: builds[0]}
+    sides: dict[str, Any] = dict(builds) if isinstance(builds, dict) else {STOCK: builds[0]}
     *others, last = sides
-    label = last if others else KERNELS if last == _STOCK else f"{last}+{KERNELS}"
+    label = last if others else KERNELS if last == STOCK else f"{last}+{KERNELS}"
     return sides | {label: as_checkout(sides[last]).with_kernels(kernels)}
 
 

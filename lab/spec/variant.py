@@ -15,6 +15,7 @@ AUTO = "auto"
 GGML = "ggml"  # what a user writes in place of a path, to race that peer
 ORIGINAL, EDITED = "original", "edited"  # the workbench's labels
 KERNELS = "kernels"  # ends the commit, and the usual label, of a build with a bundle
+STOCK = "stock"  # the label of the same build without them
 F32_SUMS = "f32 sums"  # in the label of a peer that is asked for them
 
 Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**62)]

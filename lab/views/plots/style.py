@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lab.kernels.paths import PATHS
-from lab.spec.variant import KERNELS, ORIGINAL
+from lab.spec.variant import KERNELS, ORIGINAL, STOCK
 
 # Plain data, since plotly's own classes take a tenth of a second to check a figure that a live plot redraws.
 Figure = dict[str, Any]
@@ -31,7 +31,7 @@ ON_DARK |= {"#000000": "#FFFFFF", BLUE: "#4C8DFF", SLATE: "#707070", SKY: "#A5DC
 # A step such as before+pad_n has the colour of the switch that it added last.
 _COLOURS = {"bare": SLATE, "before": VERMILION, "after": BLUE, "auto": GREEN, "ggml": "#000000"}
 _COLOURS |= {"pair_decode": PINK, "pad_n": INDIGO, "narrow_tiles": SKY, "paired_loads": WINE}
-_COLOURS |= {"original": VERMILION, "edited": BLUE, "stock": VERMILION, KERNELS: BLUE}
+_COLOURS |= {"original": VERMILION, "edited": BLUE, STOCK: VERMILION, KERNELS: BLUE}
 _COLOURS |= {"ggml cuda": PINK, "untuned": SKY, **dict(zip(PATHS, (INDIGO, SKY, OLIVE, PINK, GREEN), strict=False))}
 _COLOURS |= {"auto q8_1": WINE, "intdot q8_1": WINE, "fragment q8_1": VERMILION}
 _SPARE, _LAST_RESORT = (PINK, SKY, INDIGO, OLIVE, WINE, SLATE), (GREEN, BLUE, VERMILION, TEAL)
