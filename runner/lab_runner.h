@@ -84,9 +84,13 @@ typedef struct lab_matmul {
     uint32_t ids_stride;  // from one token's ids to the next, if that is more than `used`
 
     // These are applied as D is written, for one token, or for up to 8 with experts. They need an alignment of 4.
+    // A model's bundle takes addends for any n, in the matmuls that come before a residual.
     VkDeviceAddress addends[2];  // without experts: each is n x m, and may be D itself
     VkDeviceAddress biases;      // with experts: experts x m
     VkDeviceAddress scales;      // with experts: n x used, after the biases
+
+    // It has B's shape, and B is multiplied by its SiLU: SwiGLU. A model's bundle takes it in the matmuls that follow one.
+    VkDeviceAddress gate;
 } lab_matmul;
 
 // Gives LAB_OK or LAB_NOT_MINE.
@@ -110,7 +114,7 @@ VkDeviceSize lab_scratch_bytes(const lab_bundle *bundle, uint32_t at_once);
 lab_status lab_record_setup(lab_runner *runner, VkCommandBuffer commands, lab_scratch *scratch);
 
 // Records matmuls of which none writes what another reads or writes. They overlap, and a B that they share is
-// converted once. The host's barriers must come between these and whatever else touches A, B, the ids or D.
+// converted once. The host's barriers must come between these and whatever else touches their operands or D.
 // It binds compute pipelines and sets push constants. Unless it gives LAB_OK, it has recorded nothing.
 lab_status lab_record(lab_runner *runner, VkCommandBuffer commands, const lab_matmul *matmuls, uint32_t count,
                       lab_scratch *scratch);

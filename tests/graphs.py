@@ -1,7 +1,4 @@
-"""Runs one small graph on a build of ggml, in a process of its own: graphs.py BUILD INPUTS.npz OUTPUTS.npz
-
-Of its four matmuls, the first two share their B, and the third takes the first one's result. The last has an add.
-"""
+"""Runs one small graph on a build of ggml, in a process of its own: graphs.py BUILD GRAPH INPUTS.npz OUTPUTS.npz"""
 
 import ctypes
 import sys
@@ -10,33 +7,57 @@ from pathlib import Path
 import numpy as np
 
 from lab.run.ggml.builds import find_build
+from lab.run.ggml.interface import SIGNATURES
 from lab.run.ggml.library import Library, Tensor
 
 F32, Q8_0 = 0, 8
+SIGNATURES["swiglu_split"] = SIGNATURES["add"]
 
 
-def main(folder, inputs, outputs):
+def attention(op, square, wide, b, token):
+    """The first two share their B, and the third takes the first one's result. The last has an add."""
+    yield "q", (q := op("mul_mat", square, b))
+    yield "k", op("mul_mat", wide, b)
+    yield "after", op("mul_mat", wide, q)
+    yield "added", op("add", op("mul_mat", square, token), token)
+
+
+def feed_forward(op, square, gate, up, down, b):
+    """In the second of its blocks, what a runner would not write is needed again. The last add ends the graph."""
+    yield "first", (x := op("add", op("mul_mat", square, b), b))
+    for block in ("usual", "needed"):
+        yield None, (gates := op("mul_mat", gate, x))
+        yield None, (ups := op("mul_mat", up, x))
+        yield None, (gated := op("swiglu_split", gates, ups))
+        yield block, (x := op("add", product := op("mul_mat", down, gated), x))
+    yield "product", op("add", product, x)
+    yield "last", op("add", op("mul_mat", down, gated), x)
+
+
+def main(folder, name, inputs, outputs):
     build, ggml, given, owner = find_build(folder), Library(), np.load(inputs), []
     ggml.open(build.base, build.backends, "ggml_backend_vk_reg", None)
-    k = given["b"].shape[1]
 
-    def tensor(name, type):
-        return ggml._tensors(owner, Tensor(type, (k, len(given[name]), 1), [given[name].tobytes()]))[0]
+    def tensor(array):
+        type, k = (F32, array.shape[1]) if array.dtype == np.float32 else (Q8_0, array.shape[1] // 34 * 32)
+        return ggml._tensors(owner, Tensor(type, (k, len(array), 1), [array.tobytes()]))[0]
 
-    square, wide, b, token = tensor("square", Q8_0), tensor("wide", Q8_0), tensor("b", F32), tensor("token", F32)
-    context = ggml._context(owner)
-    nodes = {"q": ggml._call("mul_mat", context, square, b), "k": ggml._call("mul_mat", context, wide, b)}
-    nodes["after"] = ggml._call("mul_mat", context, wide, nodes["q"])
-    nodes["added"] = ggml._call("add", context, ggml._call("mul_mat", context, square, token), token)
+    def op(function, first, second):
+        node = ggml._call(function, context, first, second)
+        shapes[node] = (shapes[second][0], shapes[first][0]) if function == "mul_mat" else shapes[first]
+        return node
+
+    tensors = {name: tensor(array) for name, array in given.items()}
+    context, shapes = ggml._context(owner), {tensors[name]: array.shape for name, array in given.items()}
+    nodes = list(globals()[name](op, **tensors))
     ggml._allocate(owner, context)
-    graph = ggml._call("new_graph_custom", context, 16, False)
-    for node in nodes.values():
+    graph = ggml._call("new_graph_custom", context, 64, False)
+    for _, node in nodes:
         ggml._call("build_forward_expand", graph, node)
     ggml._call("backend_graph_compute", ggml._backend, graph)
-    n, m = len(given["b"]), len(given["wide"])
-    found = dict(zip(nodes, (np.empty(shape, np.float32) for shape in ((n, k), (n, m), (n, m), (1, k))), strict=True))
+    found = {name: np.empty(shapes[node], np.float32) for name, node in nodes if name}
     for name, d in found.items():
-        ggml._call("backend_tensor_get", nodes[name], d.ctypes.data, 0, d.nbytes)
+        ggml._call("backend_tensor_get", dict(nodes)[name], d.ctypes.data, 0, d.nbytes)
     ggml._base.ggml_backend_free(ctypes.c_void_p(ggml._backend))
     np.savez(Path(outputs), **found)
 

@@ -21,7 +21,8 @@ from lab.store.bundles import MANIFEST
 from lab.store.learned import Learned
 from lab.tools.export import exporting, planning
 from lab.tools.export.checking import check_plans, to_check
-from lab.tools.export.planning import for_a_graph, plan_every, with_fusion
+from lab.tools.export.planning import for_a_graph, plan_every, with_a_gate, with_fusion
+from lab.tools.export.settings import Setting
 from lab.tools.export.shapes import shapes_of
 
 SHAPE = ("q4_0", 24, 64)
@@ -36,6 +37,17 @@ def test_a_model_gives_each_of_its_shapes_once():
         (2048, True),
         (2048, True),
     ]
+
+
+def test_a_models_tensors_tell_what_surrounds_each_matmul():
+    dense, mixed = (shapes_of(name).settings for name in ("llama-3-8b", "qwen3-30b-a3b"))
+    attention = Problem("q4_K", 6144, 1, 4096)
+    assert dense[Problem("q4_K", 4096, 1, 4096)] == Setting(is_added_to=True, joint=attention)  # both q and the output
+    assert dense[Problem("q6_K", 1024, 1, 4096)] == Setting(joint=attention)
+    assert dense[Problem("q4_K", 14336, 1, 4096)] == Setting(joint=Problem("q4_K", 28672, 1, 4096))
+    assert dense[Problem("q6_K", 4096, 1, 14336)] == Setting(is_added_to=True, is_gated=True)
+    assert dense[Problem("q6_K", 128256, 1, 4096)] == Setting()
+    assert [one for shape, one in mixed.items() if shape.experts] == [Setting(), *[Setting(is_gated=True)] * 2]
 
 
 def test_a_files_shapes_are_covered_at_every_n(tmp_path, capsys):
@@ -125,10 +137,15 @@ def kernels_of_a_gpu(facts):
         make_plan(WITH_EXPERTS, Variant("", TileConfig(path, split_k=2)), facts) for path in ("scalar", "fragment")
     ]
     usual = make_plan(replace(dense, n=33), Variant("", TileConfig("fragment")), facts)
+    ragged = Problem("q8_0", 37, 35, 544)
+    tiled, sliced = replace(usual.config, converts_b=False), sliced_config(ragged, facts, 2, 1)
+    for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5), sliced):
+        plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))
+    plans.append(with_a_gate(make_plan(WITH_EXPERTS, Variant("", TileConfig("fragment")), facts)))
     return [*for_a_graph(plans, facts), PATHS["fragment"].sharing_b(usual, 200)]
 
 
-def test_a_gpus_fused_split_and_shared_forms_are_right(session):
+def test_a_gpus_fused_gated_split_and_shared_forms_are_right(session):
     require_path("fragment")
     for plan in kernels_of_a_gpu(session.facts):
         check_plans(session, [plan], Progress())
@@ -153,9 +170,11 @@ def test_the_check_sees_a_fault_in_what_only_a_bundle_has(file, old, why, sessio
 
 def test_a_card_needs_a_few_dozen_pipelines_for_a_shape_and_all_are_checked():
     problems = [Problem("q4_K", 14336, n, 4096) for n in range(1, 513)]
-    plans = plan_every(problems, FASTEST, Learned().winners(HOPPER), HOPPER, Progress())
+    settings = shapes_of("llama-3-8b").settings
+    plans = plan_every(problems, settings, FASTEST, Learned().winners(HOPPER), HOPPER, Progress())
     kernels = {kernel for plan in plans for kernel in plan.kernels}
-    assert [plan.problem for plan in plans if not plan.is_fused] == problems and 12 < len(kernels) <= 48
+    assert [plan.problem for plan in plans if not (plan.is_fused or plan.is_for_company)] == problems
+    assert 12 < len(kernels) <= 48
     assert {kernel for plan in to_check(plans, 0) for kernel in plan.kernels} == kernels
     assert compile_shader(next(plan for plan in plans if plan.is_fused).matmul.kernel.shader)
 

@@ -7,10 +7,12 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import gguf
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT
+from gguf_files import write
+from support import ROOT, require_path
 from test_runner import rewrite
 from trees import SLOW
 
@@ -31,8 +33,8 @@ SHAPES = [("q8_0", (64, 96), 64), ("q8_0", 128, 256), ("q4_0", 64, 64, (4, 2), "
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
-    path = "fragment" if "fragment" in lab.paths() else "scalar"
-    return lab.export(SHAPES, tmp_path_factory.mktemp("bundle"), max_n=3, path=path)
+    require_path("fragment")
+    return lab.export(SHAPES, tmp_path_factory.mktemp("bundle"), max_n=3, path="fragment")
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +48,16 @@ def run(command, session, **environment):
     return subprocess.run(command, env=os.environ | loader | environment, capture_output=True, text=True)
 
 
+def report_on_a_graph(built, graph, expected, session, folder, **switches):
+    command = [sys.executable, ROOT / "tests" / "graphs.py", built, graph, folder / "in.npz", folder / "out.npz"]
+    done = run(command, session, GGML_VK_LAB_REPORT="1", **switches)
+    assert done.returncode == 0, done.stderr
+    found = np.load(folder / "out.npz")
+    for name, d in expected.items():
+        assert np.linalg.norm(found[name] - d) < 3e-3 * np.linalg.norm(d), name
+    return done.stderr
+
+
 def test_a_graph_is_right_with_matmuls_grouped_fused_and_left(tree, bundle, fusing, session, tmp_path):
     square, wide = (lab.Weights.random("q8_0", m, 64, seed=m) for m in (64, 96))
     b = random_activations(3, 64)
@@ -53,17 +65,41 @@ def test_a_graph_is_right_with_matmuls_grouped_fused_and_left(tree, bundle, fusi
     expected = {"q": b @ square.decode().T, "k": b @ wide.decode().T}
     expected |= {"after": expected["q"] @ wide.decode().T, "added": expected["q"][:1] + b[:1]}
     for kernels, switches, told in (
-        (bundle, {}, "took 3 of 4 matmuls, 0 of them fused and 1 beside another"),
-        (bundle, {"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 3 of 4 matmuls, 0 of them fused and 0 beside another"),
-        (fusing, {}, "took 1 of 4 matmuls, 1 of them fused and 0 beside another"),
+        (bundle, {}, "took 4 of 4 matmuls, 1 of them fused, 0 gated and 1 beside another"),
+        (
+            bundle,
+            {"GGML_VK_LAB_DISABLE_GROUPS": "1"},
+            "took 4 of 4 matmuls, 1 of them fused, 0 gated and 0 beside another",
+        ),
+        (fusing, {}, "took 1 of 4 matmuls, 1 of them fused, 0 gated and 0 beside another"),
         (fusing, {}, "left 2 of q8_0 m=96 k=64: the bundle does not have its n"),
     ):
         with tree.left_alone():
             built = tree.checkout.with_kernels(kernels).build(programs=[])
-        command = [sys.executable, ROOT / "tests" / "graphs.py", built, tmp_path / "in.npz", tmp_path / "out.npz"]
-        assert told in run(command, session, GGML_VK_LAB_REPORT="1", **switches).stderr
-        for name, d in np.load(tmp_path / "out.npz").items():
-            assert np.linalg.norm(d - expected[name]) < 3e-3 * np.linalg.norm(expected[name]), name
+        assert told in report_on_a_graph(built, "attention", expected, session, tmp_path, **switches)
+
+
+def test_a_models_gates_and_residuals_are_taken_unless_their_nodes_are_needed(tree, session, tmp_path):
+    require_path("fragment")
+    shapes = {"square": (64, 64), "gate": (96, 64), "up": (96, 64), "down": (64, 96)}
+    weights = {name: lab.Weights.random("q8_0", *shape, seed=len(name)) for name, shape in shapes.items()}
+    blocks = {name: one.blocks for name, one in weights.items()}
+    names = {"square": "attn_output", "gate": "ffn_gate", "up": "ffn_up", "down": "ffn_down"}
+    tensors = {f"blk.0.{names[name]}.weight": (one, gguf.GGMLQuantizationType.Q8_0) for name, one in blocks.items()}
+    kernels = lab.export(write(tmp_path / "model.gguf", tensors), tmp_path / "bundle", max_n=3, path="fragment")
+    np.savez(tmp_path / "in.npz", b=(b := random_activations(3, 64)), **blocks)
+    square, gate, up, down = (one.decode().T for one in weights.values())
+    expected = {"first": (x := b @ square + b)}
+    for block in ("usual", "needed"):
+        expected[block] = x = (product := (x @ gate / (1 + np.exp(-x @ gate)) * (x @ up)) @ down) + x
+    expected |= dict.fromkeys(("product", "last"), product + x)
+    built = tree.checkout.with_kernels(kernels).build(programs=[])
+    for switches, told in (
+        ({}, "took 8 of 8 matmuls, 2 of them fused, 1 gated and 2 beside another"),
+        ({"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 8 of 8 matmuls, 2 of them fused, 1 gated and 0 beside another"),
+        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 8 of 8 matmuls, 0 of them fused, 0 gated and 2 beside another"),
+    ):
+        assert told in report_on_a_graph(built, "feed_forward", expected, session, tmp_path, **switches)
 
 
 def test_a_sweep_races_it_beside_the_stock_build_and_says_what_ran(tree, bundle, tmp_path, capsys):

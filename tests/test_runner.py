@@ -19,9 +19,13 @@ from lab.gpu.sources import constants_by_id
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
 from lab.run.operands import Operands, random_activations
+from lab.run.progress import Progress
 from lab.spec import Experts, Problem, TileConfig
-from lab.store.bundles import MANIFEST
+from lab.store.bundles import MANIFEST, bundle_files, write_bundle
+from lab.store.learned import Learned
+from lab.tools.export.exporting import header_for
 from lab.tools.export.planning import plan_every
+from lab.tools.export.shapes import shapes_of
 
 pytestmark = pytest.mark.slow
 A, B, D, IDS = (2**33 * place for place in range(1, 5))
@@ -221,7 +225,7 @@ def test_what_is_not_its_own_is_left_with_nothing_recorded(recorder, tmp_path):
             return make_plan(problem, variant, HOPPER)
 
     problems = [Problem("q4_K", 4096, n, 4096) for n in (1, 32)]
-    bundle_of(plan_every(problems, FASTEST, Planner(), HOPPER, lab.run.progress.Progress()), HOPPER, tmp_path)
+    bundle_of(plan_every(problems, {}, FASTEST, Planner(), HOPPER, Progress()), HOPPER, tmp_path)
     assert recorder.open(tmp_path) == "LAB_OK"
     one, many = map(matmul_of, problems)
     assert recorder.record(one | {"addends": [0, IDS]}) == "LAB_OK"
@@ -234,12 +238,32 @@ def test_what_is_not_its_own_is_left_with_nothing_recorded(recorder, tmp_path):
         ({"n": 0}, "its n"),
         ({"addends": [IDS, 0]}, "does not fuse"),
         ({"n": 1, "scales": IDS}, "does not fuse"),
+        ({"gate": IDS}, "does not fuse"),
+        ({"n": 1, "d": B + 16}, "written over its B"),
         ({"least_b_bits": 32}, "round B"),
         ({"b": B + 4}, "misaligned"),
         ({"d": 0}, "no address"),
     ):
         status = recorder.record(one, many | change)
         assert status.startswith("LAB_NOT_MINE") and why in status and recorder.commands == []
+
+
+def test_a_models_matmuls_get_the_plan_for_their_place_in_the_graph(recorder, tmp_path):
+    model = shapes_of("llama-3-8b")
+    up, down = problems = [Problem("q4_K", 14336, 129, 4096), Problem("q4_K", 4096, 129, 14336)]
+    plans = plan_every(problems, model.settings, FASTEST, Learned().winners(HOPPER), HOPPER, Progress())
+    write_bundle(tmp_path, bundle_files(header_for("a test", 129, plans, HOPPER), plans))
+    assert recorder.open(tmp_path) == "LAB_OK"
+
+    def passes(*matmuls):
+        assert recorder.record(*matmuls) == "LAB_OK"
+        return stages(recorder.commands)
+
+    assert list(map(len, passes(matmul_of(up)))) == [1, 1, 1]
+    assert list(map(len, passes(matmul_of(up), matmul_of(up, 1)))) == [1, 2]  # together they need not split K
+    for addend in (0, IDS):
+        (convert,), *_, (last,) = passes(matmul_of(down, gate=B + 2**30, d=B, addends=[addend, 0]))
+        assert addresses(convert, 5)[1::3] == (B, B + 2**30) and addresses(last, 4)[1:] == (B, addend, 0)
 
 
 def test_a_stored_bundle_of_format_1_opens_whole(recorder):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem, Shader, Tile, Tiling, divide_up, round_up
+from lab.spec.plan import REDUCE
 
 HELPER_THREADS = 128  # the most that every device allows
 SPAN = 256  # weights; shaders/include/spans.glsl has the picture
@@ -116,7 +117,7 @@ def reduce_pass(problem: Problem, splits: int, facts: DeviceFacts) -> tuple[Pass
     """Gives the pass that adds up a split K, and the bytes of the scratch `parts` that it reads."""
     outputs = problem.m * problem.d_rows
     arguments, groups = (("outputs", outputs), ("splits", splits)), helper_groups(divide_up(outputs, 4), facts)
-    return Pass("reduce", _helper("reduce.comp"), ("parts", "d"), arguments, groups), 4 * round_up(outputs, 4) * splits
+    return Pass(REDUCE, _helper("reduce.comp"), ("parts", "d"), arguments, groups), 4 * round_up(outputs, 4) * splits
 
 
 def skip_pass(matmul: Pass, splits: int, facts: DeviceFacts) -> Pass:

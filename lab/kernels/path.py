@@ -88,9 +88,17 @@ class Path(Protocol):
         """Leaves out what does not change the work. A switch acts if it changes the rest."""
         return plan
 
-    def can_fuse(self, config: spec.Config) -> bool:
-        """Says whether its shader writes D through `finished`, which operands.glsl has."""
+    def can_fuse(self, problem: Problem, config: spec.Config) -> bool:
+        """Says whether its matmul writes D itself, and has the FUSED form of operands.glsl."""
         return False
+
+    def for_a_gate(self, config: spec.Config) -> spec.Config | None:
+        """Gives the nearest config whose reader of B has the GATED form of operands.glsl."""
+        return None
+
+    def share_of(self, joint: Plan, problem: Problem, facts: DeviceFacts) -> spec.Config | None:
+        """`joint` treats matmuls that read one B as a single one. This gives the config for one of them."""
+        return None
 
     def sharing_b(self, plan: Plan, rows: int) -> Plan:
         """Makes its conversion of B the same for any A, in a scratch of so many rows, so that matmuls can share it."""

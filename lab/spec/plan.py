@@ -13,9 +13,10 @@ from lab.spec.problem import Problem
 from lab.spec.variant import Config, Positive, Tile
 
 MATMUL, GROUP = "matmul", "group"  # the names of the main pass, and of the one that sorts rows by their experts
-QUANTISE = "quantise"
+QUANTISE, REDUCE = "quantise", "reduce"
 COUNTERS = "counters"  # a scratch that must start as zeros, and that every operation leaves so
 FUSED = ("first_fused", "second_fused")  # the buffers of what follows a matmul: operands.glsl says what they hold
+GATE = "gate"  # the buffer whose SiLU multiplies B
 NOTHING = "nothing"  # in place of a buffer that a pass does not read
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
@@ -31,6 +32,9 @@ class Pass:
     arguments: tuple[tuple[str, int], ...]
     groups: tuple[int, int]
     waits: bool = True  # or else it may run beside the pass before
+
+    def also_reading(self, buffers: tuple[str, ...], define: str) -> "Pass":
+        return replace(self, kernel=self.kernel.with_define(define), buffers=(*self.buffers, *buffers))
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,7 @@ class Plan:
     tiling: Tiling | None = None
     shared_bytes: int = 0  # that the matmul's workgroup asks for
     tuned: bool = False  # chosen by `tune`, not by the planner
+    is_for_company: bool = False  # chosen to run beside the other matmuls that read its B
 
     @property
     def path(self) -> str:
@@ -106,7 +111,11 @@ class Plan:
 
     @property
     def is_fused(self) -> bool:
-        return FUSED[0] in self.matmul.buffers
+        return FUSED[0] in self.passes[-1].buffers
+
+    @property
+    def is_gated(self) -> bool:
+        return any(GATE in step.buffers for step in self.passes)
 
     def with_kernels(self, change: Callable[[Kernel], Kernel]) -> "Plan":
         return replace(self, passes=tuple(replace(step, kernel=change(step.kernel)) for step in self.passes))

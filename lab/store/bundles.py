@@ -1,5 +1,6 @@
 """A bundle's files. docs/bundles.md has the format, and runner/src/bundle.cpp reads the rest of it."""
 
+import enum
 import hashlib
 import shutil
 import zlib
@@ -37,12 +38,19 @@ class Header:
     values: str
 
 
+class Form(enum.IntFlag):
+    PLAIN = 0
+    FUSED = 1
+    GATED = 2
+    IN_COMPANY = 4
+
+
 @dataclass(frozen=True)
 class Entry:
-    """This is what a bundle has for one problem."""
+    """This is a plan that a bundle has for one problem."""
 
     problem: Problem
-    is_fused: bool
+    form: Form
     path: str
     pipelines: frozenset[str]
 
@@ -63,8 +71,8 @@ class Stored:
             )
 
     def lacks(self, problems: Iterable[Problem]) -> list[Problem]:
-        held = {(entry.problem, entry.is_fused) for entry in self.entries}
-        return [one for one in problems if one.b_is_f16 or (as_exported(one), False) not in held]
+        held = {entry.problem for entry in self.entries if entry.form == Form.PLAIN}
+        return [one for one in problems if one.b_is_f16 or as_exported(one) not in held]
 
 
 def as_exported(problem: Problem) -> Problem:
@@ -87,7 +95,8 @@ def bundle_files(header: Header, plans: Sequence[Plan]) -> dict[str, bytes]:
     for kernel in kernels:
         stem = Path(kernel.shader.file).stem
         constants = (number for pair in constants_by_id(kernel).items() for number in pair)
-        name, file = f"lab_{stem}" + "_fused" * ("FUSED" in dict(kernel.shader.defines)), compile_shader(kernel.shader)
+        forms = (f"_{form.lower()}" for form in ("GATED", "FUSED") if form in dict(kernel.shader.defines))
+        name, file = f"lab_{stem}{''.join(forms)}", compile_shader(kernel.shader)
         lines.append(_line("pipeline", name, filed(stem, file, "spv"), kernel.subgroup_size or 0, *constants))
     for plan in plans:
         if shape != (shape := plan.problem.without("n")):
@@ -154,7 +163,8 @@ def _line(*words: object) -> str:
 def _plan_lines(plan: Plan, kernels: Mapping[Kernel, int]) -> Iterator[str]:
     scratch, precision = dict(plan.scratch), plan.precision
     b_bits, counters = 8 if precision.quantises_b else 16 if precision.rounds_b else 32, scratch.pop(COUNTERS, 0)
-    yield _line("plan", plan.problem.n, int(plan.is_fused), plan.path, b_bits, counters, *scratch.values())
+    form = Form.FUSED * plan.is_fused + Form.GATED * plan.is_gated + Form.IN_COMPANY * plan.is_for_company
+    yield _line("plan", plan.problem.n, form, plan.path, b_bits, counters, *scratch.values())
     places, waits = {name: f"@{index}" for index, name in enumerate(scratch)}, [step.waits for step in plan.passes]
     before_the_matmul = sum(waits[1 : 1 + [step.name for step in plan.passes].index(MATMUL)])
     for index, step in enumerate(plan.passes):
@@ -174,7 +184,7 @@ def _entries(rows: Iterable[Sequence[str]]) -> list[Entry]:
             experts = Experts(count, used, separate_b=bool(separate_b)) if count else None
             shapes.append(Problem(words[0], m, 0, k, experts=experts))
         elif kind == "plan":
-            entries.append(Entry(replace(shapes[-1], n=int(words[0])), words[1] == "1", words[2], frozenset()))
+            entries.append(Entry(replace(shapes[-1], n=int(words[0])), Form(int(words[1])), words[2], frozenset()))
         elif kind == "pass":
             entries[-1] = replace(entries[-1], pipelines=entries[-1].pipelines | {words[0]})
     return entries

@@ -5,7 +5,7 @@ import pandas as pd
 from lab.analysis.grouping import grouped
 from lab.plurals import counted
 from lab.spec.problem import columns_of
-from lab.store.bundles import Stored
+from lab.store.bundles import Form, Stored
 from lab.views.checkouts import Account
 from lab.views.repeating import sizes_text
 
@@ -25,8 +25,8 @@ def shapes_frame(bundle: Stored) -> pd.DataFrame:
     return pd.DataFrame(
         {name: shape.columns.get(name) for name in columns}
         | {
-            "n": sizes_text(entry.problem.n for entry in entries if not entry.is_fused),
-            "fused_n": sizes_text(entry.problem.n for entry in entries if entry.is_fused) or None,
+            "n": sizes_text(entry.problem.n for entry in entries if entry.form == Form.PLAIN),
+            "fused_n": sizes_text(entry.problem.n for entry in entries if Form.FUSED in entry.form) or None,
             "paths": ", ".join(dict.fromkeys(entry.path for entry in entries)),
             "pipelines": len({one for entry in entries for one in entry.pipelines}),
         }

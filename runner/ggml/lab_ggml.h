@@ -10,16 +10,15 @@
 #include <mutex>
 #include <string>
 
-#include "../lab_runner.h"
+#include "lab_ggml_nodes.h"
 
 extern const lab_file lab_embedded_files[];
 extern const size_t lab_embedded_count;
 
 namespace lab_ggml {
 
-constexpr size_t MOST_TOGETHER = 4, MOST_NAMED = 20;
-constexpr uint32_t SCRATCH_AT_ONCE = 2, MOST_FUSED_TOKENS = 8;
-enum Parameter { HINT = 1, PRECISION_OF_B = 3 };  // places in a matmul's op_params
+constexpr size_t MOST_NAMED = 20;
+constexpr uint32_t SCRATCH_AT_ONCE = 3;
 
 inline bool is_set(const char *variable) {
     const char *value = std::getenv(variable);
@@ -56,7 +55,8 @@ public:
     ~Guest() {
         lab_runner_destroy(runner);
         const std::string summary = "matmul-lab: took " + std::to_string(taken) + " of " + std::to_string(offered) + " matmuls, " +
-                                    std::to_string(fused) + " of them fused and " + std::to_string(overlapped) + " beside another";
+                                    std::to_string(fused) + " of them fused, " + std::to_string(gated) + " gated and " +
+                                    std::to_string(overlapped) + " beside another";
         if (!reports) {
             GGML_LOG_INFO("%s\n", summary.c_str());
             return;
@@ -66,24 +66,13 @@ public:
     }
 
     bool takes(vk_context &subctx, const ggml_cgraph *graph, int index) {
-        const ggml_tensor *node = graph->nodes[index];
+        const Nodes nodes(ctx, graph, kernels);
         offered++;
-        if (!recorded_early.empty() && recorded_early.front() == node) {
-            recorded_early.pop_front();
-            if (!ctx->num_additional_fused_ops) {
-                taken++, overlapped++;
-                return true;
-            }
-            ggml_vk_sync_buffers(ctx, subctx);  // ggml has fused it after all, so it is done again
-        }
-        std::vector<lab_matmul> together(1);
-        const char *why_not = is_working ? obstacle(graph, index, ctx->num_additional_fused_ops, together[0]) : "the runner is off";
-        if (why_not) return leave(node, why_not);
-        std::vector<const ggml_tensor *> followers;
-        if (groups && !ctx->num_additional_fused_ops) gather(graph, index, followers, together);
-        if (!record(subctx, together)) return leave(node, "the runner is off");
-        recorded_early.assign(followers.begin(), followers.end());
-        taken++, fused += ctx->num_additional_fused_ops > 0;
+        if (!took_it_early(subctx, graph->nodes[index]) && !takes_it_now(subctx, nodes, graph, index)) return false;
+        taken++;
+        if (!chains || !recorded_early.empty()) return true;
+        const std::optional<Work> next = nodes.gated_after(index + ctx->num_additional_fused_ops);
+        if (next && record_in_place_of_nodes(subctx, nodes, index, *next)) offered++, taken++, gated++, fused += next->matmul.addends[0] != 0;
         return true;
     }
 
@@ -91,15 +80,17 @@ private:
     ggml_backend_vk_context *const ctx;
     vk_device device;
     const bool reports = is_set("GGML_VK_LAB_REPORT"), fuses = !is_set("GGML_VK_LAB_DISABLE_FUSION");
-    // The performance logger would give the first of a group the time of them all.
-    const bool groups = !is_set("GGML_VK_LAB_DISABLE_GROUPS") && !std::getenv("GGML_VK_PERF_LOGGER");
+    // The performance logger would give one node the time of several, unless it times them together anyway.
+    const bool times_each_node = std::getenv("GGML_VK_PERF_LOGGER") && !std::getenv("GGML_VK_PERF_LOGGER_CONCURRENT");
+    const bool groups = !is_set("GGML_VK_LAB_DISABLE_GROUPS") && !times_each_node;
+    const bool chains = fuses && !std::getenv("GGML_VK_DISABLE_FUSION") && !times_each_node;
     bool is_working = true;
     const lab_bundle *kernels = nullptr;
     lab_runner *runner = nullptr;
     vk_buffer memory;
     lab_scratch scratch{};
     std::deque<const ggml_tensor *> recorded_early;
-    size_t offered = 0, taken = 0, fused = 0, overlapped = 0;
+    size_t offered = 0, taken = 0, fused = 0, gated = 0, overlapped = 0;
     std::map<std::string, size_t> left;
 
     void give_up(const std::string &reason) {
@@ -117,85 +108,51 @@ private:
         return false;
     }
 
-    // ggml rounds a misaligned tensor's offset down, and adds the difference to its size.
-    VkDeviceAddress address_of(const ggml_tensor *tensor) const {
-        const vk_subbuffer place = ggml_vk_tensor_subbuffer(ctx, tensor, true);
-        return place.buffer->bda_addr ? place.buffer->bda_addr + place.offset + place.size - ggml_nbytes(tensor) : 0;
-    }
-
-    static bool is_plain_f32(const ggml_tensor *tensor) { return tensor->type == GGML_TYPE_F32 && ggml_is_contiguous(tensor); }
-    static int64_t rows_of(const ggml_tensor *tensor) { return tensor->ne[1] * tensor->ne[2] * tensor->ne[3]; }
-
-    // Describes the node and so many after it, and says why the runner cannot take them, if it cannot.
-    const char *obstacle(const ggml_cgraph *graph, int index, int fused_after, lab_matmul &matmul) const {
-        const ggml_tensor *node = graph->nodes[index], *a = node->src[0], *b = node->src[1], *ids = node->src[2];
-        const bool has_experts = node->op == GGML_OP_MUL_MAT_ID;
-        if (node->op_params[HINT] || node->src[has_experts ? 3 : 2]) return "it is no plain matmul";
-        if (a->ne[3] != 1 || (!has_experts && a->ne[2] != 1)) return "it has heads";
-        if (!ggml_is_contiguous(a) || !is_plain_f32(b) || !is_plain_f32(node)) return "its operands have gaps, or are not f32";
-        if (std::max({a->ne[0], a->ne[1], a->ne[2], rows_of(node)}) > INT32_MAX) return "it is too large";
-        matmul.type = ggml_type_name(a->type), matmul.m = a->ne[1], matmul.k = a->ne[0], matmul.n = rows_of(b);
-        if (has_experts) {
-            matmul.experts = a->ne[2], matmul.used = ids->ne[0], matmul.n = ids->ne[1], matmul.separate_b = b->ne[1] > 1;
-            if (ids->nb[0] != 4 || ids->nb[1] % 4 || !ids->nb[1] || (matmul.separate_b && b->ne[1] != ids->ne[0])) return "its ids or B lie oddly";
-            matmul.ids = address_of(ids), matmul.ids_stride = ids->nb[1] / 4;
+    bool took_it_early(vk_context &subctx, const ggml_tensor *node) {
+        if (recorded_early.empty() || recorded_early.front() != node) return false;
+        recorded_early.pop_front();
+        if (ctx->num_additional_fused_ops) {  // ggml has fused it after all, so it is done again
+            ggml_vk_sync_buffers(ctx, subctx);
+            return false;
         }
-        const int32_t precision = node->op_params[PRECISION_OF_B];
-        matmul.least_b_bits = !precision || precision > GGML_PREC_F16 ? 0 : precision == GGML_PREC_F16 ? 16 : 32;
-        for (int step = 1; step <= fused_after; step++) {
-            if (!fuses || !fuse(graph->nodes[index + step - 1], graph->nodes[index + step], ids, matmul)) return "the runner does not fuse what follows it";
+        overlapped++;
+        return true;
+    }
+
+    bool takes_it_now(vk_context &subctx, const Nodes &nodes, const ggml_cgraph *graph, int index) {
+        const ggml_tensor *node = graph->nodes[index];
+        const int fused_by_ggml = ctx->num_additional_fused_ops;
+        Work work;
+        if (!is_working) return leave(node, "the runner is off");
+        if (fused_by_ggml && !fuses) return leave(node, "fusion is off");
+        if (const char *why_not = nodes.obstacle(index, fused_by_ggml, work)) return leave(node, why_not);
+        if (const std::optional<Work> added = chains && !fused_by_ggml ? nodes.with_its_add(work) : std::nullopt) {
+            Tensors &written = ctx->unsynced_nodes_written;
+            written.erase(std::remove(written.begin(), written.end(), node), written.end());
+            if (record_in_place_of_nodes(subctx, nodes, index, *added)) return fused++, true;
+            written.push_back(node);
+            return leave(node, "the runner is off");
         }
-        matmul.a = address_of(a), matmul.b = address_of(b), matmul.d = address_of(graph->nodes[index + fused_after]);
-        return lab_offer(kernels, &matmul) == LAB_OK ? nullptr : lab_reason();
+        const std::vector<Work> followers = groups && !fused_by_ggml ? nodes.beside(index) : std::vector<Work>();
+        std::vector<lab_matmul> together{work.matmul};
+        for (const Work &one : followers) together.push_back(one.matmul);
+        if (!record(subctx, together)) return leave(node, "the runner is off");
+        for (const Work &one : followers) recorded_early.push_back(graph->nodes[one.last]);
+        fused += fused_by_ggml > 0;
+        return true;
     }
 
-    bool fuse(const ggml_tensor *so_far, const ggml_tensor *next, const ggml_tensor *ids, lab_matmul &matmul) const {
-        const ggml_tensor *term = next->src[next->src[0] == so_far];
-        if (!term || term == so_far || !uses(next, so_far) || !is_plain_f32(term) || !is_plain_f32(next) || !ggml_are_same_shape(so_far, next)) return false;
-        VkDeviceAddress *place = nullptr;
-        if (next->op == GGML_OP_ADD && !ids && ggml_are_same_shape(term, next)) {
-            place = &matmul.addends[matmul.addends[0] != 0];
-        } else if (next->op == GGML_OP_ADD_ID && ids && next->src[0] == so_far && next->src[2] == ids && !matmul.scales) {
-            place = term->ne[0] == matmul.m && rows_of(term) == matmul.experts ? &matmul.biases : nullptr;
-        } else if (next->op == GGML_OP_MUL && ids && term->ne[0] == 1 && term->ne[1] == matmul.used && rows_of(term) == rows_of(next)) {
-            place = &matmul.scales;
+    // ggml passes over the nodes that it is told were fused. So their barrier, and its lists for the next, fall to this.
+    bool record_in_place_of_nodes(vk_context &subctx, const Nodes &nodes, int index, const Work &work) {
+        Tensors &read = ctx->unsynced_nodes_read, &written = ctx->unsynced_nodes_written;
+        if (nodes.clashes(work, read, written)) {
+            ggml_vk_sync_buffers(ctx, subctx);
+            read.clear(), written.clear();
         }
-        return place && !*place && (*place = address_of(term));
-    }
-
-    static bool uses(const ggml_tensor *node, const ggml_tensor *source) { return node->src[0] == source || node->src[1] == source; }
-
-    bool overlaps(const ggml_tensor *tensor, const std::vector<const ggml_tensor *> &others) const {
-        const VkDeviceAddress start = address_of(tensor), end = start + ggml_nbytes(tensor);
-        return std::any_of(others.begin(), others.end(), [&](const ggml_tensor *other) {
-            const VkDeviceAddress its_start = address_of(other);
-            return !its_start || (its_start < end && start < its_start + ggml_nbytes(other));
-        });
-    }
-
-    // Adds the matmuls that come next, as q, k and v do, for as long as ggml would need no barrier before them.
-    void gather(const ggml_cgraph *graph, int index, std::vector<const ggml_tensor *> &followers, std::vector<lab_matmul> &together) const {
-        std::vector<const ggml_tensor *> read = ctx->unsynced_nodes_read, written = ctx->unsynced_nodes_written;
-        while (++index < graph->n_nodes && together.size() < MOST_TOGETHER) {
-            const ggml_tensor *node = graph->nodes[index];
-            if (ggml_op_is_empty(node->op)) continue;
-            const bool is_matmul = node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
-            lab_matmul matmul{};
-            if (!is_matmul || ggml_is_empty(node) || !node->buffer || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)) return;
-            if (obstacle(graph, index, 0, matmul) || (matmul.n <= MOST_FUSED_TOKENS && may_be_fused(graph, index))) return;
-            if (overlaps(node, read) || overlaps(node, written)) return;
-            for (const ggml_tensor *source : node->src) {
-                if (source && overlaps(source, written)) return;
-                if (source) read.push_back(source);
-            }
-            written.push_back(node), followers.push_back(node), together.push_back(matmul);
-        }
-    }
-
-    static bool may_be_fused(const ggml_cgraph *graph, int index) {
-        if (index + 1 == graph->n_nodes) return false;
-        const ggml_tensor *next = graph->nodes[index + 1];
-        return (next->op == GGML_OP_ADD || next->op == GGML_OP_ADD_ID || next->op == GGML_OP_MUL) && uses(next, graph->nodes[index]);
+        nodes.note(work, read, written);
+        if (!record(subctx, {work.matmul})) return false;
+        ctx->num_additional_fused_ops = work.last - index;
+        return true;
     }
 
     bool record(vk_context &subctx, const std::vector<lab_matmul> &together) {

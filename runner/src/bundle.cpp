@@ -114,9 +114,9 @@ private:
 
     void take_plan(Line &line) {
         line.require(shape);
-        plan = &shape->plans[{line.number(), line.number() != 0}];
+        plan = &shape->plans[{line.number(), line.number()}];
         line.word();  // its path, which is for people
-        *plan = {line.number(), line.number(), {}, {}};
+        *plan = {line.number(), line.number(), {}, {}, false};
         while (line.goes_on()) plan->scratch_bytes.push_back(line.number());
     }
 
@@ -127,6 +127,7 @@ private:
         while (line.goes_on()) {
             pass.arguments.push_back(argument(line));
             bytes += pass.arguments.back().source < Source::IDS_STRIDE ? 8 : 4;
+            plan->reads_b_late |= pass.stage >= MATMUL_STAGE && pass.arguments.back().source == Source::B;
         }
         line.require(bytes > 0 && bytes <= PUSH_BYTES);
         plan->passes.push_back(pass);
@@ -136,7 +137,7 @@ private:
         static const std::map<std::string_view, Source> named = {
             {"a", Source::A}, {"b", Source::B}, {"d", Source::D}, {"ids", Source::IDS}, {"codebook", Source::CODEBOOK},
             {"counters", Source::COUNTERS}, {"first_fused", Source::FIRST_FUSED}, {"second_fused", Source::SECOND_FUSED},
-            {"nothing", Source::NOTHING}, {"ids_stride", Source::IDS_STRIDE}};
+            {"gate", Source::GATE}, {"nothing", Source::NOTHING}, {"ids_stride", Source::IDS_STRIDE}};
         const std::string_view word = line.word();
         if (const auto found = named.find(word); found != named.end()) return {found->second, 0};
         if (word.substr(0, 1) != "@") return {Source::NUMBER, line.number(word)};

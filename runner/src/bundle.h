@@ -12,8 +12,10 @@ namespace lab {
 
 constexpr uint32_t PUSH_BYTES = 128, STAGES = 4, MATMUL_STAGE = 2;
 
+enum Form : uint32_t { PLAIN = 0, FUSED = 1, GATED = 2, IN_COMPANY = 4 };
+
 // What a pass is given. Those before IDS_STRIDE are addresses, and take two words.
-enum class Source { A, B, D, IDS, CODEBOOK, COUNTERS, FIRST_FUSED, SECOND_FUSED, NOTHING, SCRATCH, IDS_STRIDE, NUMBER };
+enum class Source { A, B, D, IDS, CODEBOOK, COUNTERS, FIRST_FUSED, SECOND_FUSED, GATE, NOTHING, SCRATCH, IDS_STRIDE, NUMBER };
 
 struct Argument {
     Source source;
@@ -30,6 +32,7 @@ struct Plan {
     VkDeviceSize counter_bytes;
     std::vector<VkDeviceSize> scratch_bytes;
     std::vector<Pass> passes;
+    bool reads_b_late;  // while D may be written
 };
 
 struct Pipeline {
@@ -40,8 +43,8 @@ struct Pipeline {
 
 struct Shape {
     VkDeviceSize matrix_bytes;
-    std::string codebook;                             // its file, if it has one
-    std::map<std::pair<uint32_t, bool>, Plan> plans;  // by n, and by whether it is fused
+    std::string codebook;                                 // its file, if it has one
+    std::map<std::pair<uint32_t, uint32_t>, Plan> plans;  // by n and form
 };
 
 using ShapeKey = std::tuple<std::string, uint32_t, uint32_t, uint32_t, uint32_t, bool>;  // as in a line of the manifest

@@ -23,20 +23,35 @@ ShapeKey key_of(const lab_matmul &one) {
     return {one.type ? one.type : "", one.m, one.k, one.experts, one.experts ? one.used : 0, one.experts && one.separate_b && one.used > 1};
 }
 
-Found find(const lab_bundle &bundle, const lab_matmul &one) {
+// A plan for company is only quicker, and a gated one that fuses can be given nothing to fuse.
+const Plan *plan_for(const Shape &shape, uint32_t n, uint32_t form, bool has_company) {
+    for (const uint32_t besides : {has_company ? IN_COMPANY : PLAIN, PLAIN, form & GATED ? FUSED : PLAIN}) {
+        if (const auto found = shape.plans.find({n, form | besides}); found != shape.plans.end()) return &found->second;
+    }
+    return nullptr;
+}
+
+bool overwrites_b(const lab_matmul &one) {
+    const VkDeviceSize d_rows = VkDeviceSize(one.n) * (one.experts ? one.used : 1), b_rows = one.separate_b ? d_rows : one.n;
+    const auto meets = [&](VkDeviceAddress source) { return source && source < one.d + 4 * d_rows * one.m && one.d < source + 4 * b_rows * one.k; };
+    return meets(one.b) || meets(one.gate);
+}
+
+Found find(const lab_bundle &bundle, const lab_matmul &one, bool has_company) {
     const auto not_mine = [](const char *reason) { return Found{nullptr, nullptr, reason}; };
     const auto shape = bundle.shapes.find(key_of(one));
     if (shape == bundle.shapes.end()) return not_mine("the bundle does not have its shape");
     const VkDeviceAddress of_plain = one.addends[0] | one.addends[1], of_experts = one.biases | one.scales;
-    const auto plan = shape->second.plans.find({one.n, of_plain || of_experts});
-    if (plan == shape->second.plans.end() || (one.experts ? of_plain : of_experts)) {
-        return not_mine(of_plain || of_experts ? "the bundle does not fuse it" : "the bundle does not have its n");
-    }
-    if (plan->second.b_bits < one.least_b_bits) return not_mine("its kernel would round B more than is allowed");
+    const uint32_t form = (of_plain || of_experts ? FUSED : PLAIN) | (one.gate ? GATED : PLAIN);
+    // A plan for company must not turn down what lab_offer has accepted.
+    const Plan *plan = plan_for(shape->second, one.n, form, has_company && !one.least_b_bits && !overwrites_b(one));
+    if (!plan || (one.experts ? of_plain : of_experts)) return not_mine(form ? "the bundle does not fuse it" : "the bundle does not have its n");
+    if (plan->b_bits < one.least_b_bits) return not_mine("its kernel would round B more than is allowed");
     if (!one.a || !one.b || !one.d || (one.experts && !one.ids)) return not_mine("an operand has no address");
-    if ((one.a | one.b | one.d) % 16 || (one.ids | of_plain | of_experts) % 4) return not_mine("an operand is misaligned");
+    if ((one.a | one.b | one.gate | one.d) % 16 || (one.ids | of_plain | of_experts) % 4) return not_mine("an operand is misaligned");
+    if (plan->reads_b_late && overwrites_b(one)) return not_mine("its D would be written over its B");
     if (one.ids_stride && one.ids_stride < one.used) return not_mine("its tokens' ids overlap");
-    return {&shape->second, &plan->second, nullptr};
+    return {&shape->second, plan, nullptr};
 }
 
 struct Dispatch {
@@ -114,6 +129,7 @@ private:
             case Source::COUNTERS: return scratch->address + layout->counters + matmuls * layout->counter_bytes;
             case Source::FIRST_FUSED: return matmul.experts ? matmul.biases : matmul.addends[0];
             case Source::SECOND_FUSED: return matmul.experts ? matmul.scales : matmul.addends[1];
+            case Source::GATE: return matmul.gate;
             case Source::SCRATCH: return places[argument.number];
             case Source::IDS_STRIDE: return matmul.ids_stride ? matmul.ids_stride : matmul.used;
             case Source::NUMBER: return argument.number;
@@ -187,7 +203,7 @@ lab_status lab_offer(const lab_bundle *bundle, const lab_matmul *matmul) {
     // No exception is thrown for it, since a host may offer thousands a second that are not the runner's.
     const char *why_not = nullptr;
     const lab_status status = lab::guarded([&] {
-        if ((why_not = lab::find(*bundle, *matmul).why_not)) lab::last_reason = why_not;
+        if ((why_not = lab::find(*bundle, *matmul, false).why_not)) lab::last_reason = why_not;
     });
     return status == LAB_OK && why_not ? LAB_NOT_MINE : status;
 }
@@ -221,7 +237,7 @@ lab_status lab_record(lab_runner *runner, VkCommandBuffer commands, const lab_ma
         lab::require_enough(runner->bundle, *scratch);
         std::vector<lab::Wave> waves;
         for (const lab_matmul *matmul = matmuls; matmul < matmuls + count; matmul++) {
-            const lab::Found found = lab::find(runner->bundle, *matmul);
+            const lab::Found found = lab::find(runner->bundle, *matmul, count > 1);
             if (found.why_not) throw lab::Refusal(LAB_NOT_MINE, found.why_not);
             if (waves.empty() || !waves.back().has_room_for(*found.plan)) waves.emplace_back(*runner, *scratch);
             waves.back().add(*matmul, found);

@@ -7,7 +7,8 @@
 //   WEIGHT_BITS, SUM_BITS     16 or 32, for decoded weights and for sums. With 32, no f16 arithmetic is needed
 //   STACKED, EXPERTS          the first for heads, and both for experts: see stacks.glsl
 //   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
-//   FUSED                     for a bundle's kernels of few tokens: `finished` does what follows the matmul in a graph
+//   FUSED                     for a bundle: what follows the matmul in a graph is done as D is written
+//   GATED                     for a bundle: B is multiplied by the SiLU of a gate as it is rounded. See reordering.glsl
 // and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
 // of spans.glsl from it, and any other those of decoding.glsl.
 #extension GL_EXT_shader_16bit_storage : require
@@ -19,6 +20,12 @@
 #define FUSED_ADDRESSES uvec2 first_fused, second_fused;  // either may be 0
 #else
 #define FUSED_ADDRESSES
+#endif
+
+#ifdef GATED
+#define GATE_ADDRESS uvec2 gate_address;
+#else
+#define GATE_ADDRESS
 #endif
 
 layout(push_constant) uniform Operands {
@@ -35,6 +42,7 @@ layout(push_constant) uniform Operands {
     uvec2 parts_address, counters_address;
 #endif
     FUSED_ADDRESSES
+    GATE_ADDRESS
     uint m, n, k;
 #endif
     uint a_stride;     // in blocks

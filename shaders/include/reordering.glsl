@@ -12,7 +12,24 @@ const uint SPAN_WORDS = SPAN / 8;  // a word is 16 bytes: 8 values
 BLOCK_LAYOUT(16) buffer FloatQuads { vec4 values[]; };
 BLOCK_LAYOUT(4) buffer Floats { float values[]; };
 
+#ifdef GATED
+// The two stay apart until they are rounded, so that nothing waits for a load.
+struct Step { vec4 quads[4], gates[4]; };
+
+vec4 gates_at(uint column, uint position) {
+    const uint at = column * k + position;
+    if (WHOLE_SPANS) return FloatQuads(gate_address).values[at / 4];
+    vec4 gates = vec4(0);
+    [[unroll]] for (uint e = 0; e < 4; e++)
+        if (position + e < k) gates[e] = Floats(gate_address).values[at + e];
+    return gates;
+}
+
+#define QUAD_OF(step, quarter) (step.quads[quarter] * (step.gates[quarter] / (1 + exp(-step.gates[quarter]))))
+#else
 struct Step { vec4 quads[4]; };
+#define QUAD_OF(step, quarter) step.quads[quarter]
+#endif
 
 // Zeros beyond k.
 Step load_step(uint column, uint span, uint step) {
@@ -31,6 +48,9 @@ Step load_step(uint column, uint span, uint step) {
 #endif
         else [[unroll]] for (uint e = 0; e < 4; e++)
             if (position + e < k) loaded.quads[quarter][e] = Floats(b_address).values[at + e];
+#ifdef GATED
+        loaded.gates[quarter] = gates_at(column, position);
+#endif
     }
     return loaded;
 }
@@ -40,7 +60,7 @@ uvec4 reordered(Step step, uint word) {
     float values[8];
     [[unroll]] for (uint column = 0; column < 8; column++) {
         const uint source = (word == 0 ? LOW_COLUMNS : HIGH_COLUMNS) >> 4 * column & 15;
-        const vec4 quad = step.quads[source / 4].QUAD_ORDER;
+        const vec4 quad = QUAD_OF(step, source / 4).QUAD_ORDER;
         values[column] = quad[source % 4];
     }
     uvec4 halves;

@@ -99,9 +99,25 @@ shared uint listed_rows[BN];
 #define D_ROW(place) (place)
 #endif
 
+#ifdef FUSED
+// Beyond an edge it reads the last element again. With a branch there, each load would wait for the one before.
+void add_terms(uvec2 address, SUMS places) {
+    [[unroll]] for (uint e = 0; e < places.length(); e++) {
+        const uint row = first_row + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
+        [[unroll]] for (uint j = 0; j < TILES_N; j++)
+            [[unroll]] for (uint i = 0; i < TILES_M; i++)
+                sums[j * TILES_M + i][e] += Terms(address).values[min(column + j * TN, n - 1) * m + min(row + i * TM, m - 1)];
+    }
+}
+#endif
+
 void store(uint split) {
     SUMS places;
     coopMatLoad(places, indices, 0, TM, gl_CooperativeMatrixLayoutColumnMajor);
+#ifdef FUSED
+    if (first_fused != uvec2(0)) add_terms(first_fused, places);
+    if (second_fused != uvec2(0)) add_terms(second_fused, places);
+#endif
     [[unroll]] for (uint e = 0; e < places.length(); e++) {
         const uint row = first_row + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
         [[unroll]] for (uint j = 0; j < USED_N; j++) {

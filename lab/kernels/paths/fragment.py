@@ -20,6 +20,7 @@ from lab.kernels.passes import (
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.paths.fragment_choices import (
     WIDEST,
+    of_its_type,
     predicted_cycles,
     ranked_configs,
     shared_bytes,
@@ -36,6 +37,7 @@ from lab.kernels.paths.fragment_config import (
     matrix_widths,
     spans_per_workgroup,
     steps_run,
+    tiles_of,
     tiling_of,
 )
 from lab.kernels.paths.fragment_sliced import (
@@ -168,8 +170,21 @@ class Fragment(Path):
         config = replace(config, narrow=config.matrix_n if config.narrow and along_n > 1 else 0)
         return replace(config, matrices_m=1, width=along_n * config.matrix_n, b_ahead=min(config.b_ahead, along_n - 1))
 
-    def can_fuse(self, config: spec.Config) -> bool:
-        return isinstance(config, FragmentConfig) and config.sliced
+    def can_fuse(self, problem: Problem, config: spec.Config) -> bool:
+        return isinstance(config, FragmentConfig) and config.splits == 1 and not problem.stack
+
+    def for_a_gate(self, config: spec.Config) -> FragmentConfig:
+        """Each row of tiles that converted B itself would work out the gate again."""
+        assert isinstance(config, FragmentConfig)
+        return replace(config, converts_b=False)
+
+    def share_of(self, joint: Plan, problem: Problem, facts: DeviceFacts) -> FragmentConfig | None:
+        assert isinstance(joint.config, FragmentConfig)
+        config = joint.config if problem.type == joint.problem.type else of_its_type(problem, joint.config, facts)
+        if config.streams:
+            spans = tiles_of(problem, config, facts) * divide_up(problem.k, SPAN)
+            config = replace(config, streams=divide_up(spans, spans_per_workgroup(joint.problem, joint.config, facts)))
+        return None if why_invalid(problem, config, facts) else config
 
     def sharing_b(self, plan: Plan, rows: int) -> Plan:
         if "b_halves" not in (scratch := dict(plan.scratch)):
@@ -179,7 +194,7 @@ class Fragment(Path):
             arguments = {name: rows if name == "b_rows" else value for name, value in step.arguments}
             if step.name == "convert":
                 arguments = {name: value if name in _READ_TO_REORDER else 0 for name, value in arguments.items()}
-                step = replace(step, buffers=(NOTHING, "b", "b_halves", NOTHING))
+                step = replace(step, buffers=(NOTHING, "b", "b_halves", NOTHING, *step.buffers[4:]))
             passes.append(replace(step, arguments=tuple(arguments.items())))
         scratch["b_halves"] = 2 * rows * round_up(plan.problem.k, SPAN)
         return replace(plan, passes=tuple(passes), scratch=tuple(scratch.items()))

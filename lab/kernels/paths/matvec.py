@@ -100,7 +100,7 @@ class Matvec(Path):
     def alternatives(self, facts: DeviceFacts) -> Iterable[MatvecConfig]:
         return [MatvecConfig(spans, 2 * _slice_threads(facts), rows=2, ahead=0) for spans in (False, True)]
 
-    def can_fuse(self, config: spec.Config) -> bool:
+    def can_fuse(self, problem: Problem, config: spec.Config) -> bool:
         return True
 
     def edge_cases(self, type: str, facts: DeviceFacts) -> EdgeCases:

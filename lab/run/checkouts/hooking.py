@@ -18,11 +18,12 @@ _CONTEXT = r"ggml_backend_vk_context\s*\*\s*(\w+)"
 _OF_A_DOOR = (
     rf"{_CONTEXT},\s*vk_context\s*&\s*(\w+),\s*(?:const\s+)?(?:struct\s+)?ggml_cgraph\s*\*\s*(\w+),\s*int\s+(\w+)"
 )
-# What runner/ggml/lab_ggml.h takes from ggml, and that an older or a newer one might lack.
+# What runner/ggml/ takes from ggml, and that an older or a newer one might lack.
 _USED = """
     ggml_vk_tensor_subbuffer ggml_vk_create_buffer_device ggml_vk_sync_buffers ggml_op_is_empty vk_instance bda_addr
     buffer_device_address coopmat_support coopmat2 num_additional_fused_ops prealloc_split_k_need_sync
     unsynced_nodes_read unsynced_nodes_written GGML_OP_ADD_ID GGML_PREC_F16 GGML_TENSOR_FLAG_COMPUTE
+    GGML_OP_GLU GGML_GLU_OP_SWIGLU ggml_get_glu_op ggml_node_has_n_uses
 """
 _BYTES_IN_A_LINE = 2048
 

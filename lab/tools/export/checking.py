@@ -19,7 +19,7 @@ from lab.run.operands import Operands, sharing_a
 from lab.run.progress import Progress
 from lab.run.reference import Reference
 from lab.run.session import Session
-from lab.spec import Plan
+from lab.spec import Plan, Problem
 
 # A plan runs uncut, since its pieces would be other pipelines. These keep a second n from taking long.
 _MOST_FLOPS, _MOST_FLOPS_IN_SOFTWARE = 2**37, 2**31
@@ -57,6 +57,11 @@ def _error_of(plan: Plan, operands: Operands, inputs: Inputs) -> str | None:
         if terms:
             first, second = (stack.enter_context(_uploaded(inputs.device, term)).address for term in terms)
             inputs = replace(inputs, fused=(first, second))
+        if plan.is_gated:
+            gate, b = (
+                stack.enter_context(_uploaded(inputs.device, one)).address for one in _factors(problem, operands)
+            )
+            inputs = replace(inputs, b=b, gate=gate)
         launcher = stack.enter_context(launcher_for(replace(inputs, allocate=guards.allocate), [plan]))
         d = (launcher := replace(launcher, may_cut=False)).product(plan)
         fault = (problem.experts and _fault_in_skipping(plan, operands, launcher, d)) or guards.breach()
@@ -81,6 +86,14 @@ def _terms(plan: Plan) -> list[NDArray[np.float32]]:
     rows = problem.matrices if problem.experts else problem.n
     first, second = (0.03 * problem.k**0.5 * random.standard_normal((2, rows, problem.m))).astype(np.float32)
     return [first, random.uniform(0.25, 0.75, (problem.d_rows, 1)).astype(np.float32) if problem.experts else second]
+
+
+def _factors(problem: Problem, operands: Operands) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Gives a gate, and what its SiLU turns into the operands' own B."""
+    b, random = operands.b[: problem.b_rows], np.random.default_rng(3)
+    gate = 8 * random.random(b.shape, np.float32) - 4
+    gate += np.copysign(np.float32(0.25), gate)
+    return gate, b * (1 + np.exp(-gate)) / gate
 
 
 def _uploaded(device: "gpu.Device", content: NDArray[Any]) -> contextlib.AbstractContextManager["gpu.Region"]:

@@ -42,7 +42,7 @@ def run_export(session: Session, export: Export, progress: Progress) -> None:
     problems = [replace(shape, n=n) for shape in export.shapes.problems for n in range(1, export.max_n + 1)]
     if export.rival and not (problems := without_the_slower(session, problems, export.variant, export.rival, progress)):
         raise UnsupportedError(f"{export.rival.label} is quicker at every shape and n, so there is nothing to export")
-    plans = plan_every(problems, export.variant, winners, facts, progress)
+    plans = plan_every(problems, export.shapes.settings, export.variant, winners, facts, progress)
     check_plans(session, plans, progress)
     files = bundle_files(header_for(export.shapes.name, export.max_n, plans, facts), plans)
     require_room_in(export.folder, export.overwrite)

@@ -1,34 +1,101 @@
 """The plans of a bundle: the lab's own choice for each problem, with the forms that only a graph has use for."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lab.analysis.grouping import grouped
+from lab.errors import UnsupportedError
 from lab.kernels.passes import skip_pass
 from lab.kernels.paths import PATHS, path_of
 from lab.kernels.planner import make_plan
 from lab.run.progress import Progress
-from lab.spec import AUTO, DeviceFacts, Plan, Precision, Problem, Variant
-from lab.spec.plan import FUSED
+from lab.spec import AUTO, Config, DeviceFacts, Plan, Precision, Problem, Variant
+from lab.spec.plan import FUSED, GATE, REDUCE
 from lab.store.winners import Winners
+from lab.tools.export.settings import Setting
 
-_MOST_FUSED_WITH_EXPERTS = 8  # tokens. ggml fuses a plain matmul for one token only
+_MOST_FUSED_WITH_EXPERTS = 8  # tokens. ggml itself fuses a plain matmul for one token only
 
 
 def plan_every(
-    problems: Sequence[Problem], variant: Variant, winners: Winners, facts: DeviceFacts, progress: Progress
+    problems: Sequence[Problem],
+    settings: Mapping[Problem, Setting],
+    variant: Variant,
+    winners: Winners,
+    facts: DeviceFacts,
+    progress: Progress,
 ) -> list[Plan]:
-    plans = []
+    plans, plan_for = [], functools.cache(lambda problem: winners.plan(problem, variant))
     for done, problem in enumerate(problems):
         progress.stage("Planning", done, len(problems))
-        plans.append(plan := winners.plan(problem, variant))
-        if problem.n <= (_MOST_FUSED_WITH_EXPERTS if problem.experts else 1):
-            plans += map(with_fusion, _that_can_fuse(plan, variant, facts))
+        setting = settings.get(replace(problem, n=1), Setting())
+        plans += [plan := plan_for(problem), *_with_its_neighbours(plan, setting, variant, facts)]
+        plans += _in_company(plan, replace(setting.joint, n=problem.n), plan_for, facts) if setting.joint else []
     return for_a_graph(plans, facts)
 
 
 def for_a_graph(plans: Sequence[Plan], facts: DeviceFacts) -> list[Plan]:
     return [_zeroing_skipped(plan, facts) if plan.problem.experts else plan for plan in _sharing_b(plans)]
+
+
+def with_fusion(plan: Plan) -> Plan:
+    *earlier, last = plan.passes
+    return replace(plan, passes=(*earlier, last.also_reading(FUSED, "FUSED")))
+
+
+def with_a_gate(plan: Plan) -> Plan:
+    passes = (step.also_reading((GATE,), "GATED") if "b" in step.buffers else step for step in plan.passes)
+    return replace(plan, passes=tuple(passes))
+
+
+def _with_its_neighbours(plan: Plan, setting: Setting, variant: Variant, facts: DeviceFacts) -> Iterator[Plan]:
+    """Gives the forms that also do what comes before it or after it."""
+    problem = plan.problem
+    if hosts_fuse := problem.n <= (_MOST_FUSED_WITH_EXPERTS if problem.experts else 1):
+        yield from map(with_fusion, _that_can_fuse(plan, variant, facts))
+    elif setting.is_added_to and _can_fuse(plan):
+        yield with_fusion(plan)
+    if setting.is_gated and not (problem.experts and hosts_fuse) and (config := path_of(plan).for_a_gate(plan.config)):
+        other = _configured(plan, config, facts)
+        yield with_a_gate(with_fusion(other) if setting.is_added_to and _can_fuse(other) else other)
+
+
+def _in_company(plan: Plan, joint: Problem, plan_for: Callable[[Problem], Plan], facts: DeviceFacts) -> Iterator[Plan]:
+    """Alone, a matmul splits K or narrows its tiles until it fills the device. Beside others, it need not."""
+    with contextlib.suppress(UnsupportedError):  # as one matrix, they may be too large
+        whole = plan_for(joint)
+        config = path_of(whole).share_of(whole, plan.problem, facts)
+        if config and config != plan.config and whole.precision == plan.precision:
+            yield replace(_configured(plan, config, facts), is_for_company=True)
+
+
+def _configured(plan: Plan, config: Config, facts: DeviceFacts) -> Plan:
+    return make_plan(plan.problem, Variant(AUTO, config, precision=plan.precision), facts)
+
+
+def _can_fuse(plan: Plan) -> bool:
+    if plan.passes[-1].name == REDUCE:
+        return not plan.problem.stack
+    return path_of(plan).can_fuse(plan.problem, plan.config)
+
+
+def _that_can_fuse(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[Plan]:
+    """Gives the plan itself, or the quickest that can where the path is open, or none."""
+    if _can_fuse(plan):
+        return [plan]
+    problem = plan.problem
+    paths = [path for path in PATHS.values() if path.takes(problem.n) and not path.obstacle(facts)]
+    costs = {
+        config: path.cycles(problem, config, facts) or 0
+        for path in paths
+        if variant.path == AUTO and path.is_offered(facts)
+        for config in path.configs(problem, facts)
+        if path.can_fuse(problem, config)
+    }
+    best = sorted(costs, key=costs.__getitem__)[:1]
+    return [make_plan(problem, replace(variant, config=config, precision=Precision()), facts) for config in best]
 
 
 def _zeroing_skipped(plan: Plan, facts: DeviceFacts) -> Plan:
@@ -38,30 +105,6 @@ def _zeroing_skipped(plan: Plan, facts: DeviceFacts) -> Plan:
     after = plan.passes.index(plan.matmul) + 1
     skip = skip_pass(plan.matmul, plan.tiling.splits, facts)
     return replace(plan, passes=(*plan.passes[:after], skip, *plan.passes[after:]))
-
-
-def _that_can_fuse(plan: Plan, variant: Variant, facts: DeviceFacts) -> list[Plan]:
-    """Gives the plan itself, or the quickest that can where the path is open, or none."""
-    if path_of(plan).can_fuse(plan.config):
-        return [plan]
-    problem = plan.problem
-    paths = [path for path in PATHS.values() if path.takes(problem.n) and not path.obstacle(facts)]
-    costs = {
-        config: path.cycles(problem, config, facts) or 0
-        for path in paths
-        if variant.path == AUTO and path.is_offered(facts)
-        for config in path.configs(problem, facts)
-        if path.can_fuse(config)
-    }
-    best = sorted(costs, key=costs.__getitem__)[:1]
-    return [make_plan(problem, replace(variant, config=config, precision=Precision()), facts) for config in best]
-
-
-def with_fusion(plan: Plan) -> Plan:
-    (step,) = plan.passes
-    return replace(
-        plan, passes=(replace(step, kernel=step.kernel.with_define("FUSED"), buffers=(*step.buffers, *FUSED)),)
-    )
 
 
 def _sharing_b(plans: Sequence[Plan]) -> list[Plan]:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lab.analysis.prompts import Prompts
@@ -13,6 +13,7 @@ from lab.quants.models import load_model
 from lab.spec import Problem
 from lab.spec.stacks import SEPARATE, SHARED
 from lab.store.bundles import as_exported
+from lab.tools.export.settings import Setting, settings_in
 from lab.tools.stacks import parse_stacks
 from lab.tools.values import several, sizes_of
 
@@ -26,6 +27,7 @@ class Shapes:
     name: str
     problems: Sequence[Problem]  # each for one token
     notes: Sequence[str] = ()
+    settings: Mapping[Problem, Setting] = field(default_factory=dict)
 
 
 def shapes_of(source: Any) -> Shapes:
@@ -46,7 +48,7 @@ def _of_a_model(source: object) -> Shapes:
     heads = list(dict.fromkeys(one.tensor for one in model.matmuls if one.heads))
     notes = [f"Left to the host, since they have heads: {listed(heads)}."] if heads else []
     notes += [note.replace("Not counted", "Left to the host") for note in model.not_counted]
-    return Shapes(model.name, _distinct(Prompts(model, ()).problem(one, 1) for one in own), notes)
+    return Shapes(model.name, _distinct(Prompts(model, ()).problem(one, 1) for one in own), notes, settings_in(model))
 
 
 def _each(shape: Any) -> Iterator[Problem]:

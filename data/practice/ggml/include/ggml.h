@@ -9,8 +9,8 @@ extern "C" {
 #endif
 
 enum { F32 = 0, GGML_TYPE_F32 = 0, F16 = 1, Q4_0 = 2, Q8_0 = 8, I32 = 26, Q2_TOY = 70, TYPES };
-enum { GGML_OP_NONE, GGML_OP_VIEW, GGML_OP_MUL_MAT, GGML_OP_MUL_MAT_ID, GGML_OP_ADD, GGML_OP_ADD_ID, GGML_OP_MUL };
-enum { GGML_PREC_F16 = 20, GGML_TENSOR_FLAG_COMPUTE = 16, MOST_NODES = 1 << 14 };
+enum { GGML_OP_NONE, GGML_OP_VIEW, GGML_OP_MUL_MAT, GGML_OP_MUL_MAT_ID, GGML_OP_ADD, GGML_OP_ADD_ID, GGML_OP_MUL, GGML_OP_GLU };
+enum { GGML_GLU_OP_SWIGLU = 2, GGML_PREC_F16 = 20, GGML_TENSOR_FLAG_COMPUTE = 16, MOST_NODES = 1 << 14 };
 
 struct ggml_tensor {
     int type, op;
@@ -40,12 +40,14 @@ struct context *ggml_init(struct context_settings);
 struct ggml_tensor *ggml_new_tensor_3d(struct context *, int type, int64_t, int64_t, int64_t);
 struct ggml_tensor *ggml_mul_mat(struct context *, struct ggml_tensor *a, struct ggml_tensor *b);
 struct buffer *ggml_backend_alloc_ctx_tensors(struct context *, const struct backend *);
+bool ggml_node_has_n_uses(const struct ggml_cgraph *, int index, int uses);
 void ggml_backend_free(struct backend *);
 __attribute__((visibility("default"))) struct backend *ggml_backend_vk_reg(void);
 
 static inline bool ggml_is_contiguous(const struct ggml_tensor *t) { return t->op != GGML_OP_VIEW; }
 static inline bool ggml_is_empty(const struct ggml_tensor *t) { return !ggml_nbytes(t); }
 static inline bool ggml_op_is_empty(int op) { return op <= GGML_OP_VIEW; }
+static inline int ggml_get_glu_op(const struct ggml_tensor *t) { return t->op_params[0]; }
 static inline bool ggml_are_same_shape(const struct ggml_tensor *a, const struct ggml_tensor *b) {
     return a->ne[0] == b->ne[0] && a->ne[1] == b->ne[1] && a->ne[2] == b->ne[2];
 }

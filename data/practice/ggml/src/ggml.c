@@ -86,6 +86,10 @@ struct ggml_tensor *ggml_mul_mat_id(struct context *context, struct ggml_tensor 
 struct ggml_tensor *ggml_add(struct context *context, struct ggml_tensor *d, struct ggml_tensor *addend) {
     return added(context, (struct ggml_tensor) {F32, GGML_OP_ADD, {d->ne[0], d->ne[1], d->ne[2]}, {d, addend}});
 }
+struct ggml_tensor *ggml_swiglu_split(struct context *context, struct ggml_tensor *gate, struct ggml_tensor *up) {
+    return added(context, (struct ggml_tensor) {F32, GGML_OP_GLU, {up->ne[0], up->ne[1], up->ne[2]}, {gate, up},
+                                                .op_params = {GGML_GLU_OP_SWIGLU}});
+}
 bool ggml_prec_set_acc(struct ggml_tensor *product, int precision) { return true; }  // its sums are always f32
 void *ggml_get_data(struct ggml_tensor *tensor) { return tensor->data; }
 
@@ -93,8 +97,15 @@ struct ggml_cgraph *ggml_new_graph_custom(struct context *context) { return cont
 void ggml_graph_clear(struct ggml_cgraph *graph) { graph->n_nodes = 0; }
 void ggml_graph_add_node(struct ggml_cgraph *graph, struct ggml_tensor *node) { graph->nodes[graph->n_nodes++] = node; }
 void ggml_build_forward_expand(struct ggml_cgraph *graph, struct ggml_tensor *node) {
+    for (int index = 0; index < graph->n_nodes; index++) if (graph->nodes[index] == node) return;
     if (node->op == GGML_OP_ADD) ggml_build_forward_expand(graph, node->src[0]);
     ggml_graph_add_node(graph, node);
+}
+bool ggml_node_has_n_uses(const struct ggml_cgraph *graph, int index, int uses) {
+    for (int later = index + 1; later < graph->n_nodes; later++) {
+        for (int place = 0; place < 4; place++) uses -= graph->nodes[later]->src[place] == graph->nodes[index];
+    }
+    return uses == 0;
 }
 
 int ggml_backend_tensor_alloc(struct buffer *buffer, struct ggml_tensor *tensor, char *data) {

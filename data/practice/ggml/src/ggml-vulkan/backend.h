@@ -16,7 +16,7 @@ void record(const struct ggml_tensor *node, const struct ggml_tensor *sum);
 void wait_for_writes(void);
 
 void open_doors(struct opened);
-void pass_a_door(const struct ggml_cgraph *, int index, bool fused);
+int pass_a_door(const struct ggml_cgraph *, int index, bool fused);  // gives the nodes after it that are done too
 void close_doors(void);
 
 #ifdef __cplusplus

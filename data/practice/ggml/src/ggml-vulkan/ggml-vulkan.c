@@ -39,12 +39,14 @@ static VkPipeline pipeline_for(int type) {
     return shader->pipeline;
 }
 
+static bool is_matmul(const struct ggml_tensor *node) { return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID; }
+
 // `sum` is the add that follows a matmul, if the two are fused.
 void record(const struct ggml_tensor *node, const struct ggml_tensor *sum) {
     const struct ggml_tensor *a = node->src[0], *b = node->src[1], *ids = node->src[2];
     uint32_t m = node->ne[0], rows = node->ne[1] * node->ne[2];
-    struct operands p = {.b = a->address, .addend = b->address, .d = node->address, .m = m};
-    if (node->op != GGML_OP_ADD) p = (struct operands) {
+    struct operands p = {.b = a->address, .addend = b->address, .d = node->address, .m = m, .flags[1] = node->op == GGML_OP_ADD};
+    if (is_matmul(node)) p = (struct operands) {
         a->address, b->address, ids ? ids->address : 0, sum ? sum->src[1]->address : 0, (sum ? sum : node)->address,
         m, a->ne[0], a->nb[1], rows / (b->ne[1] * b->ne[2]), {!!ids, !!sum, b->type == F16}};
     VK(CmdBindPipeline)(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline_for(a->type));
@@ -62,9 +64,8 @@ static int compute(struct ggml_cgraph *graph) {
     VK(BeginCommandBuffer)(commands, INFO(CommandBufferBeginInfo, COMMAND_BUFFER_BEGIN_INFO));
     for (struct ggml_tensor **node = graph->nodes, **end = node + graph->n_nodes; node < end; node++) {
         bool fused = fuses && node[0]->op == GGML_OP_MUL_MAT && node + 1 < end && node[1]->op == GGML_OP_ADD;
-        if (node[0]->op != GGML_OP_ADD) pass_a_door(graph, node - graph->nodes, fused);
+        if (is_matmul(node[0])) node += pass_a_door(graph, node - graph->nodes, fused && node[0]->ne[1] == 1);
         else record(node[0], NULL), wait_for_writes();
-        node += fused;
     }
     VK(EndCommandBuffer)(commands);
     VK(QueueSubmit)(queue, 1, INFO(SubmitInfo, SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands), NULL);

@@ -67,7 +67,7 @@ void open_doors(opened with) {
     the_device = {with.card, with.device, with.has_matrices};
 }
 
-void pass_a_door(const ggml_cgraph *graph, int index, bool fused) {
+int pass_a_door(const ggml_cgraph *graph, int index, bool fused) {
     static Submission submission = {&the_commands};
     static Recording recorded = {&submission};
     const ggml_tensor *node = graph->nodes[index];
@@ -77,6 +77,7 @@ void pass_a_door(const ggml_cgraph *graph, int index, bool fused) {
     the_backend.unsynced_nodes_read.assign(node->src, node->src + (node->src[2] ? 3 : 2));
     (node->src[2] ? ggml_vk_mul_mat_id : ggml_vk_mul_mat)(&the_backend, recording, graph, index);
     ggml_vk_sync_buffers(&the_backend, recording);
+    return the_backend.num_additional_fused_ops;
 }
 
 void close_doors(void) { ggml_vk_cleanup(&the_backend); }
