@@ -89,8 +89,9 @@ typedef struct lab_matmul {
     VkDeviceAddress biases;      // with experts: experts x m
     VkDeviceAddress scales;      // with experts: n x used, after the biases
 
-    // It has B's shape, and B is multiplied by its SiLU: SwiGLU. A model's bundle takes it in the matmuls that follow one.
-    VkDeviceAddress gate;
+    // A model's bundle can do SwiGLU in the matmuls before it, or else in the one after. Ask lab_offer for each n.
+    VkDeviceAddress gate_a;  // it is like A, and D is multiplied by the SiLU of its product with B
+    VkDeviceAddress gate;    // it is like B, which is multiplied by its SiLU
 } lab_matmul;
 
 // Gives LAB_OK or LAB_NOT_MINE.

@@ -23,13 +23,16 @@ def attention(op, square, wide, b, token):
 
 
 def feed_forward(op, square, gate, up, down, b):
-    """In the second of its blocks, what a runner would not write is needed again. The last add ends the graph."""
+    """From block to block, more is needed again of what a runner would not write. The last add ends the graph."""
     yield "first", (x := op("add", op("mul_mat", square, b), b))
-    for block in ("usual", "needed"):
+    ups = []
+    for block in range(3):
         yield None, (gates := op("mul_mat", gate, x))
-        yield None, (ups := op("mul_mat", up, x))
-        yield None, (gated := op("swiglu_split", gates, ups))
-        yield block, (x := op("add", product := op("mul_mat", down, gated), x))
+        ups.append(op("mul_mat", up, x))
+        yield None, ups[-1]
+        yield None, (gated := op("swiglu_split", gates, ups[-1]))
+        yield f"block {block}", (x := op("add", product := op("mul_mat", down, gated), x))
+    yield "ups", op("add", ups[1], ups[2])
     yield "product", op("add", product, x)
     yield "last", op("add", op("mul_mat", down, gated), x)
 

@@ -21,7 +21,7 @@ from lab.store.bundles import MANIFEST
 from lab.store.learned import Learned
 from lab.tools.export import exporting, planning
 from lab.tools.export.checking import check_plans, to_check
-from lab.tools.export.planning import for_a_graph, plan_every, with_a_gate, with_fusion
+from lab.tools.export.planning import as_a_pair, for_a_graph, plan_every, with_a_gate, with_fusion
 from lab.tools.export.settings import Setting
 from lab.tools.export.shapes import shapes_of
 
@@ -44,7 +44,7 @@ def test_a_models_tensors_tell_what_surrounds_each_matmul():
     attention = Problem("q4_K", 6144, 1, 4096)
     assert dense[Problem("q4_K", 4096, 1, 4096)] == Setting(is_added_to=True, joint=attention)  # both q and the output
     assert dense[Problem("q6_K", 1024, 1, 4096)] == Setting(joint=attention)
-    assert dense[Problem("q4_K", 14336, 1, 4096)] == Setting(joint=Problem("q4_K", 28672, 1, 4096))
+    assert dense[Problem("q4_K", 14336, 1, 4096)] == Setting(is_paired=True, joint=Problem("q4_K", 28672, 1, 4096))
     assert dense[Problem("q6_K", 4096, 1, 14336)] == Setting(is_added_to=True, is_gated=True)
     assert dense[Problem("q6_K", 128256, 1, 4096)] == Setting()
     assert [one for shape, one in mixed.items() if shape.experts] == [Setting(), *[Setting(is_gated=True)] * 2]
@@ -138,14 +138,16 @@ def kernels_of_a_gpu(facts):
     ]
     usual = make_plan(replace(dense, n=33), Variant("", TileConfig("fragment")), facts)
     ragged = Problem("q8_0", 37, 35, 544)
-    tiled, sliced = replace(usual.config, converts_b=False), sliced_config(ragged, facts, 2, 1)
-    for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5), sliced):
+    tiled = replace(usual.config, converts_b=False)
+    for config in (replace(tiled, matrices_m=2), replace(tiled, matrices_m=2, streams=5)):
+        plans.append(as_a_pair(make_plan(replace(ragged, m=2 * 75), Variant("", config), facts)))
+    for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5)):
         plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))
     plans.append(with_a_gate(make_plan(WITH_EXPERTS, Variant("", TileConfig("fragment")), facts)))
     return [*for_a_graph(plans, facts), PATHS["fragment"].sharing_b(usual, 200)]
 
 
-def test_a_gpus_fused_gated_split_and_shared_forms_are_right(session):
+def test_a_gpus_fused_gated_paired_split_and_shared_forms_are_right(session):
     require_path("fragment")
     for plan in kernels_of_a_gpu(session.facts):
         check_plans(session, [plan], Progress())
@@ -173,8 +175,8 @@ def test_a_card_needs_a_few_dozen_pipelines_for_a_shape_and_all_are_checked():
     settings = shapes_of("llama-3-8b").settings
     plans = plan_every(problems, settings, FASTEST, Learned().winners(HOPPER), HOPPER, Progress())
     kernels = {kernel for plan in plans for kernel in plan.kernels}
-    assert [plan.problem for plan in plans if not (plan.is_fused or plan.is_for_company)] == problems
-    assert 12 < len(kernels) <= 48
+    assert [plan.problem for plan in plans if not (plan.is_fused or plan.is_for_company or plan.is_paired)] == problems
+    assert 12 < len(kernels) <= 60
     assert {kernel for plan in to_check(plans, 0) for kernel in plan.kernels} == kernels
     assert compile_shader(next(plan for plan in plans if plan.is_fused).matmul.kernel.shader)
 

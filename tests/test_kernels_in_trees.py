@@ -90,14 +90,16 @@ def test_a_models_gates_and_residuals_are_taken_unless_their_nodes_are_needed(tr
     np.savez(tmp_path / "in.npz", b=(b := random_activations(3, 64)), **blocks)
     square, gate, up, down = (one.decode().T for one in weights.values())
     expected = {"first": (x := b @ square + b)}
-    for block in ("usual", "needed"):
-        expected[block] = x = (product := (x @ gate / (1 + np.exp(-x @ gate)) * (x @ up)) @ down) + x
+    expected["ups"] = -x @ up
+    for block in range(3):
+        expected["ups"] = expected["ups"] + x @ up
+        expected[f"block {block}"] = x = (product := (x @ gate / (1 + np.exp(-x @ gate)) * (x @ up)) @ down) + x
     expected |= dict.fromkeys(("product", "last"), product + x)
     built = tree.checkout.with_kernels(kernels).build(programs=[])
     for switches, told in (
-        ({}, "took 8 of 8 matmuls, 2 of them fused, 1 gated and 2 beside another"),
-        ({"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 8 of 8 matmuls, 2 of them fused, 1 gated and 0 beside another"),
-        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 8 of 8 matmuls, 0 of them fused, 0 gated and 2 beside another"),
+        ({}, "took 11 of 11 matmuls, 3 of them fused, 2 gated and 2 beside another"),
+        ({"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 11 of 11 matmuls, 3 of them fused, 2 gated and 0 beside another"),
+        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 11 of 11 matmuls, 0 of them fused, 0 gated and 2 beside another"),
     ):
         assert told in report_on_a_graph(built, "feed_forward", expected, session, tmp_path, **switches)
 

@@ -250,20 +250,25 @@ def test_what_is_not_its_own_is_left_with_nothing_recorded(recorder, tmp_path):
 
 def test_a_models_matmuls_get_the_plan_for_their_place_in_the_graph(recorder, tmp_path):
     model = shapes_of("llama-3-8b")
-    up, down = problems = [Problem("q4_K", 14336, 129, 4096), Problem("q4_K", 4096, 129, 14336)]
+    q, up, down = problems = [Problem("q4_K", m, 512, k) for m, k in ((4096, 4096), (14336, 4096), (4096, 14336))]
     plans = plan_every(problems, model.settings, FASTEST, Learned().winners(HOPPER), HOPPER, Progress())
-    write_bundle(tmp_path, bundle_files(header_for("a test", 129, plans, HOPPER), plans))
+    write_bundle(tmp_path, bundle_files(header_for("a test", 512, plans, HOPPER), plans))
     assert recorder.open(tmp_path) == "LAB_OK"
 
     def passes(*matmuls):
         assert recorder.record(*matmuls) == "LAB_OK"
         return stages(recorder.commands)
 
-    assert list(map(len, passes(matmul_of(up)))) == [1, 1, 1]
-    assert list(map(len, passes(matmul_of(up), matmul_of(up, 1)))) == [1, 2]  # together they need not split K
+    (alone,), in_company = passes(matmul_of(q))[-1], passes(matmul_of(q), matmul_of(q, 1))[-1]
+    assert (
+        alone.groups[0] > 0.9 * HOPPER.cores
+        and [one.groups[0] < 0.7 * HOPPER.cores for one in in_company] == [True] * 2
+    )
+    _, (pair,) = passes(matmul_of(up, gate_a=IDS, d=B))
+    assert addresses(pair, 7)[0::6] == (A, IDS) and 0.9 * HOPPER.cores < pair.groups[0] <= HOPPER.cores
     for addend in (0, IDS):
         (convert,), *_, (last,) = passes(matmul_of(down, gate=B + 2**30, d=B, addends=[addend, 0]))
-        assert addresses(convert, 5)[1::3] == (B, B + 2**30) and addresses(last, 4)[1:] == (B, addend, 0)
+        assert addresses(convert, 5)[1::3] == (B, B + 2**30) and (IDS in addresses(last, 7)) == bool(addend)
 
 
 def test_a_stored_bundle_of_format_1_opens_whole(recorder):

@@ -92,8 +92,12 @@ class Path(Protocol):
         """Says whether its matmul writes D itself, and has the FUSED form of operands.glsl."""
         return False
 
-    def for_a_gate(self, config: spec.Config) -> spec.Config | None:
-        """Gives the nearest config whose reader of B has the GATED form of operands.glsl."""
+    def can_gate(self, config: spec.Config) -> bool:
+        """Says whether a pass of its own converts B, and has the GATED form of operands.glsl."""
+        return False
+
+    def for_a_pair(self, joint: Plan, facts: DeviceFacts) -> spec.Config | None:
+        """`joint` has the rows of two matrices. This gives a config that has the PAIRED form of operands.glsl."""
         return None
 
     def share_of(self, joint: Plan, problem: Problem, facts: DeviceFacts) -> spec.Config | None:

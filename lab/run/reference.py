@@ -67,6 +67,11 @@ class Reference:
             else:
                 yield from decoded.reshape(-1, weights.m, weights.k)[chosen].astype(np.float64)
 
+    def gate_by(self, gates: "Reference") -> None:
+        """Multiplies the product by the SiLU of another one, of the same problem and plans."""
+        self._product *= gates._product * (1 + np.tanh(gates._product / 2)) / 2
+        self._energy = max(float((self._product**2).sum()), float(np.finfo(np.float32).tiny))
+
     def judge(self, precision: Precision, d: NDArray[np.float32]) -> Judgement:
         if not_finite := d.size - np.count_nonzero(np.isfinite(d)):
             cause = "overflowed f16 or were never written" if precision.sums == "f16" else "are NaN or infinite"

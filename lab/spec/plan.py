@@ -17,6 +17,7 @@ QUANTISE, REDUCE = "quantise", "reduce"
 COUNTERS = "counters"  # a scratch that must start as zeros, and that every operation leaves so
 FUSED = ("first_fused", "second_fused")  # the buffers of what follows a matmul: operands.glsl says what they hold
 GATE = "gate"  # the buffer whose SiLU multiplies B
+GATE_A = "gate_a"  # a second A, the SiLU of whose product multiplies D
 NOTHING = "nothing"  # in place of a buffer that a pass does not read
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
@@ -116,6 +117,10 @@ class Plan:
     @property
     def is_gated(self) -> bool:
         return any(GATE in step.buffers for step in self.passes)
+
+    @property
+    def is_paired(self) -> bool:
+        return GATE_A in self.matmul.buffers
 
     def with_kernels(self, change: Callable[[Kernel], Kernel]) -> "Plan":
         return replace(self, passes=tuple(replace(step, kernel=change(step.kernel)) for step in self.passes))

@@ -43,6 +43,7 @@ class Form(enum.IntFlag):
     FUSED = 1
     GATED = 2
     IN_COMPANY = 4
+    PAIRED = 8
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def bundle_files(header: Header, plans: Sequence[Plan]) -> dict[str, bytes]:
     for kernel in kernels:
         stem = Path(kernel.shader.file).stem
         constants = (number for pair in constants_by_id(kernel).items() for number in pair)
-        forms = (f"_{form.lower()}" for form in ("GATED", "FUSED") if form in dict(kernel.shader.defines))
+        forms = (f"_{form.lower()}" for form in ("GATED", "PAIRED", "FUSED") if form in dict(kernel.shader.defines))
         name, file = f"lab_{stem}{''.join(forms)}", compile_shader(kernel.shader)
         lines.append(_line("pipeline", name, filed(stem, file, "spv"), kernel.subgroup_size or 0, *constants))
     for plan in plans:
@@ -163,7 +164,8 @@ def _line(*words: object) -> str:
 def _plan_lines(plan: Plan, kernels: Mapping[Kernel, int]) -> Iterator[str]:
     scratch, precision = dict(plan.scratch), plan.precision
     b_bits, counters = 8 if precision.quantises_b else 16 if precision.rounds_b else 32, scratch.pop(COUNTERS, 0)
-    form = Form.FUSED * plan.is_fused + Form.GATED * plan.is_gated + Form.IN_COMPANY * plan.is_for_company
+    form = Form.FUSED * plan.is_fused + Form.GATED * plan.is_gated
+    form += Form.IN_COMPANY * plan.is_for_company + Form.PAIRED * plan.is_paired
     yield _line("plan", plan.problem.n, form, plan.path, b_bits, counters, *scratch.values())
     places, waits = {name: f"@{index}" for index, name in enumerate(scratch)}, [step.waits for step in plan.passes]
     before_the_matmul = sum(waits[1 : 1 + [step.name for step in plan.passes].index(MATMUL)])

@@ -18,7 +18,7 @@ extern const size_t lab_embedded_count;
 namespace lab_ggml {
 
 constexpr size_t MOST_NAMED = 20;
-constexpr uint32_t SCRATCH_AT_ONCE = 3;
+constexpr uint32_t SCRATCH_AT_ONCE = 2;
 
 inline bool is_set(const char *variable) {
     const char *value = std::getenv(variable);
@@ -72,7 +72,7 @@ public:
         taken++;
         if (!chains || !recorded_early.empty()) return true;
         const std::optional<Work> next = nodes.gated_after(index + ctx->num_additional_fused_ops);
-        if (next && record_in_place_of_nodes(subctx, nodes, index, *next)) offered++, taken++, gated++, fused += next->matmul.addends[0] != 0;
+        if (next) record_in_place_of_nodes(subctx, nodes, index, *next);
         return true;
     }
 
@@ -126,12 +126,15 @@ private:
         if (!is_working) return leave(node, "the runner is off");
         if (fused_by_ggml && !fuses) return leave(node, "fusion is off");
         if (const char *why_not = nodes.obstacle(index, fused_by_ggml, work)) return leave(node, why_not);
-        if (const std::optional<Work> added = chains && !fused_by_ggml ? nodes.with_its_add(work) : std::nullopt) {
-            Tensors &written = ctx->unsynced_nodes_written;
-            written.erase(std::remove(written.begin(), written.end(), node), written.end());
-            if (record_in_place_of_nodes(subctx, nodes, index, *added)) return fused++, true;
-            written.push_back(node);
-            return leave(node, "the runner is off");
+        if (chains && !fused_by_ggml) {
+            std::optional<Work> longer = nodes.with_its_add(work);
+            if (longer || (longer = nodes.with_its_pair(work))) {
+                Tensors &written = ctx->unsynced_nodes_written;
+                written.erase(std::remove(written.begin(), written.end(), node), written.end());
+                if (record_in_place_of_nodes(subctx, nodes, index, *longer)) return true;
+                written.push_back(node);
+                return leave(node, "the runner is off");
+            }
         }
         const std::vector<Work> followers = groups && !fused_by_ggml ? nodes.beside(index) : std::vector<Work>();
         std::vector<lab_matmul> together{work.matmul};
@@ -152,6 +155,8 @@ private:
         nodes.note(work, read, written);
         if (!record(subctx, {work.matmul})) return false;
         ctx->num_additional_fused_ops = work.last - index;
+        fused += work.matmul.addends[0] != 0;
+        if (work.matmul.gate || work.matmul.gate_a) offered++, taken++, gated++;  // ggml never offers the second matmul
         return true;
     }
 

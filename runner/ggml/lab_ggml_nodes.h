@@ -72,14 +72,30 @@ public:
         return if_offered(work);
     }
 
+    // Takes in the next matmul and the SwiGLU of the two, if they differ in nothing but their weights.
+    std::optional<Work> with_its_pair(const Work &first) const {
+        const int index = after(first.last), gating = after(index);
+        Work second;
+        if (!may_be_skipped(gating) || !is_matmul(index) || !is_swiglu(gating) || obstacle(index, 0, second)) return {};
+        const ggml_tensor *one = graph->nodes[first.last], *other = graph->nodes[index], *glu = graph->nodes[gating];
+        if (!uses(glu, one) || !uses(glu, other) || !ggml_node_has_n_uses(graph, first.last, 1) || !ggml_node_has_n_uses(graph, index, 1)) return {};
+        if (one->src[1] != other->src[1] || one->src[0]->type != other->src[0]->type || one->src[2] || other->src[2]) return {};
+        if (!is_plain_f32(glu) || overlaps(glu, {one->src[0], other->src[0]})) return {};
+        Work work = first;
+        work.last = gating, work.read.push_back(other->src[0]);
+        work.matmul.gate_a = address_of(glu->src[0]->src[0]), work.matmul.a = address_of(glu->src[1]->src[0]), work.matmul.d = address_of(glu);
+        work.matmul.least_b_bits = std::max(first.matmul.least_b_bits, second.matmul.least_b_bits);
+        return if_offered(work);
+    }
+
     // Gives the SwiGLU that follows and the matmul that takes it for its B, with any add after that.
     std::optional<Work> gated_after(int index) const {
         const int gating = after(index), multiplying = after(gating);
-        if (!may_be_skipped(multiplying) || !is_matmul(multiplying)) return {};
+        if (!may_be_skipped(multiplying) || !is_matmul(multiplying) || !is_swiglu(gating)) return {};
         const ggml_tensor *glu = graph->nodes[gating], *gate = glu->src[0], *up = glu->src[1];
-        if (glu->op != GGML_OP_GLU || ggml_get_glu_op(glu) != GGML_GLU_OP_SWIGLU || graph->nodes[multiplying]->src[1] != glu) return {};
+        if (graph->nodes[multiplying]->src[1] != glu || !is_plain_f32(gate) || !is_plain_f32(up)) return {};
         Work work;
-        if (!up || !is_plain_f32(gate) || !is_plain_f32(up) || !ggml_node_has_n_uses(graph, gating, 1) || obstacle(multiplying, 0, work)) return {};
+        if (!ggml_node_has_n_uses(graph, gating, 1) || obstacle(multiplying, 0, work)) return {};
         work.read[1] = up, work.read.push_back(gate);
         work.matmul.b = address_of(up), work.matmul.gate = address_of(gate);
         if (!work.matmul.gate) return {};
@@ -122,6 +138,11 @@ private:
 
     bool is_matmul(int index) const {
         return index < graph->n_nodes && (graph->nodes[index]->op == GGML_OP_MUL_MAT || graph->nodes[index]->op == GGML_OP_MUL_MAT_ID);
+    }
+
+    bool is_swiglu(int index) const {
+        const ggml_tensor *node = graph->nodes[index];
+        return node->op == GGML_OP_GLU && ggml_get_glu_op(node) == GGML_GLU_OP_SWIGLU && node->src[1];
     }
 
     // ggml submits its commands at the last node, and so has to meet that one itself.

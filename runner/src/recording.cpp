@@ -42,13 +42,13 @@ Found find(const lab_bundle &bundle, const lab_matmul &one, bool has_company) {
     const auto shape = bundle.shapes.find(key_of(one));
     if (shape == bundle.shapes.end()) return not_mine("the bundle does not have its shape");
     const VkDeviceAddress of_plain = one.addends[0] | one.addends[1], of_experts = one.biases | one.scales;
-    const uint32_t form = (of_plain || of_experts ? FUSED : PLAIN) | (one.gate ? GATED : PLAIN);
+    const uint32_t form = (of_plain || of_experts ? FUSED : PLAIN) | (one.gate ? GATED : PLAIN) | (one.gate_a ? PAIRED : PLAIN);
     // A plan for company must not turn down what lab_offer has accepted.
     const Plan *plan = plan_for(shape->second, one.n, form, has_company && !one.least_b_bits && !overwrites_b(one));
     if (!plan || (one.experts ? of_plain : of_experts)) return not_mine(form ? "the bundle does not fuse it" : "the bundle does not have its n");
     if (plan->b_bits < one.least_b_bits) return not_mine("its kernel would round B more than is allowed");
     if (!one.a || !one.b || !one.d || (one.experts && !one.ids)) return not_mine("an operand has no address");
-    if ((one.a | one.b | one.gate | one.d) % 16 || (one.ids | of_plain | of_experts) % 4) return not_mine("an operand is misaligned");
+    if ((one.a | one.b | one.gate | one.gate_a | one.d) % 16 || (one.ids | of_plain | of_experts) % 4) return not_mine("an operand is misaligned");
     if (plan->reads_b_late && overwrites_b(one)) return not_mine("its D would be written over its B");
     if (one.ids_stride && one.ids_stride < one.used) return not_mine("its tokens' ids overlap");
     return {&shape->second, plan, nullptr};
@@ -130,6 +130,7 @@ private:
             case Source::FIRST_FUSED: return matmul.experts ? matmul.biases : matmul.addends[0];
             case Source::SECOND_FUSED: return matmul.experts ? matmul.scales : matmul.addends[1];
             case Source::GATE: return matmul.gate;
+            case Source::GATE_A: return matmul.gate_a;
             case Source::SCRATCH: return places[argument.number];
             case Source::IDS_STRIDE: return matmul.ids_stride ? matmul.ids_stride : matmul.used;
             case Source::NUMBER: return argument.number;
@@ -235,9 +236,10 @@ lab_status lab_record_setup(lab_runner *runner, VkCommandBuffer commands, lab_sc
 lab_status lab_record(lab_runner *runner, VkCommandBuffer commands, const lab_matmul *matmuls, uint32_t count, lab_scratch *scratch) {
     return lab::guarded([&] {
         lab::require_enough(runner->bundle, *scratch);
+        const bool have_company = count > 1 && scratch->size >= lab_scratch_bytes(&runner->bundle, 2);
         std::vector<lab::Wave> waves;
         for (const lab_matmul *matmul = matmuls; matmul < matmuls + count; matmul++) {
-            const lab::Found found = lab::find(runner->bundle, *matmul, count > 1);
+            const lab::Found found = lab::find(runner->bundle, *matmul, have_company);
             if (found.why_not) throw lab::Refusal(LAB_NOT_MINE, found.why_not);
             if (waves.empty() || !waves.back().has_room_for(*found.plan)) waves.emplace_back(*runner, *scratch);
             waves.back().add(*matmul, found);

@@ -24,15 +24,26 @@ uint first_value() { return gl_SubgroupInvocationID / ACROSS_STRIDE % LANES_ACRO
 uint quarter_of(uint slot) { return first_value() / 4 + slot % QUARTERS; }
 
 // Rows beyond m repeat the last one, so the loop needs no branch. Their sums are dropped.
+#ifdef PAIRED
+// A subgroup's two matrices are the same rows of two A's, the gate's first. So one lane has both sums of an output.
+uint row_of(uint slot) {
+    const uint row = slot / QUARTERS % LANE_ROWS * LANES_DOWN + gl_SubgroupInvocationID / DOWN_STRIDE % LANES_DOWN;
+    return min(first_row / 2 + row, m / 2 - 1);
+}
+#else
 uint row_of(uint slot) {
     return min(first_row + slot / QUARTERS * LANES_DOWN + gl_SubgroupInvocationID / DOWN_STRIDE % LANES_DOWN, m - 1);
 }
+#endif
 
 // Starts the loads that a step will need.
 void load_for(uint step) {
     if (step % PIECE_STEPS != 0) return;
     const uint piece = step / PIECE_STEPS % PIECES;
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+#ifdef PAIRED
+        a_address = slot < SLOTS / 2 ? gate_address : up_address;
+#endif
         const Span source = span_at(row_of(slot), SPAN_OF(step));
         if (piece == 0) loaded_headers[slot] = load_header(source, quarter_of(slot));
         loaded_pieces[piece * SLOTS + slot] = load_piece(source, quarter_of(slot), piece);

@@ -9,6 +9,7 @@
 //   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
 //   FUSED                     for a bundle: what follows the matmul in a graph is done as D is written
 //   GATED                     for a bundle: B is multiplied by the SiLU of a gate as it is rounded. See reordering.glsl
+//   PAIRED                    for a bundle's `fragment`: half of the m rows are a gate's. See fragment_weights.glsl
 // and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
 // of spans.glsl from it, and any other those of decoding.glsl.
 #extension GL_EXT_shader_16bit_storage : require
@@ -22,8 +23,9 @@
 #define FUSED_ADDRESSES
 #endif
 
-#ifdef GATED
-#define GATE_ADDRESS uvec2 gate_address;
+#if defined(GATED) || defined(PAIRED)
+#define GATE_ADDRESS uvec2 gate_address;  // of the gate itself, or else of its weights
+#define silu(gates) ((gates) / (1 + exp(-(gates))))
 #else
 #define GATE_ADDRESS
 #endif
@@ -37,7 +39,11 @@ layout(push_constant) uniform Operands {
     FUSED_ADDRESSES
     uint m, d_rows, k;
 #else
+#ifdef PAIRED
+    uvec2 up_address, b_address, d_address, codebook_address;
+#else
     uvec2 a_address, b_address, d_address, codebook_address;
+#endif
 #ifdef STREAMED
     uvec2 parts_address, counters_address;
 #endif
@@ -62,6 +68,8 @@ layout(push_constant) uniform Operands {
 
 #ifdef STACKED
 #include "stacks.glsl"
+#elif defined(PAIRED)
+uvec2 a_address;
 #endif
 
 // Every row of an unquantised A starts on a multiple of 16 bytes.

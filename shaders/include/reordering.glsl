@@ -13,7 +13,6 @@ BLOCK_LAYOUT(16) buffer FloatQuads { vec4 values[]; };
 BLOCK_LAYOUT(4) buffer Floats { float values[]; };
 
 #ifdef GATED
-// The two stay apart until they are rounded, so that nothing waits for a load.
 struct Step { vec4 quads[4], gates[4]; };
 
 vec4 gates_at(uint column, uint position) {
@@ -25,7 +24,7 @@ vec4 gates_at(uint column, uint position) {
     return gates;
 }
 
-#define QUAD_OF(step, quarter) (step.quads[quarter] * (step.gates[quarter] / (1 + exp(-step.gates[quarter]))))
+#define QUAD_OF(step, quarter) (step.quads[quarter] * silu(step.gates[quarter]))
 #else
 struct Step { vec4 quads[4]; };
 #define QUAD_OF(step, quarter) step.quads[quarter]

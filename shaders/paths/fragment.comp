@@ -111,6 +111,19 @@ void add_terms(uvec2 address, SUMS places) {
 }
 #endif
 
+#ifdef PAIRED
+void store(uint split) {
+    SUMS places;
+    coopMatLoad(places, indices, 0, TM, gl_CooperativeMatrixLayoutColumnMajor);
+    [[unroll]] for (uint e = 0; e < places.length(); e++) {
+        const uint row = first_row / 2 + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
+        [[unroll]] for (uint j = 0; j < TILES_N; j++) {
+            const float value = silu(sums[2 * j][e]) * sums[2 * j + 1][e];
+            if (row < m / 2 && column + j * TN < n) Target(d_address).values[(column + j * TN) * (m / 2) + row] = value;
+        }
+    }
+}
+#else
 void store(uint split) {
     SUMS places;
     coopMatLoad(places, indices, 0, TM, gl_CooperativeMatrixLayoutColumnMajor);
@@ -127,6 +140,7 @@ void store(uint split) {
         }
     }
 }
+#endif
 
 #if defined(STACKED)
 void multiply(uint split) {

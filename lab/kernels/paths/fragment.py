@@ -20,7 +20,6 @@ from lab.kernels.passes import (
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.paths.fragment_choices import (
     WIDEST,
-    of_its_type,
     predicted_cycles,
     ranked_configs,
     shared_bytes,
@@ -29,6 +28,7 @@ from lab.kernels.paths.fragment_choices import (
     why_invalid,
     why_no_sums,
 )
+from lab.kernels.paths.fragment_company import for_a_pair, share_of
 from lab.kernels.paths.fragment_config import (
     PLAIN_RATES,
     FragmentConfig,
@@ -37,7 +37,6 @@ from lab.kernels.paths.fragment_config import (
     matrix_widths,
     spans_per_workgroup,
     steps_run,
-    tiles_of,
     tiling_of,
 )
 from lab.kernels.paths.fragment_sliced import (
@@ -173,18 +172,14 @@ class Fragment(Path):
     def can_fuse(self, problem: Problem, config: spec.Config) -> bool:
         return isinstance(config, FragmentConfig) and config.splits == 1 and not problem.stack
 
-    def for_a_gate(self, config: spec.Config) -> FragmentConfig:
-        """Each row of tiles that converted B itself would work out the gate again."""
-        assert isinstance(config, FragmentConfig)
-        return replace(config, converts_b=False)
+    def can_gate(self, config: spec.Config) -> bool:
+        return isinstance(config, FragmentConfig) and not (config.sliced or config.converts_b)
+
+    def for_a_pair(self, joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
+        return for_a_pair(joint, facts)
 
     def share_of(self, joint: Plan, problem: Problem, facts: DeviceFacts) -> FragmentConfig | None:
-        assert isinstance(joint.config, FragmentConfig)
-        config = joint.config if problem.type == joint.problem.type else of_its_type(problem, joint.config, facts)
-        if config.streams:
-            spans = tiles_of(problem, config, facts) * divide_up(problem.k, SPAN)
-            config = replace(config, streams=divide_up(spans, spans_per_workgroup(joint.problem, joint.config, facts)))
-        return None if why_invalid(problem, config, facts) else config
+        return share_of(joint, problem, facts)
 
     def sharing_b(self, plan: Plan, rows: int) -> Plan:
         if "b_halves" not in (scratch := dict(plan.scratch)):

@@ -20,7 +20,7 @@ from lab.kernels.paths.fragment_config import (
     tiles_of,
     used_steps,
 )
-from lab.kernels.paths.fragment_sliced import sliced_config, sliced_configs, sliced_cycles, why_not_sliced
+from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles, why_not_sliced
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile
 from lab.spec.plan import divide_up, round_up
@@ -135,16 +135,6 @@ def usual_config(
     load_ahead = (2 if crowded else 4) if reads_floats and matrices_m > 1 else (3 if crowded else 8)
     b_ahead = min(3 if problem.weight_type.quantised else 1, width // matrix_n - 1) if crowded else 0
     return FragmentConfig(subgroups, matrices_m, width, matrix_n, depth, 1, halves_a, False, load_ahead, b_ahead)
-
-
-def of_its_type(problem: Problem, other: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
-    """Keeps the tiles and the passes of another type's config."""
-    if other.sliced:
-        return sliced_config(problem, facts, other.subgroups, other.matrices_m)
-    config = usual_config(problem, facts, other.subgroups, other.matrices_m, other.width, halves_a=False)
-    config = _for_its_type(problem, config, facts) if (other.subgroups, other.matrices_m) == _SHAPES[0] else config
-    config = _converting(problem, config) if other.converts_b else config
-    return replace(config, splits=other.splits, streams=other.streams)
 
 
 def _for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

@@ -13,13 +13,14 @@ from lab import gpu
 from lab.analysis.grouping import grouped
 from lab.errors import WrongResultError
 from lab.kernels.launcher import Inputs, Launcher, launcher_for
+from lab.quants.weights import Weights
 from lab.run.building import build_pipelines
 from lab.run.judging import Guards
 from lab.run.operands import Operands, sharing_a
 from lab.run.progress import Progress
 from lab.run.reference import Reference
 from lab.run.session import Session
-from lab.spec import Plan, Problem
+from lab.spec import Plan, Problem, round_up
 
 # A plan runs uncut, since its pieces would be other pipelines. These keep a second n from taking long.
 _MOST_FLOPS, _MOST_FLOPS_IN_SOFTWARE = 2**37, 2**31
@@ -53,6 +54,7 @@ def to_check(plans: Sequence[Plan], most_flops: int) -> list[Plan]:
 
 def _error_of(plan: Plan, operands: Operands, inputs: Inputs) -> str | None:
     problem, guards, terms = plan.problem, Guards(inputs.device), _terms(plan)
+    reference = Reference(problem, operands, [plan])
     with contextlib.ExitStack() as stack:
         if terms:
             first, second = (stack.enter_context(_uploaded(inputs.device, term)).address for term in terms)
@@ -62,12 +64,16 @@ def _error_of(plan: Plan, operands: Operands, inputs: Inputs) -> str | None:
                 stack.enter_context(_uploaded(inputs.device, one)).address for one in _factors(problem, operands)
             )
             inputs = replace(inputs, b=b, gate=gate)
+        if plan.is_paired:
+            gates = Weights(problem.type, np.roll(operands.weights.blocks, 1, axis=0))
+            inputs = replace(inputs, gate=stack.enter_context(_uploaded(inputs.device, gates.blocks)).address)
+            reference.gate_by(Reference(problem, replace(operands, weights=gates), [plan]))
         launcher = stack.enter_context(launcher_for(replace(inputs, allocate=guards.allocate), [plan]))
         d = (launcher := replace(launcher, may_cut=False)).product(plan)
         fault = (problem.experts and _fault_in_skipping(plan, operands, launcher, d)) or guards.breach()
     if terms:
         d = d / terms[1] - terms[0][operands.sources(problem)[0]] if problem.experts else d - terms[0] - terms[1]
-    return Reference(problem, operands, [plan]).judge(plan.precision, d).error or fault
+    return reference.judge(plan.precision, d).error or fault
 
 
 def _fault_in_skipping(plan: Plan, operands: Operands, launcher: Launcher, d: NDArray[np.float32]) -> str | None:
@@ -97,5 +103,5 @@ def _factors(problem: Problem, operands: Operands) -> tuple[NDArray[np.float32],
 
 
 def _uploaded(device: "gpu.Device", content: NDArray[Any]) -> contextlib.AbstractContextManager["gpu.Region"]:
-    device.upload(buffer := device.allocate(content.nbytes), content)
+    device.upload(buffer := device.allocate(round_up(content.nbytes, 16)), content)  # as A is loaded
     return buffer

@@ -12,7 +12,7 @@ from lab.kernels.paths import PATHS, path_of
 from lab.kernels.planner import make_plan
 from lab.run.progress import Progress
 from lab.spec import AUTO, Config, DeviceFacts, Plan, Precision, Problem, Variant
-from lab.spec.plan import FUSED, GATE, REDUCE
+from lab.spec.plan import FUSED, GATE, GATE_A, REDUCE
 from lab.store.winners import Winners
 from lab.tools.export.settings import Setting
 
@@ -32,7 +32,8 @@ def plan_every(
         progress.stage("Planning", done, len(problems))
         setting = settings.get(replace(problem, n=1), Setting())
         plans += [plan := plan_for(problem), *_with_its_neighbours(plan, setting, variant, facts)]
-        plans += _in_company(plan, replace(setting.joint, n=problem.n), plan_for, facts) if setting.joint else []
+        with contextlib.suppress(UnsupportedError):  # as one matrix, they may be too large
+            plans += _sharing_its_b(plan, setting, plan_for, facts)
     return for_a_graph(plans, facts)
 
 
@@ -50,6 +51,12 @@ def with_a_gate(plan: Plan) -> Plan:
     return replace(plan, passes=tuple(passes))
 
 
+def as_a_pair(both: Plan) -> Plan:
+    """Half of its rows become a gate's."""
+    passes = (step.also_reading((GATE_A,), "PAIRED") if step is both.matmul else step for step in both.passes)
+    return replace(both, problem=replace(both.problem, m=both.problem.m // 2), passes=tuple(passes))
+
+
 def _with_its_neighbours(plan: Plan, setting: Setting, variant: Variant, facts: DeviceFacts) -> Iterator[Plan]:
     """Gives the forms that also do what comes before it or after it."""
     problem = plan.problem
@@ -57,18 +64,23 @@ def _with_its_neighbours(plan: Plan, setting: Setting, variant: Variant, facts: 
         yield from map(with_fusion, _that_can_fuse(plan, variant, facts))
     elif setting.is_added_to and _can_fuse(plan):
         yield with_fusion(plan)
-    if setting.is_gated and not (problem.experts and hosts_fuse) and (config := path_of(plan).for_a_gate(plan.config)):
-        other = _configured(plan, config, facts)
-        yield with_a_gate(with_fusion(other) if setting.is_added_to and _can_fuse(other) else other)
+    if setting.is_gated and not (problem.experts and hosts_fuse) and path_of(plan).can_gate(plan.config):
+        yield with_a_gate(with_fusion(plan) if setting.is_added_to and _can_fuse(plan) else plan)
 
 
-def _in_company(plan: Plan, joint: Problem, plan_for: Callable[[Problem], Plan], facts: DeviceFacts) -> Iterator[Plan]:
-    """Alone, a matmul splits K or narrows its tiles until it fills the device. Beside others, it need not."""
-    with contextlib.suppress(UnsupportedError):  # as one matrix, they may be too large
-        whole = plan_for(joint)
-        config = path_of(whole).share_of(whole, plan.problem, facts)
-        if config and config != plan.config and whole.precision == plan.precision:
-            yield replace(_configured(plan, config, facts), is_for_company=True)
+def _sharing_its_b(plan: Plan, setting: Setting, plan_for: Callable[[Problem], Plan], facts: DeviceFacts) -> list[Plan]:
+    """Alone, a matmul splits K or narrows its tiles until it fills the device. With others, it need not."""
+    problem, found = plan.problem, list[Plan]()
+    if setting.is_paired:
+        both = plan_for(replace(problem, m=2 * problem.m))
+        if config := path_of(both).for_a_pair(both, facts):
+            found.append(as_a_pair(_configured(both, config, facts)))
+    if setting.joint and not (found and setting.joint.m == 2 * problem.m):
+        joint = plan_for(replace(setting.joint, n=problem.n))
+        config = path_of(joint).share_of(joint, problem, facts)
+        if config and config != plan.config and joint.precision == plan.precision:
+            found.append(replace(_configured(plan, config, facts), is_for_company=True))
+    return found
 
 
 def _configured(plan: Plan, config: Config, facts: DeviceFacts) -> Plan:

@@ -13,13 +13,15 @@ from lab.store.bundles import as_exported
 
 _BEFORE_AN_ADD = ("attn_output", "ffn_down")
 _AFTER_A_GATE = ("ffn_down", "ffn_down_exps", "ffn_down_shexp")
-_READING_ONE_B = (("attn_q", "attn_k", "attn_v"), ("ffn_gate", "ffn_up"), ("ffn_gate_shexp", "ffn_up_shexp"))
+_PAIRS = ("ffn_gate", "ffn_up"), ("ffn_gate_shexp", "ffn_up_shexp")
+_READING_ONE_B = (("attn_q", "attn_k", "attn_v"), *_PAIRS)
 
 
 @dataclass(frozen=True)
 class Setting:
     is_added_to: bool = False
     is_gated: bool = False
+    is_paired: bool = False  # with a gate of the same shape
     joint: Problem | None = None  # it and the others that read its B, as one matmul for one token
 
 
@@ -33,12 +35,14 @@ def settings_in(model: Model) -> dict[Problem, Setting]:
         for company in ([usual[tensor] for tensor in tensors if tensor in usual] for tensors in _READING_ONE_B)
         if len(company) > 1 and len({one.k for one in company}) == 1 and not any(one.experts for one in company)
     ]
+    pairs = {one.tensor for company in companies for one in company if tuple(each.tensor for each in company) in _PAIRS}
     joints = {one.tensor: _as_one(company) for company in companies for one in company}
     by_shape = grouped(model.matmuls, lambda one: as_exported(Prompts(model, ()).problem(one, 1)))
     return {
         shape: Setting(
             any(one.tensor in _BEFORE_AN_ADD for one in alike),
             any(one.tensor in _AFTER_A_GATE for one in alike),
+            any(one.tensor in pairs for one in alike),
             next((joints[one.tensor] for one in alike if one.tensor in joints), None),
         )
         for shape, alike in by_shape.items()

@@ -1,0 +1,75 @@
+"""Configs of `fragment` for matmuls that read one B, as q, k and v do. Together they fill the device.
+
+`joint` is always the plan for all their rows as one matrix.
+"""
+
+from dataclasses import replace
+
+from lab.kernels.cost import cores_of
+from lab.kernels.paths.fragment_choices import predicted_cycles, ranked_configs, why_invalid
+from lab.kernels.paths.fragment_config import FragmentConfig, tiles_of, tiling_of
+from lab.spec import DeviceFacts, Plan, Problem
+
+_COST_OF_STREAMING = 1.04  # times the predicted cycles of a wide tile, which the model puts too low
+_NARROW = 16  # tokens
+
+
+def share_of(joint: Plan, problem: Problem, facts: DeviceFacts) -> FragmentConfig | None:
+    whole = _with_even_waves(joint, facts)
+    if problem.type != joint.problem.type:
+        return _on_the_cores_left(problem, joint.problem, whole, facts)
+    # Rounded down, since one workgroup too many would be a wave more.
+    config = replace(whole, streams=whole.streams and max(whole.streams * problem.m // joint.problem.m, 1))
+    return None if why_invalid(problem, config, facts) else config
+
+
+def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
+    """Each subgroup has a matrix of the gate's and one of the other's, and their whole sums.
+
+    B is converted first, since a host may put D where B was.
+    """
+    planned = _config_of(joint)
+    if planned.sliced:
+        return None
+    fitting = replace(planned, matrices_m=2, splits=1, converts_b=False, halves_a=False)
+    if facts.software or (joint.tuned and planned == fitting):
+        return None if why_invalid(joint.problem, fitting, facts) else fitting
+    configs = (one for one in _every_config(joint.problem, facts) if one.matrices_m == 2 and one.splits == 1)
+    configs = (one for one in configs if not (one.sliced or one.converts_b or one.halves_a))
+    return min(configs, key=lambda config: _cycles(joint.problem, config, facts), default=None)
+
+
+def _config_of(plan: Plan) -> FragmentConfig:
+    assert isinstance(plan.config, FragmentConfig)
+    return plan.config
+
+
+def _every_config(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
+    ranked = (ranked_configs(problem, facts, None, None, stream_k) for stream_k in (False, True))
+    return [config for configs in ranked for config in configs if not why_invalid(problem, config, facts)]
+
+
+def _cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
+    is_unsure = config.streams and config.width > _NARROW
+    return predicted_cycles(problem, config, facts) * (_COST_OF_STREAMING if is_unsure else 1)
+
+
+def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
+    """The planner keeps stream-K to narrow tiles. For wide ones it pays where the last of several waves is not full."""
+    planned, problem = _config_of(joint), joint.problem
+    if joint.tuned or facts.software or planned.sliced or tiles_of(problem, planned, facts) <= cores_of(facts):
+        return planned
+    streamed = ranked_configs(problem, facts, None, None, True)[0]
+    return min(planned, streamed, key=lambda config: _cycles(problem, config, facts))
+
+
+def _on_the_cores_left(
+    problem: Problem, joint: Problem, whole: FragmentConfig, facts: DeviceFacts
+) -> FragmentConfig | None:
+    """With the others' tiles, a type that is slower to decode would keep them all waiting. So would a pass more."""
+    if whole.sliced or (workgroups := tiling_of(joint, whole, facts).workgroups) > cores_of(facts):
+        return None
+    left = replace(facts, cores=cores_of(facts) - workgroups * (joint.m - problem.m) // joint.m)
+    configs = (one for one in _every_config(problem, left) if one.converts_b or one.sliced or not whole.converts_b)
+    configs = (one for one in configs if one.splits == 1 or whole.splits > 1)
+    return min(configs, key=lambda config: _cycles(problem, config, left), default=None)
