@@ -99,7 +99,7 @@ def test_a_models_gates_and_residuals_are_taken_unless_their_nodes_are_needed(tr
     for switches, told in (
         ({}, "took 11 of 11 matmuls, 3 of them fused, 2 gated and 2 beside another"),
         ({"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 11 of 11 matmuls, 3 of them fused, 2 gated and 0 beside another"),
-        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 11 of 11 matmuls, 0 of them fused, 0 gated and 2 beside another"),
+        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 11 of 11 matmuls, 0 of them fused, 0 gated and 3 beside another"),
     ):
         assert told in report_on_a_graph(built, "feed_forward", expected, session, tmp_path, **switches)
 

@@ -268,7 +268,7 @@ def test_a_models_matmuls_get_the_plan_for_their_place_in_the_graph(recorder, tm
     assert addresses(pair, 7)[0::6] == (A, IDS) and 0.9 * HOPPER.cores < pair.groups[0] <= HOPPER.cores
     for addend in (0, IDS):
         (convert,), *_, (last,) = passes(matmul_of(down, gate=B + 2**30, d=B, addends=[addend, 0]))
-        assert addresses(convert, 5)[1::3] == (B, B + 2**30) and (IDS in addresses(last, 7)) == bool(addend)
+        assert addresses(convert, 5)[1::3] == (B, B + 2**30) and addresses(last, 4)[1:] == (B, addend, 0)
 
 
 def test_a_stored_bundle_of_format_1_opens_whole(recorder):
