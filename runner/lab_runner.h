@@ -92,6 +92,10 @@ typedef struct lab_matmul {
     // A model's bundle can do SwiGLU in the matmuls before it, or else in the one after. Ask lab_offer for each n.
     VkDeviceAddress gate_a;  // it is like A, and D is multiplied by the SiLU of its product with B
     VkDeviceAddress gate;    // it is like B, which is multiplied by its SiLU
+
+    // Likewise an RMS norm of each token of B, for q, k and v or for a gate and its partner.
+    VkDeviceAddress norm;  // k weights
+    float epsilon;
 } lab_matmul;
 
 // Gives LAB_OK or LAB_NOT_MINE.

@@ -11,7 +11,9 @@ from lab.run.ggml.interface import SIGNATURES
 from lab.run.ggml.library import Library, Tensor
 
 F32, Q8_0 = 0, 8
-SIGNATURES["swiglu_split"] = SIGNATURES["add"]
+EPSILON = 0.25
+SIGNATURES["swiglu_split"] = SIGNATURES["mul"] = SIGNATURES["add"]
+SIGNATURES["rms_norm"] = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_float)
 
 
 def attention(op, square, wide, b, token):
@@ -22,19 +24,26 @@ def attention(op, square, wide, b, token):
     yield "added", op("add", op("mul_mat", square, token), token)
 
 
-def feed_forward(op, square, gate, up, down, b):
+def layers(op, square, wide, gate, up, down, weights, b):
     """From block to block, more is needed again of what a runner would not write. The last add ends the graph."""
     yield "first", (x := op("add", op("mul_mat", square, b), b))
     ups = []
     for block in range(3):
-        yield None, (gates := op("mul_mat", gate, x))
-        ups.append(op("mul_mat", up, x))
+        yield None, (norm := op("rms_norm", x, EPSILON))
+        yield None, (normed := op("mul", norm, weights))
+        yield None, (gates := op("mul_mat", gate, normed))
+        ups.append(op("mul_mat", up, normed))
         yield None, ups[-1]
         yield None, (gated := op("swiglu_split", gates, ups[-1]))
         yield f"block {block}", (x := op("add", product := op("mul_mat", down, gated), x))
     yield "ups", op("add", ups[1], ups[2])
-    yield "product", op("add", product, x)
-    yield "last", op("add", op("mul_mat", down, gated), x)
+    yield "needed", op("add", product, normed)
+    yield "again", (x := op("add", op("mul_mat", down, gated), x))
+    yield None, (norm := op("rms_norm", x, EPSILON))
+    yield None, (normed := op("mul", norm, weights))
+    yield "q", (q := op("mul_mat", square, normed))
+    yield "k", op("mul_mat", wide, normed)
+    yield "last", op("add", op("mul_mat", square, q), x)
 
 
 def main(folder, name, inputs, outputs):

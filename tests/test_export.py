@@ -17,6 +17,7 @@ from lab.kernels.paths.matvec import MatvecConfig
 from lab.kernels.planner import make_plan
 from lab.run.progress import Progress
 from lab.spec import Experts, Problem, TileConfig, Variant
+from lab.spec.plan import Form
 from lab.store.bundles import MANIFEST
 from lab.store.learned import Learned
 from lab.tools.export import exporting, planning
@@ -143,11 +144,13 @@ def kernels_of_a_gpu(facts):
         plans.append(as_a_pair(make_plan(replace(ragged, m=2 * 75), Variant("", config), facts)))
     for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5)):
         plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))
+    for problem in (ragged, Problem("q6_K", 37, 3, 4352)):  # the second has more steps than a workgroup has threads
+        plans.append(PATHS["fragment"].with_a_norm(make_plan(problem, Variant("", tiled), facts), facts))
     plans.append(with_a_gate(make_plan(WITH_EXPERTS, Variant("", TileConfig("fragment")), facts)))
     return [*for_a_graph(plans, facts), PATHS["fragment"].sharing_b(usual, 200)]
 
 
-def test_a_gpus_fused_gated_paired_split_and_shared_forms_are_right(session):
+def test_the_forms_that_only_a_gpus_bundle_has_are_right(session):
     require_path("fragment")
     for plan in kernels_of_a_gpu(session.facts):
         check_plans(session, [plan], Progress())
@@ -175,10 +178,10 @@ def test_a_card_needs_a_few_dozen_pipelines_for_a_shape_and_all_are_checked():
     settings = shapes_of("llama-3-8b").settings
     plans = plan_every(problems, settings, FASTEST, Learned().winners(HOPPER), HOPPER, Progress())
     kernels = {kernel for plan in plans for kernel in plan.kernels}
-    assert [plan.problem for plan in plans if not (plan.is_fused or plan.is_for_company or plan.is_paired)] == problems
+    assert [plan.problem for plan in plans if plan.form == Form.PLAIN] == problems
     assert 12 < len(kernels) <= 60
     assert {kernel for plan in to_check(plans, 0) for kernel in plan.kernels} == kernels
-    assert compile_shader(next(plan for plan in plans if plan.is_fused).matmul.kernel.shader)
+    assert compile_shader(next(plan for plan in plans if Form.FUSED in plan.form).matmul.kernel.shader)
 
 
 def test_a_kernel_that_cannot_fuse_gives_way_to_one_that_can():

@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import gguf
+import graphs
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,13 +66,13 @@ def test_a_graph_is_right_with_matmuls_grouped_fused_and_left(tree, bundle, fusi
     expected = {"q": b @ square.decode().T, "k": b @ wide.decode().T}
     expected |= {"after": expected["q"] @ wide.decode().T, "added": expected["q"][:1] + b[:1]}
     for kernels, switches, told in (
-        (bundle, {}, "took 4 of 4 matmuls, 1 of them fused, 0 gated and 1 beside another"),
+        (bundle, {}, "took 4 of 4 matmuls, 1 of them fused, 0 gated, 0 normed and 1 beside another"),
         (
             bundle,
             {"GGML_VK_LAB_DISABLE_GROUPS": "1"},
-            "took 4 of 4 matmuls, 1 of them fused, 0 gated and 0 beside another",
+            "took 4 of 4 matmuls, 1 of them fused, 0 gated, 0 normed and 0 beside another",
         ),
-        (fusing, {}, "took 1 of 4 matmuls, 1 of them fused, 0 gated and 0 beside another"),
+        (fusing, {}, "took 1 of 4 matmuls, 1 of them fused, 0 gated, 0 normed and 0 beside another"),
         (fusing, {}, "left 2 of q8_0 m=96 k=64: the bundle does not have its n"),
     ):
         with tree.left_alone():
@@ -79,29 +80,34 @@ def test_a_graph_is_right_with_matmuls_grouped_fused_and_left(tree, bundle, fusi
         assert told in report_on_a_graph(built, "attention", expected, session, tmp_path, **switches)
 
 
-def test_a_models_gates_and_residuals_are_taken_unless_their_nodes_are_needed(tree, session, tmp_path):
+def test_a_models_norms_gates_and_residuals_are_taken_unless_their_nodes_are_needed(tree, session, tmp_path):
     require_path("fragment")
-    shapes = {"square": (64, 64), "gate": (96, 64), "up": (96, 64), "down": (64, 96)}
-    weights = {name: lab.Weights.random("q8_0", *shape, seed=len(name)) for name, shape in shapes.items()}
-    blocks = {name: one.blocks for name, one in weights.items()}
-    names = {"square": "attn_output", "gate": "ffn_gate", "up": "ffn_up", "down": "ffn_down"}
-    tensors = {f"blk.0.{names[name]}.weight": (one, gguf.GGMLQuantizationType.Q8_0) for name, one in blocks.items()}
+    shapes = {"square": (64, 64), "wide": (32, 64), "gate": (96, 64), "up": (96, 64), "down": (64, 96)}
+    matrices = {name: lab.Weights.random("q8_0", *shape, seed=len(name)) for name, shape in shapes.items()}
+    blocks = {name: one.blocks for name, one in matrices.items()}
+    roles = {"attn_q": "square", "attn_output": "square", "attn_k": "wide"}
+    roles |= {f"ffn_{name}": name for name in ("gate", "up", "down")}
+    tensors = {f"blk.0.{role}.weight": (blocks[name], gguf.GGMLQuantizationType.Q8_0) for role, name in roles.items()}
     kernels = lab.export(write(tmp_path / "model.gguf", tensors), tmp_path / "bundle", max_n=3, path="fragment")
-    np.savez(tmp_path / "in.npz", b=(b := random_activations(3, 64)), **blocks)
-    square, gate, up, down = (one.decode().T for one in weights.values())
-    expected = {"first": (x := b @ square + b)}
-    expected["ups"] = -x @ up
+    b, weights = np.split(random_activations(4, 64), [3])
+    np.savez(tmp_path / "in.npz", b=b, weights=weights, **blocks)
+
+    def normed(x):
+        return x * weights / np.sqrt(np.mean(x**2, axis=1, keepdims=True) + graphs.EPSILON)
+
+    square, wide, gate, up, down = (one.decode().T for one in matrices.values())
+    expected, ups = {"first": (x := b @ square + b)}, []
     for block in range(3):
-        expected["ups"] = expected["ups"] + x @ up
-        expected[f"block {block}"] = x = (product := (x @ gate / (1 + np.exp(-x @ gate)) * (x @ up)) @ down) + x
-    expected |= dict.fromkeys(("product", "last"), product + x)
+        gates, ups = (inner := normed(x)) @ gate, [*ups, inner @ up]
+        expected[f"block {block}"] = x = (product := (gates / (1 + np.exp(-gates)) * ups[-1]) @ down) + x
+    expected |= {"ups": ups[1] + ups[2], "needed": product + inner, "again": (x := product + x)}
+    expected |= {"q": (q := normed(x) @ square), "k": normed(x) @ wide, "last": q @ square + x}
     built = tree.checkout.with_kernels(kernels).build(programs=[])
     for switches, told in (
-        ({}, "took 11 of 11 matmuls, 3 of them fused, 2 gated and 2 beside another"),
-        ({"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 11 of 11 matmuls, 3 of them fused, 2 gated and 0 beside another"),
-        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 11 of 11 matmuls, 0 of them fused, 0 gated and 3 beside another"),
+        ({}, "took 14 of 14 matmuls, 4 of them fused, 2 gated, 4 normed and 3 beside another"),
+        ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 14 of 14 matmuls, 0 of them fused, 0 gated, 0 normed and 4 beside"),
     ):
-        assert told in report_on_a_graph(built, "feed_forward", expected, session, tmp_path, **switches)
+        assert told in report_on_a_graph(built, "layers", expected, session, tmp_path, **switches)
 
 
 def test_a_sweep_races_it_beside_the_stock_build_and_says_what_ran(tree, bundle, tmp_path, capsys):

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,7 @@ from lab import gpu
 from lab.gpu.work import Dispatch
 from lab.kernels import long_dispatch
 from lab.spec import Plan
-from lab.spec.plan import COUNTERS, FUSED, GATE, GATE_A, GROUP, NOTHING
+from lab.spec.plan import COUNTERS, GROUP, NOTHING
 
 _NAN = 0xFFFFFFFF  # as one f32, and as two f16
 
@@ -29,8 +29,7 @@ class Inputs:
     codebook: int
     allocate: Allocate
     routings: Sequence[int] = (0,)  # the address of each one's ids
-    fused: tuple[int, int] = (0, 0)
-    gate: int = 0  # or its weights
+    extras: Mapping[str, int] = field(default_factory=dict)  # the address of what only a bundle's plans read
 
     @property
     def rotates(self) -> bool:
@@ -52,7 +51,7 @@ class Launcher:
         addresses = {name: buffer.address for name, buffer in self.buffers.items()}
         addresses |= {"a": inputs.a_copies[copy % len(inputs.a_copies)], "b": inputs.b, "codebook": inputs.codebook}
         addresses["ids"] = inputs.routings[copy % len(inputs.routings)]
-        addresses |= dict(zip(FUSED, inputs.fused, strict=True)) | {GATE: inputs.gate, GATE_A: inputs.gate, NOTHING: 0}
+        addresses |= {NOTHING: 0, **inputs.extras}
         return [
             Dispatch(
                 step.kernel,

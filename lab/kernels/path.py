@@ -96,6 +96,10 @@ class Path(Protocol):
         """Says whether a pass of its own converts B, and has the GATED form of operands.glsl."""
         return False
 
+    def with_a_norm(self, plan: Plan, facts: DeviceFacts) -> Plan | None:
+        """Gives the plan with an RMS norm of B in its conversion, if it has that pass."""
+        return None
+
     def for_a_pair(self, joint: Plan, facts: DeviceFacts) -> spec.Config | None:
         """`joint` has the rows of two matrices. This gives a config that has the PAIRED form of operands.glsl."""
         return None

@@ -1,5 +1,6 @@
 """A Plan is all that will run for one Problem and Variant on one device."""
 
+import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated
@@ -18,9 +19,24 @@ COUNTERS = "counters"  # a scratch that must start as zeros, and that every oper
 FUSED = ("first_fused", "second_fused")  # the buffers of what follows a matmul: operands.glsl says what they hold
 GATE = "gate"  # the buffer whose SiLU multiplies B
 GATE_A = "gate_a"  # a second A, the SiLU of whose product multiplies D
+NORM, EPSILON = "norm", "epsilon"  # the weights of an RMS norm that B passes through, and an argument of it
 NOTHING = "nothing"  # in place of a buffer that a pass does not read
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
+
+class Form(enum.IntFlag):
+    """This is what a bundle's plan does besides a plain matmul. The values are those of its manifest."""
+
+    PLAIN = 0
+    FUSED = 1
+    GATED = 2
+    IN_COMPANY = 4
+    PAIRED = 8
+    NORMED = 16
+
+
+_FORMS = {FUSED[0]: Form.FUSED, GATE: Form.GATED, GATE_A: Form.PAIRED, NORM: Form.NORMED}
 
 
 @dataclass(frozen=True)
@@ -111,16 +127,10 @@ class Plan:
         return [step.kernel for step in self.passes]
 
     @property
-    def is_fused(self) -> bool:
-        return FUSED[0] in self.passes[-1].buffers
-
-    @property
-    def is_gated(self) -> bool:
-        return any(GATE in step.buffers for step in self.passes)
-
-    @property
-    def is_paired(self) -> bool:
-        return GATE_A in self.matmul.buffers
+    def form(self) -> Form:
+        read = {name for step in self.passes for name in step.buffers}
+        forms = (form for name, form in _FORMS.items() if name in read)
+        return Form(sum(forms, Form.IN_COMPANY * self.is_for_company))
 
     def with_kernels(self, change: Callable[[Kernel], Kernel]) -> "Plan":
         return replace(self, passes=tuple(replace(step, kernel=change(step.kernel)) for step in self.passes))

@@ -1,6 +1,5 @@
 """A bundle's files. docs/bundles.md has the format, and runner/src/bundle.cpp reads the rest of it."""
 
-import enum
 import hashlib
 import shutil
 import zlib
@@ -13,12 +12,13 @@ from lab.files import RUNNER, SizeLimit, can_write_in, decode_text, file_errors,
 from lab.gpu.compiler import compile_shader
 from lab.gpu.sources import constants_by_id
 from lab.spec import MATMUL, DeviceFacts, Experts, Kernel, Plan, Problem
-from lab.spec.plan import COUNTERS
+from lab.spec.plan import COUNTERS, EPSILON, Form
 from lab.text import printable
 
 MANIFEST = "manifest.txt"
 _FIRST_WORDS, _FORMAT, _LAST_WORD = "matmul-lab bundle ", "1", "checksum "
 _MATMUL_STAGE = 2
+_GIVEN_BY_THE_HOST = ("ids_stride", EPSILON)
 _SIZE = SizeLimit(2**28, "a file of a bundle", "export it with a smaller max_n, or fewer shapes")
 
 
@@ -36,14 +36,6 @@ class Header:
     max_n: str
     precision: str
     values: str
-
-
-class Form(enum.IntFlag):
-    PLAIN = 0
-    FUSED = 1
-    GATED = 2
-    IN_COMPANY = 4
-    PAIRED = 8
 
 
 @dataclass(frozen=True)
@@ -164,15 +156,12 @@ def _line(*words: object) -> str:
 def _plan_lines(plan: Plan, kernels: Mapping[Kernel, int]) -> Iterator[str]:
     scratch, precision = dict(plan.scratch), plan.precision
     b_bits, counters = 8 if precision.quantises_b else 16 if precision.rounds_b else 32, scratch.pop(COUNTERS, 0)
-    form = Form.FUSED * plan.is_fused + Form.GATED * plan.is_gated
-    form += Form.IN_COMPANY * plan.is_for_company + Form.PAIRED * plan.is_paired
-    yield _line("plan", plan.problem.n, form, plan.path, b_bits, counters, *scratch.values())
+    yield _line("plan", plan.problem.n, plan.form.value, plan.path, b_bits, counters, *scratch.values())
     places, waits = {name: f"@{index}" for index, name in enumerate(scratch)}, [step.waits for step in plan.passes]
     before_the_matmul = sum(waits[1 : 1 + [step.name for step in plan.passes].index(MATMUL)])
     for index, step in enumerate(plan.passes):
         stage = _MATMUL_STAGE - before_the_matmul + sum(waits[1 : index + 1])
-        # The host's ids may lie further apart than those that were planned for.
-        values = (name if name == "ids_stride" else value for name, value in step.arguments)
+        values = (name if name in _GIVEN_BY_THE_HOST else value for name, value in step.arguments)
         yield _line(
             "pass", kernels[step.kernel], stage, *step.groups, *(places.get(b, b) for b in step.buffers), *values
         )

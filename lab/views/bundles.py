@@ -4,8 +4,9 @@ import pandas as pd
 
 from lab.analysis.grouping import grouped
 from lab.plurals import counted
+from lab.spec.plan import Form
 from lab.spec.problem import columns_of
-from lab.store.bundles import Form, Stored
+from lab.store.bundles import Stored
 from lab.views.checkouts import Account
 from lab.views.repeating import sizes_text
 

@@ -55,8 +55,8 @@ public:
     ~Guest() {
         lab_runner_destroy(runner);
         const std::string summary = "matmul-lab: took " + std::to_string(taken) + " of " + std::to_string(offered) + " matmuls, " +
-                                    std::to_string(fused) + " of them fused, " + std::to_string(gated) + " gated and " +
-                                    std::to_string(overlapped) + " beside another";
+                                    std::to_string(fused) + " of them fused, " + std::to_string(gated) + " gated, " +
+                                    std::to_string(normed) + " normed and " + std::to_string(overlapped) + " beside another";
         if (!reports) {
             GGML_LOG_INFO("%s\n", summary.c_str());
             return;
@@ -70,9 +70,13 @@ public:
         offered++;
         if (!took_it_early(subctx, graph->nodes[index]) && !takes_it_now(subctx, nodes, graph, index)) return false;
         taken++;
-        if (!chains || !recorded_early.empty()) return true;
-        const std::optional<Work> next = nodes.gated_after(index + ctx->num_additional_fused_ops);
-        if (next) record_in_place_of_nodes(subctx, nodes, index, *next);
+        while (chains && recorded_early.empty()) {
+            const int last = index + ctx->num_additional_fused_ops;
+            std::vector<Work> next = nodes.gated_after(last);
+            if (next.empty()) next = nodes.normed_after(last);
+            if (next.empty() || !record_in_place_of_nodes(subctx, nodes, index, next)) break;
+            offered += next.size(), taken += next.size(), overlapped += next.size() - 1;
+        }
         return true;
     }
 
@@ -90,7 +94,7 @@ private:
     vk_buffer memory;
     lab_scratch scratch{};
     std::deque<const ggml_tensor *> recorded_early;
-    size_t offered = 0, taken = 0, fused = 0, gated = 0, overlapped = 0;
+    size_t offered = 0, taken = 0, fused = 0, gated = 0, normed = 0, overlapped = 0;
     std::map<std::string, size_t> left;
 
     void give_up(const std::string &reason) {
@@ -131,7 +135,7 @@ private:
             if (longer || (longer = nodes.with_its_pair(work))) {
                 Tensors &written = ctx->unsynced_nodes_written;
                 written.erase(std::remove(written.begin(), written.end(), node), written.end());
-                if (record_in_place_of_nodes(subctx, nodes, index, *longer)) return true;
+                if (record_in_place_of_nodes(subctx, nodes, index, {*longer})) return true;
                 written.push_back(node);
                 return leave(node, "the runner is off");
             }
@@ -146,17 +150,21 @@ private:
     }
 
     // ggml passes over the nodes that it is told were fused. So their barrier, and its lists for the next, fall to this.
-    bool record_in_place_of_nodes(vk_context &subctx, const Nodes &nodes, int index, const Work &work) {
+    bool record_in_place_of_nodes(vk_context &subctx, const Nodes &nodes, int index, const std::vector<Work> &works) {
         Tensors &read = ctx->unsynced_nodes_read, &written = ctx->unsynced_nodes_written;
-        if (nodes.clashes(work, read, written)) {
+        if (std::any_of(works.begin(), works.end(), [&](const Work &work) { return nodes.clashes(work, read, written); })) {
             ggml_vk_sync_buffers(ctx, subctx);
             read.clear(), written.clear();
         }
-        nodes.note(work, read, written);
-        if (!record(subctx, {work.matmul})) return false;
-        ctx->num_additional_fused_ops = work.last - index;
-        fused += work.matmul.addends[0] != 0;
-        if (work.matmul.gate || work.matmul.gate_a) offered++, taken++, gated++;  // ggml never offers the second matmul
+        std::vector<lab_matmul> together;
+        for (const Work &work : works) nodes.note(work, read, written), together.push_back(work.matmul);
+        if (!record(subctx, together)) return false;
+        ctx->num_additional_fused_ops = works.back().last - index;
+        for (const lab_matmul &one : together) {
+            const bool is_a_pair = one.gate_a;
+            offered += is_a_pair, taken += is_a_pair, normed += one.norm ? 1 + is_a_pair : 0;
+            fused += one.addends[0] != 0, gated += one.gate || is_a_pair;
+        }
         return true;
     }
 

@@ -1,6 +1,7 @@
 // Reads the nodes of ggml's graph as work for the runner. It records nothing.
 #pragma once
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <vector>
 
@@ -89,7 +90,7 @@ public:
     }
 
     // Gives the SwiGLU that follows and the matmul that takes it for its B, with any add after that.
-    std::optional<Work> gated_after(int index) const {
+    std::vector<Work> gated_after(int index) const {
         const int gating = after(index), multiplying = after(gating);
         if (!may_be_skipped(multiplying) || !is_matmul(multiplying) || !is_swiglu(gating)) return {};
         const ggml_tensor *glu = graph->nodes[gating], *gate = glu->src[0], *up = glu->src[1];
@@ -100,7 +101,33 @@ public:
         work.matmul.b = address_of(up), work.matmul.gate = address_of(gate);
         if (!work.matmul.gate) return {};
         const std::optional<Work> added = with_its_add(work);
-        return added ? added : if_offered(work);
+        if (added) return {*added};
+        return if_offered(work) ? std::vector<Work>{work} : std::vector<Work>();
+    }
+
+    // Gives the RMS norm that follows and the matmuls that take it for their B, if nothing else needs it.
+    std::vector<Work> normed_after(int index) const {
+        const int norming = after(index), weighing = after(norming);
+        if (!is_matmul(index = after(weighing))) return {};
+        const ggml_tensor *norm = graph->nodes[norming], *weighed = graph->nodes[weighing], *x = norm->src[0], *weights = weighed->src[1];
+        if (norm->op != GGML_OP_RMS_NORM || weighed->op != GGML_OP_MUL || weighed->src[0] != norm || !ggml_node_has_n_uses(graph, norming, 1)) return {};
+        if (!is_plain_f32(x) || !is_plain_f32(weights) || weights->ne[0] != x->ne[0] || rows_of(weights) != 1 || !address_of(weights)) return {};
+        std::vector<Work> found;
+        Tensors read, written;
+        int users = 0;
+        for (; found.size() < MOST_TOGETHER && is_matmul(index) && graph->nodes[index]->src[1] == weighed; index = after(index)) {
+            Work work;
+            if (obstacle(index, 0, work)) return {};
+            work.read[1] = x, work.read.push_back(weights);
+            work.matmul.b = address_of(x), work.matmul.norm = address_of(weights);
+            std::memcpy(&work.matmul.epsilon, norm->op_params, sizeof(float));
+            const std::optional<Work> pair = with_its_pair(work);
+            if (pair) work = *pair;
+            if (!may_be_skipped(index = work.last) || !if_offered(work) || clashes(work, read, written)) return {};
+            note(work, read, written);
+            found.push_back(work), users += pair ? 2 : 1;
+        }
+        return ggml_node_has_n_uses(graph, weighing, users) ? found : std::vector<Work>();
     }
 
     bool clashes(const Work &work, const Tensors &read, const Tensors &written) const {

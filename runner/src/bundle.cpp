@@ -137,7 +137,8 @@ private:
         static const std::map<std::string_view, Source> named = {
             {"a", Source::A}, {"b", Source::B}, {"d", Source::D}, {"ids", Source::IDS}, {"codebook", Source::CODEBOOK},
             {"counters", Source::COUNTERS}, {"first_fused", Source::FIRST_FUSED}, {"second_fused", Source::SECOND_FUSED},
-            {"gate", Source::GATE}, {"gate_a", Source::GATE_A}, {"nothing", Source::NOTHING}, {"ids_stride", Source::IDS_STRIDE}};
+            {"gate", Source::GATE}, {"gate_a", Source::GATE_A}, {"norm", Source::NORM}, {"nothing", Source::NOTHING},
+            {"epsilon", Source::EPSILON}, {"ids_stride", Source::IDS_STRIDE}};
         const std::string_view word = line.word();
         if (const auto found = named.find(word); found != named.end()) return {found->second, 0};
         if (word.substr(0, 1) != "@") return {Source::NUMBER, line.number(word)};

@@ -12,10 +12,10 @@ namespace lab {
 
 constexpr uint32_t PUSH_BYTES = 128, STAGES = 4, MATMUL_STAGE = 2;
 
-enum Form : uint32_t { PLAIN = 0, FUSED = 1, GATED = 2, IN_COMPANY = 4, PAIRED = 8 };
+enum Form : uint32_t { PLAIN = 0, FUSED = 1, GATED = 2, IN_COMPANY = 4, PAIRED = 8, NORMED = 16 };
 
 // What a pass is given. Those before IDS_STRIDE are addresses, and take two words.
-enum class Source { A, B, D, IDS, CODEBOOK, COUNTERS, FIRST_FUSED, SECOND_FUSED, GATE, GATE_A, NOTHING, SCRATCH, IDS_STRIDE, NUMBER };
+enum class Source { A, B, D, IDS, CODEBOOK, COUNTERS, FIRST_FUSED, SECOND_FUSED, GATE, GATE_A, NORM, NOTHING, SCRATCH, IDS_STRIDE, EPSILON, NUMBER };
 
 struct Argument {
     Source source;

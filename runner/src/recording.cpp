@@ -3,6 +3,7 @@
 // A scratch holds the codebooks, then counters for each matmul that runs at once, then what passes hand each other.
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "runner.h"
 
@@ -12,6 +13,12 @@ namespace {
 constexpr uint32_t MOST_AT_ONCE = 4;
 
 VkDeviceSize aligned(VkDeviceSize bytes) { return (bytes + 255) / 256 * 256; }
+
+uint32_t bits_of(float value) {
+    uint32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
 
 struct Found {
     const Shape *shape;
@@ -42,13 +49,14 @@ Found find(const lab_bundle &bundle, const lab_matmul &one, bool has_company) {
     const auto shape = bundle.shapes.find(key_of(one));
     if (shape == bundle.shapes.end()) return not_mine("the bundle does not have its shape");
     const VkDeviceAddress of_plain = one.addends[0] | one.addends[1], of_experts = one.biases | one.scales;
-    const uint32_t form = (of_plain || of_experts ? FUSED : PLAIN) | (one.gate ? GATED : PLAIN) | (one.gate_a ? PAIRED : PLAIN);
+    const uint32_t form = (of_plain || of_experts ? FUSED : PLAIN) | (one.gate ? GATED : PLAIN) | (one.gate_a ? PAIRED : PLAIN) |
+                          (one.norm ? NORMED : PLAIN);
     // A plan for company must not turn down what lab_offer has accepted.
     const Plan *plan = plan_for(shape->second, one.n, form, has_company && !one.least_b_bits && !overwrites_b(one));
     if (!plan || (one.experts ? of_plain : of_experts)) return not_mine(form ? "the bundle does not fuse it" : "the bundle does not have its n");
     if (plan->b_bits < one.least_b_bits) return not_mine("its kernel would round B more than is allowed");
     if (!one.a || !one.b || !one.d || (one.experts && !one.ids)) return not_mine("an operand has no address");
-    if ((one.a | one.b | one.gate | one.gate_a | one.d) % 16 || (one.ids | of_plain | of_experts) % 4) return not_mine("an operand is misaligned");
+    if ((one.a | one.b | one.gate | one.gate_a | one.norm | one.d) % 16 || (one.ids | of_plain | of_experts) % 4) return not_mine("an operand is misaligned");
     if (plan->reads_b_late && overwrites_b(one)) return not_mine("its D would be written over its B");
     if (one.ids_stride && one.ids_stride < one.used) return not_mine("its tokens' ids overlap");
     return {&shape->second, plan, nullptr};
@@ -131,6 +139,8 @@ private:
             case Source::SECOND_FUSED: return matmul.experts ? matmul.scales : matmul.addends[1];
             case Source::GATE: return matmul.gate;
             case Source::GATE_A: return matmul.gate_a;
+            case Source::NORM: return matmul.norm;
+            case Source::EPSILON: return bits_of(matmul.epsilon);
             case Source::SCRATCH: return places[argument.number];
             case Source::IDS_STRIDE: return matmul.ids_stride ? matmul.ids_stride : matmul.used;
             case Source::NUMBER: return argument.number;

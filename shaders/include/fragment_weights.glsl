@@ -42,7 +42,7 @@ void load_for(uint step) {
     const uint piece = step / PIECE_STEPS % PIECES;
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
 #ifdef PAIRED
-        a_address = slot < SLOTS / 2 ? gate_address : up_address;
+        a_address = slot < SLOTS / 2 ? factors_address : up_address;
 #endif
         const Span source = span_at(row_of(slot), SPAN_OF(step));
         if (piece == 0) loaded_headers[slot] = load_header(source, quarter_of(slot));

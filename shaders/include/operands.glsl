@@ -9,6 +9,7 @@
 //   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
 //   FUSED                     for a bundle: what follows the matmul in a graph is done as D is written
 //   GATED                     for a bundle: B is multiplied by the SiLU of a gate as it is rounded. See reordering.glsl
+//   NORMED                    for a bundle: likewise by the weights of a norm. See normalise.comp
 //   PAIRED                    for a bundle's `fragment`: half of the m rows are a gate's. See fragment_weights.glsl
 // and supplies type.glsl, which includes one file of types/. A shader that defines SPANS gets the decoders
 // of spans.glsl from it, and any other those of decoding.glsl.
@@ -23,11 +24,11 @@
 #define FUSED_ADDRESSES
 #endif
 
-#if defined(GATED) || defined(PAIRED)
-#define GATE_ADDRESS uvec2 gate_address;  // of the gate itself, or else of its weights
+#if defined(GATED) || defined(NORMED) || defined(PAIRED)
+#define FACTORS_ADDRESS uvec2 factors_address;  // of the gate, the norm's weights, or the gate's A
 #define silu(gates) ((gates) / (1 + exp(-(gates))))
 #else
-#define GATE_ADDRESS
+#define FACTORS_ADDRESS
 #endif
 
 layout(push_constant) uniform Operands {
@@ -48,7 +49,7 @@ layout(push_constant) uniform Operands {
     uvec2 parts_address, counters_address;
 #endif
     FUSED_ADDRESSES
-    GATE_ADDRESS
+    FACTORS_ADDRESS
     uint m, n, k;
 #endif
     uint a_stride;     // in blocks
@@ -62,6 +63,9 @@ layout(push_constant) uniform Operands {
     uint rows_together;           // of D: those of one matrix of heads, or those of one token with experts
     uint sharing_b;               // rows of D for each row of B
     uint ids_stride;
+#endif
+#ifdef NORMED
+    float epsilon;
 #endif
     START_OF_PIECE
 };

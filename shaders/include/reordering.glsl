@@ -12,19 +12,29 @@ const uint SPAN_WORDS = SPAN / 8;  // a word is 16 bytes: 8 values
 BLOCK_LAYOUT(16) buffer FloatQuads { vec4 values[]; };
 BLOCK_LAYOUT(4) buffer Floats { float values[]; };
 
-#ifdef GATED
-struct Step { vec4 quads[4], gates[4]; };
+#if defined(GATED) || defined(NORMED)
+#define HAS_FACTORS
+struct Step { vec4 quads[4], factors[4]; };
 
-vec4 gates_at(uint column, uint position) {
-    const uint at = column * k + position;
-    if (WHOLE_SPANS) return FloatQuads(gate_address).values[at / 4];
-    vec4 gates = vec4(0);
+vec4 factors_in(uint row, uint position) {
+    const uint at = row * k + position;
+    if (WHOLE_SPANS) return FloatQuads(factors_address).values[at / 4];
+    vec4 factors = vec4(0);
     [[unroll]] for (uint e = 0; e < 4; e++)
-        if (position + e < k) gates[e] = Floats(gate_address).values[at + e];
-    return gates;
+        if (position + e < k) factors[e] = Floats(factors_address).values[at + e];
+    return factors;
 }
 
-#define QUAD_OF(step, quarter) (step.quads[quarter] * silu(step.gates[quarter]))
+vec4 factors_for(uint column, uint position) {
+#ifdef GATED
+    const vec4 gates = factors_in(column, position);
+    return silu(gates);
+#else
+    return factors_in(0, position);
+#endif
+}
+
+#define QUAD_OF(step, quarter) (step.quads[quarter] * step.factors[quarter])
 #else
 struct Step { vec4 quads[4]; };
 #define QUAD_OF(step, quarter) step.quads[quarter]
@@ -47,8 +57,8 @@ Step load_step(uint column, uint span, uint step) {
 #endif
         else [[unroll]] for (uint e = 0; e < 4; e++)
             if (position + e < k) loaded.quads[quarter][e] = Floats(b_address).values[at + e];
-#ifdef GATED
-        loaded.gates[quarter] = gates_at(column, position);
+#ifdef HAS_FACTORS
+        loaded.factors[quarter] = factors_for(column, position);
 #endif
     }
     return loaded;

@@ -49,11 +49,12 @@ from lab.kernels.paths.fragment_sliced import (
 from lab.kernels.stacks import group_pass
 from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant
 from lab.spec import variant as spec
-from lab.spec.plan import COUNTERS, MATMUL, NOTHING, divide_up, round_up
+from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NORM, NOTHING, divide_up, round_up
 
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
 _LIGHT_MATRICES = 3  # along n
-_READ_TO_REORDER = ("n", "k", "b_rows")
+_READ_TO_REORDER = ("n", "k", "b_rows", EPSILON)
+_THREADS_TO_NORMALISE = 256
 
 
 class Fragment(Path):
@@ -175,6 +176,12 @@ class Fragment(Path):
     def can_gate(self, config: spec.Config) -> bool:
         return isinstance(config, FragmentConfig) and not (config.sliced or config.converts_b)
 
+    def with_a_norm(self, plan: Plan, facts: DeviceFacts) -> Plan | None:
+        if not self.can_gate(plan.config):
+            return None
+        passes = (_normalising(step, plan.problem, facts) if step.name == "convert" else step for step in plan.passes)
+        return replace(plan, passes=tuple(passes))
+
     def for_a_pair(self, joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
         return for_a_pair(joint, facts)
 
@@ -222,6 +229,14 @@ def _kernel(
     nibbles = sum(source << 4 * column for column, source in enumerate(lanes_of(facts).sources))
     order = span_constants(threads, problem) | {"LOW_COLUMNS": nibbles % 2**32, "HIGH_COLUMNS": nibbles >> 32}
     return Kernel(span_shader(file, problem, precision, facts), tuple((order | constants).items()))
+
+
+def _normalising(convert: Pass, problem: Problem, facts: DeviceFacts) -> Pass:
+    threads = {"THREADS": _THREADS_TO_NORMALISE if facts.max_threads >= _THREADS_TO_NORMALISE else HELPER_THREADS}
+    shader = replace(convert.kernel.shader, file="normalise.comp")
+    kernel = Kernel(shader, tuple((dict(convert.kernel.constants) | threads).items()))
+    arguments, groups = (*convert.arguments, (EPSILON, 0)), fold(problem.b_rows, facts)
+    return replace(convert, kernel=kernel, arguments=arguments, groups=groups).also_reading((NORM,), "NORMED")
 
 
 def _matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision, facts: DeviceFacts) -> Kernel:

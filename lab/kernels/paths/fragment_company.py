@@ -66,10 +66,10 @@ def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
 def _on_the_cores_left(
     problem: Problem, joint: Problem, whole: FragmentConfig, facts: DeviceFacts
 ) -> FragmentConfig | None:
-    """With the others' tiles, a type that is slower to decode would keep them all waiting. So would a pass more."""
+    """With the others' tiles, a type that is slower to decode would keep them all waiting. It has their passes."""
     if whole.sliced or (workgroups := tiling_of(joint, whole, facts).workgroups) > cores_of(facts):
         return None
     left = replace(facts, cores=cores_of(facts) - workgroups * (joint.m - problem.m) // joint.m)
-    configs = (one for one in _every_config(problem, left) if one.converts_b or one.sliced or not whole.converts_b)
+    configs = (one for one in _every_config(problem, left) if (one.converts_b or one.sliced) == whole.converts_b)
     configs = (one for one in configs if one.splits == 1 or whole.splits > 1)
     return min(configs, key=lambda config: _cycles(problem, config, left), default=None)

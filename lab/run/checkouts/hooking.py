@@ -23,7 +23,7 @@ _USED = """
     ggml_vk_tensor_subbuffer ggml_vk_create_buffer_device ggml_vk_sync_buffers ggml_op_is_empty vk_instance bda_addr
     buffer_device_address coopmat_support coopmat2 num_additional_fused_ops prealloc_split_k_need_sync
     unsynced_nodes_read unsynced_nodes_written GGML_OP_ADD_ID GGML_PREC_F16 GGML_TENSOR_FLAG_COMPUTE
-    GGML_OP_GLU GGML_GLU_OP_SWIGLU ggml_get_glu_op ggml_node_has_n_uses
+    GGML_OP_RMS_NORM GGML_OP_GLU GGML_GLU_OP_SWIGLU ggml_get_glu_op ggml_node_has_n_uses
 """
 _BYTES_IN_A_LINE = 2048
 

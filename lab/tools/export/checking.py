@@ -13,14 +13,13 @@ from lab import gpu
 from lab.analysis.grouping import grouped
 from lab.errors import WrongResultError
 from lab.kernels.launcher import Inputs, Launcher, launcher_for
-from lab.quants.weights import Weights
 from lab.run.building import build_pipelines
 from lab.run.judging import Guards
 from lab.run.operands import Operands, sharing_a
 from lab.run.progress import Progress
-from lab.run.reference import Reference
 from lab.run.session import Session
-from lab.spec import Plan, Problem, round_up
+from lab.spec import Plan, round_up
+from lab.tools.export.forms import trial_of
 
 # A plan runs uncut, since its pieces would be other pipelines. These keep a second n from taking long.
 _MOST_FLOPS, _MOST_FLOPS_IN_SOFTWARE = 2**37, 2**31
@@ -53,27 +52,14 @@ def to_check(plans: Sequence[Plan], most_flops: int) -> list[Plan]:
 
 
 def _error_of(plan: Plan, operands: Operands, inputs: Inputs) -> str | None:
-    problem, guards, terms = plan.problem, Guards(inputs.device), _terms(plan)
-    reference = Reference(problem, operands, [plan])
+    problem, guards, trial = plan.problem, Guards(inputs.device), trial_of(plan, operands)
     with contextlib.ExitStack() as stack:
-        if terms:
-            first, second = (stack.enter_context(_uploaded(inputs.device, term)).address for term in terms)
-            inputs = replace(inputs, fused=(first, second))
-        if plan.is_gated:
-            gate, b = (
-                stack.enter_context(_uploaded(inputs.device, one)).address for one in _factors(problem, operands)
-            )
-            inputs = replace(inputs, b=b, gate=gate)
-        if plan.is_paired:
-            gates = Weights(problem.type, np.roll(operands.weights.blocks, 1, axis=0))
-            inputs = replace(inputs, gate=stack.enter_context(_uploaded(inputs.device, gates.blocks)).address)
-            reference.gate_by(Reference(problem, replace(operands, weights=gates), [plan]))
-        launcher = stack.enter_context(launcher_for(replace(inputs, allocate=guards.allocate), [plan]))
-        d = (launcher := replace(launcher, may_cut=False)).product(plan)
-        fault = (problem.experts and _fault_in_skipping(plan, operands, launcher, d)) or guards.breach()
-    if terms:
-        d = d / terms[1] - terms[0][operands.sources(problem)[0]] if problem.experts else d - terms[0] - terms[1]
-    return reference.judge(plan.precision, d).error or fault
+        extras = {name: stack.enter_context(_uploaded(inputs.device, one)).address for name, one in trial.given.items()}
+        inputs = replace(inputs, b=extras.pop("b", inputs.b), extras=extras, allocate=guards.allocate)
+        launcher = replace(stack.enter_context(launcher_for(inputs, [trial.plan])), may_cut=False)
+        d = launcher.product(trial.plan)
+        fault = (problem.experts and _fault_in_skipping(trial.plan, operands, launcher, d)) or guards.breach()
+    return trial.error_in(d) or fault
 
 
 def _fault_in_skipping(plan: Plan, operands: Operands, launcher: Launcher, d: NDArray[np.float32]) -> str | None:
@@ -82,24 +68,6 @@ def _fault_in_skipping(plan: Plan, operands: Operands, launcher: Launcher, d: ND
     with _uploaded(launcher.inputs.device, ids) as buffer:
         found = replace(launcher, inputs=replace(launcher.inputs, routings=(buffer.address,))).product(plan)
     return None if np.array_equal(found, expected) else "an id of -1 does not zero its row, and that alone"
-
-
-def _terms(plan: Plan) -> list[NDArray[np.float32]]:
-    """What is added is about as large as the product, so that the check sees if it is left out."""
-    problem, random = plan.problem, np.random.default_rng(2)
-    if not plan.is_fused:
-        return []
-    rows = problem.matrices if problem.experts else problem.n
-    first, second = (0.03 * problem.k**0.5 * random.standard_normal((2, rows, problem.m))).astype(np.float32)
-    return [first, random.uniform(0.25, 0.75, (problem.d_rows, 1)).astype(np.float32) if problem.experts else second]
-
-
-def _factors(problem: Problem, operands: Operands) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Gives a gate, and what its SiLU turns into the operands' own B."""
-    b, random = operands.b[: problem.b_rows], np.random.default_rng(3)
-    gate = 8 * random.random(b.shape, np.float32) - 4
-    gate += np.copysign(np.float32(0.25), gate)
-    return gate, b * (1 + np.exp(-gate)) / gate
 
 
 def _uploaded(device: "gpu.Device", content: NDArray[Any]) -> contextlib.AbstractContextManager["gpu.Region"]:

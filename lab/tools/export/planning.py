@@ -70,17 +70,24 @@ def _with_its_neighbours(plan: Plan, setting: Setting, variant: Variant, facts: 
 
 def _sharing_its_b(plan: Plan, setting: Setting, plan_for: Callable[[Problem], Plan], facts: DeviceFacts) -> list[Plan]:
     """Alone, a matmul splits K or narrows its tiles until it fills the device. With others, it need not."""
-    problem, found = plan.problem, list[Plan]()
-    if setting.is_paired:
-        both = plan_for(replace(problem, m=2 * problem.m))
-        if config := path_of(both).for_a_pair(both, facts):
-            found.append(as_a_pair(_configured(both, config, facts)))
-    if setting.joint and not (found and setting.joint.m == 2 * problem.m):
-        joint = plan_for(replace(setting.joint, n=problem.n))
-        config = path_of(joint).share_of(joint, problem, facts)
-        if config and config != plan.config and joint.precision == plan.precision:
-            found.append(replace(_configured(plan, config, facts), is_for_company=True))
-    return found
+    if not setting.joint:
+        return []
+    pair = _paired(plan_for(replace(plan.problem, m=2 * plan.problem.m)), facts) if setting.is_paired else None
+    chosen = pair or _in_company(plan, plan_for(replace(setting.joint, n=plan.problem.n)), facts) or plan
+    normed = path_of(chosen).with_a_norm(replace(chosen, is_for_company=False), facts)
+    return [one for one in (chosen, normed) if one and one is not plan]
+
+
+def _paired(both: Plan, facts: DeviceFacts) -> Plan | None:
+    config = path_of(both).for_a_pair(both, facts)
+    return as_a_pair(_configured(both, config, facts)) if config else None
+
+
+def _in_company(plan: Plan, joint: Plan, facts: DeviceFacts) -> Plan | None:
+    config = path_of(joint).share_of(joint, plan.problem, facts)
+    if not config or config == plan.config or joint.precision != plan.precision:
+        return None
+    return replace(_configured(plan, config, facts), is_for_company=True)
 
 
 def _configured(plan: Plan, config: Config, facts: DeviceFacts) -> Plan:

@@ -22,7 +22,7 @@ class Setting:
     is_added_to: bool = False
     is_gated: bool = False
     is_paired: bool = False  # with a gate of the same shape
-    joint: Problem | None = None  # it and the others that read its B, as one matmul for one token
+    joint: Problem | None = None  # it and the others that read its B, which a norm gave, as one matmul for one token
 
 
 def settings_in(model: Model) -> dict[Problem, Setting]:

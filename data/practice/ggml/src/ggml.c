@@ -90,6 +90,14 @@ struct ggml_tensor *ggml_swiglu_split(struct context *context, struct ggml_tenso
     return added(context, (struct ggml_tensor) {F32, GGML_OP_GLU, {up->ne[0], up->ne[1], up->ne[2]}, {gate, up},
                                                 .op_params = {GGML_GLU_OP_SWIGLU}});
 }
+struct ggml_tensor *ggml_mul(struct context *context, struct ggml_tensor *x, struct ggml_tensor *row) {
+    return added(context, (struct ggml_tensor) {F32, GGML_OP_MUL, {x->ne[0], x->ne[1], x->ne[2]}, {x, row}});
+}
+struct ggml_tensor *ggml_rms_norm(struct context *context, struct ggml_tensor *x, float epsilon) {
+    struct ggml_tensor *norm = added(context, (struct ggml_tensor) {F32, GGML_OP_RMS_NORM, {x->ne[0], x->ne[1], x->ne[2]}, {x}});
+    memcpy(norm->op_params, &epsilon, sizeof epsilon);
+    return norm;
+}
 bool ggml_prec_set_acc(struct ggml_tensor *product, int precision) { return true; }  // its sums are always f32
 void *ggml_get_data(struct ggml_tensor *tensor) { return tensor->data; }
 

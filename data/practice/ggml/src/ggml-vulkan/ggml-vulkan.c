@@ -45,7 +45,8 @@ static bool is_matmul(const struct ggml_tensor *node) { return node->op == GGML_
 void record(const struct ggml_tensor *node, const struct ggml_tensor *sum) {
     const struct ggml_tensor *a = node->src[0], *b = node->src[1], *ids = node->src[2];
     uint32_t m = node->ne[0], rows = node->ne[1] * node->ne[2];
-    struct operands p = {.b = a->address, .addend = b->address, .d = node->address, .m = m, .flags[1] = node->op == GGML_OP_ADD};
+    struct operands p = {.b = a->address, .addend = b ? b->address : 0, .d = node->address, .m = m,
+                         .k = node->op - GGML_OP_ADD, .row_bytes = node->op_params[0]};
     if (is_matmul(node)) p = (struct operands) {
         a->address, b->address, ids ? ids->address : 0, sum ? sum->src[1]->address : 0, (sum ? sum : node)->address,
         m, a->ne[0], a->nb[1], rows / (b->ne[1] * b->ne[2]), {!!ids, !!sum, b->type == F16}};
