@@ -1,12 +1,14 @@
 """Checks llama.cpp with a bundle in it: by its own test-backend-ops, and by a real model's logits."""
 
 import argparse
+import functools
 import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +62,12 @@ def main() -> int:
 def _operations(tree: lab.Checkout, path: str, folder: Path) -> Iterator[dict[str, object]]:
     bundle = lab.export(_ITS_SHAPES, folder / "of-the-tests", max_n=_MOST_N, path=path)
     built = tree.with_kernels(bundle).build(programs=_TESTER)
-    for operation in _OPERATIONS:
-        done = _run([built / _TESTER, "test", "-b", _DEVICE, "-o", operation], check=False)
+    commands: list[list[str | Path]] = [
+        [built / _TESTER, "test", "-b", _DEVICE, "-o", operation] for operation in _OPERATIONS
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # most of their time goes on building pipelines, one at a time
+        runs = list(threads.map(functools.partial(_run, check=False), commands))
+    for operation, done in zip(_OPERATIONS, runs, strict=True):
         passed, total = next(iter(re.findall(r"(\d+)/(\d+) tests passed", done.stdout)), (0, "none"))
         taken, _ = tally_in(done.stderr.splitlines()) or (0, 0)
         print(*(line for line in done.stdout.splitlines() if "FAIL" in line), done.stderr, sep="\n", file=sys.stderr)
@@ -98,7 +104,7 @@ def _logits_program(tree: lab.Checkout, program: Path) -> Path:
     return program
 
 
-def _run(command: list[str | Path], check: bool = True) -> subprocess.CompletedProcess[str]:
+def _run(command: Sequence[str | Path], check: bool = True) -> subprocess.CompletedProcess[str]:
     session = default_session()
     environment = os.environ | REQUIRED | REPORTING | BACKENDS["vulkan"].showing(session.index, session.uuid)
     done = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -70,6 +70,7 @@ def _on_the_cores_left(
     if whole.sliced or (workgroups := tiling_of(joint, whole, facts).workgroups) > cores_of(facts):
         return None
     left = replace(facts, cores=cores_of(facts) - workgroups * (joint.m - problem.m) // joint.m)
-    configs = (one for one in _every_config(problem, left) if (one.converts_b or one.sliced) == whole.converts_b)
-    configs = (one for one in configs if one.splits == 1 or whole.splits > 1)
-    return min(configs, key=lambda config: _cycles(problem, config, left), default=None)
+    ranked = ranked_configs(problem, left, None, None, False)
+    configs = (one for one in ranked if (one.converts_b or one.sliced) == whole.converts_b)
+    best = next((one for one in configs if one.splits == 1 or whole.splits > 1), None)
+    return None if best is None or why_invalid(problem, best, facts) else best
