@@ -35,7 +35,7 @@ def main() -> None:
     for part in arguments.only:
         with recording(arguments.into) as folder, tempfile.TemporaryDirectory() as own:
             if part == _MATMULS:
-                matmuls = lab.model(DENSE, n=(1, *AT_CLIFFS), path=[GGML, AUTO], ggml=tree)
+                matmuls = lab.model(DENSE, n=(1, *AT_CLIFFS), variant=None, path=[GGML, AUTO], ggml=tree)
                 matmuls.results.save(folder / f"{DENSE}.jsonl")
                 continue
             bundle = arguments.bundles / part if arguments.bundles else lab.export(part, own, max_n=max(PROMPTS))
