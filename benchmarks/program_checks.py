@@ -59,20 +59,21 @@ def main() -> int:
     return int(not all(table["holds"].all() for table in tables))
 
 
-def _operations(tree: lab.Checkout, path: str, folder: Path) -> Iterator[dict[str, object]]:
+def _operations(tree: lab.Checkout, path: str, folder: Path) -> list[dict[str, object]]:
     bundle = lab.export(_ITS_SHAPES, folder / "of-the-tests", max_n=_MOST_N, path=path)
-    built = tree.with_kernels(bundle).build(programs=_TESTER)
-    commands: list[list[str | Path]] = [
-        [built / _TESTER, "test", "-b", _DEVICE, "-o", operation] for operation in _OPERATIONS
-    ]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:  # most of their time goes on building pipelines, one at a time
-        runs = list(threads.map(functools.partial(_run, check=False), commands))
-    for operation, done in zip(_OPERATIONS, runs, strict=True):
-        passed, total = next(iter(re.findall(r"(\d+)/(\d+) tests passed", done.stdout)), (0, "none"))
-        taken, _ = tally_in(done.stderr.splitlines()) or (0, 0)
-        print(*(line for line in done.stdout.splitlines() if "FAIL" in line), done.stderr, sep="\n", file=sys.stderr)
-        row = {"operation": operation, "passed": passed, "of": total, "matmuls taken": taken}
-        yield row | {"holds": done.returncode == 0 and passed == total and taken > 0}
+    tester = tree.with_kernels(bundle).build(programs=_TESTER) / _TESTER
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # much of their time goes on building pipelines, one at a time
+        return list(threads.map(functools.partial(_operation, tester), _OPERATIONS))
+
+
+def _operation(tester: Path, operation: str) -> dict[str, object]:
+    done = _run([tester, "test", "-b", _DEVICE, "-o", operation], check=False)
+    passed, total = next(iter(re.findall(r"(\d+)/(\d+) tests passed", done.stdout)), (0, "none"))
+    taken, _ = tally_in(done.stderr.splitlines()) or (0, 0)
+    failures = (line for line in done.stdout.splitlines() if "FAIL" in line)
+    print(f"{operation}: {passed} of {total} passed", *failures, done.stderr, sep="\n", file=sys.stderr)
+    row: dict[str, object] = {"operation": operation, "passed": passed, "of": total, "matmuls taken": taken}
+    return row | {"holds": done.returncode == 0 and passed == total and taken > 0}
 
 
 def _distances(tree: lab.Checkout, model: str, path: str, folder: Path) -> Iterator[dict[str, object]]:
@@ -107,6 +108,7 @@ def _logits_program(tree: lab.Checkout, program: Path) -> Path:
 def _run(command: Sequence[str | Path], check: bool = True) -> subprocess.CompletedProcess[str]:
     session = default_session()
     environment = os.environ | REQUIRED | REPORTING | BACKENDS["vulkan"].showing(session.index, session.uuid)
+    environment["OMP_WAIT_POLICY"] = "passive"  # or the CPU backends of several would spin on each other's cores
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if check and done.returncode:
         sys.exit(f"error: {Path(command[0]).name} failed: {done.stderr}")
