@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 import lab
 from lab.api.session import default_session
+from lab.quants.types import TYPES
 from lab.run.checkouts.toolchain import find_toolchain
 from lab.run.ggml.builds import BACKENDS
 from lab.run.ggml.bundled import REPORTING, REQUIRED, tally_in
@@ -36,9 +38,17 @@ _ITS_SHAPES = (
     {"type": "q4_0,q8_0", "m": 1000, "k": 1024},
 )
 _OPERATIONS = ("MUL_MAT", "MUL_MAT_ID", "MUL_MAT_ADD", "MUL_MAT_FUSION", "MUL_MAT_ID_FUSION", "MUL_MAT_PREC_SRC1_F32")
+_OF_MANY_CASES, _SHARES = _OPERATIONS[:2], 8
 _RUNS = ((16, 1), (16, 4), (18, 9), (129, 129))  # tokens, and how many at a time
 _MOST_N = max(batch for _, batch in _RUNS)
 _FURTHEST = 1.1  # times the stock build's distance from the CPU
+
+
+class _Tested(NamedTuple):
+    passed: int
+    total: int
+    taken: int
+    is_faulty: bool
 
 
 def main() -> int:
@@ -59,21 +69,35 @@ def main() -> int:
     return int(not all(table["holds"].all() for table in tables))
 
 
-def _operations(tree: lab.Checkout, path: str, folder: Path) -> list[dict[str, object]]:
+def _operations(tree: lab.Checkout, path: str, folder: Path) -> Iterator[dict[str, object]]:
     bundle = lab.export(_ITS_SHAPES, folder / "of-the-tests", max_n=_MOST_N, path=path)
     tester = tree.with_kernels(bundle).build(programs=_TESTER) / _TESTER
-    with ThreadPoolExecutor(os.cpu_count()) as threads:  # much of their time goes on building pipelines, one at a time
-        return list(threads.map(functools.partial(_operation, tester), _OPERATIONS))
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        runs = {name: threads.map(functools.partial(_tested, tester, name), shares_of(name)) for name in _OPERATIONS}
+        for operation, shares in runs.items():
+            passed, total, taken, faults = map(sum, zip(*shares, strict=True))
+            row: dict[str, object] = {"operation": operation, "passed": passed, "of": total, "matmuls taken": taken}
+            yield row | {"holds": not faults and passed == total and taken > 0}
 
 
-def _operation(tester: Path, operation: str) -> dict[str, object]:
-    done = _run([tester, "test", "-b", _DEVICE, "-o", operation], check=False)
-    passed, total = next(iter(re.findall(r"(\d+)/(\d+) tests passed", done.stdout)), (0, "none"))
+def shares_of(operation: str) -> list[str]:
+    """Each case matches one of these, by its first type. A driver builds one pipeline at a time in a process."""
+    if operation not in _OF_MANY_CASES:
+        return ["^"]
+    names = list(TYPES)
+    starts = [rf"\w+=({'|'.join(names[first::_SHARES])})," for first in range(1, _SHARES)]
+    return [*(f"^{start}" for start in starts), f"^(?!{'|'.join(starts)})"]
+
+
+def _tested(tester: Path, operation: str, share: str) -> _Tested:
+    done = _run([tester, "test", "-b", _DEVICE, "-o", operation, "-p", share], check=False)
+    counts = re.search(r"(\d+)/(\d+) tests passed", done.stdout)
+    passed, total = map(int, counts.groups()) if counts else (0, 0)
     taken, _ = tally_in(done.stderr.splitlines()) or (0, 0)
-    failures = (line for line in done.stdout.splitlines() if "FAIL" in line)
-    print(f"{operation}: {passed} of {total} passed", *failures, done.stderr, sep="\n", file=sys.stderr)
-    row: dict[str, object] = {"operation": operation, "passed": passed, "of": total, "matmuls taken": taken}
-    return row | {"holds": done.returncode == 0 and passed == total and taken > 0}
+    print(f"{operation} {share}: {passed} of {total} passed, and {taken} matmuls were taken", file=sys.stderr)
+    if is_faulty := bool(done.returncode) or not counts:
+        print(*(line for line in done.stdout.splitlines() if "FAIL" in line), done.stderr, sep="\n", file=sys.stderr)
+    return _Tested(passed, total, taken, is_faulty)
 
 
 def _distances(tree: lab.Checkout, model: str, path: str, folder: Path) -> Iterator[dict[str, object]]:
