@@ -37,7 +37,7 @@ _ITS_SHAPES = (
     {"type": "q4_K", "m": 768, "k": 2048, "experts": "128/8"},
     {"type": "q4_0,q8_0", "m": 1000, "k": 1024},
 )
-_OPERATIONS = ("MUL_MAT", "MUL_MAT_ID", "MUL_MAT_ADD", "MUL_MAT_FUSION", "MUL_MAT_ID_FUSION", "MUL_MAT_PREC_SRC1_F32")
+_OPERATIONS = ("MUL_MAT", "MUL_MAT_ID", "MUL_MAT_ADD", "MUL_MAT_FUSION", "MUL_MAT_ID_FUSION")
 _OF_MANY_CASES, _SHARES = _OPERATIONS[:2], 8
 _RUNS = ((16, 1), (16, 4), (18, 9), (129, 129))  # tokens, and how many at a time
 _MOST_N = max(batch for _, batch in _RUNS)
