@@ -39,7 +39,8 @@ _ITS_SHAPES = (
 )
 _OPERATIONS = ("MUL_MAT", "MUL_MAT_ID", "MUL_MAT_ADD", "MUL_MAT_FUSION", "MUL_MAT_ID_FUSION")
 _OF_MANY_CASES, _SHARES = _OPERATIONS[:2], 8
-_RUNS = ((16, 1), (16, 4), (18, 9), (129, 129))  # tokens, and how many at a time
+# Tokens, and how many at a time. Over a few, a stock kernel that rounds B as the CPU does can keep in step with it.
+_RUNS = ((216, 1), (216, 4), (216, 9), (129, 129))
 _MOST_N = max(batch for _, batch in _RUNS)
 _FURTHEST = 1.1  # times the stock build's distance from the CPU
 

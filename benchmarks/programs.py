@@ -9,18 +9,14 @@ from statistics import geometric_mean
 import pandas as pd
 
 import lab
+from benchmarks.program_tables import AT_CLIFFS, CUDA, DENSE, GENERATED, PROMPTS, WITH_EXPERTS
 from benchmarks.recording import recording
 from benchmarks.targets import Target, print_targets
 from lab.files import DATA
 from lab.spec.variant import AUTO, GGML, KERNELS, STOCK
 
-DENSE, WITH_EXPERTS = "llama-3-8b", "qwen3-30b-a3b"
 _MATMULS = "matmuls"  # of the dense model, alone, from which its speed-up is predicted
 _PARTS = DENSE, WITH_EXPERTS, _MATMULS
-PROMPTS, GENERATED = (2, 4, 8, 9, 32, 64, 65, 128, 129, 256, 257, 512), 128
-AT_CLIFFS = (9, 32, 65, 128, 129, 257, 512)
-# ggml's CUDA of llama.cpp 1.0.0 on an H100, in tokens a second on the dense model. It was timed in a run of its own.
-_CUDA = dict(zip(PROMPTS, (494, 1088, 2053, 2080, 3502, 5231, 4752, 6531, 5935, 8058, 7728, 10324), strict=True))
 
 
 def main() -> None:
@@ -51,7 +47,7 @@ def targets_of(model: str, tests: pd.DataFrame) -> Iterator[Target]:
     if model == WITH_EXPERTS:
         yield Target("pp512 with experts, over stock", speedup["pp512"], 1.5)
     if model == DENSE:
-        over_cuda = {n: rate[f"pp{n}"] / _CUDA[n] for n in PROMPTS}
+        over_cuda = {n: rate[f"pp{n}"] / CUDA[n] for n in PROMPTS}
         yield Target("pp512, over stock", speedup["pp512"], 1.65)
         yield Target("prompts at the cliffs, over stock", geometric_mean(speedup[f"pp{n}"] for n in AT_CLIFFS), 2.05)
         yield Target("generation, over stock", speedup[f"tg{GENERATED}"], 1.05)

@@ -11,6 +11,7 @@ import pandas as pd
 import lab
 from benchmarks import responsiveness
 from benchmarks.experts_tables import experts_tables, model_table
+from benchmarks.program_tables import program_tables
 from benchmarks.race_tables import VULKAN, integers_table, race_tables, times
 from benchmarks.record import HOST_FILE
 from lab.analysis.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
@@ -23,6 +24,7 @@ _AROUND_THE_CLIFFS = (127, 128, 129, 255, 256, 257)
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = (
     DOCS.parent / "README.md",
+    DOCS / "bundles.md",
     DOCS / "measurements.md",
     DOCS / "race.md",
     DOCS / "experts.md",
@@ -45,6 +47,7 @@ def _tables(folder: Path) -> dict[str, pd.DataFrame]:
     return {
         **race_tables(folder),
         **experts_tables(folder),
+        **program_tables(folder),
         "cliffs": _cliffs(folder),
         "pad-n": gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants),
         "narrow-tiles": gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants),

@@ -207,6 +207,6 @@ def test_a_bundle_leaves_out_what_ggml_does_more_quickly(tree, tmp_path, monkeyp
 
 def test_the_targets_of_the_program_come_from_its_table():
     names = [*(f"pp{n}" for n in programs.PROMPTS), "tg128"]
-    rates = [*(2 * rate for rate in programs._CUDA.values()), 200]
+    rates = [*(2 * rate for rate in programs.CUDA.values()), 200]
     tests = pd.DataFrame({"test": names, "speedup": [1.0] * 11 + [2.0**7, 1.1], "after_tokens_per_s": rates})
     assert [one.measured for one in programs.targets_of(programs.DENSE, tests)] == pytest.approx([128, 2, 1.1, 2, 2])

@@ -151,3 +151,9 @@ class PromptTimes:
             counts=self.counts,
             **cautions,
         )
+
+
+def whole_speedup(whole_us: float, matmuls_us: float, quicker_us: float) -> float:
+    """Predicts it if all else takes what it did. Alone, the matmuls can take longer than the whole."""
+    share = min(matmuls_us / whole_us, 1)
+    return 1 / (1 - share + share * quicker_us / matmuls_us)

@@ -127,7 +127,8 @@ class _Side:
         assert row.log
         commit = self.peer.origin and self.peer.origin.commit
         stated = row.log.stated | {FILE: self._model.name, "driver": self._session.facts.driver}
-        stated |= {BUILD: commit} if commit else {}
+        if commit:  # of a tree without git, only that it has kernels is known
+            stated[BUILD] = stated.get(BUILD, "") + commit if commit.startswith("+") else commit
         log = replace(row.log, stated=stated, label_stated=True, order_stated=True)
         typical = by_medians(row.samples_us)  # one stalled repetition would swamp llama-bench's own mean
         log = replace(log, mean_us=typical.us, deviation=typical.error)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab.analysis.cases import Case, time_of
 from lab.analysis.compare import Matching
-from lab.analysis.prompts import Prompts
+from lab.analysis.prompts import Prompts, whole_speedup
 from lab.errors import FileError, InputError, UnsupportedError, WrongResultError
 from lab.files import FileName, as_path
 from lab.quants.models import Model, load_model, presets
@@ -47,11 +47,7 @@ class ModelRace:
         return sum(before), sum(us / speedup for us, speedup in zip(before, speedups, strict=True))
 
     def predicted(self, test: Case) -> float | None:
-        """Gives the speed-up if all else takes what it did. Alone, the matmuls can take longer than the whole test."""
-        if not (times := self.matmul_us(test)):
-            return None
-        share = min(times[0] / time_of(test.before), 1)
-        return 1 / (1 - share + share * times[1] / times[0])
+        return whole_speedup(time_of(test.before), *times) if (times := self.matmul_us(test)) else None
 
 
 @dataclass(frozen=True)
