@@ -184,6 +184,17 @@ def test_a_card_needs_a_few_dozen_pipelines_for_a_shape_and_all_are_checked():
     assert compile_shader(next(plan for plan in plans if Form.FUSED in plan.form).matmul.kernel.shader)
 
 
+@pytest.mark.parametrize("type_of_v", ["q4_K", "q6_K"])
+def test_q_k_and_v_together_need_no_second_wave(type_of_v):
+    shapes = [Problem("q4_K", 4096, 1, 4096), Problem("q4_K", 1024, 1, 4096), Problem(type_of_v, 1024, 1, 4096)]
+    settings, winners = shapes_of("llama-3-8b").settings, Learned().winners(HOPPER)
+    for n in (32, 65, 128, 129, 257, 512):
+        of_each = (plan_every([replace(one, n=n)], settings, FASTEST, winners, HOPPER, Progress()) for one in shapes)
+        plans = [next((one for one in plans if one.is_for_company), plans[0]) for plans in of_each]
+        assert 0.7 * HOPPER.cores < sum(plan.tiling.workgroups for plan in plans) <= HOPPER.cores
+        assert len({plan.config.converts_b for plan in plans}) == 1
+
+
 def test_a_kernel_that_cannot_fuse_gives_way_to_one_that_can():
     problem = Problem("q6_K", 4096, 1, 4096)
     tiled = make_plan(problem, Variant("", TileConfig("coopmat")), HOPPER)

@@ -19,7 +19,8 @@ def open_report(tab, folder, *files):
 
 
 def test_the_recordings_draw_with_no_outside_request(tab, tmp_path):
-    files = [file for file in recorded_files() if not file.stem.startswith("race-")]  # those are dozens of plots
+    # The races are dozens of plots, and the tour draws a program's.
+    files = [file for file in recorded_files() if not file.stem.startswith(("race-", "program-"))]
     plots = open_report(tab, tmp_path, *files).locator(".js-plotly-plot").all()
     # Curves are on the odd axes, and speed-ups on the even ones.
     curves = ", ".join(f".subplot.x{facet}y{2 * facet - 1} .point" for facet in range(2, 30))

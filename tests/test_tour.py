@@ -19,7 +19,7 @@ def cells(notebook, kind):
 
 
 @pytest.mark.parametrize("notebook", TOUR, ids=lambda file: file.stem)
-def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monkeypatch):
+def test_it_runs_and_its_report_draws_every_figure(notebook, tab, session, tmp_path, monkeypatch):
     for name, value in quick_kernels(tmp_path).items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("GGML_LIB_DIR", raising=False)
@@ -31,7 +31,7 @@ def test_it_runs_and_its_report_draws_every_figure(notebook, tab, tmp_path, monk
     for figure in figures:
         figure.locator(MARKS).first.wait_for(state="attached")
     panels = sum("lab.Panel(" in "".join(cell["source"]) for cell in cells(notebook, "code"))
-    origin = "from llama-bench, on" if "export" in notebook.name else "live on"
+    origin = f"from llama-bench, on {session.facts.name}" if "export" in notebook.name else "live on"
     assert max(panels, 1) <= sum(origin in figure.text_content() for figure in figures)
     errors = [text.partition(".")[0] for text in page.locator(".lab-error").all_text_contents()]
     assert errors == ["It is wrong, and gets no time"] * (notebook.name[:2] in ("08", "15"))  # on purpose
