@@ -105,6 +105,7 @@ def test_a_models_norms_gates_and_residuals_are_taken_unless_their_nodes_are_nee
     built = tree.checkout.with_kernels(kernels).build(programs=[])
     for switches, told in (
         ({}, "took 14 of 14 matmuls, 4 of them fused, 2 gated, 4 normed and 3 beside another"),
+        ({"GGML_VK_LAB_DISABLE_GROUPS": "1"}, "took 14 of 14 matmuls, 4 of them fused, 2 gated, 2 normed and 0 beside"),
         ({"GGML_VK_LAB_DISABLE_FUSION": "1"}, "took 14 of 14 matmuls, 0 of them fused, 0 gated, 0 normed and 4 beside"),
     ):
         assert told in report_on_a_graph(built, "layers", expected, session, tmp_path, **switches)

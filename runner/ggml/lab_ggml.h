@@ -74,7 +74,7 @@ public:
             const int last = index + ctx->num_additional_fused_ops;
             std::vector<Work> next = nodes.gated_after(last);
             if (next.empty()) next = nodes.normed_after(last);
-            if (next.empty() || !record_in_place_of_nodes(subctx, nodes, index, next)) break;
+            if (next.empty() || (next.size() > 1 && !groups) || !record_in_place_of_nodes(subctx, nodes, index, next)) break;
             offered += next.size(), taken += next.size(), overlapped += next.size() - 1;
         }
         return true;
