@@ -60,7 +60,7 @@ def _device_mib() -> float:
     adapter = gpu.current_instance().adapters[default_session().index]
     head, budget = map(structures, ("VkPhysicalDeviceMemoryProperties2", "VkPhysicalDeviceMemoryBudgetPropertiesEXT"))
     vk.lib.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, chain(head, budget))
-    heaps = enumerate(adapter.memory.memoryHeaps[0 : adapter.memory.memoryHeapCount])
+    heaps = enumerate(head[0].memoryProperties.memoryHeaps[0 : len(adapter.heaps.sizes)])
     used = sum(budget[0].heapUsage[i] for i, heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
     if not used:
         sys.exit("error: this driver does not say how much of its memory is in use")

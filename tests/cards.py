@@ -2,13 +2,13 @@
 
 import dataclasses
 
-from support import HOPPER, MINIMAL, SQUARE
+from support import HOPPER, MINIMAL, PLAIN_FEATURES, SQUARE
 
 from lab.kernels.lanes import lane_layout
 from lab.kernels.paths import PATHS
 from lab.spec.device import MatrixShape
 
-_WITH_MATRICES = (*PATHS["coopmat"].features, *PATHS["matvec"].features, "shaderInt64", "shaderIntegerDotProduct")
+_WITH_MATRICES = (*PATHS["coopmat"].features, *PLAIN_FEATURES, "shaderInt64", "shaderIntegerDotProduct")
 _WITHOUT_MATRICES = tuple(set(_WITH_MATRICES) - {"cooperativeMatrix"})
 
 
@@ -41,7 +41,7 @@ def _a_column_a_lane(shape, lanes):
 _XE, _XE2 = MatrixShape(8, 8, 16, "f32"), MatrixShape(8, 16, 16, "f32")
 CARDS = [
     HOPPER,
-    _card("AMD GCN", 64, 64, 32, cores=36, features=PATHS["matvec"].features),
+    _card("AMD GCN", 64, 64, 32, cores=36, features=PLAIN_FEATURES),
     _card("AMD RDNA 3, wave64", 64, 32, 64, SQUARE, _a_row_a_lane(64), cores=96),
     _card("AMD RDNA 3, wave32", 32, 32, 32, SQUARE, _a_row_a_lane(32), cores=12),
     _card("Intel, subgroups of 8", 8, 8, 32, _XE, max_subgroups=16),
@@ -52,7 +52,7 @@ CARDS = [
         32,
         4,
         32,
-        features=(*PATHS["matvec"].features, "shaderFloat16", "computeFullSubgroups", "shaderIntegerDotProduct"),
+        features=(*PLAIN_FEATURES, "shaderFloat16", "computeFullSubgroups", "shaderIntegerDotProduct"),
     ),
     dataclasses.replace(MINIMAL, name="Vulkan's minimum", subgroup_size=1, min_subgroup_size=1, max_buffer_bytes=2**30),
 ]

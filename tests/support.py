@@ -12,6 +12,7 @@ import pytest
 import lab
 from lab.api.session import default_session
 from lab.gpu import cache
+from lab.kernels.features import BASIC
 from lab.kernels.lanes import byte_lanes, lane_layout
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
@@ -44,15 +45,16 @@ BYTES = MatrixShape(16, 8, 32, "i32")
 _GRID = [(g, q) for g in range(8) for q in range(4)]
 NVIDIA_BYTE_LANES = [[(g + e // 4 % 2 * 8) * 32 + 4 * q + e % 4 + e // 8 * 16 for e in range(16)] for g, q in _GRID]
 NVIDIA_SUM_LANES = [[(g + e // 2 * 8) * 8 + 2 * q + e % 2 for e in range(4)] for g, q in _GRID]
+PLAIN_FEATURES = (*BASIC, "subgroupArithmetic")
 HOPPER = DeviceFacts(
     index=0,
     name="a Hopper card",
     kind="discrete",
-    driver="described",
+    driver="NVIDIA, described",
     api_version="1.4.0",
     features=(
         *PATHS["coopmat2"].features,
-        *PATHS["matvec"].features,
+        "subgroupArithmetic",
         "shaderInt64",
         "shaderIntegerDotProduct",
         "cooperativeMatrixPerElementOperations",
@@ -82,7 +84,8 @@ HOPPER = DeviceFacts(
 MINIMAL = dataclasses.replace(
     HOPPER,
     name="a minimal card",
-    features=PATHS["matvec"].features,
+    driver="described",
+    features=PLAIN_FEATURES,
     max_threads=128,
     shared_bytes=16384,
     cores=None,

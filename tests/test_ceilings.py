@@ -30,7 +30,7 @@ def test_each_rate_is_the_work_over_its_time(monkeypatch):
     monkeypatch.setattr(ceilings, "BEYOND_ANY_CACHE_BYTES", 2**20)
     monkeypatch.setattr(ceilings.cache, "store", lambda name, content: None)
     measured = lab.ceilings()
-    rounds = int.from_bytes(dispatches[0].push_constants[8:], "little")
+    rounds = int.from_bytes(dispatches[0].push_constants[8:12], "little")
     assert measured.scalar_tflops == pytest.approx(dispatches[0].groups[0] * 128 * rounds * 64 / 1e9, rel=1e-3)
     assert measured.memory_gbps == pytest.approx(2**20 / 1e6, rel=1e-3)
 

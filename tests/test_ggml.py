@@ -12,7 +12,7 @@ from support import HOPPER, run_command
 
 import lab
 from lab.api.session import default_session
-from lab.gpu.work import Timestamp
+from lab.gpu.work import scalar_multiplies
 from lab.run.ggml import builds, pool
 from lab.run.ggml.library import Library
 from lab.run.ggml.peer import Process
@@ -118,9 +118,11 @@ def test_ggml_is_led_in_by_a_graph_as_long_as_the_timed_one(peer, monkeypatch):
     assert graphs == [40, 40]
 
 
-def test_polling_waits_for_the_work():
+def test_polling_waits_for_the_work(monkeypatch):
     device = default_session().device
-    assert all(len(device.run([Timestamp(), Timestamp()], poll=True)) == 1 for _ in range(3))
+    monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, kind="discrete"))
+    few, many = (min(device.run_by_host_clock([scalar_multiplies(n, 512)]) for _ in range(3)) for n in (1, 2000))
+    assert many > 2 * few > 0
 
 
 def test_a_crash_is_an_error_with_ggmls_last_words(peer):

@@ -286,8 +286,3 @@ def test_missing_device_feature(monkeypatch):  # 16796
     without("storageBuffer8BitAccess")
     with pytest.raises(lab.UnsupportedError, match="lacks storageBuffer8BitAccess"):
         lab.matmul(weights, b)
-
-    without(timestamp_bits=0)
-    assert lab.matmul(weights, b).shape == (20, 40)
-    with pytest.raises(lab.UnsupportedError, match="has no timestamps"):
-        lab.sweep(weights=weights, n=20)

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 from support import HOPPER, variant
 
-from lab import UnsupportedError
 from lab.gpu.work import Timestamp
 from lab.kernels.launcher import Inputs, Launcher
 from lab.kernels.planner import make_plan
@@ -21,7 +20,7 @@ PLAN = make_plan(Problem("q4_K", 64, 1, 256), variant("after", "matvec"), HOPPER
 class SleepyCard:
     """After 5 s idle it runs five times slower, steadily, for the first 0.4 s of load."""
 
-    facts = HOPPER
+    facts, clock = HOPPER, SimpleNamespace(fault=None)
 
     def __init__(self):
         self.awake_at = self.idle_since = -math.inf
@@ -65,13 +64,6 @@ def test_an_idle_card_is_woken_before_any_sample(card, timer, kernel):
     for _ in range(2):
         assert timer.time([kernel])[0].samples_us == pytest.approx([150] * 8)
         card.now += 15
-
-
-def test_a_clock_that_stands_still_gives_no_time(card, timer, kernel):
-    run = card.run
-    card.run = lambda steps: [0.0 for _ in run(steps)]
-    with pytest.raises(UnsupportedError, match="stood still"):
-        timer.time([kernel])
 
 
 def test_a_busy_card_is_not_woken_again(card, timer, kernel):
@@ -121,11 +113,11 @@ def test_a_card_that_heats_up_is_flagged(card, timer, kernel, later_us, drifted)
 
 
 def test_variants_of_similar_speed_repeat_equally_often():
-    assert timing.Timer(None, None)._repeats_of([100, 160, 1000, 1]) == [13, 13, 2, 256]
+    assert timing.Timer(SleepyCard(), None)._repeats_of([100, 160, 1000, 1]) == [13, 13, 2, 256]
 
 
 def test_a_slow_contender_does_not_shorten_the_others_samples_by_the_hosts_clock():
-    assert timing.Timer(None, None, "host")._repeats_of([200, 220, 700]) == [37, 37, 12]
+    assert timing.Timer(SleepyCard(), None, "host")._repeats_of([200, 220, 700]) == [37, 37, 12]
 
 
 @pytest.mark.parametrize("slow_samples", [1, 4, 6])

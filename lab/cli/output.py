@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import lab
 from lab.errors import FileError
 from lab.files import as_path, require_writable
-from lab.kernels.planner import available_paths, obstacles
+from lab.kernels.planner import SLOW_MATRICES, available_paths, obstacles
 from lab.run.progress import ProgressBar
 from lab.spec import Q8_1, DeviceFacts
 from lab.text import printable
@@ -133,7 +133,7 @@ def device_lines(facts: DeviceFacts, default: bool = False) -> list[str]:
         f"paths: {', '.join(available_paths(facts)) or 'none'}",
         f"paths with {Q8_1}: {', '.join(available_paths(facts, Q8_1)) or 'none'}",
         *(f"no {path}: {reason}" for path, reason in obstacles(facts).items()),
-        *([] if facts.timestamp_bits else ["no timing: it has no timestamps"]),
+        *([f"auto takes no matrices: {SLOW_MATRICES}"] if facts.slow_matrices else []),
     ]
     kind = f"{facts.kind}, default" if default else facts.kind
     return [f"{facts.index}: {facts.name} ({kind})", *(f"   {line}" for line in details)]

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 from lab.gpu.binding import chain, enumerate_structures, extension_function, ffi, structures, text, vk
+from lab.gpu.heaps import Heaps, MemoryType
 from lab.spec import DeviceFacts, MatrixShape
 
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
@@ -53,8 +54,8 @@ class Adapter:
         self._instance = instance
         self._properties = ffi.new("VkPhysicalDeviceProperties *")
         vk.lib.vkGetPhysicalDeviceProperties(handle, self._properties)
-        self.memory = ffi.new("VkPhysicalDeviceMemoryProperties *")
-        vk.lib.vkGetPhysicalDeviceMemoryProperties(handle, self.memory)
+        self._kind = _KINDS.get(self._properties.deviceType, "other")
+        self.heaps = self._heaps()
         self._offered = {found.extensionName for found in vk.vkEnumerateDeviceExtensionProperties(handle, None)}
         self.extensions = [name for name in _WANTED_EXTENSIONS if name in self._offered]
         self.cache_id = bytes(self._properties.pipelineCacheUUID).hex()
@@ -72,6 +73,18 @@ class Adapter:
             for feature in _WANTED_FEATURES[name][1]:
                 setattr(_feature_fields(link), feature, feature in self.facts.features)
         return list(links.values())
+
+    def timestamp_period_ns(self) -> float:
+        """It is asked afresh, since a driver may change it."""
+        vk.lib.vkGetPhysicalDeviceProperties(self.handle, self._properties)
+        return float(self._properties.limits.timestampPeriod)
+
+    def _heaps(self) -> Heaps:
+        memory = ffi.new("VkPhysicalDeviceMemoryProperties *")
+        vk.lib.vkGetPhysicalDeviceMemoryProperties(self.handle, memory)
+        types = [MemoryType(one.heapIndex, one.propertyFlags) for one in memory.memoryTypes[0 : memory.memoryTypeCount]]
+        sizes = [heap.size for heap in memory.memoryHeaps[0 : memory.memoryHeapCount]]
+        return Heaps(sizes, types, shared_with_the_host=self._kind == "integrated")
 
     def _has(self, version_or_extension: int | str) -> bool:
         if isinstance(version_or_extension, str):
@@ -137,11 +150,10 @@ class Adapter:
         if not self.can_fix_subgroup_size and newest.minSubgroupSize != newest.maxSubgroupSize:
             # SPIR-V 1.6 lets the driver choose among the sizes, and the shaders that use this feature need one.
             features = [feature for feature in features if feature != "subgroupSizeControl"]
-        heaps = self.memory.memoryHeaps[0 : self.memory.memoryHeapCount]
         return DeviceFacts(
             index=index,
             name=text(self._properties.deviceName),
-            kind=_KINDS.get(self._properties.deviceType, "other"),
+            kind=self._kind,
             driver=f"{text(driver.driverName)} {text(driver.driverInfo)}".strip(),
             id=hashlib.sha256(self.uuid.encode()).hexdigest()[:12],
             api_version=f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
@@ -151,7 +163,7 @@ class Adapter:
             max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
             max_groups=min(limits.maxComputeWorkGroupCount),
             shared_bytes=limits.maxComputeSharedMemorySize,
-            memory_bytes=max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
+            memory_bytes=self.heaps.usable_bytes,
             max_buffer_bytes=min(basics.maxMemoryAllocationSize, newest.maxBufferSize or 2**64),
             timestamp_bits=timestamp_bits,
             timestamp_period_ns=limits.timestampPeriod,

@@ -5,13 +5,13 @@ in another, or linked by `chain`, must stay in a variable until the call that us
 """
 
 import contextlib
-import ctypes
 import importlib
 import itertools
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cffi
@@ -29,10 +29,22 @@ def _import_vulkan() -> tuple[Any, str | None]:
     in_sdk = Path(os.environ.get("VULKAN_SDK", ""), _LOADER_FILE)
     loader = in_sdk if in_sdk.is_absolute() and in_sdk.exists() else fetch(LOADER) / _LOADER_FILE
     try:
-        ctypes.CDLL(str(loader))  # once loaded, the package finds it by its bare name
-        return importlib.import_module("vulkan"), str(loader)
+        return _import_with(loader), str(loader)
     except OSError as error:
         raise SetupError(f"the Vulkan loader at {loader} does not load ({error}); {LOADER.remedy}") from error
+
+
+def _import_with(loader: Path) -> Any:
+    """The package asks for the loader by its bare name. On macOS that does not find even one that is loaded."""
+    declarations: Any = sys.modules["vulkan._vulkancache"]  # the import that failed got this far
+    own = declarations.ffi
+    redirected = SimpleNamespace(**{name: getattr(own, name) for name in dir(own) if not name.startswith("_")})
+    redirected.dlopen = lambda name: own.dlopen(str(loader))
+    declarations.ffi = redirected
+    try:
+        return importlib.import_module("vulkan")
+    finally:
+        declarations.ffi = own
 
 
 vk, LOADER_PATH = _import_vulkan()

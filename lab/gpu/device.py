@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lab.errors import UnsupportedError
 from lab.gpu.adapter import Adapter
 from lab.gpu.binding import driver_errors, ffi, structures, vk
+from lab.gpu.clock import Clock, Reading
 from lab.gpu.instance import Instance
 from lab.gpu.memory import Buffer, Region
 from lab.gpu.pipelines import Pipelines
@@ -38,6 +39,7 @@ class Device:
         self.awake_at = -math.inf
         self.awake_probe_us = math.inf  # what the timer's probe took then
         self._waited_us = 0.0  # from the last submission to its end
+        self.clock = Clock(self.facts, self._run)
         with contextlib.ExitStack() as undo, driver_errors(f"opening {self.facts.name}"):
             self._open(instance, undo)
             self._undo = undo.pop_all()
@@ -101,12 +103,18 @@ class Device:
 
     def run_by_host_clock(self, steps: Sequence[Step]) -> float:
         """Gives the microseconds from submitting the steps to their end. Recording them is not counted."""
-        # Waking from a wait takes up to half a millisecond, so it polls, as ggml does. A CPU device needs that core.
-        self.run(steps, poll=not self.facts.software)
-        return self._waited_us
+        return self._run(steps, True).host_us
 
-    def run(self, steps: Sequence[Step], poll: bool = False) -> list[float]:
-        """Runs the steps in one submission, and returns the microseconds from each timestamp to the next."""
+    def run(self, steps: Sequence[Step]) -> list[float]:
+        """Gives the microseconds from each timestamp to the next. With a sound clock, all is one submission."""
+        if any(isinstance(step, Timestamp) for step in steps):
+            return self.clock.intervals_us(steps)
+        self._run(steps, False)
+        return []
+
+    def _run(self, steps: Sequence[Step], host_times_it: bool) -> Reading:
+        # Waking from a wait takes up to half a millisecond, so it polls, as ggml does. A CPU device needs that core.
+        poll = host_times_it and not self.facts.software
         stamps = sum(isinstance(step, Timestamp) for step in steps)
         barrier = _barrier(vk.VK_ACCESS_SHADER_WRITE_BIT, _SHADER_ACCESS)
         # Recording calls the library directly: the package's wrappers cost ten times as much.
@@ -121,7 +129,7 @@ class Device:
                     self._dispatch(commands, step)
                 else:
                     lib.vkCmdWriteTimestamp(commands, _EVERYTHING, self._queries, next(query))
-        return self._intervals(stamps) if stamps else []
+        return Reading(self._ticks(stamps) if stamps else (), self._adapter.timestamp_period_ns(), self._waited_us)
 
     def _dispatch(self, commands: Any, step: Dispatch) -> None:
         vk.lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, self.pipelines[step.kernel].handle)
@@ -129,13 +137,12 @@ class Device:
         vk.lib.vkCmdPushConstants(commands, self.pipelines.layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, size, data)
         vk.lib.vkCmdDispatch(commands, *step.groups, 1)
 
-    def _intervals(self, stamps: int) -> list[float]:
+    def _ticks(self, stamps: int) -> list[int]:
         ticks = ffi.new("uint64_t[]", stamps)
         flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
         with driver_errors("reading timestamps"):
             vk.vkGetQueryPoolResults(self._handle, self._queries, 0, stamps, 8 * stamps, ticks, 8, flags)
-        wrap, tick_us = 2**self.facts.timestamp_bits, self.facts.timestamp_period_ns / 1000
-        return [(later - earlier) % wrap * tick_us for earlier, later in itertools.pairwise(ticks)]
+        return list(ticks)
 
     @contextlib.contextmanager
     def _submission(self, doing: str, poll: bool = False) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Buffers, each with its own allocation."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,6 @@ from lab.gpu.binding import driver_errors, ffi, vk
 _USAGE_DEVICE_ADDRESS, _ALLOCATE_DEVICE_ADDRESS = 0x20000, 0x2  # flags that the `vulkan` package leaves out
 _TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 _SHADER = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | _USAGE_DEVICE_ADDRESS
-_MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-# Reading uncached memory from the host is many times slower.
-_HOST_MEMORY_BEST_FIRST = (_MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _MAPPABLE)
 
 
 @dataclass
@@ -48,16 +46,29 @@ class Buffer(Region, contextlib.AbstractContextManager["Buffer"]):
         self.handle = vk.vkCreateBuffer(self._device, info, None)
         needs = ffi.new("VkMemoryRequirements *")
         vk.lib.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
-        memory_type = _memory_type(adapter.memory, needs, on_host)
-        flags = vk.VkMemoryAllocateFlagsInfo(flags=0 if on_host else _ALLOCATE_DEVICE_ADDRESS)
-        allocation = vk.VkMemoryAllocateInfo(pNext=flags, allocationSize=needs.size, memoryTypeIndex=memory_type)
-        self._memory = vk.vkAllocateMemory(self._device, allocation, None)
+        self._memory = self._first_with_room(
+            adapter.heaps.types_for(needs.size, on_host, needs.memoryTypeBits), needs.size, on_host
+        )
         vk.vkBindBufferMemory(self._device, self.handle, self._memory, 0)
         if on_host:
             self.mapped = memoryview(vk.vkMapMemory(self._device, self._memory, 0, self.size, 0))
         else:
             address_info = vk.VkBufferDeviceAddressInfo(buffer=self.handle)
             self.address = vk.lib.vkGetBufferDeviceAddress(self._device, ffi.addressof(address_info))
+
+    def _first_with_room(self, types: Sequence[int], size: int, on_host: bool) -> Any:
+        if not types:
+            raise OutOfMemoryError(
+                f"out of memory: no heap of the device holds {size / 2**20:.0f} MiB; reduce m, n or k"
+            )
+        flags = vk.VkMemoryAllocateFlagsInfo(flags=0 if on_host else _ALLOCATE_DEVICE_ADDRESS)
+        *better, last = (
+            vk.VkMemoryAllocateInfo(pNext=flags, allocationSize=size, memoryTypeIndex=one) for one in types
+        )
+        for allocation in better:
+            with contextlib.suppress(vk.VkErrorOutOfDeviceMemory):
+                return vk.vkAllocateMemory(self._device, allocation, None)
+        return vk.vkAllocateMemory(self._device, last, None)
 
     def close(self) -> None:
         if self.handle is not None:
@@ -68,13 +79,3 @@ class Buffer(Region, contextlib.AbstractContextManager["Buffer"]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _memory_type(memory: Any, needs: Any, on_host: bool) -> int:
-    """The driver lists its fastest types first. Asking a heap for more than its size is not allowed."""
-    for wanted in _HOST_MEMORY_BEST_FIRST if on_host else (vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,):
-        for index, kind in enumerate(memory.memoryTypes[0 : memory.memoryTypeCount]):
-            fits = needs.memoryTypeBits >> index & 1 and needs.size <= memory.memoryHeaps[kind.heapIndex].size
-            if fits and kind.propertyFlags & wanted == wanted:
-                return index
-    raise OutOfMemoryError(f"out of memory: no heap of the device holds {needs.size / 2**20:.0f} MiB; reduce m, n or k")

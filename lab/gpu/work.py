@@ -1,10 +1,12 @@
 """Work for a device, as plain data."""
 
+import struct
 from dataclasses import dataclass
 
-from lab.spec import Kernel
+from lab.spec import Kernel, Shader
 
 PUSH_CONSTANT_BYTES = 128  # the most that every device allows
+_NAN = 0xFFFFFFFF
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,13 @@ class Timestamp:
 
 
 Step = Dispatch | Timestamp
+
+
+def scalar_multiplies(workgroups: int, rounds: int) -> Dispatch:
+    kernel = Kernel(Shader("multiply_rate.comp", (("MATRICES", 0),)), (("THREADS", 128),))
+    return multiplies(kernel, workgroups, rounds)
+
+
+def multiplies(kernel: Kernel, workgroups: int, rounds: int) -> Dispatch:
+    """This is arithmetic alone. It writes only a total that is NaN, and so needs no buffer."""
+    return Dispatch(kernel, struct.pack("<QII", 0, rounds, _NAN), (workgroups, 1))

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from lab.quants.types import WeightType
 from lab.spec import DeviceFacts, MatrixShape
 
-BASIC = ("bufferDeviceAddress", "storageBuffer16BitAccess", "storageBuffer8BitAccess", "shaderInt8", "shaderInt16")
+ADDRESSES = ("bufferDeviceAddress",)
+NARROW = ("storageBuffer16BitAccess", "storageBuffer8BitAccess", "shaderInt8", "shaderInt16")
+BASIC = (*ADDRESSES, *NARROW)
 FULL_SUBGROUPS = ("computeFullSubgroups", "subgroupSizeControl")
 MATRICES = (*BASIC, "cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "maintenance4", *FULL_SUBGROUPS)
 
@@ -13,6 +16,12 @@ MATRICES = (*BASIC, "cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "
 def why_lacking(features: Iterable[str], facts: DeviceFacts) -> str | None:
     missing = [feature for feature in features if feature not in facts.features]
     return f"it lacks {', '.join(missing)}" if missing else None
+
+
+def why_not_by_element(kind: WeightType, facts: DeviceFacts) -> str | None:
+    """Most of the decoders of decoding.glsl read single bytes. Those of spans.glsl can do with words."""
+    reason = None if kind.in_words else why_lacking(NARROW, facts)
+    return reason and f"{reason}, which {kind.name} needs"
 
 
 def why_too_much_shared(needed: int, facts: DeviceFacts) -> str | None:

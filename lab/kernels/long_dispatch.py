@@ -53,6 +53,4 @@ def pieces(dispatch: Dispatch, size: int | None, facts: DeviceFacts) -> list[Dis
 
 
 def _time_us(device: "gpu.Device", dispatch: Dispatch) -> float:
-    if device.facts.timestamp_bits:
-        return device.run([Timestamp(), dispatch, Timestamp()])[0]
-    return device.run_by_host_clock([dispatch])
+    return device.run([Timestamp(), dispatch, Timestamp()])[0]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lab.kernels.features import NARROW, why_lacking
 from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem, Shader, Tile, Tiling, divide_up, round_up
 from lab.spec.plan import REDUCE
 
@@ -57,6 +58,7 @@ def span_shader(file: str, problem: Problem, precision: Precision, facts: Device
         "CODEBOOK_ENTRY_WORDS": problem.weight_type.codebook_entry_bytes // 4,
         "QUANT_BITS": 8 if precision.quantises_b else 16 if "shaderFloat16" in facts.features else 32,
     } | ({"HAS_INT64": 1} if "shaderInt64" in facts.features else {})
+    defines |= {"WORDS_ONLY": 1} if why_lacking(NARROW, facts) else {}
     defines |= {"RUN_STEPS": problem.weight_type.run_steps} if precision.quantises_b else {}
     return replace(shader, defines=(*shader.defines, *defines.items()), vulkan="1.3" if precision.rounds_a else "1.2")
 

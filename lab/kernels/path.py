@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from lab.kernels.features import BASIC, why_lacking
-from lab.quants.types import weight_type
+from lab.quants.types import WeightType, weight_type
 from lab.spec import HALVES, PRESETS, SWITCHES, DeviceFacts, Plan, Precision, Problem, TileConfig, Variant, round_up
 from lab.spec import variant as spec
 from lab.spec.switches import parse_switches
@@ -41,6 +41,14 @@ class Path(Protocol):
     @property
     def follows_presets(self) -> bool:
         return bool(PRESETS["after"].intersection(self.switches))
+
+    @property
+    def uses_matrices(self) -> bool:
+        return "cooperativeMatrix" in self.features
+
+    def why_not(self, kind: WeightType, facts: DeviceFacts) -> str | None:
+        """Says why a device that can run the path cannot with this type."""
+        return None
 
     def takes(self, n: int) -> bool:
         return self.max_n is None or n <= self.max_n

@@ -27,6 +27,7 @@ from lab.spec import (
 )
 from lab.spec.variant import Edit
 
+SLOW_MATRICES = "by its ceilings, this device's are hardly faster than plain multiplies"
 _USABLE_MEMORY = 0.9  # the driver and the desktop need the rest
 
 
@@ -42,6 +43,8 @@ class _Auto(Path):
 
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         usable = [path for path in self._paths.values() if path.takes(problem.n) and not path.obstacle(facts)]
+        if facts.slow_matrices:
+            usable = [path for path in usable if not path.uses_matrices] or usable
         modelled = [path for path in usable if variant.open_to_choice and not path.misfit(facts)]
         costs = {path: cycles for path in modelled if (cycles := path.cost(problem, facts)) is not None}
         refusals = []
@@ -50,7 +53,7 @@ class _Auto(Path):
             *(path for path in self._fallbacks() if path in usable),
         ]:
             try:
-                return _within_memory(path.plan(problem, variant, facts), facts)
+                return _plan_on(path, problem, variant, facts)
             except UnsupportedError as refusal:
                 refusals.append(refusal)
         raise refusals[0]
@@ -100,6 +103,8 @@ def path_title(path: Path) -> str:
 
 def why_auto_keeps_to_tiles(facts: DeviceFacts) -> str | None:
     """Says why the cost model has no path to offer for many tokens, if so."""
+    if facts.slow_matrices:
+        return f"it takes no matrices, since {SLOW_MATRICES}"
     reasons = {
         path.name: f"this device cannot run {path.name}, since {why}"
         if (why := path.obstacle(facts))
@@ -148,9 +153,11 @@ def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
     if HALVES in activations_of(variant.path):
         variant = replace(variant, precision=as_it_applies(variant.precision, problem))
     path = runnable_path(variant.path, facts, variant.precision.activations)
-    plan = _within_memory(path.plan(problem, variant, facts), facts)
+    plan = _plan_on(path, problem, variant, facts)
     if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
         plan = plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
+    if not (facts.nvidia or facts.lavapipe):  # decoding.glsl says why
+        plan = plan.with_kernels(lambda kernel: kernel.with_define("MAY_REASSOCIATE"))
     return with_edit(plan, variant.edit) if variant.edit else plan
 
 
@@ -186,7 +193,10 @@ def _edited(edit: Edit, kernel: Kernel) -> Kernel:
     return replace(kernel, shader=replace(kernel.shader, overlay=(*own, *used))) if used else kernel
 
 
-def _within_memory(plan: Plan, facts: DeviceFacts) -> Plan:
+def _plan_on(path: Path, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+    if reason := path.why_not(problem.weight_type, facts):
+        raise UnsupportedError(f"{facts.name} cannot run {problem} on {path.name}: {reason}; try another type")
+    plan = path.plan(problem, variant, facts)
     require_memory(plan.problem, facts, [size for _, size in plan.scratch])
     return plan
 

@@ -26,6 +26,7 @@ class WeightType:
     beyond_f16: bool = False  # its weights can be far larger or smaller than any f16
     decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for the cost model
     run_steps: int = 2  # of its span decoder, that share a scale: 8, 4 or 2. shaders/include/runs.glsl says more
+    in_words: bool = False  # its decoder of single elements loads nothing under 32 bits
     own_format: formats.Format | None = None  # where the gguf package cannot be relied on to know it
 
     @functools.cached_property
@@ -102,7 +103,7 @@ _LEADING_SCALE = (Scale(0),)
 TYPES = {
     row.name: row
     for row in (
-        WeightType("f32", beyond_f16=True, decode_cost=3.0),
+        WeightType("f32", beyond_f16=True, decode_cost=3.0, in_words=True),
         WeightType("f16", decode_cost=1.4),
         WeightType("bf16", beyond_f16=True, decode_cost=1.7),
         WeightType("f8_e4m3", own_format=formats.F8_E4M3),
@@ -115,8 +116,8 @@ TYPES = {
         WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9, run_steps=8),
         WeightType("q2_K", (Scale(80), Scale(82, 1.5)), decode_cost=1.3, run_steps=4),
         WeightType("q3_K", (Scale(108),), decode_cost=2.6, run_steps=4),
-        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1, run_steps=8),
-        WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9, run_steps=8),
+        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1, run_steps=8, in_words=True),
+        WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9, run_steps=8, in_words=True),
         WeightType("q6_K", (Scale(208),), decode_cost=2.9, run_steps=4),
         WeightType("iq1_s", _LEADING_SCALE, grid_of_bit_pairs, run_steps=8),
         WeightType("iq1_m", (Scale(48, write=as_f16_in_nibbles),), grid_of_bit_pairs, run_steps=4),
@@ -126,10 +127,15 @@ TYPES = {
         WeightType("iq3_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.5, run_steps=8),
         WeightType("iq3_s", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=2.7, run_steps=8),
         WeightType("iq4_nl", _LEADING_SCALE, levels, decode_cost=2.6, run_steps=8),
-        WeightType("iq4_xs", _LEADING_SCALE, levels, table_of="iq4_nl", decode_cost=2.4, run_steps=8),
+        WeightType("iq4_xs", _LEADING_SCALE, levels, table_of="iq4_nl", decode_cost=2.4, run_steps=8, in_words=True),
         WeightType("mxfp4", (Scale(0, write=as_e8m0),), levels, beyond_f16=True, decode_cost=2.6, run_steps=8),
         WeightType(
-            "nvfp4", tuple(Scale(group, write=as_e4m3) for group in range(4)), levels, decode_cost=2.6, run_steps=4
+            "nvfp4",
+            tuple(Scale(group, write=as_e4m3) for group in range(4)),
+            levels,
+            decode_cost=2.6,
+            run_steps=4,
+            in_words=True,
         ),
         WeightType("tq1_0", (Scale(52),)),
         WeightType("tq2_0", (Scale(64),), decode_cost=1.1, run_steps=4),

@@ -122,8 +122,11 @@ class Bench:
 
     def _record(self, entry: Record, judgement: Judgement, timing: Timing | None) -> Record:
         timing = timing or Timing([], 0, {})
+        fault = self._device.clock.fault if self._clock == "gpu" else None
         return replace(
             entry,
+            method=replace(entry.method, clock=self._timer.clock),
+            cautions=(f"{entry.device.name} was timed by the host's clock, since {fault}",) if fault else (),
             plan=replace(entry.plan, submissions=timing.submissions),
             date=now(),
             lab_version=__version__,

@@ -1,20 +1,22 @@
 """Measures what no kernel can beat on a device: its rate of multiplies, and its rate of reading memory."""
 
+import contextlib
 import hashlib
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 
 import msgspec
 
 from lab import gpu
+from lab.errors import DeviceError
 from lab.gpu import cache
-from lab.gpu.work import Dispatch, Timestamp
+from lab.gpu.work import Dispatch, Timestamp, multiplies, scalar_multiplies
 from lab.kernels.cost import cores_of
 from lab.kernels.features import why_no_matrices
 from lab.kernels.passes import fold
-from lab.run.contenders import Timed
-from lab.run.timer import Timer, require_timestamps, scalar_multiplies
+from lab.run.timer import Timed, Timer
 from lab.spec import Ceilings, DeviceFacts, Kernel, Shader
 from lab.spec.record import now
 
@@ -24,6 +26,8 @@ _THREADS, _CHAINS = 128, 8  # as in multiply_rate.comp
 _LOADS = (2, 4, 16, 64)  # for each thread; the best depends on the device
 _WORKGROUPS_A_CORE = 16
 _ROUNDS, _SOFTWARE_ROUNDS = 2048, 64
+# Times the scalar rate. The weakest matrix hardware, RDNA3's, has twice that on paper, and an emulation has less.
+_OF_MATRIX_HARDWARE = 1.25
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,25 @@ def bytes_beyond_cache(facts: DeviceFacts) -> int:
 
 def known_ceilings(device: "gpu.Device", checkpoint: Callable[[], None]) -> Ceilings:
     """Gives those last measured with this device and driver, or else new ones."""
-    remembered = cache.load(_cache_name(device))
-    return msgspec.json.decode(remembered, type=Ceilings) if remembered else measure_ceilings(device, checkpoint)
+    return _remembered(device.facts) or measure_ceilings(device, checkpoint)
+
+
+def with_matrices_judged(facts: DeviceFacts, turn: Callable[[], AbstractContextManager["gpu.Device"]]) -> DeviceFacts:
+    """Some drivers offer cooperative matrices on cards that have no hardware for them.
+
+    A CPU has none either, but there the two rates are too close and too noisy to choose by.
+    """
+    if facts.software or why_no_matrices(facts):
+        return facts
+    if not (ceilings := _remembered(facts)):
+        with contextlib.suppress(DeviceError), turn() as device:  # a full card should still say what it is
+            ceilings = measure_ceilings(device, lambda: None)
+    slow = ceilings and (ceilings.matrix_tflops or 0) < _OF_MATRIX_HARDWARE * ceilings.scalar_tflops
+    return replace(facts, slow_matrices=bool(slow))
 
 
 def measure_ceilings(device: "gpu.Device", checkpoint: Callable[[], None]) -> Ceilings:
-    require_timestamps(facts := device.facts)
+    facts = device.facts
     groups = _WORKGROUPS_A_CORE * cores_of(facts)
     rounds = _SOFTWARE_ROUNDS if facts.software else _ROUNDS
 
@@ -61,18 +78,16 @@ def measure_ceilings(device: "gpu.Device", checkpoint: Callable[[], None]) -> Ce
         shape = max((s for s in facts.subgroup_matrices if s.accumulate == "f32"), key=lambda s: s.m * s.n * s.k)
         constants = (("THREADS", _THREADS), ("TM", shape.m), ("TN", shape.n), ("TK", shape.k))
         shader = Shader("multiply_rate.comp", (("MATRICES", 1),), vulkan="1.3")
-        dispatch = Dispatch(
-            Kernel(shader, constants, facts.subgroup_size), struct.pack("<QI", 0, rounds // 4), (groups, 1)
-        )
-        multiplies = _CHAINS * rounds // 4 * groups * _THREADS // facts.subgroup_size
-        matrix = per_us(2 * shape.m * shape.n * shape.k * multiplies, dispatch) / 1e6
+        dispatch = multiplies(Kernel(shader, constants, facts.subgroup_size), groups, rounds // 4)
+        count = _CHAINS * rounds // 4 * groups * _THREADS // facts.subgroup_size
+        matrix = per_us(2 * shape.m * shape.n * shape.k * count, dispatch) / 1e6
 
     with device.allocate(bytes_beyond_cache(facts)) as source:
         device.fill([source], 0x9E3779B8)
         memory = max(per_us(*_reading(source, loads, facts)) for loads in _LOADS)
 
     ceilings = Ceilings(facts.name, matrix, scalar / 1e6, memory / 1e3, now())
-    cache.store(_cache_name(device), msgspec.json.encode(ceilings))
+    cache.store(_cache_name(facts), msgspec.json.encode(ceilings))
     return ceilings
 
 
@@ -84,5 +99,10 @@ def _reading(source: "gpu.Region", loads: int, facts: DeviceFacts) -> tuple[int,
     return 16 * loads * _THREADS * workgroups, Dispatch(kernel, arguments, fold(workgroups, facts))
 
 
-def _cache_name(device: "gpu.Device") -> str:
-    return f"ceilings/{hashlib.sha256(repr(device.facts).encode()).hexdigest()}"
+def _remembered(facts: DeviceFacts) -> Ceilings | None:
+    return msgspec.json.decode(found, type=Ceilings) if (found := cache.load(_cache_name(facts))) else None
+
+
+def _cache_name(facts: DeviceFacts) -> str:
+    card = facts.name, facts.driver, facts.id, facts.features, facts.subgroup_size
+    return f"ceilings/{hashlib.sha256(repr(card).encode()).hexdigest()}"

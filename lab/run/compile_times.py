@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lab.gpu.compiler import compile_afresh, compile_shader
+from lab.gpu.work import scalar_multiplies
 from lab.run.operands import Operands
 from lab.run.progress import Progress
 from lab.run.session import Session
-from lab.run.timer import scalar_multiplies
 from lab.run.worker import Relay
 from lab.spec import Kernel, Plan, Record, Request, Shader
 

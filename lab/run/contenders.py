@@ -20,25 +20,12 @@ from lab.kernels.planner import acting_switches, why_b_is_kept
 from lab.quants.weights import Weights
 from lab.run.operands import Operands
 from lab.run.session import Session
+from lab.run.timer import Timed
 from lab.spec import PRESETS, SWITCHES, Pass, Plan, Precision, Problem, Record, Variant
 from lab.spec.record import Asked, Pipeline, PlanSummary
 from lab.store.winners import Winners
 
 _PROFILED_US, _PROFILED_RUNS = 2000, 8
-
-
-class Timed(Protocol):
-    @property
-    def submissions(self) -> int:
-        """The lab cuts one operation into this many."""
-        return 1
-
-    def sample_us(self, repeats: int) -> float:
-        """Gives the time of one whole operation, among `repeats` in a row."""
-
-    def pass_us(self) -> dict[str, float]:
-        """Gives the time of each pass, where that can be seen."""
-        return {}
 
 
 class Operation(Timed, Protocol):
@@ -170,6 +157,8 @@ class OwnKernel:
 
     def pass_us(self) -> dict[str, float]:
         """The timestamps between passes cost a little, so samples are taken without them."""
+        if self.launcher.inputs.device.clock.fault:  # the host would time mostly each pass's submission
+            return {}
         runs = [self._time_passes()]
         count = min(math.ceil(_PROFILED_US / max(sum(runs[0]), 1)), _PROFILED_RUNS)
         runs += [self._time_passes() for _ in range(count - 1)]

@@ -3,8 +3,8 @@
 import statistics
 import time
 
-from lab.run.contenders import Contender, Timed
-from lab.run.timer import Timer
+from lab.run.contenders import Contender
+from lab.run.timer import Timed, Timer
 from lab.spec import Problem
 from lab.spec.estimates import have_moved_apart
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lab import gpu
 from lab.errors import DeviceError, OutOfMemoryError
+from lab.run.ceilings import with_matrices_judged
 from lab.run.device_lock import SHARING, lock_for
 from lab.run.ggml.observer import Seen
 from lab.run.lane_probe import with_byte_lanes, with_lane_layout
@@ -36,10 +37,10 @@ class Session:
 
     @property
     def facts(self) -> DeviceFacts:
-        """Adds to what the driver says the lane layouts, which only running a shader can tell, and any fit."""
+        """Adds to what the driver says what only running shaders can tell, and any fit."""
         if self._facts is None:
             probed = with_byte_lanes(with_lane_layout(self._queried_facts, self.turn), self.turn)
-            self._facts = self._learned.with_rates(probed)
+            self._facts = self._learned.with_rates(with_matrices_judged(probed, self.turn))
         return self._facts
 
     @property

@@ -20,7 +20,6 @@ from lab.run.ggml.pool import PeerPool
 from lab.run.operands import sharing_a
 from lab.run.progress import Progress
 from lab.run.session import Session
-from lab.run.timer import require_timestamps
 from lab.spec import DeviceFacts, Peer, Problem, Record, Request, Side, Variant, divide_up, round_up
 from lab.spec.record import Method
 from lab.spec.routing import ROTATED, Ids, Routed, routings
@@ -37,7 +36,6 @@ def run_sweep(
 
     Sweeps that are given one `pool` share its processes, and so the pipelines that those have built.
     """
-    require_timestamps(session.facts)
     for problem in request.problems:  # planning a long sweep takes a while
         require_memory(problem, session.facts)
     with contextlib.ExitStack() as leaving:
@@ -130,7 +128,8 @@ def _resume_key(record: Record) -> Hashable:
     """It is equal for two records when a resumed sweep need not measure the second."""
     device = record.device.name, record.device.driver, record.device.id
     switches = record.peer.switches if record.peer else ()
-    return record.label, record.problem, replace(record.variant, acting=()), record.method, device, switches
+    method = replace(record.method, clock="")  # a device's can fail in the midst of a sweep
+    return record.label, record.problem, replace(record.variant, acting=()), method, device, switches
 
 
 def _require_same_backends(request: Request, earlier: Iterable[Record]) -> None:

@@ -3,16 +3,13 @@
 import itertools
 import math
 import statistics
-import struct
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from lab import gpu
-from lab.errors import UnsupportedError
-from lab.gpu.work import Dispatch, Timestamp
-from lab.run.contenders import Timed
-from lab.spec import DeviceFacts, Kernel, Shader
+from lab.gpu.work import Timestamp, scalar_multiplies
 from lab.spec.estimates import MIN_SAMPLES, median_estimate
 
 # An idle H100 drops to a fifth of its clock and stays there, steadily, for up to 0.4 s of load.
@@ -41,6 +38,20 @@ _BUDGET_S = 0.1  # for each contender, once it has the least number of samples
 _SOFTWARE_BUDGET_S = 0.25  # a CPU is shared with all else, and far noisier
 
 
+class Timed(Protocol):
+    @property
+    def submissions(self) -> int:
+        """The lab cuts one operation into this many."""
+        return 1
+
+    def sample_us(self, repeats: int) -> float:
+        """Gives the time of one whole operation, among `repeats` in a row."""
+
+    def pass_us(self) -> dict[str, float]:
+        """Gives the time of each pass, where that can be seen."""
+        return {}
+
+
 @dataclass(frozen=True)
 class Timing:
     samples_us: list[float]
@@ -53,9 +64,18 @@ class Timer:
     """`checkpoint` is called between submissions, and may raise to stop."""
 
     def __init__(self, device: "gpu.Device", checkpoint: Callable[[], None], clock: str = "gpu") -> None:
-        self._device, self.checkpoint, self._clock = device, checkpoint, clock
+        self._device, self.checkpoint, self._best_clock = device, checkpoint, clock
+
+    @property
+    def clock(self) -> str:
+        return "host" if self._device.clock.fault else self._best_clock
 
     def time(self, contenders: Sequence[Timed]) -> list[Timing]:
+        """If the device's clock fails meanwhile, all the samples are taken again by the host's."""
+        fault, timings = self._device.clock.fault, self._time(contenders)
+        return timings if self._device.clock.fault == fault else self._time(contenders)
+
+    def _time(self, contenders: Sequence[Timed]) -> list[Timing]:
         self._keep_awake(contenders[-1])
         timings = self._take_turns(contenders, [self._roughly_us(one) for one in contenders])
         medians_us = [statistics.median(timing.samples_us) for timing in timings]
@@ -79,11 +99,6 @@ class Timer:
         for rounds in itertools.count(1):
             for contender, timing in turns:
                 timing.samples_us.append(_rounded(self._sample(contender, timing.repeats)))
-                if not timing.samples_us[-1]:
-                    raise UnsupportedError(
-                        f"the timestamps of {self._device.facts.name} stood still during a sample, so nothing can be "
-                        "timed; try a larger shape or a newer driver"
-                    )
             turns.append(turns.pop(0))  # nobody always goes first
             tight = all(median_estimate(timing.samples_us).relative_width <= _TIGHT_ENOUGH for timing in timings)
             if rounds >= MIN_SAMPLES and (tight or time.monotonic() > deadline):
@@ -145,25 +160,14 @@ class Timer:
         return least_us
 
     def _repeats_of(self, operations_us: Sequence[float]) -> list[int]:
-        return _evened([self._repeats_for(us) for us in operations_us], _CLOSE_RATIO[self._clock])
+        return _evened([self._repeats_for(us) for us in operations_us], _CLOSE_RATIO[self.clock])
 
     def _sample(self, contender: Timed, repeats: int) -> float:
         self.checkpoint()
         return contender.sample_us(repeats)
 
     def _repeats_for(self, operation_us: float) -> int:
-        return min(math.ceil(_SAMPLE_US[self._clock] / max(operation_us, 1)), _MAX_REPEATS[self._clock])
-
-
-def require_timestamps(facts: DeviceFacts) -> None:
-    if not facts.timestamp_bits:
-        raise UnsupportedError(f"{facts.name} has no timestamps, so nothing can be timed on it; choose another device")
-
-
-def scalar_multiplies(workgroups: int, rounds: int) -> Dispatch:
-    """This is arithmetic alone. It never writes, so it needs no buffer."""
-    kernel = Kernel(Shader("multiply_rate.comp", (("MATRICES", 0),)), (("THREADS", 128),))
-    return Dispatch(kernel, struct.pack("<QI", 0, rounds), (workgroups, 1))
+        return min(math.ceil(_SAMPLE_US[self.clock] / max(operation_us, 1)), _MAX_REPEATS[self.clock])
 
 
 def _evened(repeats: list[int], close_ratio: float) -> list[int]:

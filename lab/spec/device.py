@@ -95,6 +95,7 @@ class DeviceFacts:
     lanes: LaneLayout | None = None
     lanes_fault: str = "its lane layout has not been probed"
     byte_lanes: ByteLanes | None = None
+    slow_matrices: bool = False  # by its ceilings, they are no faster than its scalar multiplies
     rates: tuple[tuple[str, Rate], ...] = ()  # of the cost model, where it has been fitted to this device
 
     @property
@@ -106,6 +107,11 @@ class DeviceFacts:
         return self.name.startswith("llvmpipe")
 
     @property
+    def nvidia(self) -> bool:
+        """It has NVIDIA's own driver."""
+        return self.driver.startswith("NVIDIA")
+
+    @property
     def max_threads_in_subgroups(self) -> int:
         """This holds for a kernel that asks for full subgroups of `subgroup_size`."""
         return min(self.max_threads, (self.max_subgroups or self.max_threads) * self.subgroup_size)
@@ -113,7 +119,7 @@ class DeviceFacts:
     @property
     def builds_pipelines_in_turn(self) -> bool:
         """It builds one at a time in a process, however many threads ask."""
-        return self.driver.startswith("NVIDIA")
+        return self.nvidia
 
 
 def choose_device(devices: list[DeviceFacts], wanted: str) -> DeviceFacts:

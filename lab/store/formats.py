@@ -21,7 +21,7 @@ _UNSAID = {"type": "", "m": 0, "k": 0}  # what format 2 writes as null
 LEFT_OUT_OF_A_PROBLEM = [("op", ""), ("model", ""), ("test", ""), ("experts", None), ("heads", None)]
 LEFT_OUT_OF_A_PROBLEM += [("form", None), ("layout", None)]
 _LEFT_OUT: list[tuple[str, object]] = [*LEFT_OUT_OF_A_PROBLEM, ("weights", None), ("tuned", False), ("submissions", 1)]
-_LEFT_OUT += [("activations", HALVES), ("quantises_b", False), ("rates", ())]
+_LEFT_OUT += [("activations", HALVES), ("quantises_b", False), ("rates", ()), ("slow_matrices", False)]
 _LEFT_OUT_OF_ANY = ("cautions", "calls", "diff", "routed")  # where they are empty
 
 

@@ -88,4 +88,4 @@ def _quick_enough(session: Session, m: int, k: int) -> bool:
     with session.turn() as device, Operands.random(plan.problem).launcher(device, [plan]) as launcher:
         steps: list[Step] = [Timestamp(), *launcher.dispatches(plan), Timestamp()]
         # The first run can include the driver's compiling.
-        return bool(device.facts.timestamp_bits) and any(device.run(steps)[0] < _MAX_PROBE_US for _ in range(3))
+        return any(device.run(steps)[0] < _MAX_PROBE_US for _ in range(3))

@@ -16,11 +16,19 @@
 #define BLOCK_LAYOUT(alignment) layout(buffer_reference, std430, buffer_reference_align = alignment) restrict readonly
 #endif
 
+// A compiler may turn (1024 + q - 1024) * scale into a difference of two products, which in f16 has lost q.
+// Those that the check has cleared go without `precise`, so that their tuned winners keep their SPIR-V.
+#ifdef MAY_REASSOCIATE
+#define RETURN_EXACTLY(type, value) precise type exact = value; return exact
+#else
+#define RETURN_EXACTLY(type, value) return value
+#endif
+
 // The two low bytes of a word, unsigned.
 WEIGHT2 byte_pair(uint word) {
 #if WEIGHT_BITS == 16
     // A byte under the exponent of 1024 is the half 1024 + byte, without a slow integer conversion.
-    return unpackFloat2x16(word & 0xFFu | (word & 0xFF00u) << 8 | 0x64006400u) - f16vec2(1024);
+    RETURN_EXACTLY(f16vec2, unpackFloat2x16(word & 0xFFu | (word & 0xFF00u) << 8 | 0x64006400u) - f16vec2(1024));
 #else
     return vec2(word & 0xFFu, word >> 8 & 0xFFu);
 #endif

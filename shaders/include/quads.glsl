@@ -12,7 +12,8 @@ QUANTS quants_in(uint word, uint shift, uint bits, float zero) {
     const uint opaque = d_address.x & 1;
 #if QUANT_BITS == 16
     const uvec2 halves = uvec2(word, word >> 8) & mask * 0x10001u | (0x6400u - (shift << 10)) * 0x10001u + opaque;
-    return f16vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y)) - float16_t(float(1024 >> shift) + zero);
+    RETURN_EXACTLY(f16vec4, f16vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y))
+                            - float16_t(float(1024 >> shift) + zero));
 #else
     const uvec4 up = uvec4(0, 0, 8, 8), exponents = 150 - shift - up << 23;
     precise vec4 quants = uintBitsToFloat(uvec2(word, word >> 16).xyxy & uvec4(mask) << up | exponents + opaque)

@@ -26,6 +26,7 @@
 //
 // The host defines SOFTWARE, CODEBOOK_ENTRY_WORDS, and QUANT_BITS: 16 where the device has f16 arithmetic, and 8
 // for the integer paths. A type serves all three by making its quants with quants_in, and its scales with fields_in.
+// It defines WORDS_ONLY for a device that cannot load less than 32 bits.
 
 const uint SPAN = 256, STEPS = 16;
 
@@ -73,12 +74,20 @@ uint block_offset(Span span, uint block) {
 BLOCK_LAYOUT(16) buffer Bytes16 { uvec4 values[]; };
 BLOCK_LAYOUT(8) buffer Bytes8 { uvec2 values[]; };
 BLOCK_LAYOUT(4) buffer Bytes4 { uint values[]; };
-BLOCK_LAYOUT(2) buffer Bytes2 { uint16_t values[]; };
 
 uvec4 load_16_bytes(uint offset) { return Bytes16(advance(a_address, offset)).values[0]; }
 uvec2 load_8_bytes(uint offset) { return Bytes8(advance(a_address, offset)).values[0]; }
 uint load_4_bytes(uint offset) { return Bytes4(advance(a_address, offset)).values[0]; }
+
+#ifdef WORDS_ONLY
+uint load_2_bytes(uint offset) {
+    const uvec2 address = advance(a_address, offset);
+    return Bytes4(ROUNDED_DOWN(address, 3u)).values[0] >> 8 * (address.x & 2) & 0xFFFFu;
+}
+#else
+BLOCK_LAYOUT(2) buffer Bytes2 { uint16_t values[]; };
 uint load_2_bytes(uint offset) { return uint(Bytes2(advance(a_address, offset)).values[0]); }
+#endif
 
 #include "windows.glsl"
 #if QUANT_BITS == 8

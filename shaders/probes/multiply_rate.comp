@@ -9,7 +9,7 @@
 #include "launch.glsl"
 
 layout(buffer_reference, buffer_reference_align = 4) restrict writeonly buffer Totals { float values[]; };
-layout(push_constant) uniform Rate { uvec2 totals; uint rounds; };
+layout(push_constant) uniform Rate { uvec2 totals; uint rounds, impossible_bits; };
 
 const uint CHAINS = 8;  // independent of each other, so that none waits for its last result
 
@@ -51,6 +51,7 @@ float work() {
 
 void main() {
     const float total = work();
-    // Never true, but the compiler cannot know, and so keeps the work.
-    if (isinf(total)) Totals(totals).values[0] = total;
+    // Never true, but the compiler cannot know, and so keeps the work. It may take any float to be finite, and
+    // would then fold a test for infinity away, and all the work with it.
+    if (floatBitsToUint(total) == impossible_bits) Totals(totals).values[0] = total;
 }

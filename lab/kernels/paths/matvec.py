@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lab.errors import UnsupportedError
 from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups
-from lab.kernels.features import BASIC, has_full_subgroups
+from lab.kernels.features import ADDRESSES, has_full_subgroups, why_not_by_element
 from lab.kernels.passes import (
     SPAN,
     fold,
@@ -20,6 +20,7 @@ from lab.kernels.passes import (
 )
 from lab.kernels.path import M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.stacks import likely_matrices
+from lab.quants.types import WeightType
 from lab.spec import MATMUL, Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant, divide_up
 from lab.spec import variant as spec
 
@@ -59,9 +60,12 @@ class MatvecConfig(Config):
 class Matvec(Path):
     name = "matvec"
     Config = MatvecConfig
-    features = (*BASIC, "subgroupArithmetic")
+    features = (*ADDRESSES, "subgroupArithmetic")
     switches = ("paired_loads",)
     max_n = _MOST_COLUMNS
+
+    def why_not(self, kind: WeightType, facts: DeviceFacts) -> str | None:
+        return None if kind.quantised else why_not_by_element(kind, facts)
 
     def precision(self, asked: Precision) -> Precision:
         return _EXACT
@@ -117,6 +121,7 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
     quantised = problem.weight_type.quantised
     if facts.software:
         configs = [MatvecConfig(False, _SOFTWARE_THREADS, 4 if quantised else 1, 3 if problem.type == "f32" else 0)]
+        configs += [] if _can_run(problem, configs[0], facts) else [MatvecConfig(True, 2 * _slice_threads(facts), 2, 0)]
     else:
         ahead = 3 if problem.type == "f32" else int(not quantised)
         configs = [MatvecConfig(False, threads, rows, ahead) for threads in (128, 256) for rows in (1, 2, 4)]
@@ -184,6 +189,8 @@ def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool
     if config.spans and (
         not problem.weight_type.quantised or config.threads % _slice_threads(facts) or config.ahead > 1
     ):
+        return False
+    if not config.spans and why_not_by_element(problem.weight_type, facts):
         return False
     in_range = 0 < config.threads <= most and 1 <= config.rows <= 8 and 0 <= config.ahead < 8
     return in_range and _shared_bytes(problem, config, facts) <= facts.shared_bytes

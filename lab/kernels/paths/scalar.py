@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lab.errors import UnsupportedError
+from lab.kernels.features import ADDRESSES, why_not_by_element
 from lab.kernels.passes import matmul_shader
 from lab.kernels.tiled import Layout, TiledPath
+from lab.quants.types import WeightType
 from lab.spec import DeviceFacts, Precision, Problem, Shader, Tile, Variant
 
 _TILES = (Tile(128, 128, 16), Tile(32, 128, 16), Tile(64, 64, 16), Tile(32, 32, 32), Tile(32, 32, 16))
@@ -16,6 +18,10 @@ _SOFTWARE_TILES = (Tile(32, 128, 16), Tile(32, 32, 16))
 
 class Scalar(TiledPath):
     name = "scalar"
+    features = ADDRESSES
+
+    def why_not(self, kind: WeightType, facts: DeviceFacts) -> str | None:
+        return why_not_by_element(kind, facts)
 
     def precision(self, asked: Precision) -> Precision:
         return replace(asked, weights=asked.sums)

@@ -55,7 +55,7 @@ def edge_cases(types: Sequence[str], paths: Sequence[str | Path], facts: DeviceF
 def paths_and_types(paths: Sequence[str | Path], types: Sequence[str], facts: DeviceFacts) -> list[tuple[Path, str]]:
     """A name is the path with its usual activations. A quantised B goes with the quantised types alone."""
     found = (runnable_path(one, facts, activations_of(one)[0]) if isinstance(one, str) else one for one in paths)
-    pairs = itertools.product(found, types)
+    pairs = (pair for pair in itertools.product(found, types) if not pair[0].why_not(weight_type(pair[1]), facts))
     return [(path, type) for path, type in pairs if path.activations == HALVES or weight_type(type).quantised]
 
 

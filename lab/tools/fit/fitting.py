@@ -11,7 +11,6 @@ from lab.analysis.grouping import grouped
 from lab.errors import seconds
 from lab.run.progress import Progress
 from lab.run.session import Session
-from lab.run.timer import require_timestamps
 from lab.spec import DeviceFacts
 from lab.spec.record import now
 from lab.store.fits import Fit, fit_file, save_fit
@@ -29,7 +28,7 @@ def run_fit(session: Session, types: Any, budget_s: Any, progress: Progress) -> 
     """Gives a row for each kind of activations."""
     budget_s, types = seconds("the budget", budget_s), _USUAL_TYPES if types is None else parse_types(types)
     session.winners()  # which takes up any fit that is on file
-    require_timestamps(facts := session.facts)
+    facts = session.facts
     prepare_file(file := fit_file(facts))
     with session.turn(progress):
         started, shrink = time.monotonic(), default_prompts(session)["shrink"]

@@ -17,7 +17,7 @@ from lab.run.operands import Operands, sharing_a
 from lab.run.progress import Progress
 from lab.run.reference import Reference
 from lab.run.session import Session
-from lab.run.timer import Timer, require_timestamps
+from lab.run.timer import Timer
 from lab.run.worker import workers_at_once
 from lab.spec import Kernel, Plan, Precision, Request
 from lab.store.tuning import own_file, prepare_file, save_entry
@@ -42,7 +42,7 @@ def run_tuning(
 ) -> pd.DataFrame:
     """Gives a row for each search. They take turns, so a short budget gives each its likeliest candidates."""
     budget_s, afresh = seconds("the budget", budget_s), yes_or_no("afresh", afresh)
-    require_timestamps(facts := session.facts)
+    facts = session.facts
     for problem in tunable(request).problems:
         require_memory(problem, facts)
     prepare_file(file := own_file(facts))
