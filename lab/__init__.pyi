@@ -1,9 +1,9 @@
 from .api.benches import Candidate
 from .api.checkouts import BenchResults, Bisection, bench, bisect, review
-from .api.comparing import Comparison, compare
+from .api.comparing import Comparison, DeviceComparison, across, compare
 from .api.explaining import Explanation, explain
 from .api.exporting import Bundle, export
-from .api.measuring import Device, ceilings, devices, fit, matmul, paths, replay, sweep, tune
+from .api.measuring import Device, ceilings, compile, devices, fit, matmul, paths, replay, sweep, tune
 from .api.models import ModelResults, model
 from .api.panel import Panel
 from .api.reports import report
@@ -27,8 +27,9 @@ from .version import __version__
 
 __all__ = [
     "BenchResults", "Bisection", "Bundle", "Candidate", "Ceilings", "Checkout", "Comparison", "CompileError", "Device",
-    "DeviceError", "Explanation", "FileError", "InputError", "LabError", "LabWarning", "ModelResults", "Panel", "Race",
-    "Results", "SetupError", "Trial", "UnsupportedError", "Weights", "Workbench", "WrongResultError", "__version__",
-    "bench", "bisect", "ceilings", "compare", "devices", "explain", "export", "fit", "matmul", "model", "paths", "read",
-    "recorded", "replay", "report", "review", "sweep", "tune",
+    "DeviceComparison", "DeviceError", "Explanation", "FileError", "InputError", "LabError", "LabWarning",
+    "ModelResults", "Panel", "Race", "Results", "SetupError", "Trial", "UnsupportedError", "Weights", "Workbench",
+    "WrongResultError", "__version__", "across", "bench", "bisect", "ceilings", "compare", "compile", "devices",
+    "explain", "export", "fit", "matmul", "model", "paths", "read", "recorded", "replay", "report", "review", "sweep",
+    "tune",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,11 +11,30 @@ from lab.spec import MATMUL, Record
 from lab.spec.problem import columns_of
 from lab.spec.record import Pipeline
 
-# Drivers name their statistics as they like. These are NVIDIA's, then those of Mesa's and AMD's drivers.
-_REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs")
-_SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes")
-_SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes")
+# Drivers name their statistics as they like. These are NVIDIA's, then RADV's, AMD's own, and Mesa's for Intel.
+_REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs", "Max live registers")
+_SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes", "Workgroup Memory Size")
+_SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes", "Scratch Memory Size")
+_SPILLS = ("Spilled VGPRs", "Spilled SGPRs", "Spills", "Spill Count")  # which add up
 _COUNTS = ("workgroups", "registers", "shared_bytes", "spilled_bytes", "spirv_bytes")
+
+
+class Resources(NamedTuple):
+    """A figure is None where the driver does not give it."""
+
+    registers: int | None
+    spills: int | None
+    spilled_bytes: int | None  # of private memory, where an array that is indexed goes too
+    shared_bytes: int | None
+
+
+def resources_of(statistics: Mapping[str, float]) -> Resources:
+    pipeline, spills = (
+        Pipeline("", "", dict(statistics)),
+        [int(statistics[one]) for one in _SPILLS if one in statistics],
+    )
+    registers, spilled, shared = (_statistic(pipeline, names) for names in (_REGISTERS, _SPILLED_BYTES, _SHARED_BYTES))
+    return Resources(registers, sum(spills) if spills else None, spilled, shared)
 
 
 class PassFacts(NamedTuple):

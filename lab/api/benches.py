@@ -18,6 +18,7 @@ from lab.spec import Request
 from lab.spec.variant import EDITED, Edit
 from lab.tools.checkouts import edits
 from lab.tools.checkouts.trial import TreeRace, run_tree_trials, way_of_a_trial
+from lab.tools.compiling import parse_cards
 from lab.tools.defaults import default_shape
 from lab.tools.workbench import candidates, outcome, trial
 from lab.tools.workbench.candidates import make_choices, make_edit, original_source, shader_file
@@ -48,7 +49,7 @@ class OwnBench:
     def __init__(self, shader: str, given: dict[str, Any], time_limit: float) -> None:
         seconds("time_limit", time_limit)
         self.file, self._time_limit_s = shader_file(shader), time_limit
-        self.original = original_source(self.file)
+        self.original, self._cards = original_source(self.file), parse_cards(given.pop("compile_for", None))
         usual = usual_settings(self.file, default_session().facts) | default_shape(default_session())
         usual["n"] = usual_n(path_name(given.get("path", usual["path"])))
         self._settings: dict[str, Any] = usual | given
@@ -57,13 +58,14 @@ class OwnBench:
             sizes = sorted({problem.size(axis) for problem in problems})
             self._settings[axis] = sizes if sizes[1:] or axis == "n" else sizes[0]
         self.settings = self._settings | {"time_limit": self._time_limit_s}
+        self.settings |= {"compile_for": [card.name for card in self._cards]} if self._cards else {}
 
     def originals(self) -> dict[str, str]:
         return {file: original_source(file) for file in shader_files()}
 
     def race(self, entries: Mapping[str, Source | Candidate], progress: Progress) -> list[outcome.Trial]:
         request = self._request([self._candidate(label, entry) for label, entry in entries.items()])
-        return trial.run_trials(default_session(), request, self._time_limit_s, progress)
+        return trial.run_trials(default_session(), request, self._time_limit_s, progress, self._cards)
 
     def _request(self, entries: Sequence[candidates.Candidate]) -> Request:
         return trial_request(self.file, entries, default_session().facts, **self._settings)

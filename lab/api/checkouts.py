@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,12 +11,13 @@ import pandas as pd
 from lab.analysis.compare import Matching
 from lab.analysis.gate import Gate
 from lab.analysis.review import Review
+from lab.api.clusters import On, cluster_on
 from lab.api.comparing import Comparison
 from lab.api.measuring import Build, Builds, Names, Pairs, Sizes
 from lab.api.results import Results
 from lab.api.session import default_session
 from lab.api.showing import Shown
-from lab.errors import InputError, seconds, whole_number, yes_or_no
+from lab.errors import InputError, LabWarning, seconds, whole_number, yes_or_no
 from lab.files import FileName, as_path
 from lab.run.checkouts.checkout import as_checkout
 from lab.run.checkouts.git import SHORT
@@ -24,12 +26,14 @@ from lab.spec import COLUMNS
 from lab.spec.variant import switches_text
 from lab.tools.checkouts.bisection import Finding, bisect_tree
 from lab.tools.checkouts.llama_bench import Tests
-from lab.tools.checkouts.pull_request import PullRequest, review_tree
+from lab.tools.checkouts.pull_request import PullRequest, change_in, joined, review_change
 from lab.tools.checkouts.whole_model import ModelBench, ModelRace, race_on_model
+from lab.tools.cluster.splitting import split_on
+from lab.tools.cluster.unfinished import sentences_on
 from lab.tools.peers import one_way
 from lab.tools.requests import numbered
 from lab.tools.values import sizes_of
-from lab.views.checkouts import bisection_account, model_account, pull_request_account, steps_frame, tests_frame
+from lab.views.checkouts import bisection_account, model_account, pull_requests_account, steps_frame, tests_frame
 from lab.views.exhibits.checkouts import account_exhibit, bench_exhibit
 from lab.views.exhibits.exhibit import Exhibit
 from lab.views.repeating import sizes_text
@@ -42,9 +46,10 @@ _MOST_PROMPTS = 64
 class Reviewed(Comparison):
     """`review` gives this Comparison, whose text is written for a pull request."""
 
-    def __init__(self, _found: PullRequest) -> None:
-        super().__init__(Review([_found.matching]))
-        self._found, self._account = _found, pull_request_account(_found)
+    def __init__(self, _found: Sequence[PullRequest], _undone: Sequence[str] = ()) -> None:
+        """There is one for each device."""
+        super().__init__(Review([one.matching for one in _found]))
+        self._found, self._undone, self._account = _found, _undone, pull_requests_account(_found, _undone)
 
     @property
     def results(self) -> Results:
@@ -57,7 +62,7 @@ class Reviewed(Comparison):
         return self._account.text("table")
 
     def _exhibit(self) -> Exhibit:
-        return account_exhibit(self._account, [self._found.matching])
+        return account_exhibit(self._account, self._review.matchings)
 
 
 class Bisection(Shown):
@@ -118,12 +123,20 @@ def review(
     fused: Names | None = None,
     env: str | None = None,
     prec: str | None = None,
+    on: On = None,
+    share: bool = False,
 ) -> Reviewed:
     """Races a tree against its merge base with `base`. With `fail_below`, it measures until that gate is settled."""
     case = given_case(type=type, m=m, k=k, n=n, experts=experts, b_type=b_type, fused=fused)
     checkout, (way,), gate = as_checkout(tree), one_way(None, env, prec), Gate(fail_below, strict=True)
-    with contextlib.closing(ProgressBar()) as progress:
-        return Reviewed(review_tree(default_session(), checkout, base, case, way, gate, progress))
+    change = change_in(checkout, base, case, way, gate)
+    with contextlib.closing(ProgressBar()) as progress, cluster_on(on, share, progress) as cluster:
+        if not cluster:
+            return Reviewed([review_change(default_session(), change, slice(None), progress)])
+        done, unfinished = split_on(cluster, review_change, change, "Reviewing")
+    for sentence in (undone := sentences_on(unfinished)):
+        warnings.warn(sentence, LabWarning, stacklevel=2)
+    return Reviewed(list(map(joined, done.values())), undone)
 
 
 def bisect(

@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from lab.analysis.across import Changes, changes_in
 from lab.analysis.compare import Matching, joined_frame
 from lab.analysis.noise import Allowance
 from lab.analysis.review import Review, geometric_mean, review_of, total_of
-from lab.api.results import Results
+from lab.api.results import Results, read
 from lab.api.showing import Shown, as_plotly
-from lab.errors import InputError, LabWarning
+from lab.errors import InputError, LabWarning, one_of
+from lab.files import FileName
 from lab.spec import Record
+from lab.views.across import changes_parts, long_frame
+from lab.views.checkouts import Account
+from lab.views.exhibits.checkouts import account_exhibit
 from lab.views.exhibits.exhibit import Exhibit, remarks
 from lab.views.exhibits.review import review_exhibit
+from lab.views.plots.across import draw_across
 from lab.views.plots.dots import draw_speedups
 from lab.views.review import review_text
 
@@ -68,11 +74,51 @@ class Comparison(Shown):
 
     def _only_matching(self) -> Matching:
         if len(self._review.matchings) > 1:
-            raise InputError("each label has a geometric mean of its own; select two labels, and compare those")
+            raise InputError(
+                "each label or device has a geometric mean of its own; select two labels, and compare those"
+            )
         return self._review.matchings[0]
 
     def _exhibit(self) -> Exhibit:
         return Exhibit(remarks(self._notes)) + review_exhibit(self._review)
+
+
+class DeviceComparison(Shown):
+    """`across` gives this. Each speed-up is of two sides that ran on one device."""
+
+    def __init__(self, _changes: Changes) -> None:
+        self._changes, records = _changes, {id(r): r for table in _changes.tables for r in table.records}
+        self._account = Account(changes_parts(_changes), list(records.values()))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Gives a row for each case on each device. A case is `mixed` if it wins on one and loses on another."""
+        return long_frame(self._changes.tables)
+
+    def to_markdown(self) -> str:
+        """Gives a table of cases against devices, and where they are from, for a pull request."""
+        return self._account.text("markdown")
+
+    def plot(self, label: str | None = None) -> "go.Figure":
+        """Draws that table. With several labels beside the baseline, it is the first's unless another is named."""
+        tables = {after: table for table in self._changes.tables for _, after in table.sides.values()}
+        table = self._changes.tables[0] if label is None else tables[one_of("label", label, tables)]
+        return as_plotly(Exhibit([draw_across(table)], table.records))
+
+    def __repr__(self) -> str:
+        return self._account.text("table")
+
+    def _exhibit(self) -> Exhibit:
+        return Exhibit(list(map(draw_across, self._changes.tables))) + account_exhibit(self._account)
+
+
+def across(*sources: Results | FileName, baseline: str | None = None, noise: float | None = None) -> DeviceComparison:
+    """Compares the labels on each device, and sets the devices side by side. It takes results, files and logs."""
+    if not sources:
+        raise InputError("across takes results, or the files that people have sent")
+    files = [source for source in sources if not isinstance(source, Results)]
+    opened = [source for source in sources if isinstance(source, Results)] + ([read(*files)] if files else [])
+    once = {(record.key, record.label, record.file if record.log else ""): record for record in _joined(opened)}
+    return DeviceComparison(changes_in(list(once.values()), baseline, Allowance(noise)))
 
 
 def compare(

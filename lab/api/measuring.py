@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from lab.analysis.notices import drift_notice, splits_notice, sums_notice, wrong_notice
+from lab.api.clusters import On, cluster_on
 from lab.api.results import Results
 from lab.api.session import all_sessions, default_session
 from lab.api.showing import offer_to_report
@@ -25,6 +26,10 @@ from lab.spec import GGML, HALVES, Ceilings, Peer, Precision, Request
 from lab.spec.forms import Layout
 from lab.spec.record import cautions_of, filed
 from lab.store.results import ResultsLog
+from lab.tools.cluster.sweeping import sweep_on
+from lab.tools.cluster.tuning import tune_on
+from lab.tools.cluster.unfinished import sentences_on
+from lab.tools.compiling import compile_request, compiled_frame, parse_cards
 from lab.tools.fit.fitting import BUDGET_S, run_fit
 from lab.tools.multiply import multiply
 from lab.tools.peers import layouts_in
@@ -118,15 +123,20 @@ def sweep(
     prec: Names | None = None,
     b_type: Names | None = None,
     fused: Names | None = None,
+    on: On = None,
+    share: bool = False,
 ) -> Results:
-    """Checks and times every combination of the arguments. With `out`, each point is written as it finishes."""
+    """Checks and times every combination of the arguments. With `out`, each point is written as it finishes.
+
+    With `on`, every device of that Dask cluster runs them all, or with `share`, equal devices a part each.
+    """
     ways = {"path": path, "variant": variant, "accumulate": accumulate, "cache": cache, "tile": tile, "tuning": tuning}
     ways |= {"splits": splits, "along": along, "build_times": build_times, "activations": activations}
     ways |= {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
     ways |= {"env": env, "prec": prec, "b_type": b_type, "fused": fused}
     ways |= {"ask_ggml": ask_for_layouts}
     request = make_request(type=type, m=m, k=k, n=n, weights=weights, ggml=ggml, backend=backend, refine=refine, **ways)
-    return measure(request, out, resume, overwrite)
+    return measure(request, out, resume, overwrite, on, share)
 
 
 def replay(
@@ -159,19 +169,25 @@ def ask_for_layouts(peers: Sequence[Peer], types: Sequence[str]) -> dict[str, La
         return layouts_in(default_session(), peers, types, progress)
 
 
-def measure(request: Request, out: FileName | None, resume: bool, overwrite: bool) -> Results:
+def measure(
+    request: Request, out: FileName | None, resume: bool, overwrite: bool, on: On = None, share: bool = False
+) -> Results:
     """A public function calls this, and its warnings point at that one's caller."""
     resume, overwrite = yes_or_no("resume", resume), yes_or_no("overwrite", overwrite)
     if out is None and resume:
         raise InputError("there is nothing to resume without a file; name one with --out or out=")
     log = None if out is None else ResultsLog(as_path(out), resume, overwrite)
-    with contextlib.closing(ProgressBar()) as progress:
-        records = sweep_and_refine(default_session(), request, progress, log)
+    with contextlib.closing(ProgressBar()) as progress, cluster_on(on, share, progress) as cluster:
+        if cluster:
+            records, unfinished = sweep_on(cluster, request, progress, log)
+        else:
+            records, unfinished = sweep_and_refine(default_session(), request, progress, log), []
+    undone = sentences_on(unfinished, "go on with --resume or resume=True" if log else "measure those again")
     notices = drift_notice(records), wrong_notice(records), sums_notice(records), splits_notice(records)
-    for notice in filter(None, (*notices, *cautions_of(records))):
+    for notice in filter(None, (*notices, *cautions_of(records), *undone)):
         warnings.warn(notice, LabWarning, stacklevel=3)
     offer_to_report(records)
-    return Results(records if out is None else filed(records, as_path(out).name), _live=True)
+    return Results(records if out is None else filed(records, as_path(out).name), _live=True, _notes=undone)
 
 
 def tune(
@@ -188,6 +204,8 @@ def tune(
     heads: Pairs | None = None,
     accumulate: Names = "f32",
     activations: Names | None = None,
+    on: On = None,
+    share: bool = False,
 ) -> pd.DataFrame:
     """Searches for each problem's fastest kernel for about `budget` seconds, and stores the winners for `auto`."""
     stack: dict[str, Any] = {"experts": experts, "routing": routing, "b_rows": b_rows, "heads": heads}
@@ -195,8 +213,38 @@ def tune(
     kept = (why_b_is_kept(side.precision, problem) for side in request.variants for problem in request.problems)
     for caution in dict.fromkeys(filter(None, kept)):
         warnings.warn(caution, LabWarning, stacklevel=2)
+    with contextlib.closing(ProgressBar()) as progress, cluster_on(on, share, progress) as cluster:
+        if not cluster:
+            return run_tuning(default_session(), request, budget, progress, afresh)
+        frame, unfinished = tune_on(cluster, request, budget, afresh, progress)
+    frame.attrs["undone"] = sentences_on(unfinished)
+    for sentence in frame.attrs["undone"]:
+        warnings.warn(sentence, LabWarning, stacklevel=2)
+    return frame
+
+
+def compile(
+    card: Names,
+    *,
+    type: Names,
+    m: Sizes,
+    k: Sizes,
+    n: Sizes,
+    path: Names = "auto",
+    variant: str | Iterable[str | None] | None = None,
+    accumulate: Names = "f32",
+    activations: Names | None = None,
+    tile: Any = None,
+    splits: Sizes | Iterable[int | None] | None = None,
+    experts: Pairs | None = None,
+    heads: Pairs | None = None,
+) -> pd.DataFrame:
+    """Gives each pass's registers, spills and shared memory, as Mesa compiles it for cards that are absent."""
+    ways = {"path": path, "variant": variant, "accumulate": accumulate, "activations": activations, "tile": tile}
+    ways |= {"splits": splits, "experts": experts, "heads": heads}
+    cards, request = parse_cards(card), make_request(type=type, m=m, k=k, n=n, **ways)
     with contextlib.closing(ProgressBar()) as progress:
-        return run_tuning(default_session(), request, budget, progress, afresh)
+        return compiled_frame(compile_request(cards, request, progress))
 
 
 def fit(*, type: Names | None = None, budget: float = BUDGET_S) -> pd.DataFrame:

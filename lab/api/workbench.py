@@ -10,7 +10,7 @@ import pandas as pd
 from lab.analysis.compare import joined_frame
 from lab.api.benches import Candidate, OwnBench, Source, TreeBench
 from lab.api.checkouts import given_case
-from lab.api.measuring import Build, Pairs, Sizes
+from lab.api.measuring import Build, Names, Pairs, Sizes
 from lab.api.results import Results
 from lab.api.showing import Shown
 from lab.errors import InputError
@@ -85,7 +85,7 @@ class Race(Shown):
 class Workbench:
     """It holds one shader file and the problems that run it. What is left out is chosen to suit them.
 
-    With `ggml`, the shader is that tree's, and the arguments from `experts` on apply in place of the lab's choices.
+    With `ggml`, the shader is that tree's, and the arguments `experts` to `prec` apply in place of the lab's choices.
     """
 
     def __init__(
@@ -109,10 +109,11 @@ class Workbench:
         fused: str | None = None,
         env: str | None = None,
         prec: str | None = None,
+        compile_for: Names | None = None,
     ) -> None:
         shape = given_case(type=type, m=m, k=k, n=n)
         own = given_case(path=path, tile=tile, accumulate=accumulate, splits=splits, activations=activations)
-        own |= {"build_times": build_times} if build_times else {}
+        own |= given_case(build_times=build_times or None, compile_for=compile_for)
         of_ggml = given_case(experts=experts, b_type=b_type, fused=fused, env=env, prec=prec)
         if misplaced := list(of_ggml if ggml is None else own):
             whose = "a tree of ggml; name one with ggml=" if ggml is None else "the lab's own shaders; leave it out"

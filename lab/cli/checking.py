@@ -1,27 +1,23 @@
 """The command that checks a card."""
 
 import contextlib
-import platform
 from typing import Annotated
 
-import lab
+from lab.api.clusters import cluster_on
 from lab.api.session import default_session
+from lab.cli import flags
 from lab.cli.flags import Format, flag
-from lab.cli.output import WRONG_RESULT, device_lines, print_frame, say, visible_progress
+from lab.cli.output import UNSETTLED, WRONG_RESULT, device_lines, print_frame, say, visible_progress
 from lab.errors import InputError, one_of
 from lab.files import as_path, file_errors, require_ending, require_new_or_own, write_atomically
-from lab.gpu.compiler import compiler_version
-from lab.kernels.planner import available_paths, path_name
-from lab.plurals import counted
+from lab.kernels.planner import path_name
 from lab.quants.types import TYPES
 from lab.quants.vectors import read_vectors, types_with_vectors
-from lab.spec import ACTIVATIONS, AUTO, GGML
-from lab.tools.check.brief import FULL_TYPE, brief_cases
-from lab.tools.check.random_cases import EXPERTS, HEADS, PLAIN, SHAPES, USUAL_COUNT, random_cases
-from lab.tools.check.running import edge_cases, paths_and_types, paths_named
-from lab.tools.check.sharing import run_shared
-from lab.tools.check.stacks import stack_cases
-from lab.tools.check.validated import Validated, run_validated
+from lab.spec import ACTIVATIONS, GGML
+from lab.tools.check.order import Checked, Order, joined, run_check
+from lab.tools.check.random_cases import PLAIN, SHAPES, USUAL_COUNT
+from lab.tools.cluster.splitting import split_on
+from lab.tools.cluster.unfinished import sentences_on
 from lab.tools.requests import parse_activations, parse_types
 
 
@@ -37,6 +33,8 @@ def check(
     out: Annotated[str | None, flag("also write a report in Markdown, to paste into a bug report", "FILE")] = None,
     validate: Annotated[bool, flag("run under the validation layer, and prove it active", None, "--validate")] = False,
     vectors: Annotated[str | None, flag("take weights and their expected values from this file", "GGUF")] = None,
+    on: flags.On = None,
+    share: flags.Share = False,
     format: Format = "table",
 ) -> int:
     """Check every path, type and switch against a float64 reference.
@@ -44,6 +42,8 @@ def check(
     With no flag that chooses cases, every path runs one type in full, with experts and heads too, and every other
     type runs on some paths.
     """
+    import pandas as pd
+
     from lab.views import conformance
 
     types = list(TYPES) if type is None else parse_types(type)
@@ -61,51 +61,49 @@ def check(
     if vectors and type is None:  # a file made before the lab had some type must go on working
         held = types_with_vectors(as_path(vectors), types) or types
         types, lacking = held, [name for name in types if name not in held]
-    real = read_vectors(as_path(vectors), types) if vectors else None
-    facts = (session := default_session()).facts
-    offered = dict.fromkeys(name for kind in kinds or ACTIVATIONS for name in available_paths(facts, kind))
-    paths = paths_named(names or list(offered) or [AUTO], facts, kinds)
-    if brief := not (
-        full or type or path or kinds or shapes or no_edges or validate or vectors or random != USUAL_COUNT
-    ):
-        edges, drawn = brief_cases(paths, facts, seed)
-    else:
-        chosen = types, paths, facts
-        drawn = random_cases(*chosen, random, seed, wanted)
-        edges = [] if no_edges or PLAIN not in wanted else edge_cases(*chosen)
-        if not no_edges and wanted != [PLAIN]:
-            edges += [
-                case for case in stack_cases(*chosen) if (EXPERTS if case.plan.problem.experts else HEADS) in wanted
-            ]
-    if not (cases := edges + drawn):
-        remedy = "leave out --no-edges, or give --random a number above 0"
-        remedy = remedy if paths_and_types(paths, types, facts) else "name a quantised type"
-        raise InputError(f"that leaves nothing to check; {remedy}")
-    with contextlib.closing(visible_progress()) as progress:
-        run = (session, cases, progress, real)
-        done = run_validated(*run) if validate else Validated(run_shared(*run), [], [])
-
-    wrong = [conformance.described(outcome) for outcome in done.outcomes if outcome.judgement.error]
-    verdict = f"{counted(len(done.outcomes), 'case')} on {facts.name} ({facts.driver}): {len(wrong)} wrong"
-    verdict += f", {len(done.messages)} validation messages" if validate else ""
-    shaders = {plan.matmul.kernel.shader.file: plan.matmul.kernel.shader for _, plan in cases}.values()
-    setting = [
-        *device_lines(facts),
-        f"lab {lab.__version__}, Python {platform.python_version()}, {platform.platform()}",
-        *(f"glslc: {version}" for version in sorted({compiler_version(shader) for shader in shaders})),
-        f"cases: {len(cases) - len(drawn)} at the edges and {len(drawn)} at random, from seed {seed}, "
-        f"with {'the vectors of a GGUF file' if real else 'random weights'}",
-    ]
-    if brief:
-        setting.append(f"Every path ran {FULL_TYPE} in full, and each other type ran on some; --full runs every pair")
-    if lacking:
-        setting.append(f"Not checked, since the file has no vectors of them: {', '.join(lacking)}")
-    if done.caught:
-        setting.append(f"The validation layer is active: it caught each planted fault ({', '.join(done.caught)})")
-    print_frame(conformance.totals(done.outcomes, ["path", "type", "accumulate"]), format)
-    for line in (*setting, *wrong, *done.messages, verdict):
-        say(line)
+    chooses = full or type or path or kinds or shapes or no_edges or validate or vectors or random != USUAL_COUNT
+    order = Order(
+        types=types,
+        paths=names,
+        activations=kinds,
+        shapes=wanted,
+        brief=not chooses,
+        edges=not no_edges,
+        random=random,
+        seed=seed,
+        validate=validate,
+        vectors=read_vectors(as_path(vectors), types) if vectors else None,
+    )
+    devices, undone = _run(order, on, share)
+    notes = [f"Not checked, since the file has no vectors of them: {', '.join(lacking)}"] if lacking else []
+    frames, reports = [], []
+    for checked in devices:
+        frames.append(conformance.totals(checked.done.outcomes, ["path", "type", "accumulate"]))
+        if on is not None:
+            frames[-1].insert(0, "device", checked.facts.name)
+    print_frame(pd.concat(frames, ignore_index=True), format)
+    for checked in devices:
+        done, verdict = checked.done, conformance.verdict(checked, validate)
+        setting = [*device_lines(checked.facts), *checked.setting, *notes]
+        if done.caught:
+            setting.append(f"The validation layer is active: it caught each planted fault ({', '.join(done.caught)})")
+        for line in (*setting, *conformance.wrong_cases(done), *done.messages, verdict):
+            say(line)
+        reports.append(conformance.report([verdict, *undone, "", *setting], done))
+    for sentence in undone:
+        say(f"warning: {sentence}")
     if out is not None:
         with file_errors("write", as_path(out)):
-            write_atomically(as_path(out), conformance.report([verdict, "", *setting], done).encode())
-    return WRONG_RESULT if wrong or done.messages else 0
+            write_atomically(as_path(out), "\n".join(reports).encode())
+    if any(checked.done.messages or conformance.wrong_cases(checked.done) for checked in devices):
+        return WRONG_RESULT
+    return UNSETTLED if undone else 0
+
+
+def _run(order: Order, on: str | None, share: bool) -> tuple[list[Checked], list[str]]:
+    """Also says what a cluster left undone."""
+    with contextlib.closing(visible_progress()) as progress, cluster_on(on, share, progress) as cluster:
+        if not cluster:
+            return [run_check(default_session(), order, slice(None), progress)], []
+        done, unfinished = split_on(cluster, run_check, order, "Checking")
+    return [one for one in map(joined, done.values()) if one.done.outcomes], sentences_on(unfinished)

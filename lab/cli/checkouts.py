@@ -46,6 +46,8 @@ def review(
     report: flags.Report = None,
     out: _Out = None,
     overwrite: flags.Overwrite = False,
+    on: flags.On = None,
+    share: flags.Share = False,
     format: Format = "markdown",
 ) -> int:
     """Race a tree of llama.cpp against its merge base, and print the table for a pull request.
@@ -57,12 +59,14 @@ def review(
     require_report(report)
     require_out(out, overwrite)
     case = given(type=type, m=m, k=k, n=n, experts=experts, b_type=b_type, fused=fused, env=env, prec=prec)
-    reviewed = lab.review(folder, base=base, fail_below=fail_below, **case)
+    reviewed = lab.review(folder, base=base, fail_below=fail_below, on=on, share=share, **case)
     _show(reviewed, format, report)
     if out is not None and len(reviewed.results):
         reviewed.results.save(out, overwrite=overwrite)
     status = gate_status(Gate(fail_below, strict=fail_below is not None).findings(reviewed._review))
-    return WRONG_RESULT if reviewed._found.broken else status
+    if any(device.broken for device in reviewed._found):
+        return WRONG_RESULT
+    return status or (UNSETTLED if reviewed._undone else 0)
 
 
 def bisect(

@@ -69,6 +69,10 @@ Along = Annotated[str | None, flag("n, m or k (the one that varies)", "AXIS")]
 BuildTimes = Annotated[
     bool, flag("also time glslc and the driver's compiler, several times each", None, "--build-times")
 ]
+On = Annotated[
+    str | None, flag("use every device of the Dask cluster with this scheduler, or local for this machine's", "ADDRESS")
+]
+Share = Annotated[bool, flag("equal devices share the cases, where each would run all", None, "--share")]
 Files = Annotated[list[str] | None, typer.Argument(help="results files or logs; with none, or with -, standard input")]
 
 

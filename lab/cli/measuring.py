@@ -5,15 +5,17 @@ from typing import Annotated, Any
 import typer
 
 import lab
+from lab.api.measuring import ask_for_layouts
 from lab.api.session import all_sessions, default_session
 from lab.cli import flags
 from lab.cli.flags import Format, flag, given
 from lab.cli.output import (
+    UNSETTLED,
     WRONG_RESULT,
     device_lines,
     emit,
     print_frame,
-    print_results,
+    print_measured,
     require_report,
     say,
     write_report,
@@ -21,7 +23,8 @@ from lab.cli.output import (
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
-from lab.plurals import counted
+from lab.kernels.planner import available_paths
+from lab.plurals import counted, listed
 from lab.quants.models import MICRO_BATCH, load_model, presets
 from lab.quants.types import weight_type
 from lab.run.ggml.builds import default_source
@@ -31,6 +34,8 @@ from lab.store.tuning import own_file
 from lab.text import printable
 from lab.tools.defaults import PROMPTS, default_race
 from lab.tools.fit.fitting import BUDGET_S
+from lab.tools.lending import write_request
+from lab.tools.requests import make_request
 from lab.tools.values import parse_sizes
 
 
@@ -52,6 +57,10 @@ def devices() -> None:
     default = default_session()
     for session in all_sessions():
         emit("\n".join(device_lines(session.facts, default=session is default)))
+        if available_paths(session.facts):
+            with session.turn() as device:
+                fault = device.clock.fault
+            emit(f"   clock: the host's, since {fault}" if fault else "   clock: its own, which agrees with the host's")
 
 
 def ceilings() -> None:
@@ -77,6 +86,8 @@ def tune(
     activations: flags.Activations = None,
     budget: Annotated[float, flag("run it again to go on", "SECONDS")] = 60,
     afresh: Annotated[bool, flag("try again what earlier runs have tried", None, "--afresh")] = False,
+    on: flags.On = None,
+    share: flags.Share = False,
     format: Format = "table",
 ) -> int:
     """Search for the fastest kernel for each shape, and store the winners for path auto.
@@ -85,16 +96,35 @@ def tune(
     """
     from lab.views.tables import with_yes_or_no
 
-    shape, session = given(type=type, m=m, k=k, n=n), default_session()
-    usual = default_race(session) if len(shape) < len(COLUMNS) else {}
+    shape = given(type=type, m=m, k=k, n=n)
+    usual = _usual_beside(shape, elsewhere=on is not None)
     stack = given(experts=experts, routing=routing, b_rows=b_rows, heads=heads)
     frame = lab.tune(
-        **usual | shape, **stack, accumulate=accumulate, activations=activations, budget=budget, afresh=afresh
+        **usual | shape,
+        **stack,
+        accumulate=accumulate,
+        activations=activations,
+        budget=budget,
+        afresh=afresh,
+        on=on,
+        share=share,
     )
     print_frame(frame if format == "csv" else with_yes_or_no(frame, "finished"), format)
-    facts, more = session.facts, "" if frame["finished"].all() else "; run this again to go on"
-    say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {facts.name}, into {own_file(facts)}{more}")
-    return _status_after(frame["wrong"].sum())
+    if on is None:
+        where = f"{default_session().facts.name}, into {own_file(default_session().facts)}"
+    else:
+        where = f"{listed(list(frame['device'].unique()))}, into the workers' own files"
+    more = "" if frame["finished"].all() else "; run this again to go on"
+    say(f"Tuned {frame['tuned_us'].count()} of {len(frame)} on {where}{more}")
+    return _status_after(frame["wrong"].sum()) or (UNSETTLED if frame.attrs.get("undone") else 0)
+
+
+def _usual_beside(shape: dict[str, Any], elsewhere: bool) -> dict[str, Any]:
+    """Gives what is left out. This machine's device says nothing of what suits another."""
+    if len(shape) == len(COLUMNS):
+        return {}
+    usual = default_race(None if elsewhere else default_session())
+    return {name: value for name, value in usual.items() if name not in shape}
 
 
 def fit(
@@ -153,6 +183,9 @@ def run(
     out: flags.Out = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
+    on: flags.On = None,
+    share: flags.Share = False,
+    save_request: Annotated[str | None, flag("measure nothing, and save the sweep for `lend`", "FILE")] = None,
     format: Format = "table",
 ) -> int:
     """Check and time a sweep.
@@ -169,8 +202,7 @@ def run(
         require_report(page)
     if gguf is not None and tensor is not None:
         shape["weights"] = lab.Weights.from_gguf(gguf, tensor)
-    elif len(shape) < len(COLUMNS):
-        usual = {name: value for name, value in default_race(default_session()).items() if name not in shape}
+    elif usual := _usual_beside(shape, elsewhere=on is not None or save_request is not None):
         say(f"Taking {' '.join(f'--{name} {value}' for name, value in usual.items())}")
         shape |= usual
     ways = given(
@@ -192,8 +224,15 @@ def run(
     }
     ways |= given(experts=experts, routing=routing, b_rows=b_rows, heads=heads)
     ways |= given(env=env, prec=prec, b_type=b_type, fused=fused)
-    results = lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite)
-    return _print_measured(results, format, report, picture)
+    if save_request is not None:
+        if unused := given(out=out, report=report, on=on, resume=resume or None, share=share or None):
+            raise InputError(f"--save-request measures nothing; leave out --{next(iter(unused))}")
+        request = make_request(**shape, **ways, ask_ggml=ask_for_layouts)
+        write_request(as_path(save_request), request)
+        say(f"Saved a request for {counted(len(request), 'measurement')}; others run it with matmul-lab lend FILE")
+        return 0
+    results = lab.sweep(**shape, **ways, out=out, resume=resume, overwrite=overwrite, on=on, share=share)
+    return print_measured(results, format, report, picture)
 
 
 def replay(
@@ -231,15 +270,7 @@ def replay(
         overwrite=overwrite,
     )
     ways |= given(activations=activations, env=env, prec=prec)
-    return _print_measured(lab.replay(read_files(files).select(**wanted), **ways), format, picture)
-
-
-def _print_measured(results: "lab.Results", format: str, *pages: str | None) -> int:
-    """Returns the exit status."""
-    print_results(results, format)
-    for page in pages:
-        write_report(page, results)
-    return WRONG_RESULT if any(record.error for record in results._records) else 0
+    return print_measured(lab.replay(read_files(files).select(**wanted), **ways), format, picture)
 
 
 def _ggml_joins_unasked(model: str, shrink: int) -> bool:

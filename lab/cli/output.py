@@ -84,6 +84,14 @@ def print_results(results: "lab.Results", format: str) -> None:
         emit(f"\n{provenance(results._records)}")
 
 
+def print_measured(results: "lab.Results", format: str, *pages: str | None) -> int:
+    """Returns the exit status. Live results have notes only on what a cluster left undone."""
+    print_results(results, format)
+    for page in pages:
+        write_report(page, results)
+    return WRONG_RESULT if any(record.error for record in results._records) else UNSETTLED if results.notes else 0
+
+
 class _ProgressLines(ProgressBar):
     """A log or a pipe has no place for a bar, and gets a line now and then."""
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli import checking, checkouts, exporting, measuring, reading, trying
+from lab.cli import checking, checkouts, elsewhere, exporting, measuring, reading, trying
 from lab.cli.output import REFUSED, emit, say, whole_output
 from lab.errors import InputError, LabError, LabWarning
 from lab.version import __version__
@@ -32,6 +32,7 @@ _COMMANDS += [
 ]
 _COMMANDS += [reading.cliffs, reading.explain, trying.try_, reading.plot, reading.report]
 _COMMANDS += [checkouts.review, checkouts.bisect, checkouts.bench, checkouts.builds, exporting.export, exporting.build]
+_COMMANDS += [elsewhere.worker, elsewhere.lend, elsewhere.across, elsewhere.compile]
 
 
 def run(arguments: Sequence[str]) -> int:

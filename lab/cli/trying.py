@@ -64,6 +64,9 @@ def try_(
     patch: Annotated[str | None, flag("save the edit, for git apply", "FILE")] = None,
     time_limit: Annotated[float, flag("for one step of a trial; ggml gets four times as long", "SECONDS")] = 30,
     build_times: flags.BuildTimes = False,
+    compile_for: Annotated[
+        str | None, flag("also give registers and spills on these cards, as `compile` does", "CARD", "--for")
+    ] = None,
     report: flags.Report = None,
     out: Annotated[
         str | None, flag("a results file, with the diffs; NAME.png or NAME.svg gives a picture too", "FILE")
@@ -85,9 +88,9 @@ def try_(
         raise InputError("--patch saves one edit; name one candidate")
     shape = given(type=type, m=m, k=k, n=n, time_limit=time_limit)
     own = given(path=path, tile=tile, accumulate=accumulate, splits=splits, activations=activations)
-    own |= given(build_times=build_times or None)
+    own |= given(build_times=build_times or None, compile_for=compile_for)
     of_ggml = given(experts=experts, b_type=b_type, fused=fused, env=env, prec=prec, watch=watch or None)
-    if misplaced := [name.replace("_", "-") for name in (of_ggml if ggml is None else own)]:
+    if misplaced := [name.removeprefix("compile_").replace("_", "-") for name in (of_ggml if ggml is None else own)]:
         raise InputError(f"--{misplaced[0]} goes {'with' if ggml is None else 'with the lab, and not with'} --ggml")
     paths, status = list(map(as_path, files or [])), 0
     if ggml is None:

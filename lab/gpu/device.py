@@ -46,12 +46,7 @@ class Device:
 
     def _open(self, instance: Instance, undo: contextlib.ExitStack) -> None:
         adapter, family = self._adapter, self._adapter.queue_family
-        features = adapter.enabled_features()
-        queue_info = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])
-        info = vk.VkDeviceCreateInfo(
-            pNext=features[0], pQueueCreateInfos=[queue_info], ppEnabledExtensionNames=adapter.extensions or None
-        )
-        self._handle = handle = vk.vkCreateDevice(adapter.handle, info, None)
+        self._handle = handle = create_device(adapter)
         undo.callback(vk.vkDestroyDevice, handle, None)
         self._queue = vk.vkGetDeviceQueue(handle, family, 0)
         pool_info = vk.VkCommandPoolCreateInfo(
@@ -174,6 +169,15 @@ class Device:
         finally:  # an interrupt must not leave work running on buffers that are about to be freed
             vk.vkQueueWaitIdle(self._queue)
         self._waited_us = ((polled if poll else time.perf_counter()) - started) * 1e6
+
+
+def create_device(adapter: Adapter) -> Any:
+    features = adapter.enabled_features()
+    queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=adapter.queue_family, queueCount=1, pQueuePriorities=[1.0])
+    info = vk.VkDeviceCreateInfo(
+        pNext=features[0], pQueueCreateInfos=[queue], ppEnabledExtensionNames=adapter.extensions or None
+    )
+    return vk.vkCreateDevice(adapter.handle, info, None)
 
 
 def _barrier(source_access: int, target_access: int) -> Any:

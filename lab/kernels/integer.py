@@ -34,6 +34,9 @@ _LINE_BYTES, _QUANT_LINES = 16, 16
 _SHAPES = ((1, 8), (1, 4), (2, 4), (2, 2), (4, 2), (4, 1), (8, 1))  # subgroups in a slice, and slices
 _SOFTWARE_SHAPES, _SOFTWARE_WIDTHS = ((1, 2),), (2, 8)
 _WIDEST, _MOST_SUMS = 16, 64  # for one lane
+# As RADV compiles for AMD's subgroups of 64, more threads leave each 128 or 192 registers, and four rows of some types
+# spill even with all 256. The tuner may still try both.
+_MOST_THREADS, _WIDE_SUBGROUP = 256, 32
 _EVERY_WIDTH_UP_TO, _WIDTH_STEP = 9, 4  # beyond that, one pipeline serves a few values of n
 _EDGES_OF_N = (1, 7, 8, 9, 16, 17, 129)
 
@@ -151,7 +154,9 @@ class IntegerPath(Path):
         """Where none can run, it gives one whose plan will say why."""
         geometry, light = self.geometry(facts), has_light_spans(problem)
         shapes = _SOFTWARE_SHAPES if facts.software else _SHAPES
-        rows = {round_up(count, geometry.row_step) for count in ((4,) if facts.software else (1, 2, 4))}
+        shapes = tuple(shape for shape in shapes if math.prod(shape) * geometry.subgroup <= _MOST_THREADS)
+        counts = (4,) if facts.software else (1, 2) if geometry.subgroup > _WIDE_SUBGROUP else (1, 2, 4)
+        rows = {round_up(count, geometry.row_step) for count in counts}
         configs = [
             IntegerConfig(*shape, count, width, light and count * width <= _MOST_SUMS // 2, path=self.name)
             for shape, count, width in itertools.product(shapes, sorted(rows), _widths(problem, geometry, facts))

@@ -54,7 +54,8 @@ class ProgressBar(Progress):
         self._bar.update(done - self._bar.n)
 
     def detail(self, text: str) -> None:
-        self._bar.set_postfix_str(text)
+        if self._bar is not None:
+            self._bar.set_postfix_str(printable(text))
 
     def found(self, text: str) -> None:
         from tqdm.auto import tqdm

@@ -6,6 +6,7 @@ import itertools
 import uuid
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -23,14 +24,28 @@ from lab.run.session import Session
 from lab.spec import DeviceFacts, Peer, Problem, Record, Request, Side, Variant, divide_up, round_up
 from lab.spec.record import Method
 from lab.spec.routing import ROTATED, Ids, Routed, routings
-from lab.store.results import ResultsLog
 from lab.store.winners import Winners
 
 _MOST_BEYOND_CACHE = 8  # times what a plain A's copies take
 
 
+class Log(Protocol):
+    """It holds what was measured before, and takes each new point."""
+
+    @property
+    def earlier(self) -> Sequence[Record]: ...
+
+    @property
+    def of_equal_cards(self) -> bool:
+        """Says whether a whole point from another card of this name and driver counts as done."""
+
+    def catch_up(self) -> None: ...
+
+    def append(self, records: Sequence[Record]) -> None: ...
+
+
 def run_sweep(
-    session: Session, request: Request, progress: Progress, log: ResultsLog | None = None, pool: PeerPool | None = None
+    session: Session, request: Request, progress: Progress, log: Log | None = None, pool: PeerPool | None = None
 ) -> list[Record]:
     """Gives the request's records in its order. Those that `log` already has from this device are not repeated.
 
@@ -48,6 +63,8 @@ def run_sweep(
         _require_same_backends(request, earlier)
         found = {_resume_key(record): record for record in earlier}
         wanted = list(_entries(request, contenders, _as_known(session.facts, earlier)))
+        if log and log.of_equal_cards:
+            found |= _from_equal_cards(wanted, earlier)
         keys = [_resume_key(entry) for point in wanted for entry in point.entries.values()]
         points = [left for point in wanted if (left := _still_to_measure(point, found)).entries]
         kernels = [kernel for point in points for plan in point.plans() for kernel in plan.kernels]
@@ -126,7 +143,23 @@ def _as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:
 
 def _resume_key(record: Record) -> Hashable:
     """It is equal for two records when a resumed sweep need not measure the second."""
-    device = record.device.name, record.device.driver, record.device.id
+    return case_key(record), record.device.id
+
+
+def _from_equal_cards(points: Iterable[Point], earlier: Sequence[Record]) -> dict[Hashable, Record]:
+    """Part of a point is of no use, since its sides must come from one card."""
+    known, cards = {_resume_key(record): record for record in earlier}, {record.device.id for record in earlier}
+    found: dict[Hashable, Record] = {}
+    for point, card in itertools.product(points, sorted(cards)):
+        there = {_resume_key(entry): (case_key(entry), card) for entry in point.entries.values()}
+        if all(key in known for key in there.values()):
+            found |= {here: known[key] for here, key in there.items()}
+    return found
+
+
+def case_key(record: Record) -> Hashable:
+    """It is equal for two records of one case on equal cards."""
+    device = record.device.name, record.device.driver
     switches = record.peer.switches if record.peer else ()
     method = replace(record.method, clock="")  # a device's can fail in the midst of a sweep
     return record.label, record.problem, replace(record.variant, acting=()), method, device, switches

@@ -8,6 +8,7 @@ import functools
 import math
 import multiprocessing
 import os
+import shlex
 import signal
 import sys
 import tempfile
@@ -41,9 +42,14 @@ class WorkerFailure(Exception):
 
 
 class Worker(Generic[_Held]):
-    """`progress` may raise to stop a call. `time_limit_s` bounds the time between two reports through a Relay."""
+    """`progress` may raise to stop a call. `time_limit_s` bounds the time between two reports through a Relay.
 
-    def __init__(self, make: Callable[[], _Held], environment: Mapping[str, str], progress: Progress) -> None:
+    `through` is a program, with its arguments, that starts Python.
+    """
+
+    def __init__(
+        self, make: Callable[[], _Held], environment: Mapping[str, str], progress: Progress, through: Sequence[str] = ()
+    ) -> None:
         from loky.backend.process import LokyProcess  # unlike multiprocessing's, it never runs the user's script again
 
         self.progress, self.time_limit_s, self.start_s = progress, math.inf, _START_S
@@ -59,10 +65,11 @@ class Worker(Generic[_Held]):
             # A daemon may have no children, lest they outlive it. These end with their parent whatever it is.
             parent = multiprocessing.current_process()
             was_daemon, parent.daemon = parent.daemon, False
+            python, sys.executable = sys.executable, self._script_for(through) if through else sys.executable
             try:
                 self._process.start()
             finally:
-                parent.daemon = was_daemon
+                parent.daemon, sys.executable = was_daemon, python
 
     def call(
         self,
@@ -89,6 +96,14 @@ class Worker(Generic[_Held]):
         for end in (self._pipe, self._lifeline):
             end.close()
         self._folder.cleanup()
+
+    def _script_for(self, through: Sequence[str]) -> str:
+        """loky can start nothing but `sys.executable`."""
+        script = Path(self._folder.name, "python")
+        command = f'exec {shlex.join([*through, sys.executable])} "$@" 2>{shlex.quote(str(self._log))}'
+        script.write_text(f"#!/bin/sh\n{command}\n", encoding="utf-8")
+        script.chmod(0o700)
+        return str(script)
 
     def _answer(self) -> tuple[int, Any]:
         deadline = time.monotonic() + max(self.start_s, self.time_limit_s)

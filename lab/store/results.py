@@ -93,6 +93,8 @@ def save_records(path: Path, records: Sequence[Record], overwrite: bool) -> None
 class ResultsLog:
     """This is a file that grows as a sweep runs. It is not touched until there is a point to write."""
 
+    of_equal_cards = False
+
     def __init__(self, path: Path, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
             raise InputError("resume and overwrite contradict each other; choose one")

@@ -62,9 +62,9 @@ def default_prompts(session: Session) -> dict[str, Any]:
     return {"n": _FEW_PROMPTS if session.facts.software else PROMPTS, "shrink": shrink}
 
 
-def default_race(session: Session) -> dict[str, Any]:
-    """Gives the same shape, at both sides of every n where ggml or a tiled path has a cliff."""
-    return {"type": TYPE, **default_shape(session), "n": _RACE_N}
+def default_race(session: Session | None) -> dict[str, Any]:
+    """Gives the same shape, or for any GPU the published one, at both sides of every n where there is a cliff."""
+    return {"type": TYPE, **(default_shape(session) if session else _PUBLISHED_SHAPE), "n": _RACE_N}
 
 
 def default_experts(session: Session) -> dict[str, Any]:

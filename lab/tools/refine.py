@@ -1,5 +1,6 @@
 """A sweep that can go on to halve the gap around each cliff, until it lies between one size and the next."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from lab.analysis.axes import axis_of
@@ -15,17 +16,21 @@ _MAX_ROUNDS = 12  # closes a gap of 4,096
 
 
 def sweep_and_refine(session: Session, request: Request, progress: Progress, log: ResultsLog | None) -> list[Record]:
-    """Refines only if the request says so. Every side is measured at each new size, so that all can be compared."""
     with PeerPool(session) as pool:
-        records = run_sweep(session, request, progress, log, pool)
-        if not request.refine:
-            return records
-        along = axis_of(records, request.along)
-        for _ in range(_MAX_ROUNDS):
-            middles = set(map(_middle, find_cliffs(records, along))) - {record.problem for record in records}
-            if not (problems := tuple(sorted(middles, key=lambda problem: problem.order))):
-                break
-            records += run_sweep(session, replace(request, problems=problems), progress, log, pool)
+        return refined(request, lambda wanted: run_sweep(session, wanted, progress, log, pool))
+
+
+def refined(request: Request, measure: Callable[[Request], list[Record]]) -> list[Record]:
+    """Refines only if the request says so. Every side is measured at each new size, so that all can be compared."""
+    records, tried = measure(request), set(request.problems)
+    if not request.refine:
+        return records
+    along = axis_of(records, request.along)
+    for _ in range(_MAX_ROUNDS):
+        if not (middles := set(map(_middle, find_cliffs(records, along))) - tried):
+            break
+        records += measure(replace(request, problems=tuple(sorted(middles, key=lambda problem: problem.order))))
+        tried |= middles
     return in_order(records)
 
 

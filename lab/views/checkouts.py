@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from lab.analysis.across import Across, device_names
 from lab.analysis.cases import Case, time_of
 from lab.analysis.compare import Matching
 from lab.analysis.frames import tokens_per_s
@@ -21,6 +22,7 @@ from lab.text import printable
 from lab.tools.checkouts.bisection import Finding
 from lab.tools.checkouts.pull_request import PullRequest
 from lab.tools.checkouts.whole_model import ModelRace
+from lab.views.across import across_parts
 from lab.views.provenance import provenance
 from lab.views.repeating import way_flags
 from lab.views.tables import as_markdown, format_frame
@@ -36,18 +38,34 @@ _WORTH_SAYING = 0.0005
 class Account:
     parts: Sequence[str | pd.DataFrame]
     records: Sequence[Record]
-    command: Sequence[str]
+    command: Sequence[str] | None = None  # by default, those that the records tell
 
     def text(self, format: str) -> str:
         """`format` is table or markdown."""
         escaped = as_markdown if format == "markdown" else str
         parts = [escaped(printable(one)) if isinstance(one, str) else format_frame(one, format) for one in self.parts]
         telling = [record for record in self.records if not record.log] or self.records  # a log knows less of a build
-        parts += [provenance(telling, [self.command])] if format == "markdown" and telling else []
+        if format == "markdown" and telling:
+            parts.append(provenance(self.records) if self.command is None else provenance(telling, [self.command]))
         return "\n\n".join(filter(None, parts))
 
 
-def pull_request_account(found: PullRequest) -> Account:
+def pull_requests_account(devices: Sequence[PullRequest], undone: Sequence[str] = ()) -> Account:
+    """With several devices, the table of all comes before each one's own."""
+    accounts, left = list(map(_pull_request_account, devices)), [f"{sentence}." for sentence in undone]
+    (opening, *rest), records = accounts[0].parts, [record for account in accounts for record in account.records]
+    if not (devices[1:] and records):
+        return Account([opening, *left, *rest], records, accounts[0].command)
+    raced = [(one.matching, account) for one, account in zip(devices, accounts, strict=True) if account.records]
+    names = device_names([account.records for _, account in raced])
+    across = Across({name: matching for name, (matching, _) in zip(names, raced, strict=True)})
+    each = (
+        part for name, (_, account) in zip(names, raced, strict=True) for part in (f"On {name}:", *account.parts[1:])
+    )
+    return Account([opening, *left, *across_parts(across), *each], records, raced[0][1].command)
+
+
+def _pull_request_account(found: PullRequest) -> Account:
     if not found.files:
         words = f"The same: no file of ggml differs from the merge base, {found.base}."
         hint = " That is the tree's own commit; name an earlier one with --base." if found.base == found.changed else ""

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from lab.analysis.explanation import sharing_of_k
+from lab.plurals import counted
 from lab.spec.switches import name_switches
+from lab.tools.check.order import Checked
 from lab.tools.check.running import Outcome
 from lab.tools.check.validated import Validated
 from lab.views.tables import format_frame
@@ -28,6 +30,16 @@ def described(outcome: Outcome) -> str:
     return f"{', '.join(parts)}: {outcome.judgement.error}"
 
 
+def wrong_cases(done: Validated) -> list[str]:
+    return [described(outcome) for outcome in done.outcomes if outcome.judgement.error]
+
+
+def verdict(checked: Checked, validated: bool) -> str:
+    facts, done = checked.facts, checked.done
+    words = f"{counted(len(done.outcomes), 'case')} on {facts.name} ({facts.driver}): {len(wrong_cases(done))} wrong"
+    return words + (f", {len(done.messages)} validation messages" if validated else "")
+
+
 def totals(outcomes: Sequence[Outcome], by: list[str]) -> pd.DataFrame:
     frame = pd.DataFrame(
         (
@@ -47,7 +59,7 @@ def report(opening: list[str], done: Validated) -> str:
     types = f"types: {', '.join(dict.fromkeys(outcome.plan.problem.type for outcome in done.outcomes))}"
     by_path = totals(done.outcomes, ["path", "accumulate"]).sort_values("path", kind="stable")
     parts = [TITLE, _as_typed([*opening, types]), format_frame(by_path, "markdown")]
-    if wrong := [described(outcome) for outcome in done.outcomes if outcome.judgement.error]:
+    if wrong := wrong_cases(done):
         failing = totals(done.outcomes, ["path", "type"]).query("wrong > 0")
         parts += ["## Wrong", format_frame(failing, "markdown"), _as_typed(_shortened(wrong))]
     if done.messages:

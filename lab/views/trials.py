@@ -8,6 +8,7 @@ import pandas as pd
 from lab.analysis.compare import joined_frame
 from lab.analysis.grouping import setting_text
 from lab.analysis.passes import PassFacts, kernels_of
+from lab.plurals import listed
 from lab.spec import COLUMNS, MATMUL, Record
 from lab.spec.estimates import SAME
 from lab.spec.record import cautions_of
@@ -27,7 +28,14 @@ def trials_text(trials: Sequence[Trial], format: str) -> str:
         parts.append(f"**{as_markdown(label)}** {as_markdown(words)}" if format == "markdown" else f"{label} {words}")
     if records:
         parts = [caution_lines(cautions_of(records), format), *parts, format_frame(speedups_table(trials), format)]
-        parts += [format_frame(costs_table(trials), format), provenance(records) if format == "markdown" else ""]
+        parts += [format_frame(costs_table(trials), format)]
+        if any(trial.compiled for trial in trials):
+            words = printable(compiled_words(trials))
+            parts += [
+                as_markdown(words) if format == "markdown" else words,
+                format_frame(compiled_table(trials), format),
+            ]
+        parts.append(provenance(records) if format == "markdown" else "")
     return "\n\n".join(filter(None, parts))
 
 
@@ -75,6 +83,33 @@ def costs_table(trials: Sequence[Trial]) -> pd.DataFrame:
                 rows.setdefault((trial.label, new.name, _hash(before, new.name), _hash(after, new.name)), row | costs)
     frame = pd.DataFrame(rows.values()).dropna(axis="columns", how="all")
     return frame.drop(columns="first at") if len(rows) and frame["first at"].nunique() == 1 else frame
+
+
+def compiled_words(trials: Sequence[Trial]) -> str:
+    edits = [edit for trial in trials for edit in trial.compiled]
+    drivers = listed(list(dict.fromkeys(old.card.driver for edit in edits for old, _ in edit.pairs)))
+    sentences = [f"Compiled by {drivers} for cards that are absent, and neither run nor measured there."] * bool(
+        drivers
+    )
+    return " ".join(dict.fromkeys(sentences + [f"Not compiled: {edit.refusal}." for edit in edits if edit.refusal]))
+
+
+def compiled_table(trials: Sequence[Trial]) -> pd.DataFrame:
+    """Has the rows of `costs_table` for each card, with the plans that the card would get."""
+    rows: dict[object, dict[str, str | None]] = {}
+    for trial in trials:
+        for old, new in (pair for edit in trial.compiled for pair in edit.pairs):
+            before = {step.name: (step.kernel, one) for step, one in zip(old.plan.passes, old.resources, strict=True)}
+            changed = [step for step in new.plan.passes if before.get(step.name, (None,))[0] != step.kernel]
+            for step in changed or [new.plan.matmul]:
+                kernel, was = before.get(step.name, (None, None))
+                now = new.resources[new.plan.passes.index(step)]
+                row = {"candidate": trial.label if trials[1:] else None, "compiled for": new.card.name}
+                row |= {"first at": f"n={new.plan.problem.n}", "pass": step.name}
+                row |= {"tile": str(new.plan.tiling.tile) if new.plan.tiling else None}
+                row |= {name: _change(getattr(was, name, None), value) for name, value in now._asdict().items()}
+                rows.setdefault((trial.label, new.card.name, kernel, step.kernel), row)
+    return pd.DataFrame(rows.values())
 
 
 def _place(record: Record, trial: Trial) -> str:

@@ -1,6 +1,6 @@
 """A tree against its merge base, on cases that the change can reach and cases that it cannot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from lab.errors import UnsupportedError
 from lab.run.checkouts import git
 from lab.run.checkouts.building import build
 from lab.run.checkouts.checkout import Checkout
-from lab.run.checkouts.snapshot import snapshot_of
+from lab.run.checkouts.snapshot import Snapshot, snapshot_of
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.spec import Peer, Problem, Request
@@ -40,18 +40,30 @@ class PullRequest:
         return [case for case in wrong if not any(record.error for record in case.before)]
 
 
-def review_tree(
-    session: Session,
-    tree: Checkout,
-    trunk: str | None,
-    given: Mapping[str, Any],
-    way: Peer,
-    gate: Gate,
-    progress: Progress,
-) -> PullRequest:
-    """`given` has those of a sweep's arguments that take the place of the standard ones."""
+@dataclass(frozen=True)
+class Change:
+    """It holds all that a review needs, and so can be raced where the checkout is not."""
+
+    base: Snapshot
+    changed: Snapshot
+    given: Mapping[str, Any]  # those of a sweep's arguments that take the place of the standard ones
+    way: Peer
+    gate: Gate
+
+
+def change_in(tree: Checkout, trunk: str | None, given: Mapping[str, Any], way: Peer, gate: Gate) -> Change:
     base_commit = git.merge_base(tree.folder, tree.commit or "HEAD", trunk)
-    base, changed = snapshot_of(tree.at(base_commit)._own_tree), snapshot_of(tree._tree)
+    return Change(snapshot_of(tree.at(base_commit)._own_tree), snapshot_of(tree._tree), given, way, gate)
+
+
+def joined(parts: Sequence[PullRequest]) -> PullRequest:
+    before, after = ([record for part in parts for record in part.matching.sides[side]] for side in (0, 1))
+    return replace(parts[0], matching=Matching(before, after))
+
+
+def review_change(session: Session, change: Change, part: slice, progress: Progress) -> PullRequest:
+    """`part` is of the cases."""
+    base, changed, given, way, gate = change.base, change.changed, change.given, change.way, change.gate
     found = PullRequest(
         str(base.version), str(changed.version), changed.changes_from(base), Matching([], []), [], given
     )
@@ -67,7 +79,9 @@ def review_tree(
     left_out = [problem for problem in problems if (0, problem) in refusals and (1, problem) in refusals]
     if len(left_out) == len(problems):
         raise UnsupportedError(f"there is no case to race: {next(iter(refusals.values()))}")
-    runnable = tuple(problem for problem in problems if problem not in left_out)
+    runnable = tuple(problem for problem in problems if problem not in left_out)[part]
+    if not runnable:
+        return replace(found, left_out=left_out)
     request = replace(request, problems=runnable, left_out=frozenset(refusals))
     rule = (_MOST_ROUNDS, has_a_verdict) if gate.least is None else (_MOST_ROUNDS_OF_A_GATE, gate.settles)
     (matching,) = matchings_of(request, race_until_settled(session, request, progress, *rule))

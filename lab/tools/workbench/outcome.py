@@ -16,6 +16,7 @@ from lab.gpu.diffs import diff_of
 from lab.plurals import counted, listed, numbered
 from lab.spec import COLUMNS, HALVES, Q8_1, Plan, Record
 from lab.spec.variant import ORIGINAL, Edit
+from lab.tools.compiling import CompiledEdit
 from lab.tools.workbench.candidates import original_source
 from lab.tools.workbench.faults import Faults
 
@@ -58,6 +59,7 @@ class Trial:
     scope: Scope | None = None
     originals: Edit = ()  # of its files, if they are a tree's and not the lab's
     patch: str = ""  # likewise
+    compiled: Sequence[CompiledEdit] = ()  # for cards that are absent
 
     @property
     def status(self) -> str:

@@ -14,6 +14,7 @@ from lab.gpu.compiler import compile_shader, diagnostics_of
 from lab.gpu.sources import constants_by_id
 from lab.gpu.spirv import Demands, demands_of
 from lab.kernels.planner import make_plan, with_edit
+from lab.run.absent import Card, compiler_for
 from lab.run.building import build_pipelines
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
@@ -24,6 +25,7 @@ from lab.run.sweep import run_sweep
 from lab.run.worker import Relay, Worker, WorkerFailure
 from lab.spec import DeviceFacts, Kernel, Plan, Record, Request, Variant
 from lab.spec.variant import Edit
+from lab.tools.compiling import compile_edits
 from lab.tools.workbench.blame import with_its_cause
 from lab.tools.workbench.cases import Cases, Pair, cases_for
 from lab.tools.workbench.changes import Change, changes_of
@@ -36,8 +38,22 @@ TIME_LIMIT_S = 30.0
 _Result = TypeVar("_Result")
 
 
-def run_trials(session: Session, request: Request, time_limit_s: float, progress: Progress) -> list[Trial]:
-    """Gives a trial for each variant after the first, which is the original."""
+def run_trials(
+    session: Session, request: Request, time_limit_s: float, progress: Progress, cards: Sequence[Card] = ()
+) -> list[Trial]:
+    """Gives a trial for each variant after the first, which is the original. Each is also compiled for the cards."""
+    with contextlib.ExitStack() as held:
+        compilers = [held.enter_context(compiler_for(card, progress)) for card in cards]  # which may be missing
+        trials = _raced(session, request, time_limit_s, progress)
+        return [
+            replace(trial, compiled=[compile_edits(compiler, request, candidate) for compiler in compilers])
+            if trial.status in (RIGHT, NOT_FULLY_TRIED)
+            else trial
+            for trial, candidate in zip(trials, request.variants[1:], strict=True)
+        ]
+
+
+def _raced(session: Session, request: Request, time_limit_s: float, progress: Progress) -> list[Trial]:
     original, *candidates = request.variants
     with contextlib.closing(_Sandbox(session, time_limit_s, progress)) as sandbox:
         trials = [_checked(sandbox, candidate, request) for candidate in candidates]

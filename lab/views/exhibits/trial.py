@@ -10,7 +10,7 @@ from lab.tools.workbench.outcome import NOT_FULLY_TRIED, RIGHT, Trial, records_o
 from lab.views.exhibits.exhibit import Block, Exhibit, code, folded, heading, notices, prose, table
 from lab.views.plots.choice import draw_view
 from lab.views.plots.work import draw_fault_map
-from lab.views.trials import costs_table, speedups_table, subject_of
+from lab.views.trials import compiled_table, compiled_words, costs_table, speedups_table, subject_of
 
 _CONTEXT = 2  # lines
 _MOST_ERRORS = 5
@@ -28,6 +28,10 @@ def trials_exhibit(trials: Sequence[Trial], live: bool = True) -> Exhibit:
             folded(f"Speed-ups ({len(speedups)})", table(speedups), len(speedups) <= _MOST_UNFOLDED),
             folded("What the kernels cost", table(costs) + prose(silent, "quiet"), True) if len(costs) else Markup(),
         ]
+    if any(trial.compiled for trial in trials):
+        blocks.append(
+            folded("On other cards", table(compiled_table(trials)) + prose(compiled_words(trials), "quiet"), True)
+        )
     return Exhibit([*blocks, *(_difference(trial, alone=not trials[1:]) for trial in trials)], records)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from lab.errors import FileError, LabError, seconds
 from lab.files import as_path, file_errors, write_atomically
 from lab.plurals import listed
+from lab.tools.compiling import parse_cards
 from lab.tools.workbench.files import read_source, write_copy
 from lab.tools.workbench.trial import run_trials
 from lab.views.panels.parts import ERROR, note
@@ -35,7 +36,8 @@ class WorkbenchPanel(TrialsPanel):
         request, time_limit_s = self.controls.request(), seconds("the limit", settings["time_limit"])
         labels = [variant.label for variant in request.variants[1:]]
         subject = f"{listed(labels)} on {settings['path']}, for {subject_of(request.problems)}"
-        return trials_task(subject, lambda job: run_trials(self.session, request, time_limit_s, job))
+        cards = parse_cards(settings["compile_for"])
+        return trials_task(subject, lambda job: run_trials(self.session, request, time_limit_s, job, cards))
 
     def save(self) -> None:
         """Writes the text on show to its file, unless that would lose what someone else has put there."""

@@ -10,6 +10,7 @@ import ipywidgets as widgets
 
 from lab.errors import LabError, seconds
 from lab.kernels.planner import paths_to_offer
+from lab.run.absent import CARDS
 from lab.run.session import Session
 from lab.spec import ACCUMULATORS, Request
 from lab.spec.variant import EDITED
@@ -25,6 +26,8 @@ from lab.views.widgets.editor import Editor, marks_of
 
 _FIRST_FILE = "types/q4_K.glsl"
 _MOST_SAVES_KNOWN = 50
+_CARDS = [("no other", None), ("RDNA2 to 4", "RDNA2,RDNA3,RDNA4"), *((name, name) for name in CARDS)]
+_NOT_OF_THE_REQUEST = ("shader", "time_limit", "compile_for")
 
 
 @dataclass
@@ -57,8 +60,10 @@ class WorkbenchControls(Controls):
             **plan_fields(),
             "time_limit": field(Typed, "limit, s", 105, value=f"{TIME_LIMIT_S:g}", tooltip="For one step of a trial"),
             "build_times": checkbox("build times"),
+            "compile_for": field(widgets.Dropdown, "compile for", 190, 74, options=_CARDS),
         }
         fields["build_times"].tooltip = "Also time the driver's compiler, which takes about 20 s more"
+        fields["compile_for"].tooltip = "Also give the registers and spills that Mesa compiles for a card that you lack"
         self._drafts, self._memory, self._is_showing = Drafts(), Memory("", None), False
         self.candidate = field(widgets.Dropdown, "candidate", 170, 66, options=[EDITED])
         self._add = button(
@@ -89,7 +94,7 @@ class WorkbenchControls(Controls):
             row([self.candidate, self._add, self._remove, *self.own.values()]),
             row([fields["shader"], self._revert, self.shows_original, self._changed]),
             self.editor,
-            row([self.watched, self.watching, self.said]),
+            row([fields["compile_for"], self.watched, self.watching, self.said]),
         ]
         super().__init__(fields, rows, others={"file": self.watched})
         self.lockable += [self._add, self._remove, *self.own.values()]
@@ -111,13 +116,12 @@ class WorkbenchControls(Controls):
         ]
 
     def request(self) -> Request:
-        settings = {name: value for name, value in self.settings().items() if name not in ("shader", "time_limit")}
+        settings = {name: value for name, value in self.settings().items() if name not in _NOT_OF_THE_REQUEST}
         return trial_request(self._file, self.candidates(), self.facts, **settings)
 
     def fingerprint(self) -> str:
-        return digest(
-            {name: value for name, value in self.settings().items() if name != "shader"}, self._drafts.by_label
-        )
+        unsaid = {"shader"} if self.fields["compile_for"].value else {"shader", "compile_for"}  # as in a stored run
+        return digest({name: one for name, one in self.settings().items() if name not in unsaid}, self._drafts.by_label)
 
     def check(self) -> None:
         seconds("the limit", self.settings()["time_limit"])

@@ -19,7 +19,7 @@ _NAME_CHARACTERS = 52
 _LINE, _BETWEEN_ROWS, _MIN_WIDTH = 14, 10, 840  # pixels
 _NO_VERDICT = "no verdict"
 # The shape tells as much as the colour does.
-_MARKS: dict[str, dict[str, Any]] = {
+MARKS: dict[str, dict[str, Any]] = {
     FASTER: {"color": BLUE, "symbol": "triangle-right", "size": 11},
     SLOWER: {"color": VERMILION, "symbol": "triangle-left", "size": 11},
     SAME: {"color": GREY},
@@ -62,7 +62,7 @@ def draw_dots(plots: Sequence[Dots], marks: dict[str, dict[str, Any]], rows: Seq
 def draw_speedups(matchings: Sequence[Matching]) -> Figure:
     plots, rows = [], []
     for matching in matchings:
-        series: dict[str, list[Point]] = {verdict: [] for verdict in _MARKS}
+        series: dict[str, list[Point]] = {verdict: [] for verdict in MARKS}
         points = []
         for case in matching.cases:
             if case.speedup:
@@ -82,7 +82,7 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
     if not plots:
         raise InputError("no case has a time on both sides, so there is nothing to plot")
     scale = _ratio_scale([point for plot in plots for points in plot.series.values() for point in points])
-    return draw_dots([plot._replace(scale=scale) for plot in plots], _MARKS, rows)
+    return draw_dots([plot._replace(scale=scale) for plot in plots], MARKS, rows)
 
 
 def origin_of_logs(records: Sequence[Record], more: str = "") -> str:
