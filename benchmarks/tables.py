@@ -11,9 +11,11 @@ import pandas as pd
 import lab
 from benchmarks import responsiveness
 from benchmarks.experts_tables import experts_tables, model_table
+from benchmarks.other_cards import compiled_table
 from benchmarks.program_tables import program_tables
 from benchmarks.race_tables import VULKAN, integers_table, race_tables, times
 from benchmarks.record import HOST_FILE
+from benchmarks.through_a_worker import worker_table
 from lab.analysis.published import PHI_3_PRESET, PHI_3_STEPS, PUBLISHED
 from lab.store.results import REFERENCE
 from lab.store.tuning import SHIPPED, read_entries
@@ -25,6 +27,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 PAGES = (
     DOCS.parent / "README.md",
     DOCS / "bundles.md",
+    DOCS / "devices.md",
     DOCS / "measurements.md",
     DOCS / "race.md",
     DOCS / "experts.md",
@@ -48,6 +51,8 @@ def _tables(folder: Path) -> dict[str, pd.DataFrame]:
         **race_tables(folder),
         **experts_tables(folder),
         **program_tables(folder),
+        "compiled": compiled_table(),
+        "worker": worker_table(folder),
         "cliffs": _cliffs(folder),
         "pad-n": gain(folder / "steps.jsonl", "n", *PUBLISHED["pad_n"].variants),
         "narrow-tiles": gain(folder / "steps.jsonl", "n", *PUBLISHED["narrow_tiles"].variants),

@@ -117,14 +117,16 @@ def test_a_killed_client_frees_the_cards_and_resumes(cluster, local, tmp_path):
 
 
 def test_every_device_runs_every_case_that_it_can(cluster, tmp_path):
-    cluster.add("small", card={"name": "a small card", "memory_bytes": 400_000})
-    sweep = SWEEP | {"n": [128, 129, 256], "on": cluster.client, "out": tmp_path / "run.jsonl"}
-    with pytest.warns(lab.LabWarning, match=r"a small card left 1 case \(q4_K m=32 n=256 k=256\) undone: .* too large"):
+    cluster.add("small", card={"name": "a small card", "max_buffer_bytes": 2**20})
+    sweep = SWEEP | {"n": [128, 129, 1100], "on": cluster.client, "out": tmp_path / "run.jsonl"}
+    with pytest.warns(
+        lab.LabWarning, match=r"a small card left 1 case \(q4_K m=32 n=1100 k=256\) undone: .* too large"
+    ):
         results = lab.sweep(**sweep)
         assert len(lab.sweep(**sweep, resume=True)) == len(lab.read(sweep["out"])) == len(results)
     assert sorted(results.to_frame().groupby("device").n.agg(list)) == [
         [128, 128, 129, 129],
-        [128, 128, 129, 129, 256, 256],
+        [128, 128, 129, 129, 1100, 1100],
     ]
     assert "not run" in str(lab.across(results))
 

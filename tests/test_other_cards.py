@@ -4,6 +4,7 @@ import dataclasses
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from plan_checks import require_sound
 from support import FASTEST, QUANTISING, run_command, variant
 
+import lab
 from lab.api.session import default_session
 from lab.gpu.compiler import compile_shader
 from lab.kernels.planner import available_paths, make_plan
@@ -73,13 +75,17 @@ NEEDS = {
 OF_EVERY_DEVICE = {1, 61}  # Shader, GroupNonUniform
 
 
+def capabilities_of(kernel):
+    words = np.frombuffer(compile_shader(kernel.shader), np.uint32)[5:]
+    return set(words[1::2][: np.argmax(words[::2] != (2 << 16 | 17))].tolist()) - OF_EVERY_DEVICE
+
+
 @pytest.mark.parametrize("card", [CARDS[2], CARDS[-2], CARDS[-1]], ids=lambda card: card.name)
 def test_no_shader_needs_a_feature_that_the_card_lacks(card):
     ways = [variant("after", path) for path in set(available_paths(card)) - {"fragment"}]
     for way in ways + [variant("after", path, precision=QUANTISING) for path in available_paths(card, "q8_1")]:
         for kernel in make_plan(Problem("q4_0", 4096, 1, 4096), way, card).kernels:
-            words = np.frombuffer(compile_shader(kernel.shader), np.uint32)[5:]
-            declared = set(words[1::2][: np.argmax(words[::2] != (2 << 16 | 17))].tolist()) - OF_EVERY_DEVICE
+            declared = capabilities_of(kernel)
             assert declared and {NEEDS.get(number, number) for number in declared} <= set(card.features)
 
 
@@ -114,3 +120,25 @@ def test_scalar_and_matvec_on_debian_12s_lavapipe(tmp_path, thorough):
         pytest.skip("Mesa 22.3 needs libllvm15 and the X11 libraries")
     manifest.write_text(re.sub(r'[^"]*libvulkan_lvp\.so', str(library), manifest.read_text()))
     assert "Mesa 22.3" in check_plain_paths(thorough, VK_DRIVER_FILES=str(manifest), LAB_DEVICE="")
+
+
+@pytest.mark.slow
+def test_the_check_on_swiftshader(thorough):
+    """It comes with Chromium, and can load nothing under 32 bits."""
+    if not (manifest := next(Path("/usr/lib").glob("chromium*/vk_swiftshader_icd.json"), None)):
+        pytest.skip("this system has no Chromium with SwiftShader")
+    cases = ["--full"] if thorough else ["--type=q6_K,f32,f16", "--no-edges", "--random=3"]
+    done = run_command("check", *cases, VK_DRIVER_FILES=str(manifest), LAB_DEVICE="")
+    assert done.returncode == 0 and done.stderr.endswith("(SwiftShader driver): 0 wrong\n"), done.stderr
+    assert {line.split()[0] for line in done.stdout.splitlines()[1:]} == {"scalar", "matvec", "intdot"}
+    assert "Not checked: this device cannot run scalar on " in done.stderr
+
+
+def test_a_card_with_words_alone_gets_no_kernel_that_needs_less():
+    card = dataclasses.replace(CARDS[-2], features=("bufferDeviceAddress", "subgroupArithmetic"))
+    ways = [(type, "scalar") for type, kind in TYPES.items() if kind.in_words] + [("q6_K", "matvec")]
+    for type, path in ways:
+        kernel = make_plan(Problem(type, 4096, 1, 4096), variant("after", path), card).matmul.kernel
+        assert {NEEDS[number] for number in capabilities_of(kernel)} <= set(card.features)
+    with pytest.raises(lab.UnsupportedError, match=r"lacks storageBuffer16BitAccess.*which q6_K needs"):
+        make_plan(Problem("q6_K", 4096, 9, 4096), FASTEST, card)

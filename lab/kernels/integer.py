@@ -153,8 +153,8 @@ class IntegerPath(Path):
     def possible(self, problem: Problem, facts: DeviceFacts) -> list[IntegerConfig]:
         """Where none can run, it gives one whose plan will say why."""
         geometry, light = self.geometry(facts), has_light_spans(problem)
-        shapes = _SOFTWARE_SHAPES if facts.software else _SHAPES
-        shapes = tuple(shape for shape in shapes if math.prod(shape) * geometry.subgroup <= _MOST_THREADS)
+        usual: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
+        shapes = [shape for shape in usual if math.prod(shape) * geometry.subgroup <= _MOST_THREADS] or usual
         counts = (4,) if facts.software else (1, 2) if geometry.subgroup > _WIDE_SUBGROUP else (1, 2, 4)
         rows = {round_up(count, geometry.row_step) for count in counts}
         configs = [

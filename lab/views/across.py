@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from lab.analysis.across import Across, Changes
-from lab.analysis.cases import Case, time_of
+from lab.analysis.cases import NO_NOISE_ESTIMATE, Case, time_of
 from lab.analysis.review import geometric_mean, unmatched_names
 from lab.plurals import counted, listed
-from lab.spec.estimates import FASTER, SLOWER
+from lab.spec.estimates import FASTER, SAME, SLOWER
 from lab.spec.record import cautions_of
 
 WRONG, NO_VERDICT = "wrong", "no verdict"
@@ -72,6 +72,10 @@ def _summary(across: Across) -> Iterator[str]:
     yield f"The speed-up of {across.title}, on {counted(len(across.matchings), 'device')}."
     if len(across.matchings) > 1:
         yield f"It wins on one and loses on another in {f'{len(mixed):,}' if mixed else 'none'} of {cases}."
+    verdicts = [verdict_of(case) for row in across.rows for case in row.cases.values()]
+    if unsure := sum(verdict not in (FASTER, SLOWER, SAME, WRONG) for verdict in verdicts):
+        remedy = "; for single logs, state the noise between runs" if NO_NOISE_ESTIMATE in verdicts else ""
+        yield f"There is no sure verdict for {unsure:,} of the figures{remedy}."
     for row in mixed[:_MOST_TOLD]:
         wins, losses = (" and ".join(row.devices_where(verdict)) for verdict in (FASTER, SLOWER))
         yield f"For {row.name}, it is faster on {wins}, and slower on {losses}."

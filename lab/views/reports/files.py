@@ -1,16 +1,21 @@
 """Sets of measurements, each under a name, as the sections of a report."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+from lab.analysis.across import changes_in
 from lab.analysis.compare import against_first_label, speedups_frame
 from lab.analysis.frames import to_frame
 from lab.analysis.grouping import any_logged, told_apart
+from lab.analysis.noise import Allowance
+from lab.errors import InputError
 from lab.logs.side_names import is_a_side
 from lab.spec import Record
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, folded, heading, notices, remarks, table
 from lab.views.exhibits.review import logs_exhibit
+from lab.views.plots.across import draw_across
 from lab.views.plots.choice import draw_view
 
 _Named = Mapping[str, Sequence[Record]]
@@ -65,7 +70,15 @@ def _section(name: str, records: Sequence[Record]) -> list[Block]:
     return [
         heading(name, 2),
         *notices(records),
+        *_across_devices(records),
         draw_view(records, live=False),
         cliffs_block(records, unfolded=False),
         *(folded(f"{title} ({len(frame)})", table(frame)) for title, frame in tables.items()),
     ]
+
+
+def _across_devices(records: Sequence[Record]) -> list[Block]:
+    if len({(r.device.name, r.device.driver, r.device.id) for r in records}) > 1:
+        with contextlib.suppress(InputError):  # there is nothing to compare
+            return [draw_across(one) for one in changes_in(records, None, Allowance()).tables if len(one.matchings) > 1]
+    return []
