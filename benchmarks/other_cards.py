@@ -12,7 +12,7 @@ from benchmarks import experts, race
 from lab.files import DATA
 from lab.kernels.planner import make_plan
 from lab.quants.types import weight_type
-from lab.run.absent import compiler_for
+from lab.run.absent import CARDS, compiler_for
 from lab.run.progress import ProgressBar
 from lab.spec import AUTO, DeviceFacts, Experts, Plan, Problem
 from lab.tools.compiling import CompiledPlan, compile_plans, parse_cards
@@ -31,7 +31,7 @@ def main() -> None:
     spilling = []
     for card in parse_cards(parser.parse_args().cards):
         with contextlib.closing(ProgressBar()) as progress, compiler_for(card, progress) as compiler:
-            plans = {plan.matmul.kernel: plan for plan in plans_of_auto(race.TYPES, compiler.facts)}
+            plans = {tuple(plan.kernels): plan for plan in plans_of_auto(race.TYPES, compiler.facts)}
             compiled = compile_plans(compiler, [(AUTO, plan) for plan in plans.values()])
         FOLDER.mkdir(exist_ok=True)
         summary(compiled).to_csv(FOLDER / f"{card.name.lower()}.csv", index=False)
@@ -59,7 +59,7 @@ def plans_of_auto(types: Sequence[str], facts: DeviceFacts) -> Iterator[Plan]:
         for (m, k), n in itertools.product(experts.HEAD_SHAPES, experts.HEADS_N):
             problems.append(Problem(type, m, n, k, heads=experts.HEADS))
         for problem, variant in [*itertools.product(problems, [_FASTEST]), *itertools.product(grid, _OTHER_WAYS)]:
-            if problem.k % weight_type(type).block_size == 0:
+            if problem.k % weight_type(type).block_size == 0 and 2 * problem.a_bytes < facts.memory_bytes:
                 yield make_plan(problem, variant, facts)
 
 
@@ -67,8 +67,8 @@ def summary(compiled: Sequence[CompiledPlan]) -> pd.DataFrame:
     """Has a row for each type and path. Each figure is the most of any pass."""
     rows = (
         {"card": one.card.name, "driver": one.card.driver, "type": one.plan.problem.type, "path": one.plan.path}
-        | {"kernel": number, **resources._asdict()}
-        for number, one in enumerate(compiled)
+        | {"kernel": one.plan.matmul.kernel, **resources._asdict()}
+        for one in compiled
         for resources in one.resources
     )
     most = {name: (name, "max") for name in ("registers", "spills", "spilled_bytes", "shared_bytes")}
@@ -81,7 +81,9 @@ def compiled_table() -> pd.DataFrame:
     frame["Mesa"] = frame["driver"].str.extract(r"Mesa ([\d.]+)")
     most = {"most registers": "registers", "most spills": "spills", "most spilled bytes": "spilled_bytes"}
     columns = {title: (name, "max") for title, name in (most | {"most shared bytes": "shared_bytes"}).items()}
-    return frame.groupby(["card", "Mesa", "path"], as_index=False).agg(kernels=("kernels", "sum"), **columns)
+    table = frame.groupby(["card", "Mesa", "path"], as_index=False).agg(kernels=("kernels", "sum"), **columns)
+    amd_first = table.sort_values("card", key=lambda cards: cards.map(list(CARDS).index), kind="stable")
+    return amd_first.astype(dict.fromkeys(columns, "Int64"))
 
 
 if __name__ == "__main__":

@@ -53,9 +53,9 @@ def test_it_shows_where_a_change_wins_on_one_card_and_loses_on_another(replies):
     assert mixed.speedup.to_dict() == {"NVIDIA": 2.0, "AMD": 0.8, "Intel": 1.0}
     assert list(mixed.verdict) == ["faster", "slower", "same"] and len(frame) == 7
     text = " ".join(compared.to_markdown().split())
-    assert "| q4_K m=16384 n=128 k=3072 | 2.000× faster | 0.800× slower | 1.000× same | wins and loses |" in text
-    assert "n=129 k=3072 | 1.250× faster | 1.250× faster | not run | |" in text
-    assert "it is faster on NVIDIA, and slower on AMD" in text and "the means do not compare" in text
+    assert "| q4_K m=16384 n=128 k=3072 | wins and loses | 2.000× faster | 0.800× slower | 1.000× same |" in text
+    assert "n=129 k=3072 | | 1.250× faster | 1.250× faster | not run |" in text
+    assert "| on NVIDIA | on AMD | on Intel |" in text and "the means do not compare" in text
     assert {trace.name: len(trace.x) for trace in compared.plot().data if trace.mode != "none"} == {
         "faster": 3,
         "slower": 1,

@@ -14,7 +14,7 @@ from lab.spec.record import Pipeline
 # Drivers name their statistics as they like. These are NVIDIA's, then RADV's, AMD's own, and Mesa's for Intel.
 _REGISTERS = ("Register Count", "VGPRs", "numUsedVgprs", "Max live registers")
 _SHARED_BYTES = ("Shared Memory Size", "LDS size", "ldsUsageSizeInBytes", "Workgroup Memory Size")
-_SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes", "Scratch Memory Size")
+_SPILLED_BYTES = ("Local Memory Size", "Scratch size", "scratchMemUsageInBytes")  # Intel's is always 0
 _SPILLS = ("Spilled VGPRs", "Spilled SGPRs", "Spills", "Spill Count")  # which add up
 _COUNTS = ("workgroups", "registers", "shared_bytes", "spilled_bytes", "spirv_bytes")
 

@@ -31,4 +31,5 @@ def cluster_on(on: On, share: bool, progress: Progress) -> Iterator[Cluster | No
 
 def _local_devices() -> list[DeviceFacts]:
     """Beside a GPU, a software device would only keep everyone waiting."""
-    return [facts for facts in gpu.all_facts() if not facts.software] or gpu.all_facts()
+    devices = gpu.facts_at_a_glance()
+    return [facts for facts in devices if not facts.software] or devices

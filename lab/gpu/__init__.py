@@ -29,6 +29,14 @@ def all_facts() -> list[DeviceFacts]:
     return [adapter.facts for adapter in current_instance().adapters]
 
 
+def facts_at_a_glance() -> list[DeviceFacts]:
+    """Leaves no instance behind that was not there, since even an idle one takes some of a card's memory."""
+    was_open, found = _instance is not None, all_facts()
+    if not was_open:
+        close_instance()
+    return found
+
+
 def close_instance() -> None:
     """Every device must have been closed. The next use starts afresh."""
     global _instance

@@ -48,17 +48,13 @@ def _figures(case: Case) -> tuple[float, ...]:
 
 
 def _table(across: Across) -> pd.DataFrame:
-    """It is built by position, since a device may have any name."""
-    devices = list(across.matchings)
+    devices, means = list(across.matchings), (geometric_mean(one).value for one in across.matchings.values())
     rows = [
-        [row.name, *(_cell(row.cases.get(device)) for device in devices), _MIXED if row.is_mixed else None]
+        [row.name, _MIXED if row.is_mixed else None, *(_cell(row.cases.get(device)) for device in devices)]
         for row in across.rows
     ]
-    means = (geometric_mean(matching).value for matching in across.matchings.values())
-    rows.append(["geometric mean", *(None if math.isnan(mean) else f"{mean:.3f}×" for mean in means), None])
-    return pd.DataFrame(
-        rows, columns=["case", *(f"{name} " if name in ("case", "note") else name for name in devices), "note"]
-    )
+    rows.append(["geometric mean", None, *(None if math.isnan(mean) else f"{mean:.3f}×" for mean in means)])
+    return pd.DataFrame(rows, columns=["case", "note", *(f"on {device}" for device in devices)])
 
 
 def _cell(case: Case | None) -> str:
@@ -76,9 +72,6 @@ def _summary(across: Across) -> Iterator[str]:
     if unsure := sum(verdict not in (FASTER, SLOWER, SAME, WRONG) for verdict in verdicts):
         remedy = "; for single logs, state the noise between runs" if NO_NOISE_ESTIMATE in verdicts else ""
         yield f"There is no sure verdict for {unsure:,} of the figures{remedy}."
-    for row in mixed[:_MOST_TOLD]:
-        wins, losses = (" and ".join(row.devices_where(verdict)) for verdict in (FASTER, SLOWER))
-        yield f"For {row.name}, it is faster on {wins}, and slower on {losses}."
 
 
 def _remarks(across: Across) -> Iterator[str]:

@@ -81,6 +81,10 @@ def _name(address: str, name: object) -> str:
 
 
 def _require_this_version(client: "Client", names: dict[str, str]) -> None:
+    try:
+        client.run_on_scheduler(identity)
+    except (ImportError, AttributeError):
+        raise SetupError("the scheduler's Python lacks the lab, or has an older one; install this one there") from None
     versions = client.run(identity, workers=list(names), on_error="return")
     others = [
         f"{names[address]} has {version if isinstance(version, str) else 'an older one, or none'}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from lab.analysis.across import Across, Row
 from lab.analysis.cases import Case
+from lab.plurals import counted
 from lab.views.across import WRONG, verdict_of
 from lab.views.plots.dots import MARKS, MOST_ROWS
 from lab.views.plots.facets import with_cautions
@@ -14,6 +15,7 @@ from lab.views.plots.style import GRID, INK, Figure, Grid, axis, hover, plain
 _MARKS = MARKS | {WRONG: {"color": INK, "symbol": "x"}}
 _NAME_CHARACTERS, _DEVICE_CHARACTERS = 52, 20
 _LINE, _BETWEEN_ROWS, _FOR_A_DEVICE, _FOR_THE_NAMES, _MIN_WIDTH = 14, 10, 150, 380, 840  # pixels
+_TO_THE_LEFT = 0.03  # of the plot's width, so that a mark and its figure are centred together
 _MIXED, _SHADE = "wins and loses", "#F0E442"
 
 
@@ -21,9 +23,12 @@ def draw_across(across: Across) -> Figure:
     devices, rows = list(across.matchings), _most_telling(across.rows)
     names = [textwrap.wrap(row.name, _NAME_CHARACTERS, max_lines=3) for row in rows]
     mixed = sum(row.is_mixed for row in across.rows)
-    title = f"{across.title}: wins on one device and loses on another in {mixed:,} of {len(across.rows):,}"
+    title = (
+        f"{across.title}: wins on one device and loses on another in {mixed:,} of {counted(len(across.rows), 'case')}"
+    )
     cut = f"; the {MOST_ROWS} that differ most" if len(rows) < len(across.rows) else ""
-    origin = with_cautions(f"from {' and '.join(dict.fromkeys(r.tool for r in across.records))}{cut}", across.records)
+    tools = " and ".join(dict.fromkeys(record.tool for record in across.records))
+    origin = with_cautions(f"measured by {tools}; each figure compares two sides on one device{cut}", across.records)
     grid = Grid([(title, origin)], (_LINE * max(map(len, names)) + _BETWEEN_ROWS) * len(rows), columns=1)
     columns = _ticks([textwrap.wrap(device, _DEVICE_CHARACTERS, max_lines=3) for device in devices])
     edges = [-0.5, len(devices) - 0.5]
@@ -35,7 +40,12 @@ def draw_across(across: Across) -> Figure:
         grid.traces.append(axes | outline | shade | {"name": _MIXED, "showlegend": True, "hoverinfo": "skip"})
     for verdict, mark in _MARKS.items():
         cells = [
-            (devices.index(device) - 0.15, place, case, hover(row.name, device, *_details(case)))
+            (
+                devices.index(device) - min(_TO_THE_LEFT * len(devices), 0.2),
+                place,
+                case,
+                hover(row.name, device, *_details(case)),
+            )
             for place, row in enumerate(rows)
             for device, case in row.cases.items()
             if verdict_of(case) == verdict
