@@ -20,7 +20,7 @@ lab.tools.requests.COMPILE_ROUNDS = 0
 lab.run.ggml.builds.default_source = lambda: os.environ.get("GGML_LIB_DIR") or None
 lab.run.timer._SOFTWARE_BUDGET_S = lab.tools.defaults._MAX_PROBE_US = 0
 lab.run.ceilings.BEYOND_ANY_CACHE_BYTES = 2**24
-lab.run.ceilings._cache_name = lambda device: f"ceilings/rough-{device.facts.index}"  # never the user's own
+lab.run.ceilings._cache_name = lambda facts: f"ceilings/rough-{facts.index}"  # never the user's own
 
 if fault := os.environ.get("FAULT_FILE"):  # names the error of the next submission
     from lab.gpu.binding import vk

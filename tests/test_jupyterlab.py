@@ -1,5 +1,6 @@
 """The panels in a real JupyterLab and a real browser."""
 
+import os
 import re
 import urllib.error
 import urllib.request
@@ -104,9 +105,12 @@ def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
         button(page, "Add").click()
         expect(page.get_by_label("candidate", exact=True)).to_have_value("edited 2")
         set_field(page, "its tile", "32x32x16")
+        if has_mesa := bool(os.environ.get("LAB_MESA")):
+            page.get_by_label("compile for").select_option(label="RDNA2")
         run.click()
         expect(page.locator(".lab-good")).to_contain_text(["It is right. Against the original, its speed is"] * 2)
         expect(page.locator(".lab-exhibit .legendtext")).to_have_text(["original", "edited", "edited 2"])
+        expect(page.locator(".lab-exhibit details", has_text="neither run nor measured")).to_have_count(int(has_mesa))
         button(page, "Markdown").click()
         expect(page.locator(".lab-markdown textarea")).to_have_value(re.compile("'edited 2=tile:32x32x16'"))
         assert export(page, tmp_path, "PNG").read_bytes().startswith(b"\x89PNG")
