@@ -74,6 +74,21 @@ def test_one_baseline_serves_every_device_whatever_its_order(results):
     assert list(lab.across(first, second).to_frame().speedup) == [2.0, 0.5]
 
 
+def test_two_experiments_on_one_device_share_no_baseline_and_neither_is_dropped(results):
+    def experiment(labels, slowed):
+        records = on_a_card(results, "A", {1: 50.0}, labels)._records
+        times = (tuple(slowed * us for us in r.samples_us) for r in records)
+        return lab.Results(
+            dataclasses.replace(r, samples_us=us, run=str(labels)) for r, us in zip(records, times, strict=True)
+        )
+
+    every = experiment(("base", "changed"), 1), experiment(("base", "patch"), 3), experiment(("before", "after"), 5)
+    frame = lab.across(*every).to_frame()
+    assert list(frame.after) == ["changed", "patch", "after"] and list(frame.before_us) == [100, 300, 500]
+    assert set(zip(frame.speedup, frame.verdict, strict=True)) == {(2.0, "faster")}
+    assert "From A, after, before is left out" in str(lab.across(*every, baseline="base"))
+
+
 def test_equal_cards_are_one_device_only_if_they_shared_the_cases(results):
     one, other, third = (on_a_card(results, "A", {n: 50.0}, id=id) for n, id in ((1, "a"), (2, "b"), (1, "c")))
     newer = on_a_card(results, "A", {1: 50.0}, driver="newer")
@@ -96,7 +111,7 @@ def test_a_wrong_result_a_lone_label_and_a_name_with_markup(results):
     first, second = on_a_card(results, "<b>a|b</b>", {1: 50.0})._records
     wrong = lab.Results([first, dataclasses.replace(second, samples_us=(), error="NMSE is 1")])
     compared = lab.across(wrong, on_a_card(results, "lone", {1: 50.0}).select(label="after"))
-    assert list(compared.to_frame().verdict) == ["wrong"] and "lone is left out" in str(compared)
+    assert list(compared.to_frame().verdict) == ["wrong"] and "From lone, after is left out" in str(compared)
     assert r"\<b\>a\|b\</b\>" in compared.to_markdown() and "<b>a" not in str(compared.plot().layout.xaxis.ticktext)
     with pytest.raises(lab.InputError, match="needs two labels"):
         lab.across(results.select(label="after"))
@@ -116,6 +131,9 @@ def test_a_lender_runs_a_saved_request_into_one_file(tmp_path, monkeypatch, caps
     whole = reply.read_bytes()
     assert main(["lend", "ask.json"]) == 0 and reply.read_bytes() == whole
     assert f"Send back {reply.name}" in capsys.readouterr().err
+    assert main(["run", *sweep, "--n=128", "--save-request", "again.json"]) == 0
+    assert main(["lend", str(Path("again.json").replace("ask.json"))]) == 0 and reply.read_bytes() == whole
+    assert len(list(tmp_path.glob("ask-*.jsonl"))) == 2
     cases = [[(r.label, r.problem, r.hashes) for r in one._records] for one in (lab.read(reply), results)]
     assert cases[0] == cases[1]
 

@@ -8,7 +8,7 @@ import socket
 import clusters
 import psutil
 import pytest
-from children import running
+from children import hold_the_device, running
 from clusters import TestCluster, slow_down, wait_until
 from support import HOPPER
 from trees import COMMENT
@@ -129,6 +129,24 @@ def test_every_device_runs_every_case_that_it_can(cluster, tmp_path):
         [128, 128, 129, 129, 1100, 1100],
     ]
     assert "not run" in str(lab.across(results))
+
+
+def test_resuming_names_a_device_that_began_and_is_not_there(cluster, local, tmp_path):
+    gone = [dataclasses.replace(r, device=dataclasses.replace(r.device, name="a lost card")) for r in local[:2]]
+    lab.Results(gone).save(tmp_path / "run.jsonl")
+    with pytest.warns(lab.LabWarning, match=r"a lost card left 1 case \(q4_K m=32 n=121 .* not in the cluster"):
+        lab.sweep(**SWEEP | {"n": [120, 121]}, on=cluster.client, out=tmp_path / "run.jsonl", resume=True)
+
+
+def test_a_worker_waits_for_a_card_in_use_and_says_so(cluster, monkeypatch):
+    cluster.kill(*THREE)
+    cluster.add("patient", LAB_SHARE_DEVICE="0")
+    said = []
+    with running(hold_the_device, LAB_SHARE_DEVICE="0") as (holder, heard):
+        heard.recv()
+        monkeypatch.setattr(ProgressBar, "found", lambda self, text: said.append(text) or holder.kill())
+        assert len(lab.sweep(**SWEEP | {"n": 128}, on=cluster.client)) == 2
+    assert said[0] == "Waiting for another run to finish on patient"
 
 
 def test_a_worker_of_another_version_is_refused_by_name(cluster, tmp_path):

@@ -13,6 +13,7 @@ from lab.analysis.noise import Allowance
 from lab.analysis.review import review_of, side_names
 from lab.analysis.sides import BaselineInDoubt
 from lab.errors import InputError
+from lab.plurals import listed
 from lab.spec import Record
 from lab.spec.estimates import FASTER, SLOWER
 
@@ -40,9 +41,9 @@ class Across:
         told_by = dict.fromkeys(name for matching in self.matchings.values() for name in matching.varying)
         settings = [name for name in told_by if name not in _OF_THE_DEVICE]
         cases: dict[str, dict[str, Case]] = {}
-        for device, matching in self.matchings.items():
-            for case in matching.cases:
-                cases.setdefault(case_text(case.before[0], settings), {})[device] = case
+        every = ((device, case) for device, matching in self.matchings.items() for case in matching.cases)
+        for device, case in sorted(every, key=lambda one: one[1].before[0].problem.order):
+            cases.setdefault(case_text(case.before[0], settings), {})[device] = case
         return [Row(*row) for row in cases.items()]
 
     @functools.cached_property
@@ -62,28 +63,51 @@ class Across:
 
 class Changes(NamedTuple):
     tables: list[Across]  # one for each label beside the baseline
-    left_out: list[str]  # a sentence on each device that has nothing to compare
+    left_out: list[str]  # a sentence on each thing that could not be compared
 
 
 def changes_in(records: Sequence[Record], baseline: str | None, allowance: Allowance) -> Changes:
-    devices = list(_by_device(records))
-    matchings, left_out, first = dict[str, Sequence[Matching]](), list[str](), baseline
+    devices, left_out = list(_by_device(records)), list[str]()
+    pairs: dict[tuple[str, str], dict[str, tuple[list[Record], list[Record]]]] = {}
     for name, own in zip(device_names(devices), devices, strict=True):
-        labels = {record.label for record in own}
-        try:  # one baseline for all that have it, or a ratio could be the other way up
-            matchings[name] = review_of(own, None, first if first in labels else baseline, allowance).matchings
-            first = first or side_names(matchings[name][0])[0]
-        except BaselineInDoubt:
-            raise
-        except InputError as error:
-            left_out.append(f"{name} is left out: {error}")
-    if not matchings:
-        raise InputError(left_out[0])
-    compared = [(name, one) for name, found in matchings.items() for one in found if one.cases]
+        for experiment in _experiments(own):
+            try:
+                matchings = review_of(experiment, None, baseline, allowance).matchings
+            except BaselineInDoubt:
+                raise
+            except InputError as error:
+                left_out.append(f"From {name}, {listed(sorted({r.label for r in experiment}))} is left out: {error}")
+                continue
+            for matching in matchings:
+                if not matching.cases:
+                    left_out.append("On {}, “{}” and “{}” have no case in common".format(name, *side_names(matching)))
+                    continue
+                turned = -1 if side_names(matching)[::-1] in pairs else 1  # or a ratio could be the other way up
+                first, second = side_names(matching)[::turned]
+                sides = pairs.setdefault((first, second), {}).setdefault(name, ([], []))
+                for side, more in zip(sides, matching.sides[::turned], strict=True):
+                    side += more
+    if not pairs:
+        raise InputError(f"there is nothing to compare. {left_out[0]}")
+    tables = [{name: Matching(*sides, allowance) for name, sides in one.items()} for one in pairs.values()]
+    everyones = {name: matching for table in tables for name, matching in table.items()}
     # People name the sides of their logs as they like. The lab's own labels say what ran.
-    one_change = len(compared) == len(matchings) and any(one.of_logs for _, one in compared)
-    tables = grouped(compared, lambda pair: None if one_change else side_names(pair[1]))
-    return Changes([Across(dict(pairs)) for pairs in tables.values()], left_out)
+    one_change = len(everyones) == sum(map(len, tables)) and any(one.of_logs for one in everyones.values())
+    return Changes(list(map(Across, [everyones] if one_change else tables)), left_out)
+
+
+def _experiments(records: Sequence[Record]) -> list[list[Record]]:
+    """Runs with other labels stay apart, since a baseline pooled over them would not have taken turns with any side.
+
+    Runs of one label belong together, or else with the only experiment, if that lacks the label.
+    """
+    runs = grouped(records, lambda record: None if record.log else record.run).values()
+    by_labels = grouped(runs, lambda run: frozenset(record.label for record in run))
+    raced = {labels: [r for run in alike for r in run] for labels, alike in by_labels.items() if len(labels) > 1}
+    lone = [r for labels, alike in by_labels.items() if len(labels) == 1 for run in alike for r in run]
+    if len(raced) == 1 and min(raced).isdisjoint(record.label for record in lone):
+        return [[*raced[min(raced)], *lone]]
+    return [*raced.values(), *([lone] if lone else [])]
 
 
 def device_names(devices: Sequence[Sequence[Record]]) -> list[str]:

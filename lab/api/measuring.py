@@ -182,7 +182,10 @@ def measure(
             records, unfinished = sweep_on(cluster, request, progress, log)
         else:
             records, unfinished = sweep_and_refine(default_session(), request, progress, log), []
-    undone = sentences_on(unfinished, "go on with --resume or resume=True" if log else "measure those again")
+    undone = sentences_on(
+        unfinished,
+        "once it or its equal has joined, go on with --resume or resume=True" if log else "measure those again",
+    )
     notices = drift_notice(records), wrong_notice(records), sums_notice(records), splits_notice(records)
     for notice in filter(None, (*notices, *cautions_of(records), *undone)):
         warnings.warn(notice, LabWarning, stacklevel=3)

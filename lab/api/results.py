@@ -115,6 +115,7 @@ class Results:
             frame = pd.DataFrame(readable_columns(frame))
         else:
             shape = columns_of(record.problem for record in self._records)
+            shape += ["device"] if frame["device"].nunique() > 1 else []
             frame = frame[["label", *shape, "path", "time_us", "tflops"]].assign(label=frame["label"].map(printable))
         notes = map(printable, dict.fromkeys([*self._notes, *cautions_of(self._records)]))
         return "\n".join([frame.to_string(index=False, max_rows=20), *notes])

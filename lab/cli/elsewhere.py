@@ -1,6 +1,7 @@
 """The commands for cards that are someone else's, or nobody's."""
 
-import logging
+import contextlib
+import hashlib
 from typing import Annotated
 
 import typer
@@ -37,13 +38,15 @@ def worker(
     import asyncio
 
     require_dask()
-    logging.getLogger("distributed").setLevel(logging.WARNING)
     facts = default_session().facts
 
     def joined(name: str) -> None:
         say(f"{facts.name} has joined {address} as {name}. It runs whatever that scheduler sends, until Ctrl+C")
 
-    asyncio.run(serve(address, facts, name, joined, **given(host=listen)))
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve(address, facts, name, joined, **given(host=listen)))
+        say("The scheduler has ended, or sent this worker away")
+    say(f"{facts.name} has left the cluster")
 
 
 def lend(
@@ -70,7 +73,10 @@ def lend(
     for peer in asked.peers:
         if peer.tree and peer.tree.commit:
             say(f"{peer.label} is commit {peer.tree.commit[:SHORT]}")
-    out = out or f"{as_path(request).stem}-{'all' if every_device else device_slug(default_session().facts.name)}.jsonl"
+    # By its content too, or a new request under an old name would go into the old one's file.
+    digest = hashlib.sha256(as_path(request).read_bytes()).hexdigest()[:6]
+    device = "all" if every_device else device_slug(default_session().facts.name)
+    out = out or f"{as_path(request).stem}-{digest}-{device}.jsonl"
     status = print_measured(measure(asked, out, not overwrite, overwrite, LOCAL if every_device else None), format)
     say(f"Send back {out}. It holds no user name, host name or path")
     return status
@@ -79,7 +85,9 @@ def lend(
 def across(
     files: flags.Files = None,
     baseline: Annotated[str | None, flag("the side that the others are set against", "LABEL")] = None,
-    noise: Annotated[float | None, flag("between runs, where no repeats show it (0.02)", "SHARE")] = None,
+    noise: Annotated[
+        float | None, flag("between runs, such as 0.02; a single log has no verdict without it", "SHARE")
+    ] = None,
     report: flags.ReportOrOut = None,
     format: Format = "table",
 ) -> int:

@@ -66,12 +66,13 @@ def _cell(case: Case | None) -> str:
 def _summary(across: Across) -> Iterator[str]:
     mixed, cases = [row for row in across.rows if row.is_mixed], counted(len(across.rows), "case")
     yield f"The speed-up of {across.title}, on {counted(len(across.matchings), 'device')}."
-    if len(across.matchings) > 1:
-        yield f"It wins on one and loses on another in {f'{len(mixed):,}' if mixed else 'none'} of {cases}."
     verdicts = [verdict_of(case) for row in across.rows for case in row.cases.values()]
-    if unsure := sum(verdict not in (FASTER, SLOWER, SAME, WRONG) for verdict in verdicts):
+    unsure = sum(verdict not in (FASTER, SLOWER, SAME, WRONG) for verdict in verdicts)
+    if len(across.matchings) > 1 and (mixed or not unsure):
+        yield f"It wins on one and loses on another in {f'{len(mixed):,}' if mixed else 'none'} of {cases}."
+    if unsure:
         remedy = "; for single logs, state the noise between runs" if NO_NOISE_ESTIMATE in verdicts else ""
-        yield f"There is no sure verdict for {unsure:,} of the figures{remedy}."
+        yield f"There is no sure verdict for {unsure:,} of the figures, which could be wins or losses{remedy}."
 
 
 def _remarks(across: Across) -> Iterator[str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from lab.errors import DeviceError, LabError
-from lab.run.cluster.tasks import run_job
+from lab.run.cluster.tasks import MEASURED, STAGE, run_job
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.spec import Record
@@ -25,6 +25,7 @@ _Result = TypeVar("_Result")
 _POLL_S, _ROLL_CALL_S = 0.05, 0.5
 _SENT_WITH_EACH_JOB = 2**16  # bytes. More goes to the cluster once
 
+_Event = tuple[int, int, Any]  # a job's number, the kind, and the news
 Point = tuple[int, list[Record]]  # a job's number, and what it has just measured
 
 
@@ -61,7 +62,7 @@ class Runner:
     ) -> list[_Result | LabError]:
         from distributed import as_completed
 
-        topic, events = f"matmul-lab-{uuid.uuid4().hex}", queue.SimpleQueue[tuple[int, str | bytes]]()
+        topic, events = f"matmul-lab-{uuid.uuid4().hex}", queue.SimpleQueue[_Event]()
         self.client.subscribe_topic(topic, lambda event: events.put(event[1]))
         ended: dict[int, _Result | LabError] = {}
         futures: dict[Future[bytes], int] = {}
@@ -107,12 +108,13 @@ class Runner:
         except (OSError, RuntimeError):  # the scheduler is gone
             return set()
 
-    def _pass_on(self, events: "queue.SimpleQueue[tuple[int, str | bytes]]", listener: Listener) -> None:
+    def _pass_on(self, events: "queue.SimpleQueue[_Event]", listener: Listener) -> None:
         heard = [events.get() for _ in range(events.qsize())]
-        if points := [(job, pickle.loads(news)) for job, news in heard if isinstance(news, bytes)]:
+        if points := [(job, pickle.loads(news)) for job, kind, news in heard if kind == MEASURED]:
             listener.heard(points)
-        for text in [news for _, news in heard if isinstance(news, str)][-1:]:
-            self.progress.detail(text)
+        for _, kind, news in heard:
+            if kind != MEASURED:
+                (self.progress.detail if kind == STAGE else self.progress.found)(news)
 
 
 class Counting(Listener):
@@ -129,7 +131,7 @@ def _outcome(status: str, answer: Any) -> Any:
     if status == "finished" and isinstance(answer, bytes):
         return pickle.loads(answer)
     if status != "error":
-        return Lost("the cluster dropped it")
+        return Lost("the scheduler was lost, or cancelled it")
     if isinstance(error := answer[1], KilledWorker):
         return Lost("several workers were lost while they had it")
     raise error.with_traceback(answer[2])

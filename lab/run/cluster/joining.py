@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import importlib
 import logging
+import re
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +41,7 @@ def client_for(
 ) -> Iterator["Client"]:
     """A client that the user has made stays open."""
     require_dask()
-    from distributed import Client
+    from distributed import Client, Security
 
     if isinstance(on, Client):
         if on.status != "running" or on.asynchronous:
@@ -52,9 +53,9 @@ def client_for(
         with _local_client(local_devices(), progress) as client:
             yield client
     else:
-        with _reaching(on):
-            client = Client(_address(on), timeout=_CONNECTING_S, set_as_default=False)
-        with contextlib.closing(client):
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:  # a notebook's own already runs an event loop
+            thread.submit(asyncio.run, _require_reachable(on, Security(), "client")).result()
+        with _silenced(), contextlib.closing(Client(on.strip(), set_as_default=False)) as client:
             yield client
 
 
@@ -69,9 +70,15 @@ async def serve(
     name = name or f"{device_slug(facts.name)}-{uuid.uuid4().hex[:4]}"
     # One thread, so that its jobs take turns. Dask cannot see a driver's memory, and has nothing of ours to spill.
     options |= {"name": name, "nthreads": 1, "memory_limit": 0, "dashboard_address": _ANY_PORT}
-    with dask.config.set(_QUIET):
-        with _reaching(address):
-            worker = await distributed.Worker(_address(address), death_timeout=_CONNECTING_S, **options)
+    await _require_reachable(address, options.get("security") or distributed.Security(), "worker")
+    with dask.config.set(_QUIET), _silenced():
+        try:
+            worker = await distributed.Worker(address.strip(), death_timeout=_CONNECTING_S, **options)
+        except (OSError, RuntimeError, ValueError) as error:
+            taken = "name taken" in (cause := _cause_of(error))
+            raise SetupError(
+                f"the worker did not start: {f'another has the name {name}' if taken else cause}"
+            ) from None
         joined(name)
         await worker.finished()
 
@@ -86,16 +93,32 @@ def _address(text: str) -> str:
     raise InputError(f"{shown(text)} is no address of a scheduler; write it as in tcp://HOST:8786 or tls://HOST:8786")
 
 
-@contextlib.contextmanager
-def _reaching(address: str) -> Iterator[None]:
+async def _require_reachable(address: str, security: "Security", role: str) -> None:
+    """A client or a worker that fails as it starts takes long to end, and fills the screen."""
+    from distributed.comm.core import connect
+
     try:
-        yield
+        await (await connect(_address(address), _CONNECTING_S, **security.get_connection_args(role))).close()
     except InputError:
         raise
     except (OSError, RuntimeError, ValueError, TypeError) as error:
-        cause = " ".join(str(error.__cause__ or error).split())[:200].rstrip(".")
         remedy = "see that `dask scheduler` runs there, and that both have the same TLS settings"
-        raise SetupError(f"cannot join the scheduler at {address}: {cause}; {remedy}") from None
+        raise SetupError(f"cannot join the scheduler at {address}: {_cause_of(error)}; {remedy}") from None
+
+
+def _cause_of(error: BaseException) -> str:
+    """Dask wraps it in others, and puts the object that met it in front."""
+    cause = _cause_of(error.__cause__) if error.__cause__ else ""
+    return cause or " ".join(re.sub(r"in <[^>]*>: ", "", str(error)).split())[:200].rstrip(".")
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Dask logs a lost peer as a page of traceback. The lab says it in a line."""
+    from distributed.utils import silence_logging_cmgr
+
+    with silence_logging_cmgr(logging.CRITICAL):
+        yield
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from lab.run.progress import WAITING, Progress
 if TYPE_CHECKING:
     from lab.spec import Record
 
+MEASURED, STAGE, WAITS = range(3)  # the kinds of event
 _STAGE_EVERY_S = 1.0
 
 
@@ -26,25 +27,26 @@ class _ToTheClient(Progress):
         self._key, self._told_at = self._worker.get_current_task(), time.monotonic()
 
     def stage(self, name: str, done: int, total: int) -> None:
-        self._tell_now_and_then(f"{name}: {done:,} of {total:,}")
+        self.checkpoint()
+        if time.monotonic() - self._told_at > _STAGE_EVERY_S:
+            self._told_at = time.monotonic()
+            self._worker.log_event(
+                self._topic, (self._job, STAGE, f"{self._worker.name}: {name}, {done:,} of {total:,}")
+            )
 
     def waiting(self, first_time: bool) -> None:
-        self._tell_now_and_then(WAITING)
+        self.checkpoint()
+        if first_time:
+            self._worker.log_event(self._topic, (self._job, WAITS, f"{WAITING} on {self._worker.name}"))
 
     def measured(self, records: Sequence["Record"]) -> None:
-        self._worker.log_event(self._topic, (self._job, pickle.dumps(list(records))))
+        self._worker.log_event(self._topic, (self._job, MEASURED, pickle.dumps(list(records))))
 
     def checkpoint(self) -> None:
         """Dask cannot stop a thread, and the card must not stay busy for nobody."""
         task = self._worker.state.tasks.get(self._key)
         if task is None or task.state == "cancelled" or self._worker.status.name.startswith("clos"):
             raise _Abandoned
-
-    def _tell_now_and_then(self, text: str) -> None:
-        self.checkpoint()
-        if time.monotonic() - self._told_at > _STAGE_EVERY_S:
-            self._told_at = time.monotonic()
-            self._worker.log_event(self._topic, (self._job, f"{self._worker.name}: {text}"))
 
 
 def run_job(topic: str, job: int, work: bytes, common: bytes) -> bytes:

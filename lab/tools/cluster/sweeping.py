@@ -10,7 +10,7 @@ from lab.errors import InputError, LabError, UnsupportedError
 from lab.run.checkouts.building import build
 from lab.run.checkouts.snapshot import Snapshot, snapshot_of
 from lab.run.cluster.devices import Cluster, Team
-from lab.run.cluster.jobs import Job, Listener, Point
+from lab.run.cluster.jobs import Job, Listener, Lost, Point
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.sweep import Log, case_key, run_sweep
@@ -80,7 +80,19 @@ def sweep_on(
         require_some(unfinished, bool(swept.records) or wanted is not request)
         return swept.records
 
-    return Swept(refined(request, measure), unfinished)
+    return Swept(refined(request, measure), unfinished + list(_absent(cluster, request, log.earlier if log else [])))
+
+
+def _absent(cluster: Cluster, request: Request, earlier: Sequence[Record]) -> Iterator[Unfinished]:
+    """Lists what devices began in the file, and are not there to finish."""
+    present = {(team.facts.name, team.facts.driver) for team in cluster.teams}
+    points = list(itertools.product(request.caches, request.problems))
+    on_cards = (record for record in earlier if not record.log and record.device.kind != "cpu")
+    for model, records in grouped(on_cards, lambda record: (record.device.name, record.device.driver)).items():
+        done = set(map(_point_of, records))
+        left = [problem for cache, problem in points if (cache, problem) not in done]
+        if model not in present and 0 < len(left) < len(points):
+            yield Unfinished(Team(records[0].device, ()), Lost("it is not in the cluster"), left)
 
 
 def cut_for(workers: int, problems: Sequence[Problem], caches: Sequence[str]) -> Iterator[_Share]:

@@ -23,14 +23,15 @@ def draw_across(across: Across) -> Figure:
     devices, rows = list(across.matchings), _most_telling(across.rows)
     names = [textwrap.wrap(row.name, _NAME_CHARACTERS, max_lines=3) for row in rows]
     mixed = sum(row.is_mixed for row in across.rows)
-    title = (
-        f"{across.title}: wins on one device and loses on another in {mixed:,} of {counted(len(across.rows), 'case')}"
-    )
+    title = f"Speed-up of {across.title}"
+    title += f": it wins and loses in {mixed:,} of {counted(len(across.rows), 'case')}" if mixed else ""
     cut = f"; the {MOST_ROWS} that differ most" if len(rows) < len(across.rows) else ""
     tools = " and ".join(dict.fromkeys(record.tool for record in across.records))
     origin = with_cautions(f"measured by {tools}; each figure compares two sides on one device{cut}", across.records)
     grid = Grid([(title, origin)], (_LINE * max(map(len, names)) + _BETWEEN_ROWS) * len(rows), columns=1)
-    columns = _ticks([textwrap.wrap(device, _DEVICE_CHARACTERS, max_lines=3) for device in devices])
+    columns = _ticks(
+        [textwrap.wrap(device, _DEVICE_CHARACTERS, max_lines=3, break_long_words=False) for device in devices]
+    )
     edges = [-0.5, len(devices) - 0.5]
     axes = grid.add_axes(0, axis("", **columns, range=edges), axis("", **_ticks(names), range=[len(rows) - 0.5, -0.5]))
     if bands := [place for place, row in enumerate(rows) if row.is_mixed]:
