@@ -95,7 +95,7 @@ def test_with_no_equal_device_left_they_are_listed_and_resumed(cluster, local, t
         assert main(command) == 3
     finished, said = file.read_bytes(), capsys.readouterr().err
     left = set(SWEEP["n"]) - set(lab.read(file).to_frame().n)
-    assert f"left {len(left)} cases (q4_K m=32 n=" in said and "go on with --resume" in said
+    assert f"left {len(left)} cases (q4_K m=32 k=256 n=12" in said and "go on with --resume" in said
     cluster.add("another", card={"id": "an equal card"})
     assert main([*command, "--resume"]) == 0 and file.read_bytes().startswith(finished)
     require_each_case_once(lab.read(file)._records, local)
@@ -120,7 +120,7 @@ def test_every_device_runs_every_case_that_it_can(cluster, tmp_path):
     cluster.add("small", card={"name": "a small card", "max_buffer_bytes": 2**20})
     sweep = SWEEP | {"n": [128, 129, 1100], "on": cluster.client, "out": tmp_path / "run.jsonl"}
     with pytest.warns(
-        lab.LabWarning, match=r"a small card left 1 case \(q4_K m=32 n=1100 k=256\) undone: .* too large"
+        lab.LabWarning, match=r"a small card left 1 case \(q4_K m=32 k=256 n=1100\) undone: .* too large"
     ):
         results = lab.sweep(**sweep)
         assert len(lab.sweep(**sweep, resume=True)) == len(lab.read(sweep["out"])) == len(results)
@@ -134,7 +134,7 @@ def test_every_device_runs_every_case_that_it_can(cluster, tmp_path):
 def test_resuming_names_a_device_that_began_and_is_not_there(cluster, local, tmp_path):
     gone = [dataclasses.replace(r, device=dataclasses.replace(r.device, name="a lost card")) for r in local[:2]]
     lab.Results(gone).save(tmp_path / "run.jsonl")
-    with pytest.warns(lab.LabWarning, match=r"a lost card left 1 case \(q4_K m=32 n=121 .* not in the cluster"):
+    with pytest.warns(lab.LabWarning, match=r"a lost card left 1 case \(q4_K m=32 k=256 n=121.* not in the cluster"):
         lab.sweep(**SWEEP | {"n": [120, 121]}, on=cluster.client, out=tmp_path / "run.jsonl", resume=True)
 
 

@@ -32,11 +32,10 @@ from lab.tools.cluster.splitting import split_on
 from lab.tools.cluster.unfinished import sentences_on
 from lab.tools.peers import one_way
 from lab.tools.requests import numbered
-from lab.tools.values import sizes_of
+from lab.tools.values import sizes_of, sizes_text
 from lab.views.checkouts import bisection_account, model_account, pull_requests_account, steps_frame, tests_frame
 from lab.views.exhibits.checkouts import account_exhibit, bench_exhibit
 from lab.views.exhibits.exhibit import Exhibit
-from lab.views.repeating import sizes_text
 
 BUDGET_S = 300.0
 _SET_BY_THE_LAB = {"-m", "--model", "-p", "--n-prompt", "-n", "--n-gen", "-pg", "-o", "--output", "-r", "--repetitions"}

@@ -184,7 +184,7 @@ def measure(
             records, unfinished = sweep_and_refine(default_session(), request, progress, log), []
     undone = sentences_on(
         unfinished,
-        "once it or its equal has joined, go on with --resume or resume=True" if log else "measure those again",
+        "bring that back, and go on with --resume or resume=True" if log else "measure those again",
     )
     notices = drift_notice(records), wrong_notice(records), sums_notice(records), splits_notice(records)
     for notice in filter(None, (*notices, *cautions_of(records), *undone)):

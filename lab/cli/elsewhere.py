@@ -17,7 +17,7 @@ from lab.errors import InputError
 from lab.files import as_path
 from lab.run.absent import CARDS
 from lab.run.checkouts.git import SHORT
-from lab.run.cluster.joining import LOCAL, require_dask, serve
+from lab.run.cluster.joining import LOCAL, require_dask, serve, silenced
 from lab.store.tuning import device_slug
 from lab.tools.defaults import default_race
 from lab.tools.lending import read_request
@@ -43,7 +43,7 @@ def worker(
     def joined(name: str) -> None:
         say(f"{facts.name} has joined {address} as {name}. It runs whatever that scheduler sends, until Ctrl+C")
 
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt), silenced():
         asyncio.run(serve(address, facts, name, joined, **given(host=listen)))
         say("The scheduler has ended, or sent this worker away")
     say(f"{facts.name} has left the cluster")

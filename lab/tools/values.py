@@ -8,6 +8,7 @@ from typing import Any
 from lab.errors import InputError, whole_number
 
 _MAX_MEASUREMENTS = 100_000
+_LEAST_IN_A_RANGE = 3
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*[-–]\s*(\d{1,18})(?:\s*:\s*(\d{1,18}))?)?")
 
 
@@ -25,6 +26,21 @@ def parse_sizes(what: str, text: str) -> list[int]:
         require_short(what, len(sizes) + len(span))
         sizes += span
     return sizes
+
+
+def sizes_text(sizes: Iterable[int]) -> str:
+    """It is the inverse of `parse_sizes`."""
+    ordered, parts, start = sorted(set(sizes)), [], 0
+    while start < len(ordered):
+        step, end = ordered[min(start + 1, len(ordered) - 1)] - ordered[start], start
+        while end + 1 < len(ordered) and ordered[end + 1] - ordered[end] == step:
+            end += 1
+        if end - start + 1 < _LEAST_IN_A_RANGE:
+            end = start
+        span = f"{ordered[start]}-{ordered[end]}" + (f":{step}" if step > 1 else "")
+        parts.append(span if end > start else str(ordered[start]))
+        start = end + 1
+    return ",".join(parts)
 
 
 def several(what: str, value: Any) -> list[Any]:

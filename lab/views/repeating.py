@@ -14,11 +14,11 @@ from lab.spec.record import PeerBuild
 from lab.spec.stacks import GIVEN, SHARED, UNIFORM
 from lab.spec.switches import name_switches, parse_switches
 from lab.spec.variant import AUTO, F32_SUMS, KERNELS, ORIGINAL, switches_text
+from lab.tools.values import sizes_text
 
 _PROGRAM, _AS_MARKDOWN = "matmul-lab", ("--format", "markdown")
 _MOST_COMMANDS = 8
 _UNSAID = {"accumulate": "f32", "activations": HALVES}
-_LEAST_IN_A_RANGE = 3
 
 
 def commands_of(records: Sequence[Record]) -> list[list[str]]:
@@ -62,21 +62,6 @@ def model_command(source: str, shrink: int, times: PromptTimes) -> list[str]:
     }
     words = [word for name, value in flags.items() if value != usual.get(name) for word in (f"--{name}", value)]
     return [_PROGRAM, "model", source, *words, *_build_flags(records), *_AS_MARKDOWN]
-
-
-def sizes_text(sizes: Iterable[int]) -> str:
-    """It is the inverse of `parse_sizes`."""
-    ordered, parts, start = sorted(set(sizes)), [], 0
-    while start < len(ordered):
-        step, end = ordered[min(start + 1, len(ordered) - 1)] - ordered[start], start
-        while end + 1 < len(ordered) and ordered[end + 1] - ordered[end] == step:
-            end += 1
-        if end - start + 1 < _LEAST_IN_A_RANGE:
-            end = start
-        span = f"{ordered[start]}-{ordered[end]}" + (f":{step}" if step > 1 else "")
-        parts.append(span if end > start else str(ordered[start]))
-        start = end + 1
-    return ",".join(parts)
 
 
 def _listing(values: Iterable[str]) -> str:

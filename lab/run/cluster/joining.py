@@ -55,7 +55,7 @@ def client_for(
     else:
         with concurrent.futures.ThreadPoolExecutor(1) as thread:  # a notebook's own already runs an event loop
             thread.submit(asyncio.run, _require_reachable(on, Security(), "client")).result()
-        with _silenced(), contextlib.closing(Client(on.strip(), set_as_default=False)) as client:
+        with silenced(), contextlib.closing(Client(on.strip(), set_as_default=False)) as client:
             yield client
 
 
@@ -71,7 +71,7 @@ async def serve(
     # One thread, so that its jobs take turns. Dask cannot see a driver's memory, and has nothing of ours to spill.
     options |= {"name": name, "nthreads": 1, "memory_limit": 0, "dashboard_address": _ANY_PORT}
     await _require_reachable(address, options.get("security") or distributed.Security(), "worker")
-    with dask.config.set(_QUIET), _silenced():
+    with dask.config.set(_QUIET):
         try:
             worker = await distributed.Worker(address.strip(), death_timeout=_CONNECTING_S, **options)
         except (OSError, RuntimeError, ValueError) as error:
@@ -113,7 +113,7 @@ def _cause_of(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Dask logs a lost peer as a page of traceback. The lab says it in a line."""
     from distributed.utils import silence_logging_cmgr
 

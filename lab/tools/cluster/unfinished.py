@@ -1,6 +1,6 @@
 """What a cluster could not do. One device's failure must not cost the others' work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from lab.analysis.grouping import grouped
@@ -9,6 +9,7 @@ from lab.plurals import counted, listed
 from lab.run.cluster.devices import Team
 from lab.run.cluster.jobs import Lost
 from lab.spec import Problem
+from lab.tools.values import sizes_text
 
 _Result = TypeVar("_Result")
 _OF_ONE_DEVICE = (DeviceError, SetupError, UnsupportedError)
@@ -49,6 +50,11 @@ def sentences_on(unfinished: Sequence[Unfinished], if_lost: str = "run it again"
     sentences = []
     for (team, _), alike in grouped(unfinished, lambda one: (one.team, type(one.why).__name__)).items():
         problems, why = dict.fromkeys(problem for one in alike for problem in one.problems), alike[0].why
-        what = f"{counted(len(problems), 'case')} ({listed(list(map(str, problems)))})" if problems else "its part"
+        what = f"{counted(len(problems), 'case')} ({_by_curve(problems)})" if problems else "its part"
         sentences.append(f"{team} left {what} undone: {why}" + (f"; {if_lost}" if isinstance(why, Lost) else ""))
     return sentences
+
+
+def _by_curve(problems: Iterable[Problem]) -> str:
+    curves = grouped(problems, lambda problem: problem.without("n")).items()
+    return listed([f"{curve} n={sizes_text(problem.n for problem in alike)}" for curve, alike in curves])
