@@ -22,7 +22,7 @@ _WAYS = {"alone": [], "worker": ["--on", "local"], "alone again": []}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--sweep", default=_SWEEP, help="the flags of `run` (%(default)s)")
     parser.add_argument("--out", type=Path, help="a folder, in place of the device's in data/recorded")
     options, frames = parser.parse_args(), []

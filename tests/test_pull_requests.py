@@ -16,11 +16,10 @@ from support import LOGS, read_text
 import lab
 from benchmarks.made_up_logs import markdown
 from lab.cli import main
-from lab.tools.values import parse_sizes
+from lab.tools.values import parse_sizes, sizes_text
 from lab.views.pictures.layout import Area, draw_figure
 from lab.views.plots import style
 from lab.views.plots.stacks import draw_loads
-from lab.views.repeating import sizes_text
 
 SMALL = {"type": "q4_K", "m": 32, "k": 256}
 

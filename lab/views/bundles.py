@@ -7,8 +7,8 @@ from lab.plurals import counted
 from lab.spec.plan import Form
 from lab.spec.problem import columns_of
 from lab.store.bundles import Stored
+from lab.tools.values import sizes_text
 from lab.views.checkouts import Account
-from lab.views.repeating import sizes_text
 
 
 def bundle_account(bundle: Stored) -> Account:

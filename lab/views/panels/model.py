@@ -16,6 +16,7 @@ from lab.spec import AUTO, Request
 from lab.store.results import reference_recording
 from lab.tools.defaults import default_prompts
 from lab.tools.prompts import CACHE, make_prompts, prompts_request
+from lab.tools.values import sizes_text
 from lab.views.exhibits.exhibit import Block, Exhibit, heading, notices, prose
 from lab.views.exhibits.model import chosen_length, model_exhibit, totals_block
 from lab.views.measurements import prompts_markdown
@@ -26,7 +27,7 @@ from lab.views.panels.runs import Job, Run, State, Task
 from lab.views.plots.curves import draw
 from lab.views.plots.facets import measured_facets, origin_of
 from lab.views.plots.prompts import draw_steps
-from lab.views.repeating import model_command, sizes_text
+from lab.views.repeating import model_command
 from lab.views.widgets.linked import close_all
 
 _OWN_FILE = "a GGUF file"

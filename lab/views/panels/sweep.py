@@ -15,6 +15,7 @@ from lab.spec import COLUMNS, Problem, Record, Request
 from lab.spec.problem import varying_columns
 from lab.tools.refine import sweep_and_refine
 from lab.tools.requests import make_request
+from lab.tools.values import sizes_text
 from lab.views.exhibits.cliffs import cliffs_block
 from lab.views.exhibits.exhibit import Block, Exhibit, notices, prose
 from lab.views.exhibits.point import point_exhibit
@@ -29,7 +30,6 @@ from lab.views.plots.facets import MEASURES, measured_facets, published_facet, u
 from lab.views.plots.marks import marked
 from lab.views.plots.roofline import draw_rooflines
 from lab.views.plots.style import Figure
-from lab.views.repeating import sizes_text
 
 _MOST_EXPLAINED = 4
 _OWN_AXES = ("roofline", "error")
