@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lab.analysis.grouping import grouped
-from lab.errors import InputError
+from lab.errors import InputError, UnsupportedError
 from lab.gpu.compiler import compiler_version
 from lab.kernels.path import Path
 from lab.kernels.planner import available_paths, path_title
@@ -51,9 +51,11 @@ def run_check(session: Session, order: Order, part: slice, progress: Progress) -
     paths = paths_named(order.paths or list(offered) or [AUTO], facts, kinds)
     edges, drawn = _cases(order, paths, facts)
     if not (cases := edges + drawn):
+        if lacking := _not_run(order, paths, facts):
+            raise UnsupportedError(f"that leaves nothing to check: {lacking[0]}; name other types")
         remedy = "leave out --no-edges, or give --random a number above 0"
         remedy = remedy if paths_and_types(paths, order.types, facts) else "name a quantised type"
-        raise InputError(f"that leaves nothing to check; {'; '.join(_not_run(order, paths, facts)) or remedy}")
+        raise InputError(f"that leaves nothing to check; {remedy}")
     kernels = set(list(grouped(cases, lambda case: case.plan.matmul.kernel))[part])
     run = session, [case for case in cases if case.plan.matmul.kernel in kernels], progress, order.vectors
     done = run_validated(*run) if order.validate and kernels else Validated(run_shared(*run), [], [])
