@@ -50,7 +50,7 @@ HOPPER = DeviceFacts(
     index=0,
     name="a Hopper card",
     kind="discrete",
-    driver="NVIDIA, described",
+    driver="described",
     api_version="1.4.0",
     features=(
         *PATHS["coopmat2"].features,
@@ -84,7 +84,6 @@ HOPPER = DeviceFacts(
 MINIMAL = dataclasses.replace(
     HOPPER,
     name="a minimal card",
-    driver="described",
     features=PLAIN_FEATURES,
     max_threads=128,
     shared_bytes=16384,

@@ -76,7 +76,7 @@ def test_a_killed_workers_cases_go_to_an_equal_device(cluster, local, tmp_path, 
     def kill_two(self, records):
         streamed.append(len(lab.read(tmp_path / "run.jsonl")))
         if len(streamed) == 3:
-            cluster.kill(*cluster.busy()[:2])
+            cluster.kill(*THREE[:2])
 
     monkeypatch.setattr(ProgressBar, "measured", kill_two)
     results = lab.sweep(**SWEEP, on=cluster.address, share=True, out=tmp_path / "run.jsonl")
@@ -234,7 +234,7 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch, capsys, command):
 
 def test_one_card_gets_one_worker_and_only_equal_cards_share():
     def member(address, host, id, **facts):
-        return Member(address, host, dataclasses.replace(HOPPER, id=id, **facts))
+        return Member(address, host, dataclasses.replace(HOPPER, id=id, **{"driver": "NVIDIA 580"} | facts))
 
     amd = {"name": "an AMD card", "driver": "radv"}
     members = [member("a", "box", "1"), member("b", "container", "1"), member("c", "box", "2")]

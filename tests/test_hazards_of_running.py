@@ -52,10 +52,10 @@ def test_long_submission(path, monkeypatch):  # llama.cpp's thread 26371
     device, submitted = default_session().device, []
     run = device.run
 
-    def slowly(steps, poll=False):
+    def slowly(steps):
         ours = [s for s in steps if isinstance(s, Dispatch) and s.kernel.shader.file.startswith(path)]
         submitted.append(25_000 * sum(math.prod(step.groups) for step in ours))
-        return [submitted[-1] or took for took in run(steps, poll)]
+        return [submitted[-1] or took for took in run(steps)]
 
     monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, cores=1))
     monkeypatch.setattr("lab.run.bench.known_ceilings", lambda *given: lab.Ceilings("", None, 1, 1, ""))

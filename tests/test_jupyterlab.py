@@ -106,7 +106,7 @@ def test_a_person_edits_a_shader_badly_wrongly_and_well(tab, tmp_path, expect):
         expect(page.get_by_label("candidate", exact=True)).to_have_value("edited 2")
         set_field(page, "its tile", "32x32x16")
         if has_mesa := bool(os.environ.get("LAB_MESA")):
-            page.get_by_label("compile for").select_option(label="RDNA2")
+            page.get_by_label("compile for").select_option(label="RDNA3")
         run.click()
         expect(page.locator(".lab-good")).to_contain_text(["It is right. Against the original, its speed is"] * 2)
         expect(page.locator(".lab-exhibit .legendtext")).to_have_text(["original", "edited", "edited 2"])

@@ -71,7 +71,8 @@ def test_files_from_two_machines_stand_side_by_side_with_their_data(tab, tmp_pat
         tmp_path / "there.jsonl"
     )
     page = open_report(tab, tmp_path, tmp_path / "here.jsonl", tmp_path / "there.jsonl")
-    (plot,) = page.locator(".js-plotly-plot").all()
+    across, plot = page.locator(".js-plotly-plot").all()
+    assert "Another <card>" in across.text_content()
     assert "recorded on Another <card>" in plot.text_content() and point.device.name[:8] in plot.text_content()
     for link, name in zip(page.get_by_role("link", name="a results file").all(), ("here", "there"), strict=True):
         with page.expect_download() as download:

@@ -28,7 +28,7 @@ class CompiledPlan:
 
 
 def parse_cards(names: Any) -> list[Card]:
-    if names is None:
+    if names is None or (isinstance(names, str) and not names):
         return []
     return list({card.name: card for card in map(card_named, several("card", names))}.values())
 

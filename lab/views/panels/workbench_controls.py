@@ -26,7 +26,7 @@ from lab.views.widgets.editor import Editor, marks_of
 
 _FIRST_FILE = "types/q4_K.glsl"
 _MOST_SAVES_KNOWN = 50
-_CARDS = [("no other", None), ("RDNA2 to 4", "RDNA2,RDNA3,RDNA4"), *((name, name) for name in CARDS)]
+_CARDS = [("no other", ""), ("RDNA2 to 4", "RDNA2,RDNA3,RDNA4"), *((name, name) for name in CARDS)]
 _NOT_OF_THE_REQUEST = ("shader", "time_limit", "compile_for")
 
 

@@ -78,7 +78,7 @@ def _section(name: str, records: Sequence[Record]) -> list[Block]:
 
 
 def _across_devices(records: Sequence[Record]) -> list[Block]:
-    if len({(r.device.name, r.device.driver, r.device.id) for r in records}) > 1:
+    if len({(r.device.name, r.device.driver) for r in records}) > 1:
         with contextlib.suppress(InputError):  # there is nothing to compare
             return [draw_across(one) for one in changes_in(records, None, Allowance()).tables if len(one.matchings) > 1]
     return []
