@@ -24,12 +24,9 @@ class Row(NamedTuple):
     name: str
     cases: Mapping[str, Case]  # by device
 
-    def devices_where(self, verdict: str) -> list[str]:
-        return [device for device, case in self.cases.items() if case.verdict == verdict]
-
     @property
     def is_mixed(self) -> bool:
-        return bool(self.devices_where(FASTER) and self.devices_where(SLOWER))
+        return {FASTER, SLOWER} <= {case.verdict for case in self.cases.values()}
 
 
 @dataclass(frozen=True)

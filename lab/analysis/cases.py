@@ -13,6 +13,7 @@ from lab.spec import Estimate, Record
 from lab.spec.estimates import INCONCLUSIVE, SAME, paired_speedup, settling_margin, verdict
 
 NO_NOISE_ESTIMATE = "no noise estimate"
+WRONG, NO_VERDICT = "wrong", "no verdict"  # what is said of a case whose verdict is None
 _MOST_APART, _MOST_DEVIATIONS = 0.2, 6
 _NOT_ALWAYS_KNOWN = ("card", "backend", "activations")
 _MOST_ONE_SIDED = 3  # settings. Beyond that, the sides are in formats that list different ones

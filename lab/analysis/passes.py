@@ -29,11 +29,10 @@ class Resources(NamedTuple):
 
 
 def resources_of(statistics: Mapping[str, float]) -> Resources:
-    pipeline, spills = (
-        Pipeline("", "", dict(statistics)),
-        [int(statistics[one]) for one in _SPILLS if one in statistics],
+    spills = [int(statistics[one]) for one in _SPILLS if one in statistics]
+    registers, spilled, shared = (
+        _statistic(statistics, names) for names in (_REGISTERS, _SPILLED_BYTES, _SHARED_BYTES)
     )
-    registers, spilled, shared = (_statistic(pipeline, names) for names in (_REGISTERS, _SPILLED_BYTES, _SHARED_BYTES))
     return Resources(registers, sum(spills) if spills else None, spilled, shared)
 
 
@@ -60,9 +59,9 @@ def passes_of(record: Record) -> list[PassFacts]:
         rows.append(
             PassFacts(
                 *(step.name, step.shader, times_us.get(step.name, math.nan), math.prod(step.groups)),
-                registers=_statistic(pipeline, _REGISTERS),
-                shared_bytes=_statistic(pipeline, _SHARED_BYTES, planned),
-                spilled_bytes=_statistic(pipeline, _SPILLED_BYTES),
+                registers=_statistic(pipeline.statistics, _REGISTERS),
+                shared_bytes=_statistic(pipeline.statistics, _SHARED_BYTES, planned),
+                spilled_bytes=_statistic(pipeline.statistics, _SPILLED_BYTES),
                 spirv_bytes=pipeline.spirv_bytes,
                 compile_ms=statistics.median(pipeline.compile_ms or [math.nan]),
                 build_ms=statistics.median(pipeline.build_ms or [math.nan]),
@@ -76,9 +75,9 @@ def kernels_of(record: Record) -> list[PassFacts]:
     return passes_of(record) or [
         PassFacts(
             *(one.step, "", math.nan, None),
-            registers=_statistic(one, _REGISTERS),
-            shared_bytes=_statistic(one, _SHARED_BYTES),
-            spilled_bytes=_statistic(one, _SPILLED_BYTES),
+            registers=_statistic(one.statistics, _REGISTERS),
+            shared_bytes=_statistic(one.statistics, _SHARED_BYTES),
+            spilled_bytes=_statistic(one.statistics, _SPILLED_BYTES),
             spirv_bytes=one.spirv_bytes,
             compile_ms=math.nan,
             build_ms=math.nan,
@@ -90,8 +89,8 @@ def kernels_of(record: Record) -> list[PassFacts]:
 def registers_of(record: Record) -> int | None:
     """They are the matmul's. Of ggml's pipelines, that is taken to be the one with most code."""
     if record.peer and record.pipelines:
-        return _statistic(max(record.pipelines, key=lambda one: one.spirv_bytes or 0), _REGISTERS)
-    return next((_statistic(one, _REGISTERS) for one in record.pipelines if one.step == MATMUL), None)
+        return _statistic(max(record.pipelines, key=lambda one: one.spirv_bytes or 0).statistics, _REGISTERS)
+    return next((_statistic(one.statistics, _REGISTERS) for one in record.pipelines if one.step == MATMUL), None)
 
 
 def pipeline_names(record: Record) -> str | None:
@@ -138,8 +137,8 @@ def _whose(records: Sequence[Record]) -> list[str]:
     return ["row", "label", *columns_of(r.problem for r in records)]
 
 
-def _statistic(pipeline: Pipeline, names: Sequence[str], otherwise: int | None = None) -> int | None:
-    return next((int(pipeline.statistics[name]) for name in names if name in pipeline.statistics), otherwise)
+def _statistic(given: Mapping[str, float], names: Sequence[str], otherwise: int | None = None) -> int | None:
+    return next((int(given[name]) for name in names if name in given), otherwise)
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:

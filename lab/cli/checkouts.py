@@ -11,14 +11,13 @@ from lab.cli.flags import Format, flag, given
 from lab.cli.output import (
     UNSETTLED,
     WRONG_RESULT,
-    emit,
     gate_status,
     print_frame,
+    print_verdicts,
     require_out,
     require_report,
     say,
     visible_progress,
-    write_report,
 )
 from lab.errors import InputError
 from lab.plurals import counted
@@ -60,7 +59,7 @@ def review(
     require_out(out, overwrite)
     case = given(type=type, m=m, k=k, n=n, experts=experts, b_type=b_type, fused=fused, env=env, prec=prec)
     reviewed = lab.review(folder, base=base, fail_below=fail_below, on=on, share=share, **case)
-    _show(reviewed, format, report)
+    print_verdicts(reviewed, format, report)
     if out is not None and len(reviewed.results):
         reviewed.results.save(out, overwrite=overwrite)
     status = gate_status(Gate(fail_below, strict=fail_below is not None).findings(reviewed._review))
@@ -90,7 +89,7 @@ def bisect(
     require_report(report)
     case = given(type=type, m=m, k=k, n=n, experts=experts, b_type=b_type, fused=fused, env=env, prec=prec)
     found = lab.bisect(folder, good, bad, afresh=afresh, **case)
-    _show(found, format, report)
+    print_verdicts(found, format, report)
     return 0 if found.commit else UNSETTLED
 
 
@@ -117,7 +116,7 @@ def bench(
     require_out(out, overwrite)
     ways = given(n=n, generate=generate, layers=layers, budget=budget, env=env, arguments=arguments)
     results = lab.bench(model, ggml=builds, matmuls=not no_matmuls, **ways)
-    _show(results, format, report)
+    print_verdicts(results, format, report)
     if out is not None:
         results.results.save(out, overwrite=overwrite)
     return UNSETTLED if (results.to_frame()["verdict"] == INCONCLUSIVE).any() else 0
@@ -143,11 +142,3 @@ def builds(
     if rows or format == "csv":
         print_frame(pd.DataFrame(rows, columns=["kind", "of", "MiB", "last used", "folder"]), format)
     say(f"{sum(entry.size for entry in entries) / 2**20:,.0f} MiB in {cache.builds_folder()}")
-
-
-def _show(subject: "lab.Comparison | lab.Bisection | lab.BenchResults", format: str, report: str | None) -> None:
-    if format == "csv":
-        print_frame(subject.to_frame(), format)
-    else:
-        emit(subject.to_markdown() if format == "markdown" else str(subject))
-    write_report(report, subject)

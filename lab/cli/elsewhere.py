@@ -1,5 +1,6 @@
 """The commands for cards that are someone else's, or nobody's."""
 
+import asyncio
 import contextlib
 import hashlib
 from typing import Annotated
@@ -11,7 +12,14 @@ from lab.api.measuring import measure
 from lab.api.session import default_session
 from lab.cli import flags
 from lab.cli.flags import Format, flag, given
-from lab.cli.output import WRONG_RESULT, emit, print_frame, print_measured, require_report, say, write_report
+from lab.cli.output import (
+    WRONG_RESULT,
+    print_frame,
+    print_measured,
+    print_verdicts,
+    require_report,
+    say,
+)
 from lab.cli.reading import read_files
 from lab.errors import InputError
 from lab.files import as_path
@@ -35,8 +43,6 @@ def worker(
     A worker runs whatever its scheduler sends, as you. Join only people whom you would give a shell.
     LAB_DEVICE picks another device, and Dask's own settings switch TLS on.
     """
-    import asyncio
-
     require_dask()
     facts = default_session().facts
 
@@ -94,11 +100,7 @@ def across(
     """Show cases against devices, and where a change wins on one card and loses on another."""
     require_report(report)
     compared = lab.across(read_files(files), baseline=baseline, noise=noise)
-    if format == "csv":
-        print_frame(compared.to_frame(), format)
-    else:
-        emit(compared.to_markdown() if format == "markdown" else str(compared))
-    write_report(report, compared)
+    print_verdicts(compared, format, report)
     return WRONG_RESULT if compared.to_frame()["speedup"].isna().any() else 0
 
 
@@ -114,8 +116,8 @@ def compile(
     variant: flags.Variants = None,
     accumulate: flags.Sums = "f32",
     activations: flags.Activations = None,
-    tile: Annotated[str | None, flag("with commas, such as 128x128x64 (the planner's choice)")] = None,
-    splits: Annotated[str | None, flag("parts of K, with commas (the planner's choice)")] = None,
+    tile: flags.Tiles = None,
+    splits: flags.Splits = None,
     format: Format = "table",
 ) -> None:
     """Give a plan's registers, spills and shared memory on a card that you lack. They are compiled, not measured.

@@ -38,6 +38,8 @@ Sums = Annotated[str, flag(f"with commas, from: {', '.join(ACCUMULATORS)}")]
 Activations = Annotated[
     str | None, flag(f"what B is rounded to, with commas, from: {', '.join(ACTIVATIONS)} (the path's usual one)")
 ]
+Tiles = Annotated[str | None, flag("with commas, such as 128x128x64 (the planner's choice)")]
+Splits = Annotated[str | None, flag("parts of K, with commas (the planner's choice)")]
 Builds = Annotated[
     list[str] | None,
     flag(

@@ -92,6 +92,16 @@ def print_measured(results: "lab.Results", format: str, *pages: str | None) -> i
     return WRONG_RESULT if any(record.error for record in results._records) else UNSETTLED if results.notes else 0
 
 
+def print_verdicts(
+    subject: "lab.Comparison | lab.DeviceComparison | lab.Bisection | lab.BenchResults", format: str, page: str | None
+) -> None:
+    if format == "csv":
+        print_frame(subject.to_frame(), format)
+    else:
+        emit(subject.to_markdown() if format == "markdown" else str(subject))
+    write_report(page, subject)
+
+
 class _ProgressLines(ProgressBar):
     """A log or a pipe has no place for a bar, and gets a line now and then."""
 

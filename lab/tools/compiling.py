@@ -74,7 +74,6 @@ def compiled_frame(compiled: Sequence[CompiledPlan]) -> pd.DataFrame:
 class CompiledEdit:
     """These are the plans of an original and of one candidate, for one card."""
 
-    card: str
     pairs: Sequence[tuple[CompiledPlan, CompiledPlan]] = ()
     refusal: str | None = None  # why there are none
 
@@ -86,5 +85,5 @@ def compile_edits(compiler: Compiler, request: Request, candidate: Variant) -> C
         plans = [(side.label, make_plan(problem, side, facts)) for problem in request.problems for side in sides]
         compiled = compile_plans(compiler, plans)
     except (UnsupportedError, CompileError, DeviceError) as refusal:
-        return CompiledEdit(facts.name, refusal=str(refusal))
-    return CompiledEdit(facts.name, list(zip(compiled[::2], compiled[1::2], strict=True)))
+        return CompiledEdit(refusal=str(refusal))
+    return CompiledEdit(list(zip(compiled[::2], compiled[1::2], strict=True)))

@@ -16,11 +16,12 @@ from lab.files import SizeLimit, decode_text, file_errors, require_ending, requi
 from lab.kernels.planner import path_name
 from lab.run.checkouts.checkout import Checkout
 from lab.run.ggml.builds import BACKENDS, CONDA_FORGE
-from lab.spec import ACCUMULATORS, ACTIVATIONS, CACHE_MODES, GGML, Chooser, Peer, Precision, Problem, Request, Variant
+from lab.spec import ACCUMULATORS, CACHE_MODES, GGML, Chooser, Peer, Precision, Problem, Request, Variant
 from lab.spec.routing import name_of
 from lab.spec.stacks import SKEWED, UNIFORM
 from lab.spec.variant import Positive, Side, Tile, TileConfig, switches_text
 from lab.tools.peers import parse_switches
+from lab.tools.requests import parse_activations
 from lab.tools.values import require_short
 
 _FORMAT, _START = 1, b'{\n "request_format":'
@@ -122,15 +123,11 @@ def _saved_side(side: Side) -> _Own | _Ggml:
 
 def _side(saved: _Own | _Ggml, checkout_at: Callable[[str], Checkout]) -> Side:
     if isinstance(saved, _Ggml):
-        tree, backend = (
-            checkout_at(saved.commit)._tree if saved.commit else None,
-            one_of("backend", saved.backend, BACKENDS),
-        )
-        return Peer(
-            saved.label, saved.source, backend, tree, switches=parse_switches(saved.env), f32_sums=saved.f32_sums
-        )
+        tree = checkout_at(saved.commit)._tree if saved.commit else None
+        backend, switches = one_of("backend", saved.backend, BACKENDS), parse_switches(saved.env)
+        return Peer(saved.label, saved.source, backend, tree, switches=switches, f32_sums=saved.f32_sums)
     sums = one_of("accumulator type", saved.accumulate, ACCUMULATORS)
-    precision = Precision(sums, activations=one_of("format of the activations", saved.activations, ACTIVATIONS))
+    precision = Precision(sums, activations=parse_activations(saved.activations))
     config = TileConfig(path_name(saved.path), saved.tile, saved.splits)
     label = saved.label if precision.labelled("") in saved.label else precision.labelled(saved.label)
     return Variant(label, config, frozenset(saved.switches), precision, saved.chooser)

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from lab.analysis.across import Across, Changes
-from lab.analysis.cases import NO_NOISE_ESTIMATE, Case, time_of
+from lab.analysis.cases import NO_NOISE_ESTIMATE, NO_VERDICT, WRONG, Case, time_of
 from lab.analysis.review import geometric_mean, unmatched_names
 from lab.plurals import counted, listed
 from lab.spec.estimates import FASTER, SAME, SLOWER
 from lab.spec.record import cautions_of
 
-WRONG, NO_VERDICT = "wrong", "no verdict"
-_MIXED = "wins and loses"
+MIXED = "wins and loses"
 _MOST_TOLD = 5
 _COLUMNS = "case device before after before_us after_us speedup low high verdict mixed caution"
 
@@ -50,7 +49,7 @@ def _figures(case: Case) -> tuple[float, ...]:
 def _table(across: Across) -> pd.DataFrame:
     devices, means = list(across.matchings), (geometric_mean(one).value for one in across.matchings.values())
     rows = [
-        [row.name, _MIXED if row.is_mixed else None, *(_cell(row.cases.get(device)) for device in devices)]
+        [row.name, MIXED if row.is_mixed else None, *(_cell(row.cases.get(device)) for device in devices)]
         for row in across.rows
     ]
     rows.append(["geometric mean", None, *(None if math.isnan(mean) else f"{mean:.3f}×" for mean in means)])

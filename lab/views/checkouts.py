@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lab.analysis.across import Across, device_names
-from lab.analysis.cases import Case, time_of
+from lab.analysis.cases import WRONG, Case, time_of
 from lab.analysis.compare import Matching
 from lab.analysis.frames import tokens_per_s
 from lab.analysis.grouping import grouped
@@ -27,7 +27,6 @@ from lab.views.provenance import provenance
 from lab.views.repeating import way_flags
 from lab.views.tables import as_markdown, format_frame
 
-WRONG = "wrong"
 _WRONG_BEFORE = "wrong before"
 _PAIRED = "A speed-up is the median ratio of samples that took turns, and can differ from the ratio of the two times."
 _MOST_FILES = 4

@@ -88,9 +88,8 @@ def costs_table(trials: Sequence[Trial]) -> pd.DataFrame:
 def compiled_words(trials: Sequence[Trial]) -> str:
     edits = [edit for trial in trials for edit in trial.compiled]
     drivers = listed(list(dict.fromkeys(old.card.driver for edit in edits for old, _ in edit.pairs)))
-    sentences = [f"Compiled by {drivers} for cards that are absent, and neither run nor measured there."] * bool(
-        drivers
-    )
+    compiled = f"Compiled by {drivers} for cards that are absent, and neither run nor measured there."
+    sentences = [compiled] if drivers else []
     return " ".join(dict.fromkeys(sentences + [f"Not compiled: {edit.refusal}." for edit in edits if edit.refusal]))
 
 

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Sequence
 
 from lab.analysis.across import Across, Row
-from lab.analysis.cases import Case
+from lab.analysis.cases import WRONG, Case
 from lab.plurals import counted
-from lab.views.across import WRONG, verdict_of
+from lab.views.across import MIXED, verdict_of
 from lab.views.plots.dots import MARKS, MOST_ROWS
 from lab.views.plots.facets import with_cautions
 from lab.views.plots.style import GRID, INK, Figure, Grid, axis, hover, plain
@@ -16,7 +16,7 @@ _MARKS = MARKS | {WRONG: {"color": INK, "symbol": "x"}}
 _NAME_CHARACTERS, _DEVICE_CHARACTERS = 52, 20
 _LINE, _BETWEEN_ROWS, _FOR_A_DEVICE, _FOR_THE_NAMES, _MIN_WIDTH = 14, 10, 150, 380, 840  # pixels
 _TO_THE_LEFT = 0.03  # of the plot's width, so that a mark and its figure are centred together
-_MIXED, _SHADE = "wins and loses", "#F0E442"
+_SHADE = "#F0E442"
 
 
 def draw_across(across: Across) -> Figure:
@@ -38,7 +38,7 @@ def draw_across(across: Across) -> Figure:
         outline = {"x": [x for _ in bands for x in (*edges, *edges[::-1], edges[0], None)]}
         outline["y"] = [y and place + y for place in bands for y in (-0.45, -0.45, 0.45, 0.45, -0.45, None)]
         shade = {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": _SHADE, "opacity": 0.25}
-        grid.traces.append(axes | outline | shade | {"name": _MIXED, "showlegend": True, "hoverinfo": "skip"})
+        grid.traces.append(axes | outline | shade | {"name": MIXED, "showlegend": True, "hoverinfo": "skip"})
     for verdict, mark in _MARKS.items():
         cells = [
             (

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lab.analysis.cases import NO_NOISE_ESTIMATE
+from lab.analysis.cases import NO_NOISE_ESTIMATE, NO_VERDICT
 from lab.analysis.compare import Matching
 from lab.analysis.review import geometric_mean, side_names, total_of
 from lab.errors import InputError
@@ -17,7 +17,6 @@ from lab.views.plots.style import BLUE, GREEN, GREY, GRID, INK, VERMILION, Figur
 MOST_ROWS = 120
 _NAME_CHARACTERS = 52
 _LINE, _BETWEEN_ROWS, _MIN_WIDTH = 14, 10, 840  # pixels
-_NO_VERDICT = "no verdict"
 # The shape tells as much as the colour does.
 MARKS: dict[str, dict[str, Any]] = {
     FASTER: {"color": BLUE, "symbol": "triangle-right", "size": 11},
@@ -25,7 +24,7 @@ MARKS: dict[str, dict[str, Any]] = {
     SAME: {"color": GREY},
     INCONCLUSIVE: {"color": GREEN, "symbol": "square-open", "line": {"width": 2}},
     NO_NOISE_ESTIMATE: {"color": INK, "symbol": "circle-open"},
-    _NO_VERDICT: {"color": INK, "symbol": "diamond-open"},
+    NO_VERDICT: {"color": INK, "symbol": "diamond-open"},
 }
 
 
@@ -68,7 +67,7 @@ def draw_speedups(matchings: Sequence[Matching]) -> Figure:
             if case.speedup:
                 details = tuple(filter(None, (case.caution, case.note)))
                 points.append(Point(matching.name_of(case.before[0]), *case.speedup, details))
-                series[case.verdict or _NO_VERDICT].append(points[-1])
+                series[case.verdict or NO_VERDICT].append(points[-1])
         if not points:
             continue
         largest = {point.x for point in sorted(points, key=lambda point: -abs(math.log(point.y)))[:MOST_ROWS]}
