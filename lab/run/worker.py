@@ -90,9 +90,9 @@ class Worker(Generic[_Held]):
             raise content
         return content  # type: ignore[no-any-return]
 
-    def close(self) -> None:
+    def close(self, wait_s: float = _DYING_S) -> None:
         self._process.terminate()
-        self._process.join(_DYING_S)
+        self._process.join(wait_s)
         for end in (self._pipe, self._lifeline):
             end.close()
         self._folder.cleanup()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 LOCAL = "local"
 _LOOPBACK, _ANY_PORT = "127.0.0.1", "127.0.0.1:0"
 _CONNECTING_S = 10
+_LEAVING_S = 10  # a local worker holds its ports and its device until it is gone
 # The profiler would wake a hundred times a second beside the host's clock.
 _QUIET = {"distributed.worker.profile.enabled": False}
 
@@ -139,7 +140,7 @@ def _local_client(devices: Sequence[DeviceFacts], progress: Progress) -> Iterato
         # Dask's own children would run the user's script again.
         workers = [Worker(dict[None, None], {"LAB_DEVICE": str(facts.index)}, progress) for facts in devices]
         for worker in workers:
-            held.callback(worker.close)
+            held.callback(worker.close, _LEAVING_S)
 
         def start(worker: Worker[Any], facts: DeviceFacts) -> Callable[[Progress], None]:
             return lambda _: worker.call(_serve_in_a_thread, cluster.scheduler_address, facts, security)
