@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: lab test test-quick lint record race race-more-types race-experts race-integers race-program check-program figures
+.PHONY: lab test test-quick lint record race race-more-types race-experts race-integers race-program refresh check-program figures
 
 # JupyterLab on copies of the notebooks, so that running them leaves the checkout clean.
 lab: $(INSTALLED)
@@ -39,6 +39,9 @@ race-integers: $(INSTALLED)
 
 race-program: $(INSTALLED)
 	$(BIN)/python -m benchmarks.programs $(ARGS)
+
+refresh: $(INSTALLED)
+	$(BIN)/python -m benchmarks.refresh $(ARGS)
 
 check-program: $(INSTALLED)
 	$(BIN)/python -m benchmarks.program_checks $(ARGS)

@@ -41,20 +41,28 @@ def use_the_recordings_compiler() -> None:
 
 
 def is_of_todays_kernels(record: Record) -> bool:
-    asked, winners = record.variant, _winners(record.device)
+    return is_planned_by(record, variant_of(record, record.plan.tuned))
+
+
+def is_planned_by(record: Record, variant: Variant) -> bool:
+    winners = _winners(record.device)
+    plan = winners.plan(record.problem, variant)
+    return winners.hashes(plan) == record.hashes and plan.tiling == record.plan.tiling
+
+
+def variant_of(record: Record, tuned: bool) -> Variant:
+    asked = record.variant
     precision = Precision(asked.accumulate, activations=asked.activations)
     chooser = (
         Chooser.COST_MODEL if record.label in map(precision.labelled, (asked.path, UNTUNED)) else Chooser.FIXED_ORDER
     )
-    variant = Variant(
+    return Variant(
         record.label,
         TileConfig(asked.path, asked.tile, asked.split_k),
         frozenset(asked.optimizations),
         precision,
-        Chooser.TUNING if record.plan.tuned else chooser,
+        Chooser.TUNING if tuned else chooser,
     )
-    plan = winners.plan(record.problem, variant)
-    return winners.hashes(plan) == record.hashes and plan.tiling == record.plan.tiling
 
 
 @functools.cache

@@ -7,10 +7,11 @@ import sys
 import pytest
 
 import lab
-from benchmarks import experts, experts_tables, freshness, integers, race, race_tables, targets, untuned
+from benchmarks import experts, experts_tables, freshness, integers, race, race_tables, refresh, targets, untuned
 from benchmarks.cross_check import time_by_command
 from lab.run.ggml import pool
-from lab.store.results import REFERENCE, read_records, recorded_files
+from lab.run.progress import Progress
+from lab.store.results import REFERENCE, as_lines, read_records, recorded_files
 
 
 def test_the_whole_race_in_small_and_its_tables(ggml_folder, tmp_path, monkeypatch, capsys):
@@ -134,6 +135,22 @@ def test_a_recording_of_another_kernel_is_stale(recordings_compiler):
     other = tuple(dataclasses.replace(pipeline, hash="0" * 16) for pipeline in record.pipelines)
     assert freshness.is_of_todays_kernels(record)
     assert not freshness.is_of_todays_kernels(dataclasses.replace(record, pipelines=other))
+
+
+def test_refreshing_measures_a_changed_point_and_its_neighbour_and_keeps_the_rest(ggml_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("GGML_LIB_DIR", str(ggml_folder))
+    raced = lab.sweep(type="q4_K", m=32, k=256, n="1,2,4", path="ggml,auto")._records
+    changed = next(record for record in raced if not record.peer and record.problem.n == 2)
+    older = dataclasses.replace(changed, pipelines=(dataclasses.replace(changed.pipelines[0], hash="0" * 16),))
+    peer = next(record for record in raced if record.peer and record.problem.n == 2)
+    cuda = dataclasses.replace(peer, label="ggml cuda", peer=dataclasses.replace(peer.peer, backend="cuda"))
+    (file := tmp_path / "race.jsonl").write_bytes(as_lines([cuda, *(older if r is changed else r for r in raced)]))
+
+    refresh.refresh([file], Progress())
+    after = read_records(file)
+    again = {(record.label, record.problem.n) for record in after if record.run != changed.run}
+    assert again == {(label, n) for label in ("ggml", "auto") for n in (1, 2)} and len(after) == len(raced) + 1
+    assert refresh.stale_requests(after) == []
 
 
 def test_the_targets_are_judged_by_the_recording(monkeypatch, capsys):
