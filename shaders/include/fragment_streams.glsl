@@ -9,8 +9,9 @@
 // parts in their own order, so the result does not depend on who that is, and nobody waits for anybody.
 // It puts the counter back to zero, which is how the host must provide it at first.
 
-layout(buffer_reference, buffer_reference_align = 4) restrict queuefamilycoherent buffer Part { float values[]; };
-layout(buffer_reference, buffer_reference_align = 4) restrict queuefamilycoherent buffer Counters { uint arrived[]; };
+// The members carry the qualifier, because glslang drops it from a block without a word.
+layout(buffer_reference, buffer_reference_align = 4) restrict buffer Part { queuefamilycoherent float values[]; };
+layout(buffer_reference, buffer_reference_align = 4) restrict buffer Counters { queuefamilycoherent uint arrived[]; };
 
 // Each access to a part is coherent, so the barriers need only order them. If they also make writes available or
 // visible, NVIDIA's compiler moves the weights that are loaded ahead from registers to memory.
