@@ -52,6 +52,8 @@ def _threads_needed(step, problem):
         return problem.n * math.ceil(problem.k / 256) * 64 // dict(step.kernel.shader.defines)["RUN_STEPS"]
     if step.name == "reduce":
         return problem.m * problem.n / 4
+    if step.kernel.shader.file == "decode.comp":
+        return problem.m * math.ceil(problem.k / 256) * 4
     padded_to = 256 if step.kernel.shader.file == "reorder.comp" else 8
     return (problem.m if step.name == "convert A" else problem.n) * math.ceil(given["k"] / padded_to) * padded_to // 8
 

@@ -81,6 +81,7 @@ HOPPER = DeviceFacts(
     byte_matrices=(MatrixShape(16, 16, 32, "i32"), BYTES),
     byte_lanes=byte_lanes(BYTES, NVIDIA_BYTE_LANES, NVIDIA_SUM_LANES),
 )
+NVIDIAS_HOPPER = dataclasses.replace(HOPPER, driver="NVIDIA 580")  # some choices suit that compiler alone
 MINIMAL = dataclasses.replace(
     HOPPER,
     name="a minimal card",

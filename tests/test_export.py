@@ -6,12 +6,13 @@ from dataclasses import replace
 import gguf
 import pytest
 from gguf_files import write
-from support import FASTEST, HOPPER, require_path
+from support import FASTEST, HOPPER, NVIDIAS_HOPPER, require_path
 
 import lab
 from lab.cli import main
 from lab.gpu.compiler import compile_shader
 from lab.kernels.paths import PATHS
+from lab.kernels.paths.fragment_config import double_buffered
 from lab.kernels.paths.fragment_sliced import sliced_config
 from lab.kernels.paths.matvec import MatvecConfig
 from lab.kernels.planner import make_plan
@@ -140,10 +141,12 @@ def kernels_of_a_gpu(facts):
     usual = make_plan(replace(dense, n=33), Variant("", TileConfig("fragment")), facts)
     ragged = Problem("q8_0", 37, 35, 544)
     tiled = replace(usual.config, converts_b=False)
-    for config in (replace(tiled, matrices_m=2), replace(tiled, matrices_m=2, streams=5)):
+    two = replace(tiled, matrices_m=2)
+    for config in (two, replace(two, streams=5), double_buffered(two)):
         plans.append(as_a_pair(make_plan(replace(ragged, m=2 * 75), Variant("", config), facts)))
-    for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5)):
+    for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5), replace(tiled, halves_a=True)):
         plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))
+    plans.append(with_fusion(make_plan(ragged, Variant("", double_buffered(replace(tiled, converts_b=True))), facts)))
     for problem in (ragged, Problem("q6_K", 37, 3, 4352)):  # the second has more steps than a workgroup has threads
         plans.append(PATHS["fragment"].with_a_norm(make_plan(problem, Variant("", tiled), facts), facts))
     plans.append(with_a_gate(make_plan(WITH_EXPERTS, Variant("", TileConfig("fragment")), facts)))
@@ -184,15 +187,26 @@ def test_a_card_needs_a_few_dozen_pipelines_for_a_shape_and_all_are_checked():
     assert compile_shader(next(plan for plan in plans if Form.FUSED in plan.form).matmul.kernel.shader)
 
 
+@pytest.mark.parametrize("card", [HOPPER, NVIDIAS_HOPPER], ids=["any driver", "NVIDIA's"])
 @pytest.mark.parametrize("type_of_v", ["q4_K", "q6_K"])
-def test_q_k_and_v_together_need_no_second_wave(type_of_v):
+def test_q_k_and_v_together_need_no_second_wave(type_of_v, card):
     shapes = [Problem("q4_K", 4096, 1, 4096), Problem("q4_K", 1024, 1, 4096), Problem(type_of_v, 1024, 1, 4096)]
-    settings, winners = shapes_of("llama-3-8b").settings, Learned().winners(HOPPER)
+    settings, winners = shapes_of("llama-3-8b").settings, Learned().winners(card)
     for n in (32, 65, 128, 129, 257, 512):
-        of_each = (plan_every([replace(one, n=n)], settings, FASTEST, winners, HOPPER, Progress()) for one in shapes)
+        of_each = (plan_every([replace(one, n=n)], settings, FASTEST, winners, card, Progress()) for one in shapes)
         plans = [next((one for one in plans if one.is_for_company), plans[0]) for plans in of_each]
         assert 0.7 * HOPPER.cores < sum(plan.tiling.workgroups for plan in plans) <= HOPPER.cores
         assert len({plan.config.converts_b for plan in plans}) == 1
+
+
+def test_double_buffering_costs_q_k_and_v_no_fused_norm():
+    problems, settings = [Problem("q4_K", 4096, n, 4096) for n in range(64, 513, 16)], shapes_of("llama-3-8b").settings
+
+    def normed(card):
+        plans = plan_every(problems, settings, FASTEST, Learned().winners(card), card, Progress())
+        return [plan.problem.n for plan in plans if Form.NORMED in plan.form]
+
+    assert normed(NVIDIAS_HOPPER) == normed(HOPPER) != []
 
 
 def test_a_kernel_that_cannot_fuse_gives_way_to_one_that_can():

@@ -108,6 +108,9 @@ def test_the_example_runs_what_only_a_gpu_would_choose(built, session, tmp_path)
         for n, label in enumerate(("converts B", "after+stream_k", "sliced"), 3)
     ]
     assert {step.name for plan in plans for step in plan.passes} == {"convert A", "convert", "matmul", "reduce"}
+    for way, problem in PATHS["fragment"].edge_cases("iq2_xxs", session.facts):
+        plans += [make_plan(problem, way, session.facts)] if way.label == "decoded first" else []
+    assert plans[-1].passes[0].kernel.shader.file == "decode.comp"
     bundle_of(plans, session.facts, tmp_path / "bundle")
     for plan in plans:
         operands = Operands.random(plan.problem)

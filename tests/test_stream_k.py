@@ -7,7 +7,9 @@ import pytest
 from support import FASTEST, HOPPER, require_path, variant
 
 import lab
+from lab.gpu.compiler import compile_shader
 from lab.gpu.sources import shader_path
+from lab.gpu.spirv import instructions
 from lab.kernels import long_dispatch
 from lab.kernels.paths import PATHS
 from lab.kernels.planner import make_plan
@@ -98,9 +100,24 @@ def test_splits_and_experts_leave_the_switch_idle():
     assert not make_plan(RAGGED.with_stack(Experts(8, 2)), STREAMED, HOPPER).tiling.streams
 
 
+def test_every_access_to_a_part_is_coherent_in_the_compiled_shader():
+    """glslang drops that qualifier from a block, and no device has yet given a wrong result without it."""
+    load, store = 61, 62
+    visible, available = 0x32, 0x2A  # each with Aligned, which only a buffer's accesses have, and NonPrivatePointer
+    code = list(instructions(compile_shader(make_plan(RAGGED, STREAMED, HOPPER).matmul.kernel.shader)))
+    loads = [one for one in code if one.op == load and one.operands[3:4] == (visible,)]
+    stores = [one for one in code if one.op == store and one.operands[2:3] == (available,)]
+    assert (len(loads), len(stores)) == (1, 2)  # a part is read and written, and a counter put back
+
+
+def test_the_planner_takes_it_for_a_wide_tile_only_where_whole_tiles_would_leave_cores_idle():
+    """74 rows of tiles fill little over half of the 132 cores, and 128 nearly all."""
+    uneven, even = (make_plan(Problem("q4_K", m, 128, 3584), FASTEST, HOPPER).tiling for m in (18944, 32768))
+    assert uneven.tile.n >= 64 and 0.95 < uneven.waves <= 1 and uneven.streams and not even.streams
+
+
 def test_the_planner_offers_it_for_equal_splits_of_a_narrow_tile_and_the_tuner_for_any():
     problem = Problem("q4_K", 4096, 512, 14336)
-    assert not any(config.streams and config.width > 16 for config in PATHS["fragment"].configs(problem, HOPPER))
     few = dataclasses.replace(problem, n=9)
     tilings = [make_plan(few, Variant("", one), HOPPER).tiling for one in PATHS["fragment"].configs(few, HOPPER)]
     assert {one.streams == one.rows * one.columns * one.splits for one in tilings if one.streams} == {True}

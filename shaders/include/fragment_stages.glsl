@@ -20,9 +20,14 @@ Step fetched_steps[TURNS];
 
 // A steered kernel spreads the turns over a stage's steps, so that they do not hold up the multiplies all at once.
 #ifdef STEERED
+#ifdef DOUBLE_BUFFERED
+const uint MOVING_STEPS = STAGE_STEPS / 2;  // the rest give the loads time to arrive
+#else
+#define MOVING_STEPS STAGE_STEPS
+#endif
 const uint EVERY_STEP = STEPS;
 uint moving_in = EVERY_STEP;
-#define SKIP_UNLESS_DUE(turn) if (moving_in != EVERY_STEP && moving_in != turn * STAGE_STEPS / TURNS) continue
+#define SKIP_UNLESS_DUE(turn) if (moving_in != EVERY_STEP && moving_in != turn * MOVING_STEPS / TURNS) continue
 #else
 #define SKIP_UNLESS_DUE(turn)
 #endif

@@ -1,6 +1,8 @@
 // How A reaches the matrices of `fragment`: each lane loads and decodes the very weights that it holds.
 // A shader sets `first_row` and `span`, and defines SPAN_OF(step), where steps from 16 on belong to its next span.
 
+#include "halves.glsl"
+
 #define WEIGHTS coopmat<float16_t, gl_ScopeSubgroup, TM, TK, gl_MatrixUseA>
 #define ACTIVATIONS coopmat<float16_t, gl_ScopeSubgroup, TK, TN, gl_MatrixUseB>
 #define SUMS coopmat<SUM, gl_ScopeSubgroup, TM, TN, gl_MatrixUseAccumulator>
@@ -14,8 +16,14 @@ const uint PIECE_STEPS = STEPS / PIECES;
 
 // These stay in registers only because every loop over them is unrolled.
 SUMS sums[TILES_M * TILES_N];
+#ifdef DOUBLE_BUFFERED
+struct Quarter { Header header; Piece pieces[PIECES]; };
+Quarter quarters[2 * SLOTS];
+uint set_in_use;  // 0 or 1. The other is being loaded with the next span
+#else
 Header headers[SLOTS], loaded_headers[SLOTS];
 Piece pieces[SLOTS], loaded_pieces[PIECES * SLOTS];
+#endif
 f16vec4 quads[SLOTS];
 
 uint first_row, span;
@@ -36,30 +44,45 @@ uint row_of(uint slot) {
 }
 #endif
 
+#ifdef PAIRED
+#define CHOOSE_A(slot) a_address = slot < SLOTS / 2 ? factors_address : up_address
+#else
+#define CHOOSE_A(slot)
+#endif
+
+#ifdef DOUBLE_BUFFERED
+void load_quarter(uint set, uint slot, uint of_span) {
+    CHOOSE_A(slot);
+    const Span source = span_at(row_of(slot), of_span);
+    quarters[set * SLOTS + slot].header = load_header(source, quarter_of(slot));
+    UNROLL_ON_GPU for (uint piece = 0; piece < PIECES; piece++)
+        quarters[set * SLOTS + slot].pieces[piece] = load_piece(source, quarter_of(slot), piece);
+}
+#else
 // Starts the loads that a step will need.
 void load_for(uint step) {
     if (step % PIECE_STEPS != 0) return;
     const uint piece = step / PIECE_STEPS % PIECES;
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
-#ifdef PAIRED
-        a_address = slot < SLOTS / 2 ? factors_address : up_address;
-#endif
+        CHOOSE_A(slot);
         const Span source = span_at(row_of(slot), SPAN_OF(step));
         if (piece == 0) loaded_headers[slot] = load_header(source, quarter_of(slot));
         loaded_pieces[piece * SLOTS + slot] = load_piece(source, quarter_of(slot), piece);
     }
 }
+#endif
 
 void decode(uint step) {
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+#ifdef DOUBLE_BUFFERED
+        const uint at = set_in_use * SLOTS + slot;
+        const Quad quad = decode_quad(quarters[at].header, quarters[at].pieces[step / PIECE_STEPS], quarter_of(slot), step);
+#else
         if (step == 0) headers[slot] = loaded_headers[slot];
         if (step % PIECE_STEPS == 0) pieces[slot] = loaded_pieces[step / PIECE_STEPS * SLOTS + slot];
         const Quad quad = decode_quad(headers[slot], pieces[slot], quarter_of(slot), step);
-#ifdef HAS_MINIMUM
-        quads[slot] = fma(quad.quants, f16vec4(quad.scale), -f16vec4(quad.minimum));
-#else
-        quads[slot] = BLOCK_SIZE == 1 ? quad.quants : quad.quants * quad.scale;
 #endif
+        quads[slot] = HALVES_OF(quad);
     }
 }
 

@@ -52,17 +52,39 @@ void load_activations(uint step, uint index) {
 // Fetches the stage that starts `step` steps after the start of this span.
 void fetch_for(uint step) { fetch_stage(first_column, SPAN_OF(step), step % STEPS); }
 
+#ifdef DOUBLE_BUFFERED
+// On NVIDIA, to use one load is to wait for all that have started. So a stage first uses what the one before loaded,
+// and only then starts its own loads: those of B, and an equal share of the next span of A.
+void move_operands(uint step) {
+    const uint STAGES = STEPS / STAGE_STEPS;
+    if (step % STAGE_STEPS >= MOVING_STEPS) return;
+    if (step % STAGE_STEPS == 0) put_stage(BUFFER_WORDS - buffer_start);
+    moving_in = step % STAGE_STEPS;
+    fetch_for((step / STAGE_STEPS + 2) * STAGE_STEPS);
+    moving_in = EVERY_STEP;
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+        const uint due = slot * STAGES / SLOTS * STAGE_STEPS + slot * STAGES % SLOTS * MOVING_STEPS / SLOTS;
+        if (step == due) load_quarter(1 - set_in_use, slot, SPAN_OF(STEPS));
+    }
+    subgroupBarrier();  // no load is moved past it
+}
+#endif
+
 void take_step(uint step) {
 #ifdef STACKED
     if (step >= USED_STEPS) return;
 #endif
     load_activations(step, AHEAD);
     decode(step);
+#ifndef DOUBLE_BUFFERED
     load_for(step + LOAD_AHEAD);
+#endif
     WEIGHTS weights[DEPTH * TILES_M];
     [[unroll]] for (uint i = 0; i < DEPTH * TILES_M; i++) weights[i] = decoded_matrix(i % TILES_M, i / TILES_M);
 
-#ifdef STEERED
+#if defined(DOUBLE_BUFFERED)
+    move_operands(step);
+#elif defined(STEERED)
     moving_in = step % STAGE_STEPS;
     put_stage(BUFFER_WORDS - buffer_start);
     fetch_for((step / STAGE_STEPS + 2) * STAGE_STEPS);
@@ -161,7 +183,12 @@ void main() {
 #endif
 
     fetch_for(0);
+#ifdef DOUBLE_BUFFERED
+    barrier();  // every subgroup needs all of B's first stage, so none of it is to queue behind A
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) load_quarter(0, slot, span);
+#else
     UNROLL_ON_GPU for (uint step = 0; step < LOAD_AHEAD; step++) load_for(step);
+#endif
     load_codebook();  // the first stage's barrier covers this and the indices
     [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < TM * TN; i += THREADS) indices[i] = SUM(i);
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) sums[i] = SUMS(0);
@@ -173,6 +200,13 @@ void main() {
     [[dont_unroll]] do {
         // An even number of stages leaves this as it was, and now the compiler knows.
         if (STAGE_STEPS < STEPS) buffer_start = AHEAD == 0 ? BUFFER_WORDS : 0;
+#ifdef DOUBLE_BUFFERED
+        // Registers cannot be indexed, so each set has its own copy of the steps.
+        set_in_use = 0;
+        EACH_STEP(take_step);
+        if (++span > last_span) break;
+        set_in_use = 1;
+#endif
         EACH_STEP(take_step);
 #ifdef STACKED
         if (USED_STEPS < STEPS) break;

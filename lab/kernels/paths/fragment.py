@@ -20,25 +20,25 @@ from lab.kernels.passes import (
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.paths.fragment_choices import (
     WIDEST,
+    decoding_first,
     predicted_cycles,
     ranked_configs,
-    shared_bytes,
     streamed_forms,
     usual_config,
-    why_invalid,
-    why_no_sums,
 )
 from lab.kernels.paths.fragment_company import for_a_pair, share_of
 from lab.kernels.paths.fragment_config import (
     PLAIN_RATES,
     FragmentConfig,
     cycles_of,
+    double_buffered,
     lanes_of,
     matrix_widths,
     spans_per_workgroup,
     steps_run,
     tiling_of,
 )
+from lab.kernels.paths.fragment_limits import shared_bytes, why_invalid, why_no_sums
 from lab.kernels.paths.fragment_sliced import (
     folds_of,
     sliced_config,
@@ -52,6 +52,8 @@ from lab.spec import variant as spec
 from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NORM, NOTHING, divide_up, round_up
 
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
+_QUARTER = SPAN // 4  # weights, which one thread decodes
+_WIDEST_WITH_SPARE_REGISTERS = 80  # for a second span of A
 _LIGHT_MATRICES = 3  # along n
 _READ_TO_REORDER = ("n", "k", "b_rows", EPSILON)
 _THREADS_TO_NORMALISE = 256
@@ -81,16 +83,17 @@ class Fragment(Path):
         tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_workgroup(problem, config, facts)
         passes, scratch, as_read = list[Pass](), dict[str, int](), problem
         if config.halves_a:
-            as_read = replace(problem, type="f16", a_stride=round_up(problem.k, 8))
+            as_read, halving = _halved(problem, facts)
             scratch["a_halves"] = 2 * problem.m * as_read.row_stride
-            passes.append(convert_pass("convert A", "a", "a_halves", problem.m, problem.k, facts))
+            passes.append(halving)
         if problem.experts:
             group, scratch["routes"] = group_pass(problem, config.width, facts)
             passes.append(group)
         sizes = {"b_stride": problem.k, "b_rows": tiling.padded_n, "k_per_split": k_per_split}
         if not config.converts_b:
             scratch["b_halves"] = 2 * tiling.padded_n * round_up(problem.k, SPAN)
-            of_b = as_read.plain(problem.b_rows)  # it stays in its own order, and needs no routes
+            in_its_order = problem if problem.weight_type.quantised else as_read
+            of_b = in_its_order.plain(problem.b_rows)  # its rows stay where they are, and need no routes
             reorder = _kernel("reorder.comp", of_b, Precision(), HELPER_THREADS, {}, facts)
             groups = helper_groups(of_b.n * round_up(problem.k, SPAN) // 8, facts)
             convert = Pass(
@@ -144,6 +147,7 @@ class Fragment(Path):
         )
         yield from sorted(dict.fromkeys(streamed), key=lambda one: cycles_of(plan.problem, one, facts))[:3]
         yield from (replace(best, converts_b=not best.converts_b), replace(best, steered=not best.steered))
+        yield from _other_forms(plan.problem, best, facts)
         yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 2, 4))
         fewer, more = [a for a in _LOADS_AHEAD if a < best.load_ahead], [a for a in _LOADS_AHEAD if a > best.load_ahead]
         yield from (replace(best, load_ahead=ahead) for ahead in fewer[-1:] + more[:2])
@@ -158,7 +162,13 @@ class Fragment(Path):
 
     def alternatives(self, facts: DeviceFacts) -> Iterable[spec.Config]:
         streamed = ranked_configs(Problem("q4_K", 4096, WIDEST, 4096), facts, None, None, True)[0]
-        return [*super().alternatives(facts), streamed, *sliced_configs(Problem("q4_K", 4096, 8, 4096), facts)[-1:]]
+        decoded = decoding_first(Problem("q4_K", 4096, WIDEST, 4096), replace(streamed, streams=0), facts)
+        return [
+            *super().alternatives(facts),
+            streamed,
+            decoded,
+            *sliced_configs(Problem("q4_K", 4096, 8, 4096), facts)[-1:],
+        ]
 
     def lighter(self, plan: Plan) -> FragmentConfig | None:
         config = plan.config
@@ -216,10 +226,24 @@ class Fragment(Path):
             yield Variant("f16 sums", usual, precision=Precision("f16")), replace(whole, n=137)
             halves = replace(switched, config=replace(usual, splits=1, streams=7), precision=Precision("f16"))
             yield halves, replace(whole, n=137)
+        yield Variant("double-buffered", double_buffered(replace(narrow, converts_b=True))), ragged
+        if ragged.weight_type.quantised:
+            yield Variant("decoded first", replace(narrow, halves_a=True)), ragged
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
         yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)), ragged
+
+
+def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> Iterator[FragmentConfig]:
+    if problem.stack:
+        return
+    if best.double_buffered:
+        yield replace(best, double_buffered=False, steered=False, load_ahead=8)
+    elif best.width <= _WIDEST_WITH_SPARE_REGISTERS:
+        yield double_buffered(best)
+    if problem.weight_type.quantised and problem.n > 2 * best.width:
+        yield replace(best, halves_a=False) if best.halves_a else decoding_first(problem, best, facts)
 
 
 def _kernel(
@@ -229,6 +253,19 @@ def _kernel(
     nibbles = sum(source << 4 * column for column, source in enumerate(lanes_of(facts).sources))
     order = span_constants(threads, problem) | {"LOW_COLUMNS": nibbles % 2**32, "HIGH_COLUMNS": nibbles >> 32}
     return Kernel(span_shader(file, problem, precision, facts), tuple((order | constants).items()))
+
+
+def _halved(problem: Problem, facts: DeviceFacts) -> tuple[Problem, Pass]:
+    """Gives the problem as the matmul then sees it, and the pass that makes A f16."""
+    if not problem.weight_type.quantised:
+        rounding = convert_pass("convert A", "a", "a_halves", problem.m, problem.k, facts)
+        return replace(problem, type="f16", a_stride=round_up(problem.k, 8)), rounding
+    halves = Problem("f16", problem.m, problem.n, round_up(problem.k, SPAN))
+    shader = span_shader("decode.comp", problem, Precision(), facts)
+    kernel = Kernel(shader, tuple(span_constants(HELPER_THREADS, problem).items()))
+    arguments = matmul_arguments(problem, b_stride=0, b_rows=0, k_per_split=0)
+    groups = helper_groups(halves.m * halves.k // _QUARTER, facts)
+    return halves, Pass("convert A", kernel, ("a", NOTHING, "a_halves", "codebook"), arguments, groups)
 
 
 def _normalising(convert: Pass, problem: Problem, facts: DeviceFacts) -> Pass:
@@ -254,8 +291,10 @@ def _matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precisio
     if problem.stack:
         constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": steps_run(problem, config)}
     kernel = _kernel("fragment.comp", problem, precision, config.subgroups * size, constants, facts)
-    kernel = kernel.with_define("STEERED") if config.steered else kernel
-    return replace(kernel.with_define("STREAMED") if config.streams else kernel, subgroup_size=size)
+    defines = {"STEERED": config.steered, "STREAMED": config.streams, "DOUBLE_BUFFERED": config.double_buffered}
+    for name in filter(defines.get, defines):
+        kernel = kernel.with_define(name)
+    return replace(kernel, subgroup_size=size)
 
 
 PATH = Fragment()

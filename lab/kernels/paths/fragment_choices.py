@@ -1,4 +1,4 @@
-"""Which configs `fragment` can run for a problem, and their order by the cost model."""
+"""The configs that `fragment` considers for a problem, and their order by the cost model."""
 
 import functools
 import math
@@ -7,31 +7,29 @@ from dataclasses import replace
 from typing import Any
 
 from lab.errors import UnsupportedError
-from lab.kernels.cost import cores_of
-from lab.kernels.features import why_too_much_shared
+from lab.kernels.cost import cores_of, decode_cost
 from lab.kernels.passes import SPAN, has_light_spans
 from lab.kernels.paths.fragment_config import (
+    MATRICES_AHEAD,
     FragmentConfig,
     cycles_of,
+    double_buffered,
     lanes_of,
     matrix_widths,
     spans_per_split,
-    staged_bytes,
     tiles_of,
     used_steps,
 )
-from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles, why_not_sliced
+from lab.kernels.paths.fragment_limits import DEPTHS, why_invalid
+from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile
 from lab.spec.plan import divide_up, round_up
 
-_DEPTHS = (256, 128, 64)  # of a stage of B
-_MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 _SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
 WIDEST = 136  # so that one token past a multiple of 128 adds no column of tiles
 _WIDEST_CONVERTING = 72
 _WIDEST_CONVERTING_HEADS = 64
-_MATRICES_AHEAD = 4
 _MAX_SPLITS, _MAX_WAVES_TO_SPLIT, _MAX_WAVES_TO_SPLIT_EXPERTS = 32, 6, 2
 # lavapipe's compile time grows with every matrix, and it runs a workgroup's subgroups in turn.
 _SOFTWARE_SHAPES, _SOFTWARE_WIDEST = ((4, 1),), 32
@@ -46,20 +44,27 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
     (8, 2, 128): {"narrow": 32},
 }
 # What NVIDIA's compiler makes of a setting differs from type to type. With 8 subgroups of two matrices, these
-# gained 3 to 15% on an H100, at such of the widths as were tried.
+# gained 2 to 15% on an H100 or H200, at such of the widths as were tried.
 _FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
     "q4_K": {
         range(16, 33): {"load_ahead": 12},
         range(48, 97, 16): {"b_ahead": 2},
         range(40, 97, 16): {"b_ahead": 4},
-        range(88, 137): {"steered": True},
+        range(96, 137): {"steered": True},
+        range(104, 105): {"load_ahead": 8, "b_ahead": 4},
         range(136, 137): {"b_ahead": 1},
     },
     "q6_K": {range(32, 33): {"matrix_n": 8, "b_ahead": 2}, range(128, 129): {"b_ahead": 1}},
     "f16": {range(128, 129): {"steered": True}, range(136, 137): {"load_ahead": 2, "b_ahead": 2}},
 }
-# On an H100, a pass is quicker than stream-K at adding up wider tiles, or those of more workgroups.
+# With that shape and B converted in the matmul, these widths gain by it under NVIDIA's compiler. q6_K and q2_K lose.
+_DOUBLE_BUFFERED = {"q4_K": range(16, 65), "q5_K": range(24, 49), "q4_0": range(24, 49), "q8_0": range(24, 25)}
+# Decoding A in a pass of its own pays for a type that is dearer than this, with more tokens, if the scratch is modest.
+_CHEAP_TO_DECODE, _TOO_FEW_TO_DECODE_FIRST, _MOST_DECODED_BYTES = 2, 4 * WIDEST, 2**28
+# On an H100, a pass is quicker than stream-K at adding up the equal splits of wider tiles, or those of more workgroups.
 _WIDEST_STREAMED, _MOST_WAVES_STREAMED = 16, 2
+# The model puts the cycles of a wider tile's streams too low. Only q4_K's were measured, so others need a clear gain.
+_COST_OF_STREAMING, _UNMEASURED_COST_OF_STREAMING = {"q4_K": 1.04}, 1.12
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 
@@ -68,7 +73,7 @@ _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run
 def ranked_configs(
     problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None, stream_k: bool
 ) -> Sequence[FragmentConfig]:
-    """Where none can run, it gives one whose plan will say why. Unasked, only equal splits of a narrow tile stream."""
+    """Where none can run, it gives one whose plan will say why."""
     matrix_m, configs = lanes_of(facts).shape.m, list[FragmentConfig]()
     shapes: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
     if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
@@ -93,21 +98,37 @@ def ranked_configs(
         widest = 0 if problem.experts else _WIDEST_CONVERTING_HEADS if problem.heads else _WIDEST_CONVERTING
         if width <= widest and not facts.software:
             usual += [_converting(problem, one) for one in usual]
+        if (subgroups, matrices_m) == _SHAPES[0] and not (problem.stack or facts.software):
+            usual += _further_forms(problem, usual, facts)
         every_split = [split_k] if split_k else _splits(problem, tiles, facts)
         configs += [replace(config, splits=splits) for splits in every_split for config in usual]
     valid = [config for config in configs if not why_invalid(problem, config, facts)]
     if stream_k and not split_k:
         valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
     elif not (split_k or facts.software):
-        narrow = [config for config in valid if config.splits > 1 and config.width <= _WIDEST_STREAMED]
-        streamed = (one for config in narrow for one in streamed_forms(problem, config, facts))
-        valid += [one for one in streamed if one.streams <= _MOST_WAVES_STREAMED * cores_of(facts)]
+        valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
         valid += [] if tile else sliced_configs(problem, facts)
     return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
 
 
 def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    return (sliced_cycles if config.sliced else cycles_of)(problem, config, facts)
+    cycles = (sliced_cycles if config.sliced else cycles_of)(problem, config, facts)
+    if streams_a_wide_tile(config):
+        return cycles * _COST_OF_STREAMING.get(problem.type, _UNMEASURED_COST_OF_STREAMING)
+    return cycles
+
+
+def streams_a_wide_tile(config: FragmentConfig) -> bool:
+    return bool(config.streams) and config.width > _WIDEST_STREAMED
+
+
+def _streamed_unasked(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
+    """A narrow tile saves the pass that adds its splits. A wide one fills a wave that whole tiles would leave short."""
+    if config.width > _WIDEST_STREAMED:
+        is_whole = config.splits == 1 and (config.subgroups, config.matrices_m) == _SHAPES[0]
+        return streamed_forms(problem, config, facts)[:1] if is_whole and not config.double_buffered else []
+    streamed = streamed_forms(problem, config, facts) if config.splits > 1 else []
+    return [one for one in streamed if one.streams <= _MOST_WAVES_STREAMED * cores_of(facts)]
 
 
 def streamed_forms(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
@@ -127,8 +148,8 @@ def usual_config(
     threads, widths = subgroups * facts.subgroup_size, matrix_widths(facts)
     matrix_n = next((n for n in widths if width % n == 0), widths[-1])
     # A deeper stage has fewer barriers, but must fit in shared memory, and in registers on its way there.
-    room = min((facts.shared_bytes - len(problem.weight_type.codebook()) - 1024) // 4 - 8 * width, 40 * threads)
-    depths = [k for k in _DEPTHS if k <= 16 * used_steps(problem)]
+    room = min((facts.shared_bytes - len(problem.weight_type.codebook()) - 1024) // 4 - 8 * width, 44 * threads)
+    depths = [k for k in DEPTHS if k <= 16 * used_steps(problem)]
     depth = depth or next((k for k in depths if width * k <= room and 8 * threads % k == 0), 64)
     crowded = matrices_m * lanes_of(facts).shape.m * width // facts.subgroup_size > 96  # with sums
     reads_floats = problem.type == "f32" and not halves_a
@@ -146,8 +167,24 @@ def _for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -
 
 def _converting(problem: Problem, usual: FragmentConfig) -> FragmentConfig:
     """A wide tile of narrow matrices has many loads of B to wait for, and gains an eighth by starting them early."""
-    many = not problem.stack and usual.width // usual.matrix_n > _MATRICES_AHEAD
-    return replace(usual, converts_b=True, b_ahead=_MATRICES_AHEAD if many else usual.b_ahead)
+    many = not problem.stack and usual.width // usual.matrix_n > MATRICES_AHEAD
+    return replace(usual, converts_b=True, b_ahead=MATRICES_AHEAD if many else usual.b_ahead)
+
+
+def _further_forms(problem: Problem, usual: Sequence[FragmentConfig], facts: DeviceFacts) -> list[FragmentConfig]:
+    widths = _DOUBLE_BUFFERED.get(problem.type, ()) if facts.nvidia else ()
+    forms = [double_buffered(config) for config in usual if config.converts_b and config.width in widths]
+    kind, fits = problem.weight_type, 2 * problem.m * problem.k <= _MOST_DECODED_BYTES
+    if kind.quantised and decode_cost(kind, facts) > _CHEAP_TO_DECODE and problem.n > _TOO_FEW_TO_DECODE_FIRST and fits:
+        forms.append(decoding_first(problem, usual[0], facts))
+    return forms
+
+
+def decoding_first(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    """It keeps the tile and the share of K. The matmul is then f16's, and takes the settings that suit that."""
+    halves = Problem("f16", problem.m, problem.n, problem.k)
+    usual = usual_config(halves, facts, config.subgroups, config.matrices_m, config.width, False, config.depth)
+    return replace(_for_its_type(halves, usual, facts), halves_a=True, splits=config.splits, streams=config.streams)
 
 
 def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:
@@ -174,38 +211,3 @@ def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:
     waves = _MAX_WAVES_TO_SPLIT_EXPERTS if problem.experts else _MAX_WAVES_TO_SPLIT
     most = 1 if facts.software else min(_MAX_SPLITS, max(1, waves * cores_of(facts) // tiles))
     return sorted({divide_up(problem.k, SPAN * spans_per_split(problem, s)) for s in range(1, most + 1)})
-
-
-def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
-    if config.sliced:
-        return why_not_sliced(problem, config, facts)
-    threads, widths = config.subgroups * facts.subgroup_size, matrix_widths(facts)
-    if config.depth not in _DEPTHS:
-        return f"its k must be one of {', '.join(map(str, reversed(_DEPTHS)))}"
-    if min(config.matrices_m, config.width) < 1 or config.matrix_n not in widths or config.width % config.matrix_n:
-        return f"its n must be a multiple of {widths[-1]}"
-    if not 0 < threads <= facts.max_threads_in_subgroups or threads % (config.depth // 8):
-        return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads_in_subgroups}"
-    if config.tile(facts).m * config.width > _MAX_SUMS * threads:
-        return f"each of {threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
-    if reason := why_too_much_shared(shared_bytes(problem, config, facts), facts):
-        return reason
-    if config.halves_a and (problem.type != "f32" or problem.a_offset or problem.a_stride or problem.stack):
-        return "only a dense f32 A can be rounded first"
-    in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n
-    in_range &= config.narrow in range(0, config.width if problem.stack else 1, config.matrix_n)
-    in_range &= not (config.steered and problem.stack)
-    in_range &= config.streams == 0 or (config.streams > 0 and config.splits == 1 and not problem.stack)
-    return None if in_range and config.splits >= 1 else "one of its settings is out of range"
-
-
-def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | None:
-    shape = replace(lanes_of(facts).shape, n=config.matrix_n, accumulate=sums)
-    return None if shape in facts.subgroup_matrices else f"it has no such matrices with {sums} sums; accumulate in f32"
-
-
-def shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:
-    indices = (4 if sums == "f32" else 2) * lanes_of(facts).shape.m * config.matrix_n
-    arrivals = (1 if sums == "f32" else 4) if config.streams else 0
-    words = config.width if problem.experts else arrivals
-    return staged_bytes(config) + indices + 4 * words + len(problem.weight_type.codebook())

@@ -6,12 +6,10 @@
 from dataclasses import replace
 
 from lab.kernels.cost import cores_of
-from lab.kernels.paths.fragment_choices import predicted_cycles, ranked_configs, why_invalid
+from lab.kernels.paths.fragment_choices import predicted_cycles, ranked_configs, streams_a_wide_tile
 from lab.kernels.paths.fragment_config import FragmentConfig, tiles_of, tiling_of
+from lab.kernels.paths.fragment_limits import why_invalid
 from lab.spec import DeviceFacts, Plan, Problem
-
-_COST_OF_STREAMING = 1.04  # times the predicted cycles of a wide tile, which the model puts too low
-_NARROW = 16  # tokens
 
 
 def share_of(joint: Plan, problem: Problem, facts: DeviceFacts) -> FragmentConfig | None:
@@ -36,7 +34,7 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
         return None if why_invalid(joint.problem, fitting, facts) else fitting
     configs = (one for one in _every_config(joint.problem, facts) if one.matrices_m == 2 and one.splits == 1)
     configs = (one for one in configs if not (one.sliced or one.converts_b or one.halves_a))
-    return min(configs, key=lambda config: _cycles(joint.problem, config, facts), default=None)
+    return min(configs, key=lambda config: predicted_cycles(joint.problem, config, facts), default=None)
 
 
 def _config_of(plan: Plan) -> FragmentConfig:
@@ -44,23 +42,32 @@ def _config_of(plan: Plan) -> FragmentConfig:
     return plan.config
 
 
+def _in_whole_tiles(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
+    return [config for config in ranked_configs(problem, facts, None, None, False) if not streams_a_wide_tile(config)]
+
+
 def _every_config(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
     ranked = (ranked_configs(problem, facts, None, None, stream_k) for stream_k in (False, True))
     return [config for configs in ranked for config in configs if not why_invalid(problem, config, facts)]
 
 
-def _cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    is_unsure = config.streams and config.width > _NARROW
-    return predicted_cycles(problem, config, facts) * (_COST_OF_STREAMING if is_unsure else 1)
+def _fit_for_company(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
+    """Streams in a single wave would leave another type no cores, and a pass for B also does the norm before it."""
+    planned = _config_of(joint)
+    if joint.tuned or not (streams_a_wide_tile(planned) or planned.double_buffered):
+        return planned
+    ranked = _in_whole_tiles(joint.problem, facts)
+    single = next(config for config in ranked if not config.double_buffered)
+    return ranked[0] if single.converts_b else single
 
 
 def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
-    """The planner keeps stream-K to narrow tiles. For wide ones it pays where the last of several waves is not full."""
-    planned, problem = _config_of(joint), joint.problem
+    """Stream-K pays where the last of several waves is not full."""
+    planned, problem = _fit_for_company(joint, facts), joint.problem
     if joint.tuned or facts.software or planned.sliced or tiles_of(problem, planned, facts) <= cores_of(facts):
         return planned
-    streamed = ranked_configs(problem, facts, None, None, True)[0]
-    return min(planned, streamed, key=lambda config: _cycles(problem, config, facts))
+    streamed = next(one for one in ranked_configs(problem, facts, None, None, True) if not one.double_buffered)
+    return min(planned, streamed, key=lambda config: predicted_cycles(problem, config, facts))
 
 
 def _on_the_cores_left(
@@ -70,7 +77,7 @@ def _on_the_cores_left(
     if whole.sliced or (workgroups := tiling_of(joint, whole, facts).workgroups) > cores_of(facts):
         return None
     left = replace(facts, cores=cores_of(facts) - workgroups * (joint.m - problem.m) // joint.m)
-    ranked = ranked_configs(problem, left, None, None, False)
+    ranked = _in_whole_tiles(problem, left)
     configs = (one for one in ranked if (one.converts_b or one.sliced) == whole.converts_b)
     best = next((one for one in configs if one.splits == 1 or whole.splits > 1), None)
     return None if best is None or why_invalid(problem, best, facts) else best

@@ -30,12 +30,13 @@ class _StreamRates(NamedTuple):
     part: float  # for each output that it writes or reads
 
 
-PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01))
+PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01, overlap=0.08))
 _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
 )
 _STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065))
+MATRICES_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class FragmentConfig(Config):
     matrix_n: int
     depth: int
     splits: int
-    halves_a: bool = False  # a first pass rounds an f32 A to f16, which pays when many tiles read each row
+    halves_a: bool = False  # a first pass decodes or rounds A to f16, which pays when many tiles read each row
     converts_b: bool = False
     load_ahead: int = 8
     b_ahead: int = 0
@@ -57,6 +58,7 @@ class FragmentConfig(Config):
     streams: int = 0  # with stream-K, the most workgroups that share the work, in place of `splits`
     sliced: bool = False  # the subgroups lie along K, and `width` is at most one matrix: see fragment_sliced.py
     steered: bool = False  # loads stay where the shader has them, whatever the driver's compiler would do
+    double_buffered: bool = False  # a steered kernel loads A a whole span ahead, into a second set of registers
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -88,6 +90,12 @@ def matrix_widths(facts: DeviceFacts) -> list[int]:
     """Lists those of the device's shapes whose left operand is the one that was probed, widest first."""
     probed = lanes_of(facts).shape
     return sorted((shape.n for shape in facts.subgroup_matrices if replace(shape, n=probed.n) == probed), reverse=True)
+
+
+def double_buffered(config: FragmentConfig) -> FragmentConfig:
+    """Steering holds back the loads from shared memory too, so those of B must be started early."""
+    b_ahead = min(config.width // config.matrix_n - 1, MATRICES_AHEAD)
+    return replace(config, double_buffered=True, steered=True, load_ahead=16, b_ahead=b_ahead)
 
 
 def staged_bytes(config: FragmentConfig) -> int:
@@ -142,6 +150,7 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     threads = config.subgroups * facts.subgroup_size
     registers = tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
     registers += 60 if problem.stack else 30 + 1.3 * tile.n * tile.k / threads / (1 if config.converts_b else 2)
+    registers += 20 * config.matrices_m * config.double_buffered
     resident = resident_workgroups(math.ceil(for_each_core), threads, min(registers, 255))
     if not problem.stack:
         resident = min(resident, room_in_shared_memory(staged_bytes(config), facts))
@@ -155,7 +164,7 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     span_cycles *= (1 + rates.latency * rounds / (waves * config.subgroups)) * (
         1 + rates.spill * max(registers - 255, 0)
     )
-    span_cycles *= 1 + rates.crowding * bool(config.b_ahead)
+    span_cycles *= (1 + rates.crowding * bool(config.b_ahead)) / (1 + rates.overlap * config.double_buffered)
     work = waves * spans * span_cycles * (steps_run(problem, config) / 16)
     edges = rounds * rates.start + waves * tile.m * width * rates.store
     if config.streams:
@@ -166,7 +175,7 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     from_cache = columns.occupied * a_bytes + tiling.rows * b_bytes * (problem.d_rows // problem.b_rows) + parts_bytes
     cycles = edges + pass_cycles(work, likely_matrices(problem) * a_bytes + b_bytes + parts_bytes, from_cache, facts)
     if config.halves_a:
-        cycles += pass_cycles(0, 3 * a_bytes, 0, facts)
+        cycles += pass_cycles(0, problem.weight_type.bytes_of(problem.m * problem.k) + a_bytes, 0, facts)
     if problem.experts or not config.converts_b:  # the grouping pass runs beside the conversion
         cycles += pass_cycles(0, 0 if config.converts_b else 3 * b_bytes, 0, facts)
     if tiling.splits > 1 and not config.streams:
