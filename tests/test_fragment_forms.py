@@ -72,6 +72,12 @@ def test_a_stored_config_that_mixes_forms_wrongly_is_refused(problem, change):
         make_plan(problem, Variant("", config), HOPPER)
 
 
+def test_a_decoded_a_that_32_bits_cannot_count_is_refused():
+    config = make_plan(Problem("q6_K", 4096, 2048, 14336), FASTEST, HOPPER).config
+    with pytest.raises(lab.UnsupportedError, match="scratch needs"):
+        make_plan(Problem("q6_K", 2**17, 2048, 2**14), Variant("", config), HOPPER)
+
+
 @pytest.mark.slow
 def test_both_are_clean_under_validation(session):
     require_path("fragment")
