@@ -55,6 +55,34 @@ def test_a_step_between_equal_plans_is_unexplained(results):
     ]
 
 
+def on_card(results, id, times):
+    records = [planned(results, n, time_us=us) for n, us in times.items()]
+    return [dataclasses.replace(r, device=dataclasses.replace(r.device, id=id)) for r in records]
+
+
+def test_equal_cards_that_shared_a_curve_draw_one_and_no_step_is_judged_between_them(results):
+    """The second card is slower, and has the middle. The first has a step of its own, and another under that middle."""
+    outer = {n: 100 + 40 * (n > 135) + 60 * (n > 150) for n in (*range(130, 142), *range(151, 160))}
+    records = on_card(results, "a", outer) + on_card(results, "b", dict.fromkeys(range(142, 151), 300))
+    [facet] = measured_facets(records, live=False)
+    [curve] = facet.curves.values()
+    assert [point.x for point in curve] == list(range(130, 160)) and facet.origin.endswith("; 2 cards")
+    assert [point.x for point in curve if "on card b" in point.details] == list(range(142, 151))
+    assert lab.Results(records).cliffs()[["n", "next_n"]].values.tolist() == [[135, 136]]
+
+
+@pytest.mark.parametrize(("id", "ns"), [("b", [2, 3]), ("", [3, 4])], ids=["a point in common", "an unknown card"])
+def test_other_cards_are_drawn_apart(results, id, ns):
+    records = on_card(results, "a", {1: 100, 2: 100}) + on_card(results, id, dict.fromkeys(ns, 100))
+    assert ["cards" in facet.origin for facet in measured_facets(records, live=False)] == [False, False]
+
+
+@pytest.mark.parametrize("name", ["race", "race-every-eighth", "integers"])
+def test_a_recording_has_one_facet_for_a_type(name):
+    records = lab.recorded(name)._records
+    assert len(measured_facets(records, live=False)) == len({record.problem.type for record in records})
+
+
 def test_a_rough_curve_shows_a_large_step_with_a_cause_and_admits_to_hiding_a_small_one(results):
     def rough(step):
         return lab.Results(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lab.analysis.cases import Case
 from lab.analysis.compare import Matching
-from lab.analysis.grouping import case_text, grouped
+from lab.analysis.grouping import by_card, case_text, grouped
 from lab.analysis.noise import Allowance
 from lab.analysis.review import review_of, side_names
 from lab.analysis.sides import BaselineInDoubt
@@ -129,10 +129,7 @@ def _by_device(records: Sequence[Record]) -> Iterator[list[Record]]:
         return record.device.name, record.device.driver, record.file if whole_log else None
 
     for alike in grouped(records, model).values():
-        cards = grouped(alike, lambda record: record.device.id)
-        cases = [{_case_of(record) for record in own} for own in cards.values()]
-        shared = sum(map(len, cases)) == len(set[Hashable]().union(*cases))
-        yield from [alike] if shared else cards.values()
+        yield from by_card(alike, _case_of)
 
 
 def _case_of(record: Record) -> Hashable:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from lab.analysis.causes import UNEXPLAINED, Cause, causes_of_step, differences, usual_edge
 from lab.analysis.frames import with_cautions
-from lab.analysis.grouping import case_text, grouped, told_apart, varying_within_a_problem
+from lab.analysis.grouping import by_card, case_text, grouped, told_apart, varying_within_a_problem
 from lab.analysis.means import pooled_time_us
 from lab.spec import Record
 from lab.spec.problem import stack_columns
@@ -140,16 +140,19 @@ def without_cliffs(records: Sequence[Record], along: str) -> str:
 
 
 def _curves(records: Sequence[Record], along: str) -> Iterator[list[_Point]]:
-    def curve_of(r: Record) -> Hashable:
-        return r.label, r.device.driver, r.device.id, *r.settings.items(), r.method, r.problem.without(along)
+    """One that equal cards shared is cut wherever the card changes, or their difference would pass for a step."""
 
-    for curve in grouped((r for r in told_apart(records) if r.samples_us and r.problem.size(along)), curve_of).values():
+    def curve_of(r: Record) -> Hashable:
+        return r.label, r.device.driver, *r.settings.items(), r.method, r.problem.without(along)
+
+    alike = grouped((r for r in told_apart(records) if r.samples_us and r.problem.size(along)), curve_of)
+    for curve in itertools.chain(*map(by_card, alike.values())):
         points = []
         for size, runs in sorted(grouped(curve, lambda r: r.problem.size(along)).items()):
             time_us = pooled_time_us(runs)
             assert time_us
             points.append(_Point(size, *time_us, runs[0]))
-        yield points
+        yield from (list(part) for _, part in itertools.groupby(points, lambda point: point.record.device.id))
 
 
 def _steps(points: list[_Point], along: str) -> Iterator[Cliff]:

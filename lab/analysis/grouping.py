@@ -29,6 +29,24 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
     return dict(groups)
 
 
+def by_card(
+    records: Sequence[Record], case_of: Callable[[Record], Hashable] = lambda r: r.problem
+) -> list[list[Record]]:
+    """They are all of equal cards. Those that shared the cases, with none in common, count as one."""
+    cases_by_first, first_of = dict[str, set[Hashable]](), dict[str, str]()
+    for card, own in grouped(records, lambda r: r.device.id).items():
+        cases = set(map(case_of, own))
+        first_of[card] = next((first for first, taken in cases_by_first.items() if taken.isdisjoint(cases)), card)
+        cases_by_first.setdefault(first_of[card], set()).update(cases)
+    return list(grouped(records, lambda r: first_of[r.device.id]).values())
+
+
+def count_cards(records: Iterable[Record]) -> int:
+    """Gives the most equal cards that are known to be among them."""
+    cards = {(r.device.name, r.device.driver, r.device.id) for r in records if r.device.id}
+    return max(map(len, grouped(cards, lambda card: card[:2]).values()), default=0)
+
+
 def any_logged(records: Iterable[Record]) -> bool:
     return any(record.log for record in records)
 

@@ -11,7 +11,7 @@ from lab.analysis.cases import Case
 from lab.analysis.cliffs import Cliff, find_cliffs
 from lab.analysis.compare import Matching, against_first_label
 from lab.analysis.explanation import hover_lines
-from lab.analysis.grouping import grouped, setting_text, told_apart
+from lab.analysis.grouping import by_card, count_cards, grouped, setting_text, told_apart
 from lab.analysis.means import pooled_time_us
 from lab.analysis.published import PUBLISHED
 from lab.analysis.sides import labels_in_order
@@ -142,10 +142,11 @@ def cases_of(records: Sequence[Record], axes: Sequence[str]) -> list[list[Record
     """Groups within which only the label and the problem's `axes` vary."""
 
     def shape_and_device(r: Record) -> Hashable:
-        return r.device_name, r.device.driver, r.device.id, r.method.weights, r.problem.without(*axes)
+        # An old file names no card, so a joint curve could not say how many it is of.
+        return r.device_name, r.device.driver, bool(r.device.id), r.method.weights, r.problem.without(*axes)
 
     groups = []
-    for on_one_shape in grouped(told_apart(records), shape_and_device).values():
+    for on_one_shape in itertools.chain(*map(by_card, grouped(told_apart(records), shape_and_device).values())):
         # Where the label is all that tells two settings apart, as when paths race, they share a facet.
         by_label = grouped(on_one_shape, lambda r: r.label).values()
         if all(len({tuple(r.settings.values()) for r in group}) == 1 for group in by_label):
@@ -169,6 +170,8 @@ def title_of(group: Sequence[Record], axes: Sequence[str]) -> str:
 def origin_of(group: Sequence[Record], live: bool) -> str:
     device, day = " and ".join(dict.fromkeys(r.device_name for r in group)), max(r.date for r in group)[:10]
     origin = f"live on {device}" if live else f"recorded on {device}, {day}"
+    if (cards := count_cards(group)) > 1:
+        origin += f"; {cards} cards"
     if wrong := len(group) - len(_timed(group)):
         origin += f"; {wrong} wrong and not timed"
     return with_cautions(origin + ("; drifted" if any(r.drifted for r in group) else ""), group)
@@ -214,6 +217,8 @@ def _facet(group: list[Record], axis: str, live: bool, planned: set[int], measur
         facet = facet if axis == "n" and not group[0].problem.stack else replace(facet, boundaries=())
         cliffs = [] if planned else find_cliffs(group, axis)  # until the last point is in, a gap would pass for one
     remarks = {cliff.right.key: [f"a step of {cliff.change:+.0%}: {cliff.named}"] for cliff in cliffs}
+    for record in group if count_cards(group) > 1 else ():
+        remarks.setdefault(record.key, []).append(f"on card {record.device.id}")
     return with_curves(
         facet, group, cliffs, lambda x, runs: point_of(x, runs, measure, *remarks.get(runs[0].key, ())), axis
     )
