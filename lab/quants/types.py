@@ -26,6 +26,8 @@ class WeightType:
     beyond_f16: bool = False  # its weights can be far larger or smaller than any f16
     decode_cost: float = 2  # the time to load and decode a span, beside q4_K's; for the cost model
     run_steps: int = 2  # of its span decoder, that share a scale: 8, 4 or 2. shaders/include/runs.glsl says more
+    has_whole_quarters: bool = False  # a second span decoder, and with `has_units` a third: see spans.glsl
+    has_units: bool = False
     in_words: bool = False  # its decoder of single elements loads nothing under 32 bits
     own_format: formats.Format | None = None  # where the gguf package cannot be relied on to know it
 
@@ -109,14 +111,14 @@ TYPES = {
         WeightType("f8_e4m3", own_format=formats.F8_E4M3),
         WeightType("q1_0", _LEADING_SCALE, own_format=formats.Q1_0, run_steps=8),
         WeightType("q2_0", _LEADING_SCALE, own_format=formats.Q2_0, run_steps=8),
-        WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2, run_steps=8),
+        WeightType("q4_0", _LEADING_SCALE, decode_cost=1.2, run_steps=8, has_whole_quarters=True),
         WeightType("q4_1", (Scale(0), Scale(2, -7.5)), decode_cost=1.2, run_steps=8),
         WeightType("q5_0", _LEADING_SCALE, run_steps=8),
         WeightType("q5_1", (Scale(0), Scale(2, -15.5)), run_steps=8),
-        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9, run_steps=8),
+        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9, run_steps=8, has_whole_quarters=True),
         WeightType("q2_K", (Scale(80), Scale(82, 1.5)), decode_cost=1.3, run_steps=4),
         WeightType("q3_K", (Scale(108),), decode_cost=2.6, run_steps=4),
-        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1, run_steps=8, in_words=True),
+        WeightType("q4_K", (Scale(0), Scale(2, 7.5)), decode_cost=1, run_steps=8, has_whole_quarters=True, has_units=True, in_words=True),
         WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9, run_steps=8, in_words=True),
         WeightType("q6_K", (Scale(208),), decode_cost=2.9, run_steps=4),
         WeightType("iq1_s", _LEADING_SCALE, grid_of_bit_pairs, run_steps=8),

@@ -9,6 +9,9 @@
 // parts in their own order, so the result does not depend on who that is, and nobody waits for anybody.
 // It puts the counter back to zero, which is how the host must provide it at first.
 
+#ifdef BY_SUBGROUPS
+#extension GL_KHR_shader_subgroup_vote : require
+#endif
 // The members carry the qualifier, because glslang drops it from a block without a word.
 layout(buffer_reference, buffer_reference_align = 4) restrict buffer Part { queuefamilycoherent float values[]; };
 layout(buffer_reference, buffer_reference_align = 4) restrict buffer Counters { queuefamilycoherent uint arrived[]; };
@@ -37,10 +40,16 @@ Part part_of(uint workgroup, uint tile) {
     return Part(advance(parts_address, 4 * (part * BM * BN + gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID)));
 }
 
+#define IN_TAIL(i, e) (BM * TILES_N * TN + (i * tail_sums[0].length() + e) * THREADS)
+
 void write_part(Part part) {
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++)
         [[unroll]] for (uint e = 0; e < sums[0].length(); e++)
             part.values[(i * sums[0].length() + e) * THREADS] = sums[i][e];
+#ifdef TAILED
+    [[unroll]] for (uint i = 0; i < TILES_M; i++)
+        [[unroll]] for (uint e = 0; e < tail_sums[0].length(); e++) part.values[IN_TAIL(i, e)] = tail_sums[i][e];
+#endif
 }
 
 // A part that is not wanted is read all the same, so that the loads of several need no branch between them.
@@ -51,8 +60,29 @@ void add_part(Part part, bool wanted) {
             sums[i][e] += SUM(wanted ? value : 0);
         }
     }
+#ifdef TAILED
+    [[unroll]] for (uint i = 0; i < TILES_M; i++) {
+        [[unroll]] for (uint e = 0; e < tail_sums[0].length(); e++) {
+            const float value = part.values[IN_TAIL(i, e)];
+            tail_sums[i][e] += SUM(wanted ? value : 0);
+        }
+    }
+#endif
 }
 
+#ifdef BY_SUBGROUPS
+bool arrives_last(uint tile, uint others) {
+    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
+    uint before = 0;
+    if (subgroupElect()) {
+        Counters own = Counters(advance(counters_address, 4 * (tile * (THREADS / SUBGROUP_SIZE) + gl_SubgroupID)));
+        before = atomicAdd(own.arrived[0], 1, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer, BOTH_WAYS);
+        if (before == others) own.arrived[0] = 0;
+    }
+    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
+    return subgroupAny(before == others);
+}
+#else
 bool arrives_last(uint tile, uint others) {
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
     if (gl_LocalInvocationIndex == 0) {
@@ -63,6 +93,7 @@ bool arrives_last(uint tile, uint others) {
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, BOTH_WAYS);
     return arrived_before == others;
 }
+#endif
 
 // Says whether this workgroup now holds the whole sums of the tile.
 bool gather(uint tile) {
@@ -72,6 +103,9 @@ bool gather(uint tile) {
     write_part(part_of(workgroup_index(), tile));
     if (!arrives_last(tile, last - first)) return false;
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) sums[i] = SUMS(0);
+#ifdef TAILED
+    [[unroll]] for (uint i = 0; i < TILES_M; i++) tail_sums[i] = TAIL_SUMS(0);
+#endif
     [[dont_unroll]] for (uint workgroup = first; workgroup <= last; workgroup += PARTS_AT_ONCE) {
         UNROLL_ON_GPU for (uint i = 0; i < PARTS_AT_ONCE; i++)
             add_part(part_of(min(workgroup + i, last), tile), workgroup + i <= last);

@@ -72,7 +72,18 @@ void load_for(uint step) {
 }
 #endif
 
+#ifdef HAS_UNITS
+// Each span of a row is decoded in a unit of its own, so its products are added up apart.
+SUMS span_sums[TILES_M * TILES_N];
+#define RUNNING_SUMS span_sums
+#else
+#define RUNNING_SUMS sums
+#endif
+
 void decode(uint step) {
+#ifdef HAS_UNITS
+    if (step == 0) [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) span_sums[i] = SUMS(0);
+#endif
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
 #ifdef DOUBLE_BUFFERED
         const uint at = set_in_use * SLOTS + slot;
@@ -96,3 +107,24 @@ WEIGHTS decoded_matrix(uint i, uint depth) {
     }
     return matrix;
 }
+
+#ifdef HAS_UNITS
+// A lane need not hold the sums of its own rows. So a multiply hands out the units, as it does the products.
+void add_span() {
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+#ifdef DOUBLE_BUFFERED
+        quads[slot] = unit_of(quarters[set_in_use * SLOTS + slot].header).xyxy;
+#else
+        quads[slot] = unit_of(headers[slot]).xyxy;
+#endif
+    }
+    [[unroll]] for (uint i = 0; i < TILES_M; i++) {
+        SUMS units = SUMS(0);
+        [[unroll]] for (uint depth = 0; depth < DEPTH; depth++)
+            units = coopMatMulAdd(decoded_matrix(i, depth), ACTIVATIONS(UNITS_IN_ONE / 16), units);
+        [[unroll]] for (uint j = 0; j < TILES_N; j++)
+            [[unroll]] for (uint e = 0; e < units.length(); e++)
+                sums[j * TILES_M + i][e] = fma(span_sums[j * TILES_M + i][e], units[e], sums[j * TILES_M + i][e]);
+    }
+}
+#endif

@@ -9,6 +9,10 @@ layout(constant_id = 4) const uint HIGH_COLUMNS = 0xFEDCBA98u;
 
 const uint SPAN_WORDS = SPAN / 8;  // a word is 16 bytes: 8 values
 
+// Where the two words of a step lie in a row of shared memory, which has one to spare. Eight lanes store at once, so
+// every second four steps start on an odd word, and fill the banks that the others leave.
+#define SKEWED_WORD(step, steps) ((step) % 4 * 2 + (step) / 8 * 8 + (step) / 4 % 2 * ((steps) + 1))
+
 BLOCK_LAYOUT(16) buffer FloatQuads { vec4 values[]; };
 BLOCK_LAYOUT(4) buffer Floats { float values[]; };
 

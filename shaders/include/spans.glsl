@@ -26,7 +26,9 @@
 //
 // The host defines SOFTWARE, CODEBOOK_ENTRY_WORDS, and QUANT_BITS: 16 where the device has f16 arithmetic, and 8
 // for the integer paths. A type serves all three by making its quants with quants_in, and its scales with fields_in.
-// It defines WORDS_ONLY for a device that cannot load less than 32 bits.
+// It defines WORDS_ONLY for a device that cannot load less than 32 bits. With WHOLE_QUARTERS, a kernel has the
+// registers for a quarter in one piece, and a type may give another decoder that gains by that. IN_UNITS asks that
+// one for the weights of units.glsl.
 
 const uint SPAN = 256, STEPS = 16;
 

@@ -3,7 +3,7 @@
 // A workgroup computes a BM x BN tile of D over one split of K. Its subgroups lie along m, each with
 // TILES_M x TILES_N matrices of sums and rows that no other subgroup decodes. Only B passes through
 // shared memory. The loop takes one span of 256 at a time, in 16 steps: see spans.glsl. Needs full subgroups.
-// fragment_weights.glsl has A's side of a step, and fragment_stages.glsl has B's.
+// fragment_weights.glsl has A's side of a step, fragment_stages.glsl has B's, and fragment_store.glsl has D's.
 #version 460
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
@@ -15,7 +15,7 @@
 
 layout(constant_id = 16) const uint BK = 64;
 layout(constant_id = 17) const bool CONVERTS_B = false;  // B is the original, and there is no conversion pass
-layout(constant_id = 19) const uint B_AHEAD = 0;         // matrices, from loading B to multiplying it: less than TILES_N
+layout(constant_id = 19) const uint B_AHEAD = 0;         // matrices, from loading B to multiplying it: less than ALONG_N
 
 #ifdef STACKED
 layout(constant_id = 20) const uint NARROW_N = 0;     // matrices along n in a second loop, for a tile with few rows
@@ -28,24 +28,41 @@ uint used_n, ahead;
 #define AHEAD B_AHEAD
 #endif
 
+#ifdef TAILED
+layout(constant_id = 22) const uint TAIL_N = 8;  // columns, after those of the TILES_N matrices
+const uint BM = THREADS / SUBGROUP_SIZE * TILES_M * TM, BN = TILES_N * TN + TAIL_N;
+#define ALONG_N (TILES_N + 1)
+#else
 const uint BM = THREADS / SUBGROUP_SIZE * TILES_M * TM, BN = TILES_N * TN;
+#define ALONG_N USED_N
+#endif
 #include "fragment_stages.glsl"
 
 uint first_column, last_span, buffer_start;
 #define SPAN_OF(step) min(span + (step) / STEPS, last_span)
 #include "fragment_weights.glsl"
 
+#ifdef TAILED
+#include "fragment_tail.glsl"
+ACTIVATIONS activations[DEPTH * ALONG_N];
+#else
 ACTIVATIONS activations[DEPTH * TILES_N];
+#endif
 
 // Matrix `index` of a step's B. An index past the last belongs to the next step. So with B_AHEAD, a stage's
 // barrier comes while there are still loaded matrices to multiply, and the matrix units work through it.
 void load_activations(uint step, uint index) {
-    const uint j = index % (DEPTH * USED_N), step_in_stage = (step + index / (DEPTH * USED_N)) % STAGE_STEPS;
+    const uint j = index % (DEPTH * ALONG_N), step_in_stage = (step + index / (DEPTH * ALONG_N)) % STAGE_STEPS;
     if (j == 0 && step_in_stage == 0) {
         barrier();
         buffer_start = BUFFER_WORDS - buffer_start;
     }
-    const uint word = buffer_start + j % USED_N * TN * PITCH + 2 * step_in_stage + j / USED_N;
+    const uint word = buffer_start + j % ALONG_N * TN * PITCH + WORD_OF(step_in_stage) + j / ALONG_N;
+#ifdef TAILED
+    if (j % ALONG_N == TILES_N)
+        coopMatLoad(tail_activations[j / ALONG_N], staged_b, word, PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+    else
+#endif
     coopMatLoad(activations[j], staged_b, word, PITCH, gl_CooperativeMatrixLayoutColumnMajor);
 }
 
@@ -101,68 +118,25 @@ void take_step(uint step) {
     }
 #endif
 
-    [[unroll]] for (uint j = 0; j < DEPTH * USED_N; j++) {
+    [[unroll]] for (uint j = 0; j < DEPTH * ALONG_N; j++) {
         if (j > 0) load_activations(step, j + AHEAD);
         [[unroll]] for (uint i = 0; i < TILES_M; i++) {
-            const uint sum = j % USED_N * TILES_M + i;
-            sums[sum] = coopMatMulAdd(weights[j / USED_N * TILES_M + i], activations[j], sums[sum]);
+#ifdef TAILED
+            if (j % ALONG_N == TILES_N) {
+                tail_sums[i] = coopMatMulAdd(weights[j / ALONG_N * TILES_M + i], tail_activations[j / ALONG_N], tail_sums[i]);
+                continue;
+            }
+#endif
+            const uint sum = j % ALONG_N * TILES_M + i;
+            RUNNING_SUMS[sum] = coopMatMulAdd(weights[j / ALONG_N * TILES_M + i], activations[j], RUNNING_SUMS[sum]);
         }
     }
+#ifdef HAS_UNITS
+    if (step == STEPS - 1) add_span();
+#endif
 }
 
-// A matrix of its own indices tells each lane where its sums belong, so edges need no special case.
-shared SUM indices[TM * TN];
-layout(buffer_reference, buffer_reference_align = 4) restrict writeonly buffer Target { float values[]; };
-
-#ifdef EXPERTS
-shared uint listed_rows[BN];
-#define D_ROW(place) listed_rows[place - first_place]
-#else
-#define D_ROW(place) (place)
-#endif
-
-#ifdef FUSED
-// Beyond an edge it reads the last element again. With a branch there, each load would wait for the one before.
-void add_terms(uvec2 address, SUMS places) {
-    [[unroll]] for (uint e = 0; e < places.length(); e++) {
-        const uint row = first_row + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
-        [[unroll]] for (uint j = 0; j < TILES_N; j++)
-            [[unroll]] for (uint i = 0; i < TILES_M; i++)
-                sums[j * TILES_M + i][e] += Terms(address).values[min(column + j * TN, n - 1) * m + min(row + i * TM, m - 1)];
-    }
-}
-#endif
-
-#ifdef PAIRED
-void store(uint split) {
-    SUMS places;
-    coopMatLoad(places, indices, 0, TM, gl_CooperativeMatrixLayoutColumnMajor);
-    [[unroll]] for (uint e = 0; e < places.length(); e++) {
-        const uint row = first_row / 2 + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
-        [[unroll]] for (uint j = 0; j < TILES_N; j++) {
-            const float value = silu(sums[2 * j][e]) * sums[2 * j + 1][e];
-            if (row < m / 2 && column + j * TN < n) Target(d_address).values[(column + j * TN) * (m / 2) + row] = value;
-        }
-    }
-}
-#else
-void store(uint split) {
-    SUMS places;
-    coopMatLoad(places, indices, 0, TM, gl_CooperativeMatrixLayoutColumnMajor);
-#ifdef FUSED
-    if (first_fused != uvec2(0)) add_terms(first_fused, places);
-    if (second_fused != uvec2(0)) add_terms(second_fused, places);
-#endif
-    [[unroll]] for (uint e = 0; e < places.length(); e++) {
-        const uint row = first_row + uint(places[e]) % TM, column = first_column + uint(places[e]) / TM;
-        [[unroll]] for (uint j = 0; j < USED_N; j++) {
-            Target target = Target(advance(d_address, 4 * (split * part_stride + D_ROW(column + j * TN) * m + row)));
-            [[unroll]] for (uint i = 0; i < TILES_M; i++)
-                if (row + i * TM < m && column + j * TN < n) target.values[i * TM] = sums[j * TILES_M + i][e];
-        }
-    }
-}
-#endif
+#include "fragment_store.glsl"
 
 #if defined(STACKED)
 void multiply(uint split) {
@@ -192,6 +166,9 @@ void main() {
     load_codebook();  // the first stage's barrier covers this and the indices
     [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < TM * TN; i += THREADS) indices[i] = SUM(i);
     [[unroll]] for (uint i = 0; i < TILES_M * TILES_N; i++) sums[i] = SUMS(0);
+#ifdef TAILED
+    [[unroll]] for (uint i = 0; i < TILES_M; i++) tail_sums[i] = TAIL_SUMS(0);
+#endif
     put_stage(0);
     fetch_for(STAGE_STEPS);
     buffer_start = BUFFER_WORDS;

@@ -35,7 +35,11 @@ Step fetched[TURNS];
 
 uint slice_start() { return gl_SubgroupID * SLICE_WORDS; }
 uint word_of(uint step) { return slice_start() + step / FOLD_STEPS * COLUMNS * PITCH + step % FOLD_STEPS * 2; }
+#ifdef NOTHING_AHEAD
+#define loads_next() false  // many subgroups hide each other's waiting, or each has only one span
+#else
 bool loads_next() { return !SKIPS_LOADS || (span + SLICES) * SPAN < k; }
+#endif
 uint column_in(uint turn) { return (turn * SUBGROUP_SIZE + gl_SubgroupInvocationID) / STEPS; }
 uint step_in(uint turn) { return (turn * SUBGROUP_SIZE + gl_SubgroupInvocationID) % STEPS; }
 
@@ -55,16 +59,44 @@ void put_b() {
 
 void take_step(uint step) {
     decode(step);
+#if defined(DOUBLE_BUFFERED)
+    UNROLL_ON_GPU for (uint slot = step; slot < SLOTS; slot += STEPS) load_quarter(1 - set_in_use, slot, next_span);
+#if !SOFTWARE
+    if (step < SLOTS) subgroupBarrier();  // no load is moved past it
+#endif
+#elif !defined(NOTHING_AHEAD)
     if (step + LOAD_AHEAD < STEPS || loads_next()) load_for(step + LOAD_AHEAD);
 #if !SOFTWARE
-    if (!SKIPS_LOADS && (step + LOAD_AHEAD) % PIECE_STEPS == 0) subgroupBarrier();  // no load is moved past it
+    if (!SKIPS_LOADS && (step + LOAD_AHEAD) % PIECE_STEPS == 0) subgroupBarrier();  // likewise
+#endif
 #endif
     [[unroll]] for (uint depth = 0; depth < DEPTH; depth++) {
         ACTIVATIONS activations;
         coopMatLoad(activations, staged, word_of(step) + depth, PITCH, gl_CooperativeMatrixLayoutColumnMajor);
-        [[unroll]] for (uint i = 0; i < TILES_M; i++) sums[i] = coopMatMulAdd(decoded_matrix(i, depth), activations, sums[i]);
+        [[unroll]] for (uint i = 0; i < TILES_M; i++)
+            RUNNING_SUMS[i] = coopMatMulAdd(decoded_matrix(i, depth), activations, RUNNING_SUMS[i]);
     }
+#ifdef HAS_UNITS
+    if (step == STEPS - 1) add_span();
+#endif
 }
+
+// These are macros, because a function would change the code of kernels that have tuned winners.
+#if defined(DOUBLE_BUFFERED)
+#define LOAD_SPAN() UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) load_quarter(0, slot, span); fetch_b()
+#elif defined(NOTHING_AHEAD)
+#define LOAD_SPAN() UNROLL_ON_GPU for (uint step = 0; step < STEPS; step++) load_for(step); fetch_b()
+#else
+#define LOAD_SPAN() UNROLL_ON_GPU for (uint step = 0; step < LOAD_AHEAD; step++) load_for(step); fetch_b()
+#endif
+
+#define TAKE_SPAN(first) \
+    span = first + gl_SubgroupID, next_span = min(span + SLICES, last_span); \
+    put_b(); \
+    if (loads_next()) fetch_b(); \
+    subgroupBarrier(); \
+    if (span <= last_span) { EACH_STEP(take_step); } \
+    subgroupBarrier()
 
 // A slice's sums take the place of its B, and are added up in the order of the slices.
 void store() {
@@ -90,20 +122,25 @@ void main() {
     if (first_row >= m) return;
     const uint last_span = (k - 1) / SPAN;
     span = next_span = min(gl_SubgroupID, last_span);
-    UNROLL_ON_GPU for (uint step = 0; step < LOAD_AHEAD; step++) load_for(step);
-    fetch_b();
+    LOAD_SPAN();
     load_codebook();
     if (CODEBOOK_WORDS > 0) barrier();
     [[unroll]] for (uint i = 0; i < TILES_M; i++) sums[i] = SUMS(0);
 
     // Slices with no span left go round too: lavapipe 26.2 mixes up barriers unless all subgroups meet as many.
     [[dont_unroll]] for (uint first = 0; first <= last_span; first += SLICES) {
-        span = first + gl_SubgroupID, next_span = min(span + SLICES, last_span);
-        put_b();
-        if (loads_next()) fetch_b();
-        subgroupBarrier();
-        if (span <= last_span) { EACH_STEP(take_step); }
-        subgroupBarrier();
+#ifdef DOUBLE_BUFFERED
+        // Registers cannot be indexed, so each set has its own copy of the steps.
+        set_in_use = 0;
+        TAKE_SPAN(first);
+        if ((first += SLICES) > last_span) break;
+        set_in_use = 1;
+#endif
+        TAKE_SPAN(first);
+#ifdef NOTHING_AHEAD
+        span = next_span;
+        if (first + SLICES <= last_span) { LOAD_SPAN(); }
+#endif
     }
     store();
 }

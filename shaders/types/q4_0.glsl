@@ -7,6 +7,16 @@ WEIGHT decode(Block block, uint i) {
     return ((byte_pair(quants) - WEIGHT(8)) * WEIGHT(block.scale))[i & 1];
 }
 
+#elif defined(WHOLE_QUARTERS)
+#include "block_pairs.glsl"
+
+uint quad_position(uint quarter, uint step) { return 64 * quarter + step / 8 * 32 + step % 2 * 16 + step / 2 % 4 * 4; }
+
+Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
+    const uint word = quants_of(piece, quarter, step / 8, step / 2 % 4);
+    return scaled(quants_in(word, step % 2 * 4, 4, 8), scale_of(piece, quarter, step / 8));
+}
+
 #else
 // A piece is a block.
 #define Header bool

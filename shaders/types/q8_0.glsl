@@ -7,6 +7,16 @@ WEIGHT decode(Block block, uint i) {
     return ((byte_pair(quants_plus_128) - WEIGHT(128)) * WEIGHT(block.scale))[i & 1];
 }
 
+#elif defined(WHOLE_QUARTERS)
+#include "block_pairs.glsl"
+
+uint quad_position(uint quarter, uint step) { return 64 * quarter + 4 * step; }
+
+Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {
+    const uint word = quants_of(piece, quarter, step / 8, step % 8);
+    return scaled(quants_in(word ^ 0x80808080u, 0, 8, 128), scale_of(piece, quarter, step / 8));
+}
+
 #else
 // A piece is a block.
 #define Header bool

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lab.errors import UnsupportedError
 from lab.kernels.features import MATRICES, why_no_matrices
+from lab.kernels.lanes import STEP
 from lab.kernels.passes import (
     HELPER_THREADS,
     SPAN,
@@ -281,20 +282,37 @@ def _matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precisio
     constants = {"TM": lanes.shape.m, "TN": config.matrix_n, "TK": lanes.shape.k, "SUBGROUP_SIZE": size}
     constants |= {"LANES_DOWN": lanes.down, "LANES_ACROSS": lanes.across}
     constants |= {"DOWN_STRIDE": lanes.down_stride, "ACROSS_STRIDE": lanes.across_stride, "RUN": lanes.run}
-    constants |= {"TILES_M": config.matrices_m, "TILES_N": divide_up(config.width, config.matrix_n)}
+    constants |= {"TILES_M": config.matrices_m, "TILES_N": config.matrices_n - bool(config.tail)}
+    defines = {"STEERED": config.steered, "STREAMED": config.streams, "DOUBLE_BUFFERED": config.double_buffered}
+    defines |= {"WHOLE_QUARTERS": config.whole_quarters, "IN_UNITS": config.in_units and precision.sums == "f32"}
     if config.sliced:
+        file = "fragment_sliced.comp"
         constants |= {"COLUMNS": config.width, "FOLDS": folds_of(config), "LOAD_AHEAD": config.load_ahead}
-        sliced = _kernel("fragment_sliced.comp", problem, precision, config.subgroups * size, constants, facts)
-        return replace(sliced, subgroup_size=size)
-    constants |= {"BK": config.depth}
-    constants |= {"CONVERTS_B": int(config.converts_b), "LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
+        defines["NOTHING_AHEAD"] = not config.load_ahead
+    elif config.resident:
+        file = "fragment_resident.comp"
+        constants |= {"BK": config.depth, "COLUMNS": config.resident, "LOAD_AHEAD": config.load_ahead}
+    else:
+        file = "fragment.comp"
+        constants |= {"BK": config.depth, "CONVERTS_B": int(config.converts_b)}
+        constants |= {"LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
+        constants |= {"TAIL_N": config.tail} if config.tail else {}
+        defines |= {"TAILED": config.tail, "QUAD_TURN": _ends_in_a_quad_turn(problem, config, facts)}
     if problem.stack:
         constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": steps_run(problem, config)}
-    kernel = _kernel("fragment.comp", problem, precision, config.subgroups * size, constants, facts)
-    defines = {"STEERED": config.steered, "STREAMED": config.streams, "DOUBLE_BUFFERED": config.double_buffered}
+    kernel = _kernel(file, problem, precision, config.subgroups * size, constants, facts)
     for name in filter(defines.get, defines):
         kernel = kernel.with_define(name)
     return replace(kernel, subgroup_size=size)
+
+
+def _ends_in_a_quad_turn(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> bool:
+    """fragment_stages.glsl says what that is, and what it needs of the order of B."""
+    threads, sources = config.subgroups * facts.subgroup_size, lanes_of(facts).sources
+    turns, left = divmod(config.width * config.depth // STEP, threads)
+    in_pairs = all(source == column % 8 // 2 * 4 + sources[column & 9] for column, source in enumerate(sources))
+    suits = config.double_buffered and config.converts_b and problem.k % SPAN == 0
+    return suits and in_pairs and turns > 0 and 4 * left == threads
 
 
 PATH = Fragment()

@@ -59,10 +59,18 @@ class FragmentConfig(Config):
     sliced: bool = False  # the subgroups lie along K, and `width` is at most one matrix: see fragment_sliced.py
     steered: bool = False  # loads stay where the shader has them, whatever the driver's compiler would do
     double_buffered: bool = False  # a steered kernel loads A a whole span ahead, into a second set of registers
+    tail: int = 0  # the width of the last matrix along n, if it is apart from the others
+    whole_quarters: bool = False  # the type's decoder for a kernel with registers to spare: see spans.glsl
+    in_units: bool = False  # with that, and f32 sums, the decoder of units.glsl
+    resident: int = 0  # the tokens whose whole share of K stays in shared memory: see fragment_resident.py
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.width, self.matrices_m, self.subgroups
+
+    @property
+    def matrices_n(self) -> int:
+        return divide_up(self.width - self.tail, self.matrix_n) + bool(self.tail)
 
     def tile(self, facts: DeviceFacts) -> Tile:
         along_m = 1 if self.sliced else self.subgroups
@@ -94,11 +102,22 @@ def matrix_widths(facts: DeviceFacts) -> list[int]:
 
 def double_buffered(config: FragmentConfig) -> FragmentConfig:
     """Steering holds back the loads from shared memory too, so those of B must be started early."""
-    b_ahead = min(config.width // config.matrix_n - 1, MATRICES_AHEAD)
+    b_ahead = min(config.matrices_n - 1, MATRICES_AHEAD)
     return replace(config, double_buffered=True, steered=True, load_ahead=16, b_ahead=b_ahead)
 
 
+def with_a_tail(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    """A tile that takes narrow matrices for the sake of its last few columns gets wide ones for the rest."""
+    widest = matrix_widths(facts)[0]
+    if config.width < widest or config.width % widest != config.matrix_n:
+        return config
+    tailed = replace(config, matrix_n=widest, tail=config.matrix_n)
+    return replace(tailed, b_ahead=min(config.b_ahead, tailed.matrices_n - 1))
+
+
 def staged_bytes(config: FragmentConfig) -> int:
+    if config.resident:
+        return ((config.depth // SPAN - 1) * config.resident + config.width) * (2 * SPAN + 16)
     return 2 * config.width * (2 * config.depth + 16)
 
 
@@ -123,7 +142,8 @@ def tiles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> in
 def spans_per_workgroup(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> int:
     if not config.streams:
         return spans_per_split(problem, config.splits)
-    return divide_up(tiles_of(problem, config, facts) * divide_up(problem.k, SPAN), config.streams)
+    share = divide_up(tiles_of(problem, config, facts) * divide_up(problem.k, SPAN), config.streams)
+    return min(share, config.depth // SPAN) if config.resident else share
 
 
 def tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:

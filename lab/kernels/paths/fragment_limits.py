@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from lab.kernels.features import why_too_much_shared
 from lab.kernels.paths.fragment_config import FragmentConfig, lanes_of, matrix_widths, staged_bytes
+from lab.kernels.paths.fragment_decoders import why_not_its_decoder
+from lab.kernels.paths.fragment_resident import why_not_resident
 from lab.kernels.paths.fragment_sliced import why_not_sliced
 from lab.spec import DeviceFacts, Problem
 
@@ -12,14 +14,19 @@ _MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 
 
 def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    if reason := why_not_its_decoder(problem, config, facts):
+        return reason
     if config.sliced:
         return why_not_sliced(problem, config, facts)
     threads, widths = config.subgroups * facts.subgroup_size, matrix_widths(facts)
-    if config.depth not in DEPTHS:
+    if config.resident and (reason := why_not_resident(problem, config, facts)):
+        return reason
+    if config.depth not in DEPTHS and not config.resident:
         return f"its k must be one of {', '.join(map(str, reversed(DEPTHS)))}"
-    if min(config.matrices_m, config.width) < 1 or config.matrix_n not in widths or config.width % config.matrix_n:
+    in_matrices = config.matrix_n in widths and (config.width - config.tail) % config.matrix_n == 0
+    if min(config.matrices_m, config.width - config.tail) < 1 or not in_matrices:
         return f"its n must be a multiple of {widths[-1]}"
-    if not 0 < threads <= facts.max_threads_in_subgroups or threads % (config.depth // 8):
+    if not 0 < threads <= facts.max_threads_in_subgroups or (threads % (config.depth // 8) and not config.resident):
         return f"its {threads} threads must be a multiple of k/8, and at most {facts.max_threads_in_subgroups}"
     if config.tile(facts).m * config.width > _MAX_SUMS * threads:
         return f"each of {threads} threads would hold over {_MAX_SUMS} sums; make it smaller"
@@ -27,7 +34,8 @@ def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) ->
         return reason
     if config.halves_a and (reason := _why_not_halved(problem, config)):
         return reason
-    in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.width // config.matrix_n
+    in_range = 1 <= config.load_ahead <= 16 and 0 <= config.b_ahead < config.matrices_n
+    in_range &= not config.tail or (config.tail in widths and config.tail <= config.matrix_n and not problem.stack)
     in_range &= config.narrow in range(0, config.width if problem.stack else 1, config.matrix_n)
     in_range &= not (config.steered and problem.stack)
     in_range &= not config.double_buffered or (config.steered and config.load_ahead == 16)
@@ -43,8 +51,9 @@ def _why_not_halved(problem: Problem, config: FragmentConfig) -> str | None:
 
 
 def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | None:
-    shape = replace(lanes_of(facts).shape, n=config.matrix_n, accumulate=sums)
-    return None if shape in facts.subgroup_matrices else f"it has no such matrices with {sums} sums; accumulate in f32"
+    shapes = (replace(lanes_of(facts).shape, n=n, accumulate=sums) for n in (config.matrix_n, config.tail) if n)
+    has_them = all(shape in facts.subgroup_matrices for shape in shapes)
+    return None if has_them else f"it has no such matrices with {sums} sums; accumulate in f32"
 
 
 def shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:

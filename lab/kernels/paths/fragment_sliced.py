@@ -10,6 +10,7 @@ from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import SPAN, even_tiling, fold, has_light_spans, matmul_arguments, matmul_buffers
 from lab.kernels.path import half_and_twice
 from lab.kernels.paths.fragment_config import FragmentConfig, matrix_widths
+from lab.kernels.paths.fragment_decoders import other_decoders
 from lab.spec import MATMUL, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, divide_up, round_up
 
 
@@ -26,6 +27,7 @@ _SLICED = RateGroup("sliced", _Rates(78, 11, 3.9, 2000))
 
 _SHAPES, _SOFTWARE_SHAPES = tuple(itertools.product((2, 4, 8), (1, 2))), ((2, 2),)  # subgroups, and matrices along m
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup
+_DECODERS = "whole_quarters", "in_units"
 _MOST_TOKENS = 64  # beyond these, decoding A again for each few of them never pays
 
 
@@ -47,7 +49,10 @@ def sliced_config(problem: Problem, facts: DeviceFacts, subgroups: int, matrices
 
 
 def sliced_neighbours(best: FragmentConfig) -> Iterator[FragmentConfig]:
-    yield from (replace(best, load_ahead=ahead) for ahead in (4, 8, 16))
+    yield from (replace(best, load_ahead=ahead) for ahead in (0, 4, 8, 16))
+    yield from other_decoders(best)
+    yield replace(best, double_buffered=not best.double_buffered, load_ahead=16)
+    yield from (replace(best, width=round_up(width, 2)) for width in half_and_twice(best.width))
     yield from (replace(best, subgroups=subgroups) for subgroups in half_and_twice(best.subgroups))
     yield from (replace(best, matrices_m=matrices) for matrices in half_and_twice(best.matrices_m))
 
@@ -56,9 +61,9 @@ def why_not_sliced(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     threads, most = config.subgroups * facts.subgroup_size, facts.max_threads_in_subgroups
     if not 0 < threads <= most:
         return f"it needs {threads} threads, of {most}; make it smaller"
-    own = {name: getattr(config, name) for name in ("width", "load_ahead")}
+    own = {name: getattr(config, name) for name in ("width", "load_ahead", "double_buffered", *_DECODERS)}
     in_range = config == replace(sliced_config(problem, facts, config.subgroups, config.matrices_m), **own)
-    in_range &= config.matrices_m >= 1 and 1 <= config.load_ahead <= 16
+    in_range &= config.matrices_m >= 1 and config.load_ahead in ((16,) if config.double_buffered else range(17))
     in_range &= 1 <= config.width <= config.matrix_n and not problem.stack
     if not in_range or 4 * config.tile(facts).m * config.matrix_n > _slice_bytes(config):  # sums take B's place
         return "one of its settings is out of range"
@@ -101,6 +106,6 @@ def _slice_bytes(config: FragmentConfig) -> int:
 
 def folds_of(config: FragmentConfig) -> int:
     """It is a power of two, since each fold holds whole steps. Folding costs a little, and makes room on a core."""
-    if config.subgroups * config.matrices_m >= _FILLS_A_CORE:
+    if config.matrices_m > 1 and config.subgroups * config.matrices_m >= _FILLS_A_CORE:
         return 1
     return 1 << (config.matrix_n // config.width).bit_length() - 1

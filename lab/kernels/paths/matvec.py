@@ -55,6 +55,7 @@ class MatvecConfig(Config):
     threads: int
     rows: int  # for each thread
     ahead: int  # turns along K that are loaded before they are needed
+    slice: int = 0  # threads that share a span, if fewer than a subgroup: a small matrix then makes more workgroups
 
 
 class Matvec(Path):
@@ -140,7 +141,7 @@ def _cycles(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> float
     kind, cores, rows = problem.weight_type, cores_of(facts), _workgroup_rows(config, facts)
     waves, columns = divide_up(_workgroups(problem, config, facts), cores), _columns(problem)
     if config.spans:
-        slices = config.threads // _slice_threads(facts)
+        slices = config.threads // _slice_of(config, facts)
         spans = float(divide_up(problem.k, slices * SPAN) * slices)
         registers = 24 + config.rows * (12 + 8 * columns) * (1 + config.ahead / 2)
     else:
@@ -172,13 +173,17 @@ def _slice_threads(facts: DeviceFacts) -> int:
     return facts.subgroup_size if has_full_subgroups(facts) else _SLICE_WITHOUT_SUBGROUPS
 
 
+def _slice_of(config: MatvecConfig, facts: DeviceFacts) -> int:
+    return config.slice or _slice_threads(facts)
+
+
 def _workgroup_rows(config: MatvecConfig, facts: DeviceFacts) -> int:
-    return config.rows * (_slice_threads(facts) // 4 if config.spans else 1)
+    return config.rows * (_slice_of(config, facts) // 4 if config.spans else 1)
 
 
 def _shared_bytes(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> int:
     if config.spans:
-        column = config.threads // _slice_threads(facts) * _STAGED_SPAN_BYTES + 4 * config.rows * config.threads
+        column = config.threads // _slice_of(config, facts) * _STAGED_SPAN_BYTES + 4 * config.rows * config.threads
     else:
         column = 4 * config.rows * divide_up(config.threads, facts.min_subgroup_size)
     return _columns(problem) * column + len(problem.weight_type.codebook())
@@ -193,6 +198,7 @@ def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool
     if not config.spans and why_not_by_element(problem.weight_type, facts):
         return False
     in_range = 0 < config.threads <= most and 1 <= config.rows <= 8 and 0 <= config.ahead < 8
+    in_range &= not config.slice or (config.spans and config.slice in (4, 8, 16, 32) and config.slice < _slice_threads(facts))
     return in_range and _shared_bytes(problem, config, facts) <= facts.shared_bytes
 
 
@@ -215,8 +221,8 @@ def _span_kernel(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> 
     constants = span_constants(config.threads, problem) | {
         "COLUMNS": _columns(problem),
         "ROWS": config.rows,
-        "SLICE": _slice_threads(facts),
-        "SLICE_IS_SUBGROUP": int(has_full_subgroups(facts)),
+        "SLICE": _slice_of(config, facts),
+        "SLICE_IS_SUBGROUP": int(has_full_subgroups(facts) and not config.slice),
         "PREFETCH": config.ahead,
     }
     shader = span_shader("matvec_spans.comp", problem, _EXACT, facts)

@@ -1,0 +1,34 @@
+"""Which of a type's span decoders a config of `fragment` may take. shaders/include/spans.glsl lists them."""
+
+from dataclasses import replace
+
+from lab.kernels.passes import SPAN
+from lab.kernels.paths.fragment_config import FragmentConfig
+from lab.spec import DeviceFacts, Problem
+
+
+def why_not_its_decoder(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    kind = problem.weight_type
+    if config.whole_quarters:
+        if not kind.has_whole_quarters or problem.stack or not (config.sliced or config.converts_b):
+            return "only a plain matmul that converts B itself takes whole quarters, and only of some types"
+        if any(elements % SPAN for elements in (problem.k, problem.a_offset, problem.row_stride)):
+            return f"whole quarters need k, and A's offset and stride, to be multiples of {SPAN}"
+    if config.in_units:
+        if not (config.whole_quarters and kind.has_units) or config.tail:
+            return "only whole quarters of some types are decoded in units, in a tile with no tail"
+        if not (facts.nvidia or facts.lavapipe):
+            return "decoding in units needs subnormal halves, which this driver is not known to keep"
+    return None
+
+
+def with_whole_quarters(problem: Problem, config: FragmentConfig, facts: DeviceFacts, in_units: bool) -> FragmentConfig:
+    """Gives as much of the two as can run."""
+    whole = replace(config, whole_quarters=True, in_units=False)
+    forms = replace(whole, in_units=in_units), whole
+    return next((form for form in forms if not why_not_its_decoder(problem, form, facts)), config)
+
+
+def other_decoders(config: FragmentConfig) -> list[FragmentConfig]:
+    every = (False, False), (True, False), (True, True)
+    return [replace(config, whole_quarters=whole, in_units=units) for whole, units in every]

@@ -1,0 +1,90 @@
+"""The kernels of `fragment` that keep their share of B in shared memory: shaders/paths/fragment_resident.comp."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles
+from lab.kernels.passes import SPAN
+from lab.kernels.paths.fragment_config import FragmentConfig, matrix_widths, spans_per_workgroup, tiles_of, tiling_of
+from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
+from lab.spec import DeviceFacts, Problem, divide_up
+
+_STEPS = 16  # of a span, for which a workgroup has a thread each
+_MOST_SPANS = 8  # a thread fetches all its steps of B at once, and more would not fit in its registers
+_ROW_BYTES, _OTHER_SHARED_BYTES = 2 * SPAN + 16, 1040  # for a span of one token, and for the indices and the count
+# With this many rows, what one workgroup holds of B is a small part of what it reads. Each has subgroups, and matrices.
+_SHAPES = (8, 2), (16, 1)
+
+
+class _Rates(NamedTuple):
+    """The first two are a core's cycles for one span of 16 rows."""
+
+    decode: float
+    multiply: float  # by a column
+    convert_b: float  # one span of one token
+    start: float  # before a workgroup's first multiply, and after its last
+    part: float  # for each output of a part that the last workgroup on a tile adds up
+
+
+_RESIDENT = RateGroup("resident", _Rates(85, 3, 15, 4000, 0.06))
+
+
+def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matrices_m: int) -> FragmentConfig:
+    """It holds as many spans as it can, and gives each workgroup that many."""
+    widths = matrix_widths(facts)
+    width = next((width for width in reversed(widths) if width >= problem.n), widths[0])
+    # Tokens that are left out make room for spans, but every number of them is a pipeline.
+    tokens = problem.n if widths[-1] < problem.n <= width * 3 // 4 else width
+    room = (facts.shared_bytes - len(problem.weight_type.codebook()) - _OTHER_SHARED_BYTES) // _ROW_BYTES
+    spans = max(min((room - width) // tokens + 1, _MOST_SPANS if tokens == widths[-1] else _MOST_SPANS - 1), 1)
+    config = FragmentConfig(subgroups, matrices_m, width, width, SPAN * spans, 1, converts_b=True, steered=True)
+    config = with_whole_quarters(problem, replace(config, resident=tokens), facts, in_units=True)
+    return _in_shares_of(spans, problem, config, facts)
+
+
+def resident_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
+    """Some may not fit the device."""
+    if problem.stack or problem.n > matrix_widths(facts)[0]:
+        return []
+    kernels = (resident_config(problem, facts, *shape) for shape in _SHAPES)
+    return [config for kernel in kernels for config in _every_share(problem, kernel, facts)]
+
+
+def resident_neighbours(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> Iterator[FragmentConfig]:
+    yield from (replace(best, subgroups=subgroups, matrices_m=matrices) for subgroups, matrices in _SHAPES)
+    yield from other_decoders(best)
+    yield from (replace(best, load_ahead=ahead) for ahead in (4, 8, 16))
+    yield from sorted(_every_share(problem, best, facts), key=lambda one: resident_cycles(problem, one, facts))[:3]
+
+
+def _every_share(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
+    shares = range(1, min(config.depth // SPAN, divide_up(problem.k, SPAN)) + 1)
+    return [_in_shares_of(spans, problem, config, facts) for spans in shares]
+
+
+def _in_shares_of(spans: int, problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    return replace(config, streams=divide_up(tiles_of(problem, config, facts) * divide_up(problem.k, SPAN), spans))
+
+
+def why_not_resident(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    if problem.n > config.resident != config.width:
+        return f"it holds {config.resident} tokens, and there are {problem.n}"
+    plain = FragmentConfig(config.subgroups, config.matrices_m, config.width, config.width, config.depth, 1)
+    own = {name: getattr(config, name) for name in ("load_ahead", "streams", "resident", "whole_quarters", "in_units")}
+    in_range = config == replace(plain, converts_b=True, steered=True, **own) and config.streams > 0
+    in_range &= config.depth in range(SPAN, _MOST_SPANS * SPAN + 1, SPAN) and 0 < config.resident <= config.width
+    in_range &= config.subgroups * facts.subgroup_size % _STEPS == 0
+    return None if in_range else "one of its settings is out of range"
+
+
+def resident_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
+    """A core has the registers for one workgroup."""
+    kind, rates, tiling = problem.weight_type, _RESIDENT.on(facts), tiling_of(problem, config, facts)
+    tile, spans, share = tiling.tile, divide_up(problem.k, SPAN), spans_per_workgroup(problem, config, facts)
+    waves, met = divide_up(tiling.workgroups, cores_of(facts)), 1 + bool(spans % share)
+    work = waves * share * tile.m / 16 * (rates.decode * decode_cost(kind, facts) + rates.multiply * tile.n)
+    edges = waves * (met * rates.start + share * config.resident * rates.convert_b)
+    edges += (tiling.splits + met - 1) * tile.m * tile.n * rates.part
+    from_cache = tiling.columns * kind.bytes_of(problem.m * problem.k) + tiling.rows * problem.b_bytes
+    return edges + pass_cycles(work, problem.bytes_touching(1), from_cache, facts)
