@@ -31,9 +31,13 @@ def require_sound(plan, card):
     assert splits == 1 or 4 * splits * c["part_stride"] <= dict(plan.scratch)["parts"]
 
 
+def _tile_of(c):
+    return c["THREADS"] // c["SUBGROUP_SIZE"] * c["TILES_M"] * c["TM"], c["TILES_N"] * c["TN"] + c.get("TAIL_N", 0)
+
+
 def _require_streams_sound(c, plan):
     """Every span has a workgroup, and every part that fragment_streams.glsl writes has a place of its own."""
-    tile_m, tile_n = c["THREADS"] // c["SUBGROUP_SIZE"] * c["TILES_M"] * c["TM"], c["TILES_N"] * c["TN"]
+    tile_m, tile_n = _tile_of(c)
     tiles, spans, share = (
         math.ceil(c["m"] / tile_m) * math.ceil(c["n"] / tile_n),
         math.ceil(c["k"] / 256),
@@ -93,13 +97,20 @@ def _coopmat(c, index):
 
 
 def _fragment(c, index):
-    tile_m, tile_n = c["THREADS"] // c["SUBGROUP_SIZE"] * c["TILES_M"] * c["TM"], c["TILES_N"] * c["TN"]
+    tile_m, tile_n = _tile_of(c)
     columns = math.ceil(c["n"] / tile_n)
     split, tile = np.divmod(index, columns * math.ceil(c["m"] / tile_m))
-    assert c["THREADS"] % (c["BK"] // 8) == 0 and c["b_rows"] >= columns * tile_n and c["B_AHEAD"] < c["TILES_N"]
+    assert c["THREADS"] % (c["BK"] // 8) == 0 and c["b_rows"] >= columns * tile_n
+    assert c["B_AHEAD"] < c["TILES_N"] + ("TAILED" in c)
+    assert "QUAD_TURN" not in c or (c["WHOLE_SPANS"] and 4 * (tile_n * c["BK"] // 16 % c["THREADS"]) == c["THREADS"])
     shared_bytes = 2 * 16 * tile_n * (c["BK"] // 8 + 1) + 4 * c["TM"] * c["TN"]
     along_k = (split * c["k_per_split"], c["k_per_split"])
     return shared_bytes, (tile // columns * tile_m, tile_m), (tile % columns * tile_n, tile_n), along_k
+
+
+def _fragment_resident(c, index):
+    assert c["k_per_split"] <= c["BK"] and c["THREADS"] % 16 == 0 and c["COLUMNS"] in (c["TN"], *range(c["n"], c["TN"]))
+    return (16 * 33 * ((c["BK"] // 256 - 1) * c["COLUMNS"] + c["TN"]) + 4 * c["TM"] * c["TN"] + 4,)
 
 
 def _fragment_sliced(c, index):
@@ -149,6 +160,7 @@ _SHADERS = {
     "coopmat.comp": _coopmat,
     "coopmat2.comp": lambda c, index: (0, *_tiles(c, index)),
     "fragment.comp": _fragment,
+    "fragment_resident.comp": _fragment_resident,
     "fragment_sliced.comp": _fragment_sliced,
     "matvec.comp": _matvec,
     "matvec_spans.comp": _matvec_spans,

@@ -13,6 +13,7 @@ from lab.cli import main
 from lab.gpu.compiler import compile_shader
 from lab.kernels.paths import PATHS
 from lab.kernels.paths.fragment_config import double_buffered
+from lab.kernels.paths.fragment_resident import resident_config
 from lab.kernels.paths.fragment_sliced import sliced_config
 from lab.kernels.paths.matvec import MatvecConfig
 from lab.kernels.planner import make_plan
@@ -142,7 +143,12 @@ def kernels_of_a_gpu(facts):
     ragged = Problem("q8_0", 37, 35, 544)
     tiled = replace(usual.config, converts_b=False)
     two = replace(tiled, matrices_m=2)
-    for config in (two, replace(two, streams=5), double_buffered(two)):
+    tailed = replace(two, width=2 * two.matrix_n, tail=two.matrix_n, b_ahead=0)
+    plans += [with_fusion(make_plan(ragged, Variant("", tailed), facts))]
+    plans += [
+        with_fusion(make_plan(few := replace(ragged, n=5), Variant("", resident_config(few, facts, 4, 1)), facts))
+    ]
+    for config in (two, replace(two, streams=5), double_buffered(tailed)):
         plans.append(as_a_pair(make_plan(replace(ragged, m=2 * 75), Variant("", config), facts)))
     for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5), replace(tiled, halves_a=True)):
         plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))

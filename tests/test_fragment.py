@@ -134,7 +134,7 @@ def test_a_tile_that_cannot_run_is_refused_with_the_rule(tile, cause):
 def test_wide_tiles_are_validated_twice_and_narrow_ones_once():
     shares = validated.share_out(edge_cases(["q4_K"], ["fragment"], HOPPER), HOPPER)
     widths = {checked: {case.plan.config.width for case in cases} for (*_, checked), cases in shares.items()}
-    assert 136 in widths[False] and max(widths[True]) == 24
+    assert 136 in widths[False] and max(widths[True]) == 40
 
 
 def test_f16_sums_run_and_cost_precision():
@@ -160,3 +160,20 @@ def test_asking_matvec_for_f16_sums_says_that_they_did_not_run():
     with pytest.warns(lab.LabWarning, match="always sums in f32"):
         results = lab.sweep(type="q4_K", m=64, k=256, n=2, path="matvec", accumulate="f32,f16")
     assert "always sums in f32" in lab.compare(results).to_frame().note[0]
+
+
+def test_matvec_with_half_a_subgroup_to_a_span(session):
+    half = MatvecConfig(
+        spans=True,
+        threads=session.facts.subgroup_size * 2,
+        rows=2,
+        ahead=0,
+        slice=max(session.facts.subgroup_size // 2, 4),
+    )
+    plan = make_plan(Problem("q4_K", 37, 2, 1280), Variant("", half), session.facts)
+    assert judge_plan(session.device, plan).nmse < 1e-12
+
+
+def test_the_planner_halves_a_slice_only_for_a_matrix_that_would_leave_cores_idle():
+    slices = [getattr(make_plan(Problem("q4_K", m, 1, 3584), FASTEST, HOPPER).config, "slice", 0) for m in (512, 1024)]
+    assert slices == [16, 0]

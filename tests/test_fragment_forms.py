@@ -1,4 +1,4 @@
-"""`fragment` with A double-buffered, and with A decoded by a pass of its own. Neither may change a bit."""
+"""`fragment` double-buffered, with a tail, and with A decoded by a pass of its own. None may change a bit."""
 
 import dataclasses
 
@@ -6,7 +6,7 @@ import pytest
 from support import FASTEST, HOPPER, NVIDIAS_HOPPER, require_path, variant
 
 import lab
-from lab.kernels.paths.fragment_config import double_buffered
+from lab.kernels.paths.fragment_config import double_buffered, matrix_widths
 from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
@@ -63,7 +63,7 @@ def test_decoding_a_first(session, problem):
         (Problem("f16", 4096, 64, 4096), {"halves_a": True}),
         (Problem("q6_K", 4096, 64, 4096, experts=Experts(8, 2)), {"halves_a": True, "converts_b": False}),
         (Problem("q4_K", 4096, 64, 4096), {"double_buffered": True, "steered": False}),
-        (Problem("q4_K", 4096, 1, 4096), {"double_buffered": True}),
+        (Problem("q4_K", 4096, 1, 4096), {"double_buffered": True, "load_ahead": 8}),
     ],
 )
 def test_a_stored_config_that_mixes_forms_wrongly_is_refused(problem, change):
@@ -93,7 +93,7 @@ def test_the_planner_double_buffers_only_where_that_was_seen_to_gain():
         return make_plan(Problem(type, 4096, n, 14336), FASTEST, card).config.double_buffered
 
     assert is_taken("q4_K", 32, NVIDIAS_HOPPER) and is_taken("q4_K", 128, NVIDIAS_HOPPER)
-    assert not (is_taken("q6_K", 32, NVIDIAS_HOPPER) or is_taken("q4_K", 512, NVIDIAS_HOPPER))
+    assert not (is_taken("q6_K", 32, NVIDIAS_HOPPER) or is_taken("q4_K", 2048, NVIDIAS_HOPPER))
     assert not is_taken("q4_K", 32, HOPPER)
 
 
@@ -111,3 +111,20 @@ def test_the_tuner_tries_each_on_a_type_that_the_planner_does_not(n, form):
     planned = make_plan(Problem("iq2_xxs", 4096, n, 14336), FASTEST, HOPPER)
     assert not getattr(planned.config, form)
     assert any(getattr(plan.config, form, False) for plan in candidates(planned, Precision(), HOPPER))
+
+
+@pytest.mark.parametrize("sharing", [{"splits": 2}, {"streams": 7}], ids=["splits", "stream-K"])
+def test_a_tail_of_the_tile(session, sharing):
+    problem, widths = Problem("q4_K", 70, 53, 1280), matrix_widths(session.facts)
+    usual = usual_config(session, problem, width=widths[0] + widths[-1], matrix_n=widths[-1], b_ahead=1, **sharing)
+    require_the_same_bits(session, problem, usual, dataclasses.replace(usual, matrix_n=widths[0], tail=widths[-1]))
+
+
+def test_a_last_turn_of_quads(session):
+    problem, subgroups = Problem("q4_K", 70, 53, 1280), 128 // session.facts.subgroup_size
+    shape = {"subgroups": subgroups, "matrices_m": 1, "width": 40, "matrix_n": 8, "depth": 64, "converts_b": True}
+    usual = usual_config(session, problem, **shape)
+    plan = make_plan(problem, Variant("", double_buffered(usual)), session.facts)
+    if (session.facts.nvidia or session.facts.lavapipe) and session.facts.subgroup_size in (8, 32):
+        assert "QUAD_TURN" in dict(plan.matmul.kernel.shader.defines)
+    require_the_same_bits(session, problem, usual, plan.config)

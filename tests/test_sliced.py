@@ -93,3 +93,12 @@ def test_steering_the_loads_changes_no_bit(session, converts_b):
     plans = [make_plan(problem, Variant("", config), session.facts) for config in (usual, steered)]
     with Operands.random(problem).launcher(session.device, plans) as launcher:
         assert launcher.product(plans[0]).tobytes() == launcher.product(plans[1]).tobytes()
+
+
+@pytest.mark.parametrize("spans", [1, 4, 7, 10])
+@pytest.mark.parametrize("form", [{"load_ahead": 0}, {"load_ahead": 16, "double_buffered": True}], ids=str)
+def test_how_far_it_loads_ahead_changes_no_bit(session, form, spans):
+    usual = sliced(session, problem := Problem("q4_K", 37, 3, 256 * spans)).plan
+    other = make_plan(problem, Variant("", dataclasses.replace(usual.config, **form)), session.facts)
+    with Operands.random(problem).launcher(session.device, [usual, other]) as launcher:
+        assert launcher.product(usual).tobytes() == launcher.product(other).tobytes()

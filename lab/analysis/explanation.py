@@ -160,6 +160,8 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
             yield f"The tile uses {width} of the {places} places for tokens in each multiply."
             yield from _padding_of_a(tiling, problem)
             return
+    if matmul and matmul.shader == "fragment_resident.comp":
+        yield "Each workgroup keeps its share of B in shared memory, so one pass does everything."
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""
     padding = [f"the last column{narrow} holds {counted(width - wasted, 'token')} in {width} places"] if wasted else []
     padding += [rows_of_padding(tiling, problem)] if tiling.padded_rows(problem) else []

@@ -60,7 +60,6 @@ class TileRates(NamedTuple):
     crowding: float = 0  # the slowdown of a tile whose sums leave no registers for a deep stage
     convert_b: float = 0  # in place of stage_b
     spill: float = 0  # the slowdown for each register that a lane lacks
-    overlap: float = 0  # the speed-up of a span by double buffering
 
 
 class _PassRates(NamedTuple):

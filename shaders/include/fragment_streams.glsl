@@ -9,9 +9,6 @@
 // parts in their own order, so the result does not depend on who that is, and nobody waits for anybody.
 // It puts the counter back to zero, which is how the host must provide it at first.
 
-#ifdef BY_SUBGROUPS
-#extension GL_KHR_shader_subgroup_vote : require
-#endif
 // The members carry the qualifier, because glslang drops it from a block without a word.
 layout(buffer_reference, buffer_reference_align = 4) restrict buffer Part { queuefamilycoherent float values[]; };
 layout(buffer_reference, buffer_reference_align = 4) restrict buffer Counters { queuefamilycoherent uint arrived[]; };
@@ -70,19 +67,6 @@ void add_part(Part part, bool wanted) {
 #endif
 }
 
-#ifdef BY_SUBGROUPS
-bool arrives_last(uint tile, uint others) {
-    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
-    uint before = 0;
-    if (subgroupElect()) {
-        Counters own = Counters(advance(counters_address, 4 * (tile * (THREADS / SUBGROUP_SIZE) + gl_SubgroupID)));
-        before = atomicAdd(own.arrived[0], 1, gl_ScopeQueueFamily, gl_StorageSemanticsBuffer, BOTH_WAYS);
-        if (before == others) own.arrived[0] = 0;
-    }
-    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
-    return subgroupAny(before == others);
-}
-#else
 bool arrives_last(uint tile, uint others) {
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer, BOTH_WAYS);
     if (gl_LocalInvocationIndex == 0) {
@@ -93,7 +77,6 @@ bool arrives_last(uint tile, uint others) {
     controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, BOTH_WAYS);
     return arrived_before == others;
 }
-#endif
 
 // Says whether this workgroup now holds the whole sums of the tile.
 bool gather(uint tile) {

@@ -38,8 +38,11 @@ from lab.kernels.paths.fragment_config import (
     spans_per_workgroup,
     steps_run,
     tiling_of,
+    with_a_tail,
 )
+from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
 from lab.kernels.paths.fragment_limits import shared_bytes, why_invalid, why_no_sums
+from lab.kernels.paths.fragment_resident import resident_config, resident_configs, resident_neighbours
 from lab.kernels.paths.fragment_sliced import (
     folds_of,
     sliced_config,
@@ -50,7 +53,7 @@ from lab.kernels.paths.fragment_sliced import (
 from lab.kernels.stacks import group_pass
 from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant
 from lab.spec import variant as spec
-from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NORM, NOTHING, divide_up, round_up
+from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NORM, NOTHING, round_up
 
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
 _QUARTER = SPAN // 4  # weights, which one thread decodes
@@ -133,7 +136,11 @@ class Fragment(Path):
             by_kernel.setdefault(config.as_compiled(), config)
         first, *others = list(by_kernel.values())[:4]
         sliced = sorted(sliced_configs(problem, facts), key=lambda config: self.cycles(problem, config, facts))[:1]
-        return list(dict.fromkeys([first, *sliced, ranked_configs(problem, facts, None, None, True)[0], *others]))
+        residents = (one for one in resident_configs(problem, facts) if not why_invalid(problem, one, facts))
+        resident = sorted(residents, key=lambda config: self.cycles(problem, config, facts))[:1]
+        return list(
+            dict.fromkeys([first, *sliced, *resident, ranked_configs(problem, facts, None, None, True)[0], *others])
+        )
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
         best = plan.config
@@ -141,20 +148,28 @@ class Fragment(Path):
         if best.sliced:
             yield from sliced_neighbours(best)
             return
-        splits = dict.fromkeys(other.splits for other in self.configs(plan.problem, facts) if other.shape == best.shape)
+        if best.resident:
+            yield from resident_neighbours(plan.problem, best, facts)
+            return
+        splits = dict.fromkeys(
+            other.splits
+            for other in self.configs(plan.problem, facts)
+            if other.shape == best.shape and not other.resident
+        )
         yield from (replace(best, splits=parts, streams=0) for parts in list(splits)[:3])
         streamed = streamed_forms(plan.problem, best, facts) + streamed_forms(
             plan.problem, replace(best, splits=1), facts
         )
         yield from sorted(dict.fromkeys(streamed), key=lambda one: cycles_of(plan.problem, one, facts))[:3]
-        yield from (replace(best, converts_b=not best.converts_b), replace(best, steered=not best.steered))
+        other_b = replace(best, converts_b=not best.converts_b, whole_quarters=False, in_units=False)
+        yield from (other_b, replace(best, steered=not best.steered))
         yield from _other_forms(plan.problem, best, facts)
         yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 2, 4))
         fewer, more = [a for a in _LOADS_AHEAD if a < best.load_ahead], [a for a in _LOADS_AHEAD if a > best.load_ahead]
         yield from (replace(best, load_ahead=ahead) for ahead in fewer[-1:] + more[:2])
         yield from (replace(best, depth=depth) for depth in half_and_twice(best.depth))
         # Wider matrices take fewer loads, which can pay for the columns that they waste.
-        yield from (replace(best, matrix_n=n, width=round_up(best.width, n)) for n in matrix_widths(facts))
+        yield from (replace(best, matrix_n=n, width=round_up(best.width, n), tail=0) for n in matrix_widths(facts))
         yield from (replace(best, subgroups=subgroups) for subgroups in half_and_twice(best.subgroups))
         if plan.problem.stack:
             yield from (replace(best, width=best.width + by * best.matrix_n) for by in (-1, 1))
@@ -169,17 +184,20 @@ class Fragment(Path):
             streamed,
             decoded,
             *sliced_configs(Problem("q4_K", 4096, 8, 4096), facts)[-1:],
+            resident_config(Problem("q4_K", 4096, 8, 4096), facts, 4, 1),
+            _least_tailed(replace(streamed, streams=0), facts),
         ]
 
     def lighter(self, plan: Plan) -> FragmentConfig | None:
         config = plan.config
         assert isinstance(config, FragmentConfig)
-        along_n = config.width // config.matrix_n
-        if config.sliced or (config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1):
+        along_n = config.matrices_n
+        if config.sliced or config.resident or (config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1):
             return None
         along_n = min(along_n, _LIGHT_MATRICES)
         config = replace(config, narrow=config.matrix_n if config.narrow and along_n > 1 else 0)
-        return replace(config, matrices_m=1, width=along_n * config.matrix_n, b_ahead=min(config.b_ahead, along_n - 1))
+        width = (along_n - 1) * config.matrix_n + (config.tail or config.matrix_n)
+        return replace(config, matrices_m=1, width=width, b_ahead=min(config.b_ahead, along_n - 1))
 
     def can_fuse(self, problem: Problem, config: spec.Config) -> bool:
         return isinstance(config, FragmentConfig) and config.splits == 1 and not problem.stack
@@ -227,22 +245,38 @@ class Fragment(Path):
             yield Variant("f16 sums", usual, precision=Precision("f16")), replace(whole, n=137)
             halves = replace(switched, config=replace(usual, splits=1, streams=7), precision=Precision("f16"))
             yield halves, replace(whole, n=137)
-        yield Variant("double-buffered", double_buffered(replace(narrow, converts_b=True))), ragged
+        yield (
+            Variant("double-buffered", double_buffered(_least_tailed(replace(narrow, converts_b=True), facts))),
+            ragged,
+        )
         if ragged.weight_type.quantised:
             yield Variant("decoded first", replace(narrow, halves_a=True)), ragged
+        yield Variant("resident", resident_config(few := replace(whole, m=M_ODD, n=5), facts, 4, 1)), few
+        if (
+            quarters := with_whole_quarters(few, sliced_config(few, facts, 2, 2), facts, in_units=False)
+        ).whole_quarters:
+            yield Variant("whole quarters", replace(quarters, load_ahead=0)), few
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
         yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)), ragged
 
 
+def _least_tailed(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    """It is the least such tile. A device with one width of matrices has that for its tail too."""
+    widest, narrowest = matrix_widths(facts)[0], matrix_widths(facts)[-1]
+    return replace(config, width=widest + narrowest, matrix_n=widest, tail=narrowest, b_ahead=0)
+
+
 def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> Iterator[FragmentConfig]:
     if problem.stack:
         return
     if best.double_buffered:
-        yield replace(best, double_buffered=False, steered=False, load_ahead=8)
+        yield replace(best, double_buffered=False, steered=False, load_ahead=8, whole_quarters=False, in_units=False)
     elif best.width <= _WIDEST_WITH_SPARE_REGISTERS:
         yield double_buffered(best)
+    yield with_a_tail(best, facts)
+    yield from other_decoders(best)
     if problem.weight_type.quantised and problem.n > 2 * best.width:
         yield replace(best, halves_a=False) if best.halves_a else decoding_first(problem, best, facts)
 

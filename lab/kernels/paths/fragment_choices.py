@@ -9,11 +9,11 @@ from typing import Any
 from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of, decode_cost
 from lab.kernels.passes import SPAN, has_light_spans
+from lab.kernels.paths.fragment_by_type import double_buffered_form, for_its_type
 from lab.kernels.paths.fragment_config import (
     MATRICES_AHEAD,
     FragmentConfig,
     cycles_of,
-    double_buffered,
     lanes_of,
     matrix_widths,
     spans_per_split,
@@ -21,6 +21,7 @@ from lab.kernels.paths.fragment_config import (
     used_steps,
 )
 from lab.kernels.paths.fragment_limits import DEPTHS, why_invalid
+from lab.kernels.paths.fragment_resident import resident_configs, resident_cycles
 from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile
@@ -43,28 +44,20 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
     (8, 2, 80): {"narrow": 32},
     (8, 2, 128): {"narrow": 32},
 }
-# What NVIDIA's compiler makes of a setting differs from type to type. With 8 subgroups of two matrices, these
-# gained 2 to 15% on an H100 or H200, at such of the widths as were tried.
-_FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
-    "q4_K": {
-        range(16, 33): {"load_ahead": 12},
-        range(48, 97, 16): {"b_ahead": 2},
-        range(40, 97, 16): {"b_ahead": 4},
-        range(96, 137): {"steered": True},
-        range(104, 105): {"load_ahead": 8, "b_ahead": 4},
-        range(136, 137): {"b_ahead": 1},
-    },
-    "q6_K": {range(32, 33): {"matrix_n": 8, "b_ahead": 2}, range(128, 129): {"b_ahead": 1}},
-    "f16": {range(128, 129): {"steered": True}, range(136, 137): {"load_ahead": 2, "b_ahead": 2}},
-}
-# With that shape and B converted in the matmul, these widths gain by it under NVIDIA's compiler. q6_K and q2_K lose.
-_DOUBLE_BUFFERED = {"q4_K": range(16, 65), "q5_K": range(24, 49), "q4_0": range(24, 49), "q8_0": range(24, 25)}
 # Decoding A in a pass of its own pays for a type that is dearer than this, with more tokens, if the scratch is modest.
 _CHEAP_TO_DECODE, _TOO_FEW_TO_DECODE_FIRST, _MOST_DECODED_BYTES = 2, 4 * WIDEST, 2**28
 # On an H100, a pass is quicker than stream-K at adding up the equal splits of wider tiles, or those of more workgroups.
 _WIDEST_STREAMED, _MOST_WAVES_STREAMED = 16, 2
 # The model puts the cycles of a wider tile's streams too low. Only q4_K's were measured, so others need a clear gain.
 _COST_OF_STREAMING, _UNMEASURED_COST_OF_STREAMING = {"q4_K": 1.04}, 1.12
+_COST_OF_STREAMING_DOUBLE_BUFFERED = 1.05
+_RESIDENT_TYPES = (
+    "q4_K",
+    "q5_K",
+    "q6_K",
+    "q4_0",
+    "iq2_xxs",
+)  # which gained on an H200, in one narrow matrix. q8_0 and f16 did not
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 
@@ -94,7 +87,7 @@ def ranked_configs(
         if for_experts:
             usual = [_adjusted(problem, one, for_experts[subgroups, matrices_m, wanted], facts) for one in usual]
         elif (subgroups, matrices_m) == _SHAPES[0] and not problem.stack:
-            usual = [_for_its_type(problem, one, facts) for one in usual]
+            usual = [for_its_type(problem, one, facts) for one in usual]
         widest = 0 if problem.experts else _WIDEST_CONVERTING_HEADS if problem.heads else _WIDEST_CONVERTING
         if width <= widest and not facts.software:
             usual += [_converting(problem, one) for one in usual]
@@ -107,12 +100,16 @@ def ranked_configs(
         valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
     elif not (split_k or facts.software):
         valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
-        valid += [] if tile else sliced_configs(problem, facts)
+        valid += [] if tile else sliced_configs(problem, facts) + _resident_unasked(problem, facts)
     return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
 
 
 def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    cycles = (sliced_cycles if config.sliced else cycles_of)(problem, config, facts)
+    if config.sliced or config.resident:
+        return (sliced_cycles if config.sliced else resident_cycles)(problem, config, facts)
+    cycles = cycles_of(problem, config, facts)
+    if streams_a_wide_tile(config) and config.double_buffered:
+        return cycles * _COST_OF_STREAMING_DOUBLE_BUFFERED
     if streams_a_wide_tile(config):
         return cycles * _COST_OF_STREAMING.get(problem.type, _UNMEASURED_COST_OF_STREAMING)
     return cycles
@@ -122,11 +119,17 @@ def streams_a_wide_tile(config: FragmentConfig) -> bool:
     return bool(config.streams) and config.width > _WIDEST_STREAMED
 
 
+def _resident_unasked(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
+    is_measured = facts.nvidia and problem.type in _RESIDENT_TYPES and 2 < problem.n <= matrix_widths(facts)[-1]
+    configs = resident_configs(problem, facts) if is_measured else []
+    return [config for config in configs if not why_invalid(problem, config, facts)]
+
+
 def _streamed_unasked(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
     """A narrow tile saves the pass that adds its splits. A wide one fills a wave that whole tiles would leave short."""
-    if config.width > _WIDEST_STREAMED:
-        is_whole = config.splits == 1 and (config.subgroups, config.matrices_m) == _SHAPES[0]
-        return streamed_forms(problem, config, facts)[:1] if is_whole and not config.double_buffered else []
+    is_whole = config.splits == 1 and (config.subgroups, config.matrices_m) == _SHAPES[0]
+    if config.width > _WIDEST_STREAMED or (is_whole and config.double_buffered):
+        return streamed_forms(problem, config, facts)[:1] if is_whole else []
     streamed = streamed_forms(problem, config, facts) if config.splits > 1 else []
     return [one for one in streamed if one.streams <= _MOST_WAVES_STREAMED * cores_of(facts)]
 
@@ -158,13 +161,6 @@ def usual_config(
     return FragmentConfig(subgroups, matrices_m, width, matrix_n, depth, 1, halves_a, False, load_ahead, b_ahead)
 
 
-def _for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
-    config = usual
-    for widths, changes in _FOR_TYPES.get(problem.type, {}).items():
-        config = replace(config, **changes) if usual.width in widths else config
-    return usual if why_invalid(problem, config, facts) else config
-
-
 def _converting(problem: Problem, usual: FragmentConfig) -> FragmentConfig:
     """A wide tile of narrow matrices has many loads of B to wait for, and gains an eighth by starting them early."""
     many = not problem.stack and usual.width // usual.matrix_n > MATRICES_AHEAD
@@ -172,8 +168,7 @@ def _converting(problem: Problem, usual: FragmentConfig) -> FragmentConfig:
 
 
 def _further_forms(problem: Problem, usual: Sequence[FragmentConfig], facts: DeviceFacts) -> list[FragmentConfig]:
-    widths = _DOUBLE_BUFFERED.get(problem.type, ()) if facts.nvidia else ()
-    forms = [double_buffered(config) for config in usual if config.converts_b and config.width in widths]
+    forms = [form for config in usual if config.converts_b and (form := double_buffered_form(problem, config, facts))]
     kind, fits = problem.weight_type, 2 * problem.m * problem.k <= _MOST_DECODED_BYTES
     if kind.quantised and decode_cost(kind, facts) > _CHEAP_TO_DECODE and problem.n > _TOO_FEW_TO_DECODE_FIRST and fits:
         forms.append(decoding_first(problem, usual[0], facts))
@@ -184,7 +179,7 @@ def decoding_first(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     """It keeps the tile and the share of K. The matmul is then f16's, and takes the settings that suit that."""
     halves = Problem("f16", problem.m, problem.n, problem.k)
     usual = usual_config(halves, facts, config.subgroups, config.matrices_m, config.width, False, config.depth)
-    return replace(_for_its_type(halves, usual, facts), halves_a=True, splits=config.splits, streams=config.streams)
+    return replace(for_its_type(halves, usual, facts), halves_a=True, splits=config.splits, streams=config.streams)
 
 
 def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:

@@ -27,9 +27,11 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
     B is converted first, since a host may put D where B was.
     """
     planned = _config_of(joint)
-    if planned.sliced:
+    if planned.sliced or planned.resident:
         return None
-    fitting = replace(planned, matrices_m=2, splits=1, converts_b=False, halves_a=False)
+    fitting = replace(
+        planned, matrices_m=2, splits=1, converts_b=False, halves_a=False, whole_quarters=False, in_units=False
+    )
     if facts.software or (joint.tuned and planned == fitting):
         return None if why_invalid(joint.problem, fitting, facts) else fitting
     configs = (one for one in _every_config(joint.problem, facts) if one.matrices_m == 2 and one.splits == 1)
@@ -64,7 +66,13 @@ def _fit_for_company(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
 def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
     """Stream-K pays where the last of several waves is not full."""
     planned, problem = _fit_for_company(joint, facts), joint.problem
-    if joint.tuned or facts.software or planned.sliced or tiles_of(problem, planned, facts) <= cores_of(facts):
+    if (
+        joint.tuned
+        or facts.software
+        or planned.sliced
+        or planned.resident
+        or tiles_of(problem, planned, facts) <= cores_of(facts)
+    ):
         return planned
     streamed = next(one for one in ranked_configs(problem, facts, None, None, True) if not one.double_buffered)
     return min(planned, streamed, key=lambda config: predicted_cycles(problem, config, facts))

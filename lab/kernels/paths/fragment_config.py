@@ -17,7 +17,7 @@ from lab.kernels.cost import (
 )
 from lab.kernels.passes import SPAN, even_tiling
 from lab.kernels.stacks import likely_columns, likely_matrices, stack_tiling, usual_rows
-from lab.quants.types import weight_type
+from lab.quants.types import WeightType, weight_type
 from lab.spec import Config, DeviceFacts, Problem, Tile, Tiling, divide_up
 from lab.spec.device import LaneLayout
 from lab.spec.plan import Ragged
@@ -30,7 +30,17 @@ class _StreamRates(NamedTuple):
     part: float  # for each output that it writes or reads
 
 
-PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01, overlap=0.08))
+class _DecoderRates(NamedTuple):
+    """These multiply a type's cost of decoding."""
+
+    in_lines: float  # for q4_K, whose B is then read in whole lines
+    in_units: float
+    in_pairs: float  # of blocks of 32
+
+
+PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01))
+_DOUBLE_BUFFERED = RateGroup("double_buffered", TileRates(95, 0.88, 2.75, 4, 2.4, 2600, 0.25, convert_b=9.3, fetch=3.5))
+_DECODERS = RateGroup("whole_quarters", _DecoderRates(0.83, 0.69, 0.73))
 _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
@@ -159,9 +169,18 @@ def tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> T
     return even_tiling(problem, tile, divide_up(spans, share), facts, SPAN, streams)
 
 
+def cost_of_its_decoder(kind: WeightType, config: FragmentConfig, facts: DeviceFacts) -> float:
+    if not config.whole_quarters:
+        return decode_cost(kind, facts)
+    rates = _DECODERS.on(facts)
+    share = rates.in_units if config.in_units else rates.in_lines if kind.block_size == SPAN else rates.in_pairs
+    return share * decode_cost(kind, facts)
+
+
 def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
     kind = weight_type("f16") if config.halves_a else problem.weight_type
-    rates, decoding = (_EXPERTS if problem.experts else PLAIN_RATES).on(facts), decode_cost(kind, facts)
+    rates = (_EXPERTS if problem.experts else _DOUBLE_BUFFERED if config.double_buffered else PLAIN_RATES).on(facts)
+    decoding = cost_of_its_decoder(kind, config, facts)
     tiling, spans = tiling_of(problem, config, facts), spans_per_workgroup(problem, config, facts)
     tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
     width = (columns.wide * config.width + columns.narrow * config.narrow) / columns.occupied
@@ -184,11 +203,11 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     span_cycles *= (1 + rates.latency * rounds / (waves * config.subgroups)) * (
         1 + rates.spill * max(registers - 255, 0)
     )
-    span_cycles *= (1 + rates.crowding * bool(config.b_ahead)) / (1 + rates.overlap * config.double_buffered)
+    span_cycles *= 1 + rates.crowding * bool(config.b_ahead)
     work = waves * spans * span_cycles * (steps_run(problem, config) / 16)
     edges = rounds * rates.start + waves * tile.m * width * rates.store
     if config.streams:
-        edges = _edges_of_streams(problem, tiling, spans, rounds, waves, facts)
+        edges = _edges_of_streams(problem, tiling, spans, rounds, waves, rates, facts)
 
     a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
     b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
@@ -204,10 +223,10 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
 
 
 def _edges_of_streams(
-    problem: Problem, tiling: Tiling, share: int, rounds: float, waves: float, facts: DeviceFacts
+    problem: Problem, tiling: Tiling, share: int, rounds: float, waves: float, rates: TileRates, facts: DeviceFacts
 ) -> float:
     """A workgroup starts afresh on each tile that it meets, and the last on a tile reads every part alone."""
-    rates, own, spans = PLAIN_RATES.on(facts), _STREAMS.on(facts), divide_up(problem.k, SPAN)
+    own, spans = _STREAMS.on(facts), divide_up(problem.k, SPAN)
     straddles = bool(share % spans and spans % share)
     met, outputs = divide_up(share, spans) + straddles, tiling.tile.m * tiling.tile.n
     shared = min(met, 2) if share % spans else 0

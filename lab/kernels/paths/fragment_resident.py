@@ -1,12 +1,20 @@
 """The kernels of `fragment` that keep their share of B in shared memory: shaders/paths/fragment_resident.comp."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles
+from lab.kernels.cost import RateGroup, cores_of, pass_cycles
 from lab.kernels.passes import SPAN
-from lab.kernels.paths.fragment_config import FragmentConfig, matrix_widths, spans_per_workgroup, tiles_of, tiling_of
+from lab.kernels.paths.fragment_config import (
+    FragmentConfig,
+    cost_of_its_decoder,
+    matrix_widths,
+    spans_per_workgroup,
+    tiles_of,
+    tiling_of,
+)
 from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
 from lab.spec import DeviceFacts, Problem, divide_up
 
@@ -14,7 +22,7 @@ _STEPS = 16  # of a span, for which a workgroup has a thread each
 _MOST_SPANS = 8  # a thread fetches all its steps of B at once, and more would not fit in its registers
 _ROW_BYTES, _OTHER_SHARED_BYTES = 2 * SPAN + 16, 1040  # for a span of one token, and for the indices and the count
 # With this many rows, what one workgroup holds of B is a small part of what it reads. Each has subgroups, and matrices.
-_SHAPES = (8, 2), (16, 1)
+_SHAPES = (16, 1), (8, 2)
 
 
 class _Rates(NamedTuple):
@@ -27,7 +35,7 @@ class _Rates(NamedTuple):
     part: float  # for each output of a part that the last workgroup on a tile adds up
 
 
-_RESIDENT = RateGroup("resident", _Rates(85, 3, 15, 4000, 0.06))
+_RESIDENT = RateGroup("resident", _Rates(104, 2.6, 9.3, 5050, 0.03))
 
 
 def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matrices_m: int) -> FragmentConfig:
@@ -44,17 +52,16 @@ def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matric
 
 
 def resident_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
-    """Some may not fit the device."""
+    """They may not fit the device."""
     if problem.stack or problem.n > matrix_widths(facts)[0]:
         return []
-    kernels = (resident_config(problem, facts, *shape) for shape in _SHAPES)
-    return [config for kernel in kernels for config in _every_share(problem, kernel, facts)]
+    return _every_share(problem, resident_config(problem, facts, *_SHAPES[0]), facts)
 
 
 def resident_neighbours(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> Iterator[FragmentConfig]:
-    yield from (replace(best, subgroups=subgroups, matrices_m=matrices) for subgroups, matrices in _SHAPES)
+    for (subgroups, matrices_m), ahead in itertools.product(_SHAPES, (16, 8)):
+        yield replace(best, subgroups=subgroups, matrices_m=matrices_m, load_ahead=ahead)
     yield from other_decoders(best)
-    yield from (replace(best, load_ahead=ahead) for ahead in (4, 8, 16))
     yield from sorted(_every_share(problem, best, facts), key=lambda one: resident_cycles(problem, one, facts))[:3]
 
 
@@ -83,7 +90,13 @@ def resident_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts
     kind, rates, tiling = problem.weight_type, _RESIDENT.on(facts), tiling_of(problem, config, facts)
     tile, spans, share = tiling.tile, divide_up(problem.k, SPAN), spans_per_workgroup(problem, config, facts)
     waves, met = divide_up(tiling.workgroups, cores_of(facts)), 1 + bool(spans % share)
-    work = waves * share * tile.m / 16 * (rates.decode * decode_cost(kind, facts) + rates.multiply * tile.n)
+    work = (
+        waves
+        * share
+        * tile.m
+        / 16
+        * (rates.decode * cost_of_its_decoder(kind, config, facts) + rates.multiply * tile.n)
+    )
     edges = waves * (met * rates.start + share * config.resident * rates.convert_b)
     edges += (tiling.splits + met - 1) * tile.m * tile.n * rates.part
     from_cache = tiling.columns * kind.bytes_of(problem.m * problem.k) + tiling.rows * problem.b_bytes

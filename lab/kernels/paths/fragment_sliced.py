@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lab.kernels.cost import RateGroup, cores_of, decode_cost, pass_cycles, resident_workgroups, room_in_shared_memory
+from lab.kernels.cost import RateGroup, cores_of, pass_cycles, resident_workgroups, room_in_shared_memory
 from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import SPAN, even_tiling, fold, has_light_spans, matmul_arguments, matmul_buffers
 from lab.kernels.path import half_and_twice
-from lab.kernels.paths.fragment_config import FragmentConfig, matrix_widths
-from lab.kernels.paths.fragment_decoders import other_decoders
+from lab.kernels.paths.fragment_config import FragmentConfig, cost_of_its_decoder, matrix_widths
+from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
 from lab.spec import MATMUL, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, divide_up, round_up
 
 
@@ -21,11 +21,21 @@ class _Rates(NamedTuple):
     convert_b: float  # of one token
     latency: float  # a core with this many subgroups runs at half speed
     start: float  # before a workgroup's first multiply
+    wait: float = 0  # for a span that was not loaded ahead
+    fill: float = 0  # of each round of workgroups: the part of its start that waiting for memory can hide
 
 
 _SLICED = RateGroup("sliced", _Rates(78, 11, 3.9, 2000))
+_IN_WHOLE_QUARTERS = RateGroup("sliced_whole", _Rates(97, 4.4, 2.9, 250, 110, 2650))
 
 _SHAPES, _SOFTWARE_SHAPES = tuple(itertools.product((2, 4, 8), (1, 2))), ((2, 2),)  # subgroups, and matrices along m
+# Each shape at some widths, with the settings that measured best there on an H200.
+_FOR_WHOLE_QUARTERS: list[tuple[tuple[int, int], tuple[int, ...], dict[str, Any]]] = [
+    *(((subgroups, 1), (2,), {"load_ahead": 0}) for subgroups in (4, 8, 16)),
+    *((shape, (4, 6, 8), {}) for shape in ((4, 1), (8, 1), (4, 2))),
+    ((8, 2), (2, 4), {"double_buffered": True, "load_ahead": 16}),
+    ((8, 2), (6, 8), {}),
+]
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup
 _DECODERS = "whole_quarters", "in_units"
 _MOST_TOKENS = 64  # beyond these, decoding A again for each few of them never pays
@@ -37,8 +47,24 @@ def sliced_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]
     shapes = _SOFTWARE_SHAPES if facts.software else _SHAPES
     if problem.type == "f32":  # two matrices' spans do not fit in the registers, and take twice as long
         shapes = tuple(dict.fromkeys((subgroups, 1) for subgroups, _ in shapes))
-    configs = (sliced_config(problem, facts, *shape) for shape in shapes)
+    configs = [sliced_config(problem, facts, *shape) for shape in shapes]
+    if facts.nvidia and (whole := list(_in_whole_quarters(problem, facts))):
+        # A heavier type has the registers for whole quarters only if it loads nothing ahead.
+        lean = [config for config in whole if not config.load_ahead and config.subgroups < _FILLS_A_CORE]
+        smallest = [
+            config for config in configs if config.subgroups == 2
+        ]  # for a tall matrix; whole ones are unmeasured
+        configs = whole + smallest if has_light_spans(problem) else configs + lean
     return [config for config in configs if not why_not_sliced(problem, config, facts)]
+
+
+def _in_whole_quarters(problem: Problem, facts: DeviceFacts) -> Iterator[FragmentConfig]:
+    for (subgroups, matrices_m), widths, changes in _FOR_WHOLE_QUARTERS:
+        usual = with_whole_quarters(problem, sliced_config(problem, facts, subgroups, matrices_m), facts, in_units=True)
+        # A small matrix fills more cores if each workgroup takes fewer tokens.
+        offered = {usual.width, *(width for width in (2, 4) if width < usual.width and matrices_m == 1)}
+        if usual.whole_quarters:
+            yield from (replace(usual, width=width, **changes) for width in widths if width in offered)
 
 
 def sliced_config(problem: Problem, facts: DeviceFacts, subgroups: int, matrices_m: int) -> FragmentConfig:
@@ -80,15 +106,20 @@ def sliced_plan(
 
 
 def sliced_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
-    kind, rates, tile = problem.weight_type, _SLICED.on(facts), config.tile(facts)
+    kind, tile = problem.weight_type, config.tile(facts)
+    rates = (_IN_WHOLE_QUARTERS if config.whole_quarters else _SLICED).on(facts)
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
     waves, spans = divide_up(rows * columns, cores_of(facts)), round_up(divide_up(problem.k, SPAN), config.subgroups)
     registers = 30 + 10 * config.width + (45 + 12 * kind.decode_cost) * config.matrices_m
+    if config.whole_quarters:
+        registers = 40 + 7 * config.width + (68 if config.load_ahead else 40) * config.matrices_m
     resident = resident_workgroups(waves, config.subgroups * facts.subgroup_size, min(registers, 255))
     rounds = divide_up(waves, min(resident, room_in_shared_memory(_shared_bytes(problem, config), facts)))
-    span_cycles = tile.m / 16 * rates.decode * decode_cost(kind, facts)
+    span_cycles = tile.m / 16 * rates.decode * cost_of_its_decoder(kind, config, facts)
     span_cycles += rates.convert_b * round_up(config.width, 2)
     work = spans * span_cycles * (waves + rates.latency * rounds / config.subgroups)
+    work += 0 if config.load_ahead else rounds * spans / config.subgroups * rates.wait
+    work += rounds * rates.fill
 
     from_cache = columns * kind.bytes_of(problem.m * problem.k) + rows * problem.b_bytes
     from_memory = problem.bytes_touching(1)

@@ -95,12 +95,19 @@ class Matvec(Path):
         assert isinstance(config, MatvecConfig)
         return _cycles(problem, config, facts)
 
+    def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[MatvecConfig]:
+        """A lone subgroup for each row suits floats that come from memory, and is many neighbours away."""
+        lone = MatvecConfig(False, _slice_threads(facts), rows=problem.n, ahead=7 // problem.n)
+        return [*_configs(problem, facts)[:2], *([] if problem.weight_type.quantised or problem.stack else [lone])]
+
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[MatvecConfig]:
         best = plan.config
         assert isinstance(best, MatvecConfig)
         yield from (replace(best, ahead=ahead) for ahead in (0, 1, 3))
         yield from (replace(best, threads=threads) for threads in half_and_twice(best.threads))
         yield from (replace(best, rows=rows) for rows in half_and_twice(best.rows))
+        if not plan.problem.stack:
+            yield replace(best, slice=0 if best.slice else _slice_threads(facts) // 2)
 
     def alternatives(self, facts: DeviceFacts) -> Iterable[MatvecConfig]:
         return [MatvecConfig(spans, 2 * _slice_threads(facts), rows=2, ahead=0) for spans in (False, True)]
@@ -131,10 +138,19 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
         if problem.experts:  # they make many short workgroups, which hide each other's waiting
             sizes, ahead = (128,), 0
         configs += [MatvecConfig(True, threads, rows, ahead) for threads in sizes for rows in (1, 2)]
+        if _leaves_cores_idle(problem, facts):
+            configs.append(MatvecConfig(True, 256, 1, 0, slice=_slice_threads(facts) // 2))
     valid = [config for config in configs if _can_run(problem, config, facts)]
     if not problem.stack and problem.n <= 2 and problem.k >= _LONG_ROW:
         valid = [config for config in valid if config.spans] or valid
     return tuple(sorted(valid, key=lambda config: _cycles(problem, config, facts)) or configs[:1])
+
+
+def _leaves_cores_idle(problem: Problem, facts: DeviceFacts) -> bool:
+    """It would fill at most half of them, with a subgroup to each span of its rows."""
+    return (
+        not problem.stack and problem.n <= 2 and 2 * divide_up(problem.m, _slice_threads(facts) // 4) <= cores_of(facts)
+    )
 
 
 def _cycles(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> float:
@@ -198,7 +214,9 @@ def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool
     if not config.spans and why_not_by_element(problem.weight_type, facts):
         return False
     in_range = 0 < config.threads <= most and 1 <= config.rows <= 8 and 0 <= config.ahead < 8
-    in_range &= not config.slice or (config.spans and config.slice in (4, 8, 16, 32) and config.slice < _slice_threads(facts))
+    in_range &= not config.slice or (
+        config.spans and config.slice in (4, 8, 16, 32) and config.slice < _slice_threads(facts)
+    )
     return in_range and _shared_bytes(problem, config, facts) <= facts.shared_bytes
 
 

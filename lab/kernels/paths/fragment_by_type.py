@@ -1,0 +1,46 @@
+"""The settings of `fragment` that were measured to suit one type and not another, for 8 subgroups of two matrices."""
+
+from dataclasses import replace
+from typing import Any
+
+from lab.kernels.paths.fragment_config import FragmentConfig, double_buffered, with_a_tail
+from lab.kernels.paths.fragment_decoders import with_whole_quarters
+from lab.kernels.paths.fragment_limits import why_invalid
+from lab.spec import DeviceFacts, Problem
+
+# What NVIDIA's compiler makes of a setting differs from type to type. These gained 2 to 15% on an H100 or H200,
+# at such of the widths as were tried.
+_FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
+    "q4_K": {
+        range(16, 33): {"load_ahead": 12},
+        range(48, 97, 16): {"b_ahead": 2},
+        range(40, 97, 16): {"b_ahead": 4},
+        range(96, 137): {"steered": True},
+        range(104, 105): {"load_ahead": 8, "b_ahead": 4},
+        range(136, 137): {"b_ahead": 2, "matrix_n": 16, "tail": 8},
+    },
+    "q6_K": {range(32, 33): {"matrix_n": 8, "b_ahead": 2}, range(128, 129): {"b_ahead": 1}},
+    "f16": {range(128, 129): {"steered": True}, range(136, 137): {"load_ahead": 2, "b_ahead": 2}},
+}
+# With B converted in the matmul, these widths gain by it under NVIDIA's compiler. q6_K and q2_K lose.
+_DOUBLE_BUFFERED = {"q4_K": range(16, 73, 8), "q5_K": (24, 32, 40, 48), "q4_0": (24, 32, 40, 48), "q8_0": (24,)}
+# These gain more in whole quarters. The rest of q4_K's have no registers for them.
+_IN_WHOLE_QUARTERS = {"q4_K": (16, 24, 32, 48, 56, 64), "q4_0": range(16, 73, 8)}
+_WIDEST_WITHOUT_A_TAIL = 32  # and so with the registers for a second set of sums, which units need
+
+
+def for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    config = usual
+    for widths, changes in _FOR_TYPES.get(problem.type, {}).items():
+        config = replace(config, **changes) if usual.width in widths else config
+    return usual if why_invalid(problem, config, facts) else config
+
+
+def double_buffered_form(problem: Problem, converting: FragmentConfig, facts: DeviceFacts) -> FragmentConfig | None:
+    """Gives None where that was not seen to gain."""
+    is_narrow = converting.width <= _WIDEST_WITHOUT_A_TAIL
+    config = double_buffered(converting if is_narrow else with_a_tail(converting, facts))
+    if config.width in _IN_WHOLE_QUARTERS.get(problem.type, ()):
+        config = with_whole_quarters(problem, config, facts, in_units=is_narrow)
+    gains = config.whole_quarters or config.width in _DOUBLE_BUFFERED.get(problem.type, ())
+    return config if gains and facts.nvidia else None
