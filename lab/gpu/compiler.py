@@ -10,6 +10,8 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +67,12 @@ class Compiled:
 
 def compile_shader(shader: Shader) -> bytes:
     return compiled(shader).spirv
+
+
+def compile_side_by_side(kernels: Iterable[Kernel]) -> None:
+    """It only fills the cache."""
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        list(threads.map(compile_shader, {kernel.shader for kernel in kernels}))
 
 
 def compiled(shader: Shader) -> Compiled:

@@ -5,14 +5,12 @@ goes to workers, and what they build comes back as pipeline caches.
 """
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from lab import gpu
 from lab.errors import LabError
-from lab.gpu.compiler import compile_shader
+from lab.gpu.compiler import compile_side_by_side
 from lab.run.progress import Progress
 from lab.run.session import Session
 from lab.run.worker import WorkerFailure, run_together, workers_at_once
@@ -30,8 +28,7 @@ def build_pipelines(session: Session, kernels: Iterable[Kernel], report: _Report
     missing = device.pipelines.missing(kernels)
     if missing and device.facts.builds_pipelines_in_turn and not gpu.current_instance().validating:
         report(0, len(missing))
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            list(threads.map(compile_shader, {kernel.shader for kernel in missing}))
+        compile_side_by_side(missing)
         cached = _build_until_one_is_slow(device, missing)
         _build_in_workers(session, missing[cached:], lambda done, _: report(cached + done, len(missing)))
     device.pipelines.build(missing, report)

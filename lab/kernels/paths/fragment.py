@@ -275,6 +275,7 @@ def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> 
         yield replace(best, double_buffered=False, steered=False, load_ahead=8, whole_quarters=False, in_units=False)
     elif best.width <= _WIDEST_WITH_SPARE_REGISTERS:
         yield double_buffered(best)
+        yield with_whole_quarters(problem, double_buffered(best), facts, in_units=False)
     yield with_a_tail(best, facts)
     yield from other_decoders(best)
     if problem.weight_type.quantised and problem.n > 2 * best.width:

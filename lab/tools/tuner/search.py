@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lab.errors import UnsupportedError
+from lab.gpu.compiler import compile_side_by_side
 from lab.kernels.launcher import Launcher
 from lab.kernels.paths import PATHS_FOR, path_of
 from lab.kernels.planner import as_it_applies, make_plan
@@ -62,7 +63,9 @@ class Search:
 
     def untried(self) -> list[Plan]:
         seen, found = {*self._tried, *map(self._fingerprint, self.holders)}, dict[str, Plan]()
-        for plan in candidates(self._best, self._precision, self._facts):
+        plans = list(candidates(self._best, self._precision, self._facts))
+        compile_side_by_side(kernel for plan in plans for kernel in plan.kernels)  # a fingerprint needs their code
+        for plan in plans:
             found.setdefault(self._fingerprint(plan), plan)
         return [plan for fingerprint, plan in found.items() if fingerprint not in seen]
 
