@@ -32,7 +32,7 @@ def require_the_same_bits(session, problem, usual, other):
 
 
 @pytest.mark.parametrize("spans", [1, 2, 3, 6])
-@pytest.mark.parametrize(("depth", "converts_b"), [(256, True), (128, True), (64, False)])
+@pytest.mark.parametrize(("depth", "converts_b"), [(256, True), (128, True), (128, False), (64, False)])
 def test_either_set_of_registers_can_hold_the_last_span(session, spans, depth, converts_b):
     problem = Problem("q4_K", 70, 40, 256 * spans)
     usual = usual_config(session, problem, width=16, depth=depth, converts_b=converts_b)

@@ -7,7 +7,7 @@ const uint BUFFER_WORDS = BN * PITCH;
 shared uvec4 staged_b[2 * BUFFER_WORDS];
 
 #ifdef DOUBLE_BUFFERED
-#define WORD_OF(step) SKEWED_WORD(step, STAGE_STEPS)
+#define WORD_OF(step) (CONVERTS_B ? SKEWED_WORD(step, STAGE_STEPS) : 2 * (step))
 #else
 #define WORD_OF(step) 2 * step
 #endif

@@ -36,6 +36,10 @@ def for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) ->
     return usual if why_invalid(problem, config, facts) else config
 
 
+def gains_by_double_buffering(type: str, width: int, facts: DeviceFacts) -> bool:
+    return facts.nvidia and any(width in table.get(type, ()) for table in (_DOUBLE_BUFFERED, _IN_WHOLE_QUARTERS))
+
+
 def double_buffered_form(problem: Problem, converting: FragmentConfig, facts: DeviceFacts) -> FragmentConfig | None:
     """Gives None where that was not seen to gain."""
     is_narrow = converting.width <= _WIDEST_WITHOUT_A_TAIL

@@ -9,7 +9,7 @@ from typing import Any
 from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of, decode_cost
 from lab.kernels.passes import SPAN, has_light_spans
-from lab.kernels.paths.fragment_by_type import double_buffered_form, for_its_type
+from lab.kernels.paths.fragment_by_type import double_buffered_form, for_its_type, gains_by_double_buffering
 from lab.kernels.paths.fragment_config import (
     MATRICES_AHEAD,
     FragmentConfig,
@@ -48,9 +48,9 @@ _FOR_EXPERTS: dict[tuple[int, int, int], dict[str, Any]] = {
 _CHEAP_TO_DECODE, _TOO_FEW_TO_DECODE_FIRST, _MOST_DECODED_BYTES = 2, 4 * WIDEST, 2**28
 # On an H100, a pass is quicker than stream-K at adding up the equal splits of wider tiles, or those of more workgroups.
 _WIDEST_STREAMED, _MOST_WAVES_STREAMED = 16, 2
-# The model puts the cycles of a wider tile's streams too low. Only q4_K's were measured, so others need a clear gain.
+# The model puts the cycles of a wider tile's streams too low. A type that was not measured needs a clear gain.
 _COST_OF_STREAMING, _UNMEASURED_COST_OF_STREAMING = {"q4_K": 1.04}, 1.12
-_COST_OF_STREAMING_DOUBLE_BUFFERED = 1.05
+_COST_OF_STREAMING_DOUBLE_BUFFERED = {"q4_K": 1.07, "q4_0": 1.04}
 _RESIDENT_TYPES = (
     "q4_K",
     "q5_K",
@@ -108,11 +108,8 @@ def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFact
     if config.sliced or config.resident:
         return (sliced_cycles if config.sliced else resident_cycles)(problem, config, facts)
     cycles = cycles_of(problem, config, facts)
-    if streams_a_wide_tile(config) and config.double_buffered:
-        return cycles * _COST_OF_STREAMING_DOUBLE_BUFFERED
-    if streams_a_wide_tile(config):
-        return cycles * _COST_OF_STREAMING.get(problem.type, _UNMEASURED_COST_OF_STREAMING)
-    return cycles
+    costs = _COST_OF_STREAMING_DOUBLE_BUFFERED if config.double_buffered else _COST_OF_STREAMING
+    return cycles * costs.get(problem.type, _UNMEASURED_COST_OF_STREAMING) if streams_a_wide_tile(config) else cycles
 
 
 def streams_a_wide_tile(config: FragmentConfig) -> bool:
@@ -197,7 +194,9 @@ def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
     step = matrix_widths(facts)[-1]
     n = usual_rows(problem)
     fewest = divide_up(n, WIDEST // step * step)
-    counts = (fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8)))
+    counts = [fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8))]
+    if not problem.stack and gains_by_double_buffering(problem.type, _WIDEST_CONVERTING, facts):
+        counts.append(divide_up(n, _WIDEST_CONVERTING))
     return list(dict.fromkeys(round_up(divide_up(n, count), step) for count in counts))
 
 

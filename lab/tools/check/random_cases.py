@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lab.errors import InputError, UnsupportedError, whole_number
+from lab.kernels.passes import SPAN
 from lab.kernels.path import Path
 from lab.kernels.paths import path_of
 from lab.kernels.planner import make_plan, path_title
@@ -48,7 +49,7 @@ def random_cases(
 
 
 def _family(rng: random.Random, type: str, shape: str, path: Path, facts: DeviceFacts) -> Iterator[Case]:
-    problem = _problem(rng, type, shape, rng.randint(1, path.max_n or _LARGEST_N))
+    problem = _problem(rng, type, shape, rng.randint(1, path.max_n) if path.max_n else _size(rng, _LARGEST_N))
     try:
         variant = _variant(rng, problem, path, facts)
         plan = make_plan(problem, variant, facts)
@@ -85,7 +86,7 @@ def _variant(rng: random.Random, problem: Problem, path: Path, facts: DeviceFact
 
 
 def _problem(rng: random.Random, type: str, shape: str, n: int) -> Problem:
-    block = weight_type(type).block_size
+    block = SPAN if rng.random() < 0.3 else weight_type(type).block_size  # some decoders need whole spans
     k = block * divide_up(_size(rng, _LARGEST_K) if rng.random() < 0.3 else rng.randint(1, _LARGEST_K), block)
     offset, gap = (block * rng.randint(0, 9) for _ in range(2)) if rng.random() < 0.25 else (0, 0)
     problem = Problem(type, _size(rng, _LARGEST_M), n, k, offset, k + gap)
