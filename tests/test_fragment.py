@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support import FASTEST, HOPPER, NVIDIA_LANES, SQUARE, probed_afresh, require_path, variant
+from support import FASTEST, HOPPER, NVIDIA_LANES, NVIDIAS_HOPPER, SQUARE, probed_afresh, require_path, variant
 
 import lab
 from lab.api.session import default_session
@@ -175,5 +175,7 @@ def test_matvec_with_half_a_subgroup_to_a_span(session):
 
 
 def test_the_planner_halves_a_slice_only_for_a_matrix_that_would_leave_cores_idle():
-    slices = [getattr(make_plan(Problem("q4_K", m, 1, 3584), FASTEST, HOPPER).config, "slice", 0) for m in (512, 1024)]
+    slices = [
+        getattr(make_plan(Problem("q4_K", m, 1, 3584), FASTEST, NVIDIAS_HOPPER).config, "slice", 0) for m in (512, 1024)
+    ]
     assert slices == [16, 0]

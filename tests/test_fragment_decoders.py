@@ -112,3 +112,8 @@ def test_a_decoder_that_would_be_wrong_is_refused(problem, changes, card, cause)
 def test_the_planner_takes_whole_quarters_only_where_spans_are_aligned(n):
     plans = (make_plan(Problem("q4_0", 4096, n, k), FASTEST, NVIDIAS_HOPPER) for k in (14336, 14368))
     assert [plan.config.whole_quarters for plan in plans] == [True, False]
+
+
+def test_q8_0_takes_them_only_for_an_a_that_is_too_large_for_the_cache():
+    plans = (make_plan(Problem("q8_0", 4096, 2, k), FASTEST, NVIDIAS_HOPPER) for k in (14336, 7168))
+    assert [plan.config.whole_quarters for plan in plans] == [True, False]

@@ -37,6 +37,10 @@ _FOR_WHOLE_QUARTERS: list[tuple[tuple[int, int], tuple[int, ...], dict[str, Any]
     ((8, 2), (6, 8), {}),
 ]
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup
+_SUBGROUPS_FOR_A_TALL_MATRIX = 2  # which have not been measured with whole quarters
+# A heavier type has the registers for whole quarters only if it loads nothing ahead. That loses up to a fifth on an A
+# that an H100's cache holds, and gains on a larger one.
+_CACHED_BYTES = 50 * 2**20
 _DECODERS = "whole_quarters", "in_units"
 _MOST_TOKENS = 64  # beyond these, decoding A again for each few of them never pays
 
@@ -49,12 +53,10 @@ def sliced_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]
         shapes = tuple(dict.fromkeys((subgroups, 1) for subgroups, _ in shapes))
     configs = [sliced_config(problem, facts, *shape) for shape in shapes]
     if facts.nvidia and (whole := list(_in_whole_quarters(problem, facts))):
-        # A heavier type has the registers for whole quarters only if it loads nothing ahead.
-        lean = [config for config in whole if not config.load_ahead and config.subgroups < _FILLS_A_CORE]
-        smallest = [
-            config for config in configs if config.subgroups == 2
-        ]  # for a tall matrix; whole ones are unmeasured
-        configs = whole + smallest if has_light_spans(problem) else configs + lean
+        if has_light_spans(problem):
+            configs = whole + [config for config in configs if config.subgroups == _SUBGROUPS_FOR_A_TALL_MATRIX]
+        elif problem.a_bytes > _CACHED_BYTES:
+            configs += [config for config in whole if not config.load_ahead and config.subgroups < _FILLS_A_CORE]
     return [config for config in configs if not why_not_sliced(problem, config, facts)]
 
 

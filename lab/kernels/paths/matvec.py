@@ -138,7 +138,7 @@ def _configs(problem: Problem, facts: DeviceFacts) -> tuple[MatvecConfig, ...]:
         if problem.experts:  # they make many short workgroups, which hide each other's waiting
             sizes, ahead = (128,), 0
         configs += [MatvecConfig(True, threads, rows, ahead) for threads in sizes for rows in (1, 2)]
-        if _leaves_cores_idle(problem, facts):
+        if facts.nvidia and _leaves_cores_idle(problem, facts):
             configs.append(MatvecConfig(True, 256, 1, 0, slice=_slice_threads(facts) // 2))
     valid = [config for config in configs if _can_run(problem, config, facts)]
     if not problem.stack and problem.n <= 2 and problem.k >= _LONG_ROW:
