@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
+import os
 
 import pytest
-from support import FASTEST, HOPPER, run_command, variant
+from support import FASTEST, HOPPER, NVIDIAS_HOPPER, run_command, variant
 
 import lab
 from lab.analysis.frames import row_of
@@ -189,7 +190,8 @@ def test_the_shipped_winners_open_and_still_plan():
     assert len(entries) == len(file.read_bytes().splitlines()) > 0
     for entry in entries.values():
         assert store.device_slug(entry.device) == file.stem
-        assert len(make_plan(entry.problem, Variant("auto", entry.winner), HOPPER).passes) == len(entry.pipelines)
+        plan = make_plan(entry.problem, Variant("auto", entry.winner), NVIDIAS_HOPPER)
+        assert len(plan.passes) == len(entry.pipelines)
 
 
 def test_auto_finds_shipped_winners(tuned, tuning_folder, tmp_path, monkeypatch):
@@ -224,7 +226,7 @@ def test_children_build_every_pipeline_and_hand_their_caches_back(monkeypatch):
     kernels = [make_plan(Problem("f16", 5, n, 24), variant("after", "matvec"), facts).kernels[0] for n in range(3, 9)]
     merged, merge = [], device.pipelines.merge_cache
     monkeypatch.setattr(device.pipelines, "merge_cache", lambda data: merged.append(data) or merge(data))
-    monkeypatch.setattr(building.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
     monkeypatch.setattr(building, "_SLOW_BUILD_S", 0)
     monkeypatch.setattr(device.pipelines, "_built", {})
     monkeypatch.setattr(device, "facts", dataclasses.replace(device.facts, driver="NVIDIA"))

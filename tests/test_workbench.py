@@ -79,7 +79,7 @@ def test_an_edit_that_is_wrong_only_at_a_ragged_edge_is_mapped_there(bench):
     ("shader", "type", "old", "new", "where"),
     [
         ("staged_tiles", "f16", "step + 8 * run < k", "step + 8 * run + 8 <= k", "f16 m=139 n=32 k=769"),
-        ("q4_0", "q4_0", "4, 4, 8)", "4, 4, 7)", "on (matvec|fragment)"),
+        ("q4_0", "q4_0", "4, 4, 8), half_in", "4, 4, 7), half_in", "on (matvec|fragment)"),
         ("reduce", "q4_K", "< splits", "< splits - 1", "q4_K"),
     ],
 )

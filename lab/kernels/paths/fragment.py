@@ -5,18 +5,14 @@ from dataclasses import replace
 
 from lab.errors import UnsupportedError
 from lab.kernels.features import MATRICES, why_no_matrices
-from lab.kernels.lanes import STEP
 from lab.kernels.passes import (
     HELPER_THREADS,
     SPAN,
-    convert_pass,
     fold,
     helper_groups,
     matmul_arguments,
     matmul_buffers,
     reduce_pass,
-    span_constants,
-    span_shader,
 )
 from lab.kernels.path import EDGE_K, EDGES_OF_N, M_ALIGNED, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.paths.fragment_choices import (
@@ -36,31 +32,28 @@ from lab.kernels.paths.fragment_config import (
     lanes_of,
     matrix_widths,
     spans_per_workgroup,
-    steps_run,
     tiling_of,
     with_a_tail,
 )
 from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
+from lab.kernels.paths.fragment_kernels import halved, matmul_kernel, normalising, span_kernel
 from lab.kernels.paths.fragment_limits import shared_bytes, why_invalid, why_no_sums
 from lab.kernels.paths.fragment_resident import resident_config, resident_configs, resident_neighbours
 from lab.kernels.paths.fragment_sliced import (
-    folds_of,
     sliced_config,
     sliced_configs,
     sliced_neighbours,
     sliced_plan,
 )
 from lab.kernels.stacks import group_pass
-from lab.spec import DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant
+from lab.spec import DeviceFacts, Pass, Plan, Precision, Problem, Variant
 from lab.spec import variant as spec
-from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NORM, NOTHING, round_up
+from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NOTHING, round_up
 
 _LOADS_AHEAD = (1, 2, 3, 4, 6, 8, 12, 16)
-_QUARTER = SPAN // 4  # weights, which one thread decodes
 _WIDEST_WITH_SPARE_REGISTERS = 80  # for a second span of A
 _LIGHT_MATRICES = 3  # along n
 _READ_TO_REORDER = ("n", "k", "b_rows", EPSILON)
-_THREADS_TO_NORMALISE = 256
 
 
 class Fragment(Path):
@@ -83,11 +76,11 @@ class Fragment(Path):
         if reason := why_invalid(problem, config, facts) or why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
         if config.sliced:
-            return sliced_plan(problem, config, precision, _matmul_kernel(problem, config, precision, facts), facts)
+            return sliced_plan(problem, config, precision, matmul_kernel(problem, config, precision, facts), facts)
         tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_workgroup(problem, config, facts)
         passes, scratch, as_read = list[Pass](), dict[str, int](), problem
         if config.halves_a:
-            as_read, halving = _halved(problem, facts)
+            as_read, halving = halved(problem, facts)
             scratch["a_halves"] = 2 * problem.m * as_read.row_stride
             passes.append(halving)
         if problem.experts:
@@ -98,7 +91,7 @@ class Fragment(Path):
             scratch["b_halves"] = 2 * tiling.padded_n * round_up(problem.k, SPAN)
             in_its_order = problem if problem.weight_type.quantised else as_read
             of_b = in_its_order.plain(problem.b_rows)  # its rows stay where they are, and need no routes
-            reorder = _kernel("reorder.comp", of_b, Precision(), HELPER_THREADS, {}, facts)
+            reorder = span_kernel("reorder.comp", of_b, Precision(), HELPER_THREADS, {}, facts)
             groups = helper_groups(of_b.n * round_up(problem.k, SPAN) // 8, facts)
             convert = Pass(
                 "convert", reorder, ("a", "b", "b_halves", "codebook"), matmul_arguments(of_b, **sizes), groups
@@ -111,7 +104,7 @@ class Fragment(Path):
             buffers = a, b, "d", "codebook", "parts", COUNTERS
             scratch["parts"] = 2 * tiling.workgroups * 4 * tiling.tile.m * tiling.tile.n
             scratch[COUNTERS] = 4 * tiling.rows * tiling.columns
-        passes.append(Pass(MATMUL, _matmul_kernel(as_read, config, precision, facts), buffers, arguments, groups))
+        passes.append(Pass(MATMUL, matmul_kernel(as_read, config, precision, facts), buffers, arguments, groups))
         if tiling.splits > 1 and not config.streams:
             reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
             passes.append(reduce)
@@ -138,9 +131,8 @@ class Fragment(Path):
         sliced = sorted(sliced_configs(problem, facts), key=lambda config: self.cycles(problem, config, facts))[:1]
         residents = (one for one in resident_configs(problem, facts) if not why_invalid(problem, one, facts))
         resident = sorted(residents, key=lambda config: self.cycles(problem, config, facts))[:1]
-        return list(
-            dict.fromkeys([first, *sliced, *resident, ranked_configs(problem, facts, None, None, True)[0], *others])
-        )
+        streamed = ranked_configs(problem, facts, None, None, True)[0]
+        return list(dict.fromkeys([first, *sliced, *resident, streamed, *others]))
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
         best = plan.config
@@ -208,7 +200,7 @@ class Fragment(Path):
     def with_a_norm(self, plan: Plan, facts: DeviceFacts) -> Plan | None:
         if not self.can_gate(plan.config):
             return None
-        passes = (_normalising(step, plan.problem, facts) if step.name == "convert" else step for step in plan.passes)
+        passes = (normalising(step, plan.problem, facts) if step.name == "convert" else step for step in plan.passes)
         return replace(plan, passes=tuple(passes))
 
     def for_a_pair(self, joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
@@ -245,17 +237,15 @@ class Fragment(Path):
             yield Variant("f16 sums", usual, precision=Precision("f16")), replace(whole, n=137)
             halves = replace(switched, config=replace(usual, splits=1, streams=7), precision=Precision("f16"))
             yield halves, replace(whole, n=137)
-        yield (
-            Variant("double-buffered", double_buffered(_least_tailed(replace(narrow, converts_b=True), facts))),
-            ragged,
-        )
+        tailed = _least_tailed(replace(narrow, converts_b=True), facts)
+        yield Variant("double-buffered", double_buffered(tailed)), ragged
         if ragged.weight_type.quantised:
             yield Variant("decoded first", replace(narrow, halves_a=True)), ragged
-        yield Variant("resident", resident_config(few := replace(whole, m=M_ODD, n=5), facts, 4, 1)), few
-        if (
-            quarters := with_whole_quarters(few, sliced_config(few, facts, 2, 2), facts, in_units=False)
-        ).whole_quarters:
-            yield Variant("whole quarters", replace(quarters, load_ahead=0)), few
+        few = replace(whole, m=M_ODD, n=5)
+        yield Variant("resident", resident_config(few, facts, 4, 1)), few
+        if few.weight_type.has_whole_quarters:
+            quarters = replace(sliced_config(few, facts, 2, 2), whole_quarters=True, load_ahead=0)
+            yield Variant("whole quarters", quarters), few
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
@@ -280,74 +270,6 @@ def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> 
     yield from other_decoders(best)
     if problem.weight_type.quantised and problem.n > 2 * best.width:
         yield replace(best, halves_a=False) if best.halves_a else decoding_first(problem, best, facts)
-
-
-def _kernel(
-    file: str, problem: Problem, precision: Precision, threads: int, constants: dict[str, int], facts: DeviceFacts
-) -> Kernel:
-    """Both shaders put B in the order in which the lanes decode A."""
-    nibbles = sum(source << 4 * column for column, source in enumerate(lanes_of(facts).sources))
-    order = span_constants(threads, problem) | {"LOW_COLUMNS": nibbles % 2**32, "HIGH_COLUMNS": nibbles >> 32}
-    return Kernel(span_shader(file, problem, precision, facts), tuple((order | constants).items()))
-
-
-def _halved(problem: Problem, facts: DeviceFacts) -> tuple[Problem, Pass]:
-    """Gives the problem as the matmul then sees it, and the pass that makes A f16."""
-    if not problem.weight_type.quantised:
-        rounding = convert_pass("convert A", "a", "a_halves", problem.m, problem.k, facts)
-        return replace(problem, type="f16", a_stride=round_up(problem.k, 8)), rounding
-    halves = Problem("f16", problem.m, problem.n, round_up(problem.k, SPAN))
-    shader = span_shader("decode.comp", problem, Precision(), facts)
-    kernel = Kernel(shader, tuple(span_constants(HELPER_THREADS, problem).items()))
-    arguments = matmul_arguments(problem, b_stride=0, b_rows=0, k_per_split=0)
-    groups = helper_groups(halves.m * halves.k // _QUARTER, facts)
-    return halves, Pass("convert A", kernel, ("a", NOTHING, "a_halves", "codebook"), arguments, groups)
-
-
-def _normalising(convert: Pass, problem: Problem, facts: DeviceFacts) -> Pass:
-    threads = {"THREADS": _THREADS_TO_NORMALISE if facts.max_threads >= _THREADS_TO_NORMALISE else HELPER_THREADS}
-    shader = replace(convert.kernel.shader, file="normalise.comp")
-    kernel = Kernel(shader, tuple((dict(convert.kernel.constants) | threads).items()))
-    arguments, groups = (*convert.arguments, (EPSILON, 0)), fold(problem.b_rows, facts)
-    return replace(convert, kernel=kernel, arguments=arguments, groups=groups).also_reading((NORM,), "NORMED")
-
-
-def _matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision, facts: DeviceFacts) -> Kernel:
-    lanes, size = lanes_of(facts), facts.subgroup_size
-    constants = {"TM": lanes.shape.m, "TN": config.matrix_n, "TK": lanes.shape.k, "SUBGROUP_SIZE": size}
-    constants |= {"LANES_DOWN": lanes.down, "LANES_ACROSS": lanes.across}
-    constants |= {"DOWN_STRIDE": lanes.down_stride, "ACROSS_STRIDE": lanes.across_stride, "RUN": lanes.run}
-    constants |= {"TILES_M": config.matrices_m, "TILES_N": config.matrices_n - bool(config.tail)}
-    defines = {"STEERED": config.steered, "STREAMED": config.streams, "DOUBLE_BUFFERED": config.double_buffered}
-    defines |= {"WHOLE_QUARTERS": config.whole_quarters, "IN_UNITS": config.in_units and precision.sums == "f32"}
-    if config.sliced:
-        file = "fragment_sliced.comp"
-        constants |= {"COLUMNS": config.width, "FOLDS": folds_of(config), "LOAD_AHEAD": config.load_ahead}
-        defines["NOTHING_AHEAD"] = not config.load_ahead
-    elif config.resident:
-        file = "fragment_resident.comp"
-        constants |= {"BK": config.depth, "COLUMNS": config.resident, "LOAD_AHEAD": config.load_ahead}
-    else:
-        file = "fragment.comp"
-        constants |= {"BK": config.depth, "CONVERTS_B": int(config.converts_b)}
-        constants |= {"LOAD_AHEAD": config.load_ahead, "B_AHEAD": config.b_ahead}
-        constants |= {"TAIL_N": config.tail} if config.tail else {}
-        defines |= {"TAILED": config.tail, "QUAD_TURN": _ends_in_a_quad_turn(problem, config, facts)}
-    if problem.stack:
-        constants |= {"NARROW_N": config.narrow // config.matrix_n, "USED_STEPS": steps_run(problem, config)}
-    kernel = _kernel(file, problem, precision, config.subgroups * size, constants, facts)
-    for name in filter(defines.get, defines):
-        kernel = kernel.with_define(name)
-    return replace(kernel, subgroup_size=size)
-
-
-def _ends_in_a_quad_turn(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> bool:
-    """fragment_stages.glsl says what that is, and what it needs of the order of B."""
-    threads, sources = config.subgroups * facts.subgroup_size, lanes_of(facts).sources
-    turns, left = divmod(config.width * config.depth // STEP, threads)
-    in_pairs = all(source == column % 8 // 2 * 4 + sources[column & 9] for column, source in enumerate(sources))
-    suits = config.double_buffered and config.converts_b and problem.k % SPAN == 0
-    return suits and in_pairs and turns > 0 and 4 * left == threads
 
 
 PATH = Fragment()

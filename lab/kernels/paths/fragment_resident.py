@@ -90,13 +90,8 @@ def resident_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts
     kind, rates, tiling = problem.weight_type, _RESIDENT.on(facts), tiling_of(problem, config, facts)
     tile, spans, share = tiling.tile, divide_up(problem.k, SPAN), spans_per_workgroup(problem, config, facts)
     waves, met = divide_up(tiling.workgroups, cores_of(facts)), 1 + bool(spans % share)
-    work = (
-        waves
-        * share
-        * tile.m
-        / 16
-        * (rates.decode * cost_of_its_decoder(kind, config, facts) + rates.multiply * tile.n)
-    )
+    span_cycles = tile.m / 16 * (rates.decode * cost_of_its_decoder(kind, config, facts) + rates.multiply * tile.n)
+    work = waves * share * span_cycles
     edges = waves * (met * rates.start + share * config.resident * rates.convert_b)
     edges += (tiling.splits + met - 1) * tile.m * tile.n * rates.part
     from_cache = tiling.columns * kind.bytes_of(problem.m * problem.k) + tiling.rows * problem.b_bytes

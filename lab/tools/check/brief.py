@@ -36,8 +36,9 @@ def takes_spans(kernel: Kernel) -> bool:
     return "#define SPANS" in sources_of(kernel.shader)[kernel.shader.file]
 
 
-def _decoder_of(plan: Plan) -> tuple[bool, bool]:
-    return takes_spans(plan.matmul.kernel), plan.precision.quantises_b
+def _decoder_of(plan: Plan) -> tuple[bool, bool, bool]:
+    kernel = plan.matmul.kernel
+    return takes_spans(kernel), plan.precision.quantises_b, "WHOLE_QUARTERS" in dict(kernel.shader.defines)
 
 
 def _decodes_its_type(case: Case) -> bool:
