@@ -1,16 +1,15 @@
 """Which plan `auto` takes, given the tuning files: a problem's own winner, a neighbour's, or the planner's choice."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from lab.errors import UnsupportedError
-from lab.gpu.compiler import pipeline_hash
+from lab.gpu.compiler import compile_side_by_side, pipeline_hash
 from lab.kernels.paths import path_of
 from lab.kernels.planner import as_it_applies, make_plan
-from lab.spec import AUTO, Chooser, DeviceFacts, Plan, Precision, Problem, Variant
+from lab.spec import AUTO, Chooser, DeviceFacts, Kernel, Plan, Precision, Problem, Variant
 from lab.store.tuning import Entry, TuningFile
 
 _FARTHEST = 2  # times a winner's own n, or that share of it
@@ -28,10 +27,15 @@ class Winners:
 
     def __init__(self, facts: DeviceFacts, own: TuningFile, shipped: TuningFile) -> None:
         self._facts, self._own, self._files = facts, own, (own, shipped)
-        self._hash_of = functools.cache(pipeline_hash)  # a long sweep has few kernels, and a hash reads their sources
+        self._hashes: dict[Kernel, str] = {}  # a long sweep has few kernels, and a hash reads their sources
 
     def hashes(self, plan: Plan) -> tuple[str, ...]:
-        return tuple(map(self._hash_of, plan.kernels))
+        self._hashes |= {kernel: pipeline_hash(kernel) for kernel in plan.kernels if kernel not in self._hashes}
+        return tuple(self._hashes[kernel] for kernel in plan.kernels)
+
+    def compile_for_hashing(self, plans: Sequence[Plan]) -> None:
+        """`hashes` would compile their shaders one at a time."""
+        compile_side_by_side(kernel for plan in plans for kernel in plan.kernels if kernel not in self._hashes)
 
     def find(self, problem: Problem, precision: Precision = _USUAL) -> tuple[Entry, Plan] | None:
         """Gives the problem's own winner."""

@@ -22,6 +22,7 @@ from lab.kernels.paths.fragment_choices import (
     ranked_configs,
     streamed_forms,
     usual_config,
+    valid_resident_configs,
 )
 from lab.kernels.paths.fragment_company import for_a_pair, share_of
 from lab.kernels.paths.fragment_config import (
@@ -35,10 +36,10 @@ from lab.kernels.paths.fragment_config import (
     tiling_of,
     with_a_tail,
 )
-from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import other_decoders, with_the_usual_decoder, with_whole_quarters
 from lab.kernels.paths.fragment_kernels import halved, matmul_kernel, normalising, span_kernel
 from lab.kernels.paths.fragment_limits import shared_bytes, why_invalid, why_no_sums
-from lab.kernels.paths.fragment_resident import resident_config, resident_configs, resident_neighbours
+from lab.kernels.paths.fragment_resident import resident_config, resident_neighbours
 from lab.kernels.paths.fragment_sliced import (
     sliced_config,
     sliced_configs,
@@ -129,7 +130,7 @@ class Fragment(Path):
             by_kernel.setdefault(config.as_compiled(), config)
         first, *others = list(by_kernel.values())[:4]
         sliced = sorted(sliced_configs(problem, facts), key=lambda config: self.cycles(problem, config, facts))[:1]
-        residents = (one for one in resident_configs(problem, facts) if not why_invalid(problem, one, facts))
+        residents = valid_resident_configs(problem, facts)
         resident = sorted(residents, key=lambda config: self.cycles(problem, config, facts))[:1]
         streamed = ranked_configs(problem, facts, None, None, True)[0]
         return list(dict.fromkeys([first, *sliced, *resident, streamed, *others]))
@@ -153,7 +154,7 @@ class Fragment(Path):
             plan.problem, replace(best, splits=1), facts
         )
         yield from sorted(dict.fromkeys(streamed), key=lambda one: cycles_of(plan.problem, one, facts))[:3]
-        other_b = replace(best, converts_b=not best.converts_b, whole_quarters=False, in_units=False)
+        other_b = replace(with_the_usual_decoder(best), converts_b=not best.converts_b)
         yield from (other_b, replace(best, steered=not best.steered))
         yield from _other_forms(plan.problem, best, facts)
         yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 2, 4))
@@ -262,7 +263,7 @@ def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> 
     if problem.stack:
         return
     if best.double_buffered:
-        yield replace(best, double_buffered=False, steered=False, load_ahead=8, whole_quarters=False, in_units=False)
+        yield replace(with_the_usual_decoder(best), double_buffered=False, steered=False, load_ahead=8)
     elif best.width <= _WIDEST_WITH_SPARE_REGISTERS:
         yield double_buffered(best)
         yield with_whole_quarters(problem, double_buffered(best), facts, in_units=False)

@@ -51,13 +51,8 @@ _WIDEST_STREAMED, _MOST_WAVES_STREAMED = 16, 2
 # The model puts the cycles of a wider tile's streams too low. A type that was not measured needs a clear gain.
 _COST_OF_STREAMING, _UNMEASURED_COST_OF_STREAMING = {"q4_K": 1.04}, 1.12
 _COST_OF_STREAMING_DOUBLE_BUFFERED = {"q4_K": 1.07, "q4_0": 1.04}
-_RESIDENT_TYPES = (
-    "q4_K",
-    "q5_K",
-    "q6_K",
-    "q4_0",
-    "iq2_xxs",
-)  # which gained on an H200, in one narrow matrix. q8_0 and f16 did not
+# These gained on an H200, in one narrow matrix. q8_0 and f16 did not.
+_RESIDENT_TYPES = "q4_K", "q5_K", "q6_K", "q4_0", "iq2_xxs"
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 
@@ -116,10 +111,13 @@ def streams_a_wide_tile(config: FragmentConfig) -> bool:
     return bool(config.streams) and config.width > _WIDEST_STREAMED
 
 
+def valid_resident_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
+    return [config for config in resident_configs(problem, facts) if not why_invalid(problem, config, facts)]
+
+
 def _resident_unasked(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
     is_measured = facts.nvidia and problem.type in _RESIDENT_TYPES and 2 < problem.n <= matrix_widths(facts)[-1]
-    configs = resident_configs(problem, facts) if is_measured else []
-    return [config for config in configs if not why_invalid(problem, config, facts)]
+    return valid_resident_configs(problem, facts) if is_measured else []
 
 
 def _streamed_unasked(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:

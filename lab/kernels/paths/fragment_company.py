@@ -8,6 +8,7 @@ from dataclasses import replace
 from lab.kernels.cost import cores_of
 from lab.kernels.paths.fragment_choices import predicted_cycles, ranked_configs, streams_a_wide_tile
 from lab.kernels.paths.fragment_config import FragmentConfig, tiles_of, tiling_of
+from lab.kernels.paths.fragment_decoders import with_the_usual_decoder
 from lab.kernels.paths.fragment_limits import why_invalid
 from lab.spec import DeviceFacts, Plan, Problem
 
@@ -29,9 +30,7 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
     planned = _config_of(joint)
     if planned.sliced or planned.resident:
         return None
-    fitting = replace(
-        planned, matrices_m=2, splits=1, converts_b=False, halves_a=False, whole_quarters=False, in_units=False
-    )
+    fitting = replace(with_the_usual_decoder(planned), matrices_m=2, splits=1, converts_b=False, halves_a=False)
     if facts.software or (joint.tuned and planned == fitting):
         return None if why_invalid(joint.problem, fitting, facts) else fitting
     configs = (one for one in _every_config(joint.problem, facts) if one.matrices_m == 2 and one.splits == 1)

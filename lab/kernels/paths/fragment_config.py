@@ -47,6 +47,7 @@ _EXPERTS = RateGroup(
 )
 _STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065))
 MATRICES_AHEAD = 4
+RESIDENT_ROW_BYTES = 2 * SPAN + 16  # for a span of one token
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def with_a_tail(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
 
 def staged_bytes(config: FragmentConfig) -> int:
     if config.resident:
-        return ((config.depth // SPAN - 1) * config.resident + config.width) * (2 * SPAN + 16)
+        return ((config.depth // SPAN - 1) * config.resident + config.width) * RESIDENT_ROW_BYTES
     return 2 * config.width * (2 * config.depth + 16)
 
 

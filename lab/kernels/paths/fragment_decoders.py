@@ -22,6 +22,10 @@ def why_not_its_decoder(problem: Problem, config: FragmentConfig, facts: DeviceF
     return None
 
 
+def with_the_usual_decoder(config: FragmentConfig) -> FragmentConfig:
+    return replace(config, whole_quarters=False, in_units=False)
+
+
 def with_whole_quarters(problem: Problem, config: FragmentConfig, facts: DeviceFacts, in_units: bool) -> FragmentConfig:
     """Gives as much of the two as can run."""
     whole = replace(config, whole_quarters=True, in_units=False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lab.kernels.cost import RateGroup, cores_of, pass_cycles
 from lab.kernels.passes import SPAN
 from lab.kernels.paths.fragment_config import (
+    RESIDENT_ROW_BYTES,
     FragmentConfig,
     cost_of_its_decoder,
     matrix_widths,
@@ -20,7 +21,7 @@ from lab.spec import DeviceFacts, Problem, divide_up
 
 _STEPS = 16  # of a span, for which a workgroup has a thread each
 _MOST_SPANS = 8  # a thread fetches all its steps of B at once, and more would not fit in its registers
-_ROW_BYTES, _OTHER_SHARED_BYTES = 2 * SPAN + 16, 1040  # for a span of one token, and for the indices and the count
+_OTHER_SHARED_BYTES = 1040  # for the indices and the count
 # With this many rows, what one workgroup holds of B is a small part of what it reads. Each has subgroups, and matrices.
 _SHAPES = (16, 1), (8, 2)
 
@@ -44,7 +45,7 @@ def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matric
     width = next((width for width in reversed(widths) if width >= problem.n), widths[0])
     # Tokens that are left out make room for spans, but every number of them is a pipeline.
     tokens = problem.n if widths[-1] < problem.n <= width * 3 // 4 else width
-    room = (facts.shared_bytes - len(problem.weight_type.codebook()) - _OTHER_SHARED_BYTES) // _ROW_BYTES
+    room = (facts.shared_bytes - len(problem.weight_type.codebook()) - _OTHER_SHARED_BYTES) // RESIDENT_ROW_BYTES
     spans = max(min((room - width) // tokens + 1, _MOST_SPANS if tokens == widths[-1] else _MOST_SPANS - 1), 1)
     config = FragmentConfig(subgroups, matrices_m, width, width, SPAN * spans, 1, converts_b=True, steered=True)
     config = with_whole_quarters(problem, replace(config, resident=tokens), facts, in_units=True)

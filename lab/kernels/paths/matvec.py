@@ -95,10 +95,13 @@ class Matvec(Path):
         assert isinstance(config, MatvecConfig)
         return _cycles(problem, config, facts)
 
-    def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[MatvecConfig]:
+    def candidates(self, problem: Problem, facts: DeviceFacts) -> Sequence[spec.Config]:
         """A lone subgroup for each row suits floats that come from memory, and is many neighbours away."""
         lone = MatvecConfig(False, _slice_threads(facts), rows=problem.n, ahead=7 // problem.n)
-        return [*_configs(problem, facts)[:2], *([] if problem.weight_type.quantised or problem.stack else [lone])]
+        return [
+            *super().candidates(problem, facts),
+            *([] if problem.weight_type.quantised or problem.stack else [lone]),
+        ]
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[MatvecConfig]:
         best = plan.config

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lab.errors import UnsupportedError
-from lab.gpu.compiler import compile_side_by_side
 from lab.kernels.launcher import Launcher
 from lab.kernels.paths import PATHS_FOR, path_of
 from lab.kernels.planner import as_it_applies, make_plan
@@ -48,7 +47,7 @@ class Search:
     def __init__(
         self, problem: Problem, precision: Precision, facts: DeviceFacts, winners: Winners, afresh: bool = False
     ) -> None:
-        self.problem, self._facts, self._hashes = problem, facts, winners.hashes
+        self.problem, self._facts, self._winners = problem, facts, winners
         self._precision = precision = as_it_applies(precision, problem)
         self._planned = make_plan(problem, Variant(AUTO, precision=precision, chooser=Chooser.COST_MODEL), facts)
         earlier = winners.find(problem, precision)
@@ -64,7 +63,7 @@ class Search:
     def untried(self) -> list[Plan]:
         seen, found = {*self._tried, *map(self._fingerprint, self.holders)}, dict[str, Plan]()
         plans = list(candidates(self._best, self._precision, self._facts))
-        compile_side_by_side(kernel for plan in plans for kernel in plan.kernels)  # a fingerprint needs their code
+        self._winners.compile_for_hashing(plans)
         for plan in plans:
             found.setdefault(self._fingerprint(plan), plan)
         return [plan for fingerprint, plan in found.items() if fingerprint not in seen]
@@ -117,7 +116,7 @@ class Search:
             problem=self.problem,
             precision=self._precision,
             winner=self._best.config,
-            pipelines=self._hashes(self._best),
+            pipelines=self._winners.hashes(self._best),
             time_us=medians_us[self._best],
             planned_us=medians_us.get(self._planned),
             tried=dict(self._tried),
@@ -146,4 +145,4 @@ class Search:
     def _fingerprint(self, plan: Plan) -> str:
         """It changes with any pipeline, so that an edited shader is tried afresh."""
         launches = [step.groups for step in plan.passes]
-        return hashlib.sha256(repr((self._hashes(plan), launches)).encode()).hexdigest()[:10]
+        return hashlib.sha256(repr((self._winners.hashes(plan), launches)).encode()).hexdigest()[:10]
