@@ -27,6 +27,7 @@ class Path(Protocol):
     switches: tuple[str, ...] = ()  # that its plan reads; given a variant, `auto` keeps to paths with one of `after`
     max_n: int | None = None  # a path with a limit has a pipeline for each n
     uses_lanes: bool = False  # its plan needs the probed lane layout
+    starts_quickly: bool = False  # its plans take the form of quick_start.py
 
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         """The variant's config is the path's own, or a TileConfig. What cannot run raises an UnsupportedError."""

@@ -9,6 +9,7 @@ from lab.errors import InputError, UnsupportedError, one_of
 from lab.gpu.sources import sources_of
 from lab.kernels.path import Path
 from lab.kernels.paths import EVERY_PATH, PATH_NAMES, PATHS, PATHS_FOR, path_of
+from lab.kernels.quick_start import with_quick_starts
 from lab.plurals import listed
 from lab.quants.weights import MAX_MATRIX_BYTES
 from lab.spec import (
@@ -146,7 +147,7 @@ def why_b_is_kept(precision: Precision, problem: Problem) -> str | None:
     return None
 
 
-def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
+def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts, *, quick_starts: bool = True) -> Plan:
     require_memory(problem := problem.checked(), facts)
     if problem.is_for_ggml_alone:
         raise UnsupportedError(f"the lab's own kernels do not take {problem}; run it with --path ggml alone")
@@ -154,6 +155,8 @@ def make_plan(problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         variant = replace(variant, precision=as_it_applies(variant.precision, problem))
     path = runnable_path(variant.path, facts, variant.precision.activations)
     plan = _plan_on(path, problem, variant, facts)
+    if quick_starts and path_of(plan).starts_quickly:
+        plan = with_quick_starts(plan)
     if facts.lavapipe and facts.subgroup_size > 8:  # launch.glsl says why
         plan = plan.with_kernels(lambda kernel: kernel.with_define("WHOLE_ADDRESSES"))
     if not (facts.nvidia or facts.lavapipe):  # decoding.glsl says why

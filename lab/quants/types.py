@@ -28,6 +28,7 @@ class WeightType:
     run_steps: int = 2  # of its span decoder, that share a scale: 8, 4 or 2. shaders/include/runs.glsl says more
     has_whole_quarters: bool = False  # a second span decoder, and with `has_units` a third: see spans.glsl
     has_units: bool = False
+    has_realigned: bool = False  # the span decoder of realigning.glsl
     in_words: bool = False  # its decoder of single elements loads nothing under 32 bits
     own_format: formats.Format | None = None  # where the gguf package cannot be relied on to know it
 
@@ -115,7 +116,7 @@ TYPES = {
         WeightType("q4_1", (Scale(0), Scale(2, -7.5)), decode_cost=1.2, run_steps=8),
         WeightType("q5_0", _LEADING_SCALE, run_steps=8),
         WeightType("q5_1", (Scale(0), Scale(2, -15.5)), run_steps=8),
-        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9, run_steps=8, has_whole_quarters=True),
+        WeightType("q8_0", _LEADING_SCALE, decode_cost=1.9, run_steps=8, has_whole_quarters=True, has_realigned=True),
         WeightType("q2_K", (Scale(80), Scale(82, 1.5)), decode_cost=1.3, run_steps=4),
         WeightType("q3_K", (Scale(108),), decode_cost=2.6, run_steps=4),
         WeightType(
@@ -128,7 +129,7 @@ TYPES = {
             in_words=True,
         ),
         WeightType("q5_K", (Scale(0), Scale(2, 15.5)), decode_cost=1.9, run_steps=8, in_words=True),
-        WeightType("q6_K", (Scale(208),), decode_cost=2.9, run_steps=4),
+        WeightType("q6_K", (Scale(208),), decode_cost=2.9, run_steps=4, has_realigned=True),
         WeightType("iq1_s", _LEADING_SCALE, grid_of_bit_pairs, run_steps=8),
         WeightType("iq1_m", (Scale(48, write=as_f16_in_nibbles),), grid_of_bit_pairs, run_steps=4),
         WeightType("iq2_xxs", _LEADING_SCALE, grid_of_bytes, has_pair_decode=True, decode_cost=1.9, run_steps=8),

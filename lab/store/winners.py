@@ -60,10 +60,13 @@ class Winners:
             yield from (e for e in file.along_n(self._facts.name, problem, precision) if e.driver == self._facts.driver)
 
     def _plan_of(self, entry: Entry, problem: Problem) -> Plan | None:
-        """A winner holds only for the very pipelines that were checked and timed."""
+        """A winner holds only for the pipelines that were checked and timed, or the same with a quick start."""
+        variant = Variant(AUTO, entry.winner, precision=entry.precision)
         with contextlib.suppress(UnsupportedError):
-            plan = make_plan(problem, Variant(AUTO, entry.winner, precision=entry.precision), self._facts)
-            if self.hashes(plan) == entry.pipelines:
+            plan = make_plan(problem, variant, self._facts)
+            if entry.pipelines == self.hashes(plan) or entry.pipelines == self.hashes(
+                make_plan(problem, variant, self._facts, quick_starts=False)
+            ):
                 return replace(plan, tuned=True)
         return None
 

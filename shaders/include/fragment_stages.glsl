@@ -6,7 +6,11 @@ const uint PITCH = STAGE_WORDS + 1;  // one more against bank conflicts
 const uint BUFFER_WORDS = BN * PITCH;
 shared uvec4 staged_b[2 * BUFFER_WORDS];
 
-#ifdef DOUBLE_BUFFERED
+#if defined(DOUBLE_BUFFERED) || defined(PHASED)
+#define USES_THEN_LOADS  // move_operands in fragment.comp says why
+#endif
+
+#ifdef USES_THEN_LOADS
 #define WORD_OF(step) (CONVERTS_B ? SKEWED_WORD(step, STAGE_STEPS) : 2 * (step))
 #else
 #define WORD_OF(step) 2 * step
@@ -30,7 +34,7 @@ Step fetched_steps[TURNS];
 
 // A steered kernel spreads the turns over a stage's steps, so that they do not hold up the multiplies all at once.
 #ifdef STEERED
-#ifdef DOUBLE_BUFFERED
+#ifdef USES_THEN_LOADS
 const uint MOVING_STEPS = STAGE_STEPS / 2;  // the rest give the loads time to arrive
 #else
 #define MOVING_STEPS STAGE_STEPS

@@ -80,8 +80,8 @@ bool arrives_last(uint tile, uint others) {
 
 // Says whether this workgroup now holds the whole sums of the tile.
 bool gather(uint tile) {
-    const uint first = tile * spans_in_a_tile() / spans_in_a_share();
-    const uint last = ((tile + 1) * spans_in_a_tile() - 1) / spans_in_a_share();
+    const uint first = QUOTIENT(tile * spans_in_a_tile(), spans_in_a_share());
+    const uint last = QUOTIENT((tile + 1) * spans_in_a_tile() - 1, spans_in_a_share());
     if (first == last) return true;
     write_part(part_of(workgroup_index(), tile));
     if (!arrives_last(tile, last - first)) return false;
@@ -99,10 +99,10 @@ bool gather(uint tile) {
 void main() {
     const uint columns = divide_up(n, BN), start = workgroup_index() * spans_in_a_share();
     const uint end = min(start + spans_in_a_share(), columns * divide_up(m, BM) * spans_in_a_tile());
-    [[dont_unroll]] for (uint tile = start / spans_in_a_tile(); max(start, tile * spans_in_a_tile()) < end; tile++) {
+    [[dont_unroll]] for (uint tile = QUOTIENT(start, spans_in_a_tile()); max(start, tile * spans_in_a_tile()) < end; tile++) {
         const uint tile_start = tile * spans_in_a_tile();
-        first_row = tile / columns * BM + gl_SubgroupID * TILES_M * TM;
-        first_column = tile % columns * BN;
+        first_row = QUOTIENT(tile, columns) * BM + gl_SubgroupID * TILES_M * TM;
+        first_column = REMAINDER(tile, columns) * BN;
         span = max(start, tile_start) - tile_start;
         last_span = min(end - tile_start, spans_in_a_tile()) - 1;
         multiply();

@@ -14,6 +14,13 @@ const uint VALUES = DEPTH * LANE_COLUMNS, QUARTERS = (VALUES + 3) / 4;
 const uint SLOTS = TILES_M * LANE_ROWS * QUARTERS;            // quads that it decodes
 const uint PIECE_STEPS = STEPS / PIECES;
 
+#ifndef REALIGNED
+#define LoadedHeader Header
+#define LoadedPiece Piece
+#define realigned_header(loaded, quarter) loaded
+#define realigned_piece(loaded, quarter, piece) loaded
+#endif
+
 // These stay in registers only because every loop over them is unrolled.
 SUMS sums[TILES_M * TILES_N];
 #ifdef DOUBLE_BUFFERED
@@ -21,8 +28,10 @@ struct Quarter { Header header; Piece pieces[PIECES]; };
 Quarter quarters[2 * SLOTS];
 uint set_in_use;  // 0 or 1. The other is being loaded with the next span
 #else
-Header headers[SLOTS], loaded_headers[SLOTS];
-Piece pieces[SLOTS], loaded_pieces[PIECES * SLOTS];
+Header headers[SLOTS];
+LoadedHeader loaded_headers[SLOTS];
+Piece pieces[SLOTS];
+LoadedPiece loaded_pieces[PIECES * SLOTS];
 #endif
 f16vec4 quads[SLOTS];
 
@@ -58,6 +67,35 @@ void load_quarter(uint set, uint slot, uint of_span) {
     UNROLL_ON_GPU for (uint piece = 0; piece < PIECES; piece++)
         quarters[set * SLOTS + slot].pieces[piece] = load_piece(source, quarter_of(slot), piece);
 }
+#elif defined(PHASED)
+// Loaded and realigned a stage before it is needed, a header evens out the stages' work. That takes more registers.
+#ifdef EARLY_HEADER
+const uint HEADER_LEAD = STAGE_STEPS;
+Header next_headers[SLOTS];
+void take_up_next_header(uint slot) { next_headers[slot] = realigned_header(loaded_headers[slot], quarter_of(slot)); }
+#else
+const uint HEADER_LEAD = 0;
+#endif
+
+void load_header_for(uint slot, uint step) {
+    loaded_headers[slot] = load_header(span_at(row_of(slot), SPAN_OF(step)), quarter_of(slot));
+}
+
+// There are two stages or more in a span, so none of these overwrites a piece that has yet to be decoded.
+void load_stage(uint slot, uint first_step) {
+    CHOOSE_A(slot);
+    if ((first_step + HEADER_LEAD) % STEPS == 0) load_header_for(slot, first_step + HEADER_LEAD);
+    const Span source = span_at(row_of(slot), SPAN_OF(first_step));
+    UNROLL_ON_GPU for (uint piece = 0; piece < PIECES; piece++)
+        if (piece * PIECE_STEPS / STAGE_STEPS == first_step % STEPS / STAGE_STEPS)
+            loaded_pieces[piece * SLOTS + slot] = load_piece(source, quarter_of(slot), piece);
+}
+
+void load_first_stage(uint slot) {
+    CHOOSE_A(slot);
+    if (HEADER_LEAD > 0) load_header_for(slot, 0);
+    load_stage(slot, 0);
+}
 #else
 // Starts the loads that a step will need.
 void load_for(uint step) {
@@ -89,8 +127,14 @@ void decode(uint step) {
         const uint at = set_in_use * SLOTS + slot;
         const Quad quad = decode_quad(quarters[at].header, quarters[at].pieces[step / PIECE_STEPS], quarter_of(slot), step);
 #else
-        if (step == 0) headers[slot] = loaded_headers[slot];
-        if (step % PIECE_STEPS == 0) pieces[slot] = loaded_pieces[step / PIECE_STEPS * SLOTS + slot];
+#ifdef EARLY_HEADER
+        if (step == 0) headers[slot] = next_headers[slot];
+        if (step == STEPS - HEADER_LEAD) take_up_next_header(slot);
+#else
+        if (step == 0) headers[slot] = realigned_header(loaded_headers[slot], quarter_of(slot));
+#endif
+        if (step % PIECE_STEPS == 0)
+            pieces[slot] = realigned_piece(loaded_pieces[step / PIECE_STEPS * SLOTS + slot], quarter_of(slot), step / PIECE_STEPS);
         const Quad quad = decode_quad(headers[slot], pieces[slot], quarter_of(slot), step);
 #endif
         quads[slot] = HALVES_OF(quad);

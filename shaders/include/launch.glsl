@@ -17,9 +17,13 @@ layout(constant_id = 0) const uint THREADS = 64;
 // An axis may be limited to 65,535 workgroups, so the line is folded. The last fold can overshoot.
 // A long dispatch runs IN_PIECES, each told its start by the last push constant. vkCmdDispatchBase is meant for
 // that, but with NVIDIA's driver 580 every piece then did the work of the first.
+// With QUICK_START the host promises that there is one fold. On NVIDIA, to read their size takes 0.3 microseconds.
 #ifdef IN_PIECES
 #define START_OF_PIECE uint first_workgroup;
 #define workgroup_index() (first_workgroup + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+#elif defined(QUICK_START)
+#define START_OF_PIECE
+#define workgroup_index() gl_WorkGroupID.x
 #else
 #define START_OF_PIECE
 uint workgroup_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
@@ -37,3 +41,13 @@ uvec2 advance(uvec2 address, uint bytes) {
 }
 
 uint divide_up(uint value, uint divisor) { return (value + divisor - 1) / divisor; }
+
+// These find a workgroup's tile, before which it can load nothing. Floats do that in a quarter of the instructions.
+// Vulkan's division may be 2.5 ULP out, so they are exact for a value under 2^20, which QUICK_START also promises.
+#ifdef QUICK_START
+#define QUOTIENT(value, divisor) uint((float(value) + 0.5) * (1 / float(divisor)))
+#define REMAINDER(value, divisor) ((value) - QUOTIENT(value, divisor) * (divisor))
+#else
+#define QUOTIENT(value, divisor) ((value) / (divisor))
+#define REMAINDER(value, divisor) ((value) % (divisor))
+#endif

@@ -8,6 +8,7 @@
 //   STACKED, EXPERTS          the first for heads, and both for experts: see stacks.glsl
 //   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
 //   DOUBLE_BUFFERED           with STEERED: a whole span of A is loaded while the one before is multiplied
+//   PHASED                    with STEERED: each stage loads the pieces of A that the next will decode
 //   TAILED                    for `fragment`: a narrower matrix ends the tile. See fragment_tail.glsl
 //   FUSED                     for a bundle: what follows the matmul in a graph is done as D is written
 //   GATED                     for a bundle: B is multiplied by the SiLU of a gate as it is rounded. See reordering.glsl

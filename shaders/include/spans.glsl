@@ -28,7 +28,7 @@
 // for the integer paths. A type serves all three by making its quants with quants_in, and its scales with fields_in.
 // It defines WORDS_ONLY for a device that cannot load less than 32 bits. With WHOLE_QUARTERS, a kernel has the
 // registers for a quarter in one piece, and a type may give another decoder that gains by that. IN_UNITS asks that
-// one for the weights of units.glsl.
+// one for the weights of units.glsl. REALIGNED asks for the decoder that realigning.glsl describes.
 
 const uint SPAN = 256, STEPS = 16;
 

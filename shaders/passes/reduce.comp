@@ -22,6 +22,10 @@ vec4 terms_of(uvec2 address, uint quad) {
 layout(push_constant) uniform Reduction { uvec2 parts, d; uint outputs, splits; START_OF_PIECE };
 #endif
 
+#ifdef QUICK_START
+layout(constant_id = 1) const uint AT_ONCE = 8;
+#endif
+
 void main() {
     const uint quad = workgroup_index() * THREADS + gl_LocalInvocationIndex, quads = divide_up(outputs, 4);
     if (quad >= quads) return;
@@ -29,7 +33,16 @@ void main() {
     const vec4 first = terms_of(first_fused, quad), second = terms_of(second_fused, quad);
 #endif
     vec4 sum = vec4(0);
+#ifdef QUICK_START
+    // With no branch between them, these loads wait for memory together.
+    [[dont_unroll]] for (uint first = 0; first < splits; first += AT_ONCE) {
+        vec4 loaded[AT_ONCE];
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) loaded[i] = Parts(parts).values[min(first + i, splits - 1) * quads + quad];
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) sum += mix(vec4(0), loaded[i], bvec4(first + i < splits));
+    }
+#else
     for (uint split = 0; split < splits; split++) sum += Parts(parts).values[split * quads + quad];
+#endif
 #ifdef FUSED
     sum = sum + first + second;
 #endif

@@ -69,9 +69,10 @@ void load_activations(uint step, uint index) {
 // Fetches the stage that starts `step` steps after the start of this span.
 void fetch_for(uint step) { fetch_stage(first_column, SPAN_OF(step), step % STEPS); }
 
-#ifdef DOUBLE_BUFFERED
+#ifdef USES_THEN_LOADS
 // On NVIDIA, to use one load is to wait for all that have started. So a stage first uses what the one before loaded,
-// and only then starts its own loads: those of B, and an equal share of the next span of A.
+// and only then starts its own loads: those of B, and of A either an equal share of the next span, or what the next
+// stage needs, which takes fewer registers.
 void move_operands(uint step) {
     const uint STAGES = STEPS / STAGE_STEPS;
     if (step % STAGE_STEPS >= MOVING_STEPS) return;
@@ -80,8 +81,12 @@ void move_operands(uint step) {
     fetch_for((step / STAGE_STEPS + 2) * STAGE_STEPS);
     moving_in = EVERY_STEP;
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) {
+#ifdef PHASED
+        if (step % STAGE_STEPS == slot * MOVING_STEPS / SLOTS) load_stage(slot, (step / STAGE_STEPS + 1) * STAGE_STEPS);
+#else
         const uint due = slot * STAGES / SLOTS * STAGE_STEPS + slot * STAGES % SLOTS * MOVING_STEPS / SLOTS;
         if (step == due) load_quarter(1 - set_in_use, slot, SPAN_OF(STEPS));
+#endif
     }
     subgroupBarrier();  // no load is moved past it
 }
@@ -93,13 +98,13 @@ void take_step(uint step) {
 #endif
     load_activations(step, AHEAD);
     decode(step);
-#ifndef DOUBLE_BUFFERED
+#ifndef USES_THEN_LOADS
     load_for(step + LOAD_AHEAD);
 #endif
     WEIGHTS weights[DEPTH * TILES_M];
     [[unroll]] for (uint i = 0; i < DEPTH * TILES_M; i++) weights[i] = decoded_matrix(i % TILES_M, i / TILES_M);
 
-#if defined(DOUBLE_BUFFERED)
+#if defined(USES_THEN_LOADS)
     move_operands(step);
 #elif defined(STEERED)
     moving_in = step % STAGE_STEPS;
@@ -146,10 +151,10 @@ void multiply() {
 void main() {
     // Neighbouring workgroups share their rows of A, which therefore come from memory once.
     const uint columns = divide_up(n, BN), tiles = columns * divide_up(m, BM);
-    const uint tile = workgroup_index() % tiles, split = workgroup_index() / tiles;
+    const uint tile = REMAINDER(workgroup_index(), tiles), split = QUOTIENT(workgroup_index(), tiles);
     if (split * k_per_split >= k) return;
-    first_row = tile / columns * BM + gl_SubgroupID * TILES_M * TM;
-    first_column = tile % columns * BN;
+    first_row = QUOTIENT(tile, columns) * BM + gl_SubgroupID * TILES_M * TM;
+    first_column = REMAINDER(tile, columns) * BN;
 #endif
 #ifndef STREAMED
     last_span = divide_up(min((split + 1) * k_per_split, k), SPAN) - 1;
@@ -157,9 +162,13 @@ void main() {
 #endif
 
     fetch_for(0);
-#ifdef DOUBLE_BUFFERED
+#ifdef USES_THEN_LOADS
     barrier();  // every subgroup needs all of B's first stage, so none of it is to queue behind A
+#endif
+#if defined(DOUBLE_BUFFERED)
     UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) load_quarter(0, slot, span);
+#elif defined(PHASED)
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) load_first_stage(slot);
 #else
     UNROLL_ON_GPU for (uint step = 0; step < LOAD_AHEAD; step++) load_for(step);
 #endif
@@ -170,6 +179,9 @@ void main() {
     [[unroll]] for (uint i = 0; i < TILES_M; i++) tail_sums[i] = TAIL_SUMS(0);
 #endif
     put_stage(0);
+#ifdef EARLY_HEADER
+    UNROLL_ON_GPU for (uint slot = 0; slot < SLOTS; slot++) take_up_next_header(slot);
+#endif
     fetch_for(STAGE_STEPS);
     buffer_start = BUFFER_WORDS;
     [[unroll]] for (uint j = 0; j < AHEAD; j++) load_activations(0, j);

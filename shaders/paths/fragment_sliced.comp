@@ -118,7 +118,7 @@ void store() {
 void main() {
     // Neighbouring workgroups share their rows of A, which therefore come from memory once.
     const uint columns = divide_up(n, COLUMNS);
-    first_row = workgroup_index() / columns * BM, first_column = workgroup_index() % columns * COLUMNS;
+    first_row = QUOTIENT(workgroup_index(), columns) * BM, first_column = REMAINDER(workgroup_index(), columns) * COLUMNS;
     if (first_row >= m) return;
     const uint last_span = (k - 1) / SPAN;
     span = next_span = min(gl_SubgroupID, last_span);

@@ -35,6 +35,13 @@ void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
     if (PAIRED_LOADS) weights[0] = vec4(Pairs(a_address).values[at / 2], Pairs(a_address).values[at / 2 + 1]);
     else weights[0] = four_singles(Singles(a_address), at);
 }
+#elif defined(SHORT_TURNS)
+const uint QUADS = 1;
+layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Words { uvec2 values[]; };
+void load_weights(uint row, uint position, out vec4 weights[QUADS]) {
+    const uvec2 halves = Words(a_address).values[(row * a_stride + position) / 4];
+    weights[0] = vec4(TWO_VALUES(halves.x), TWO_VALUES(halves.y));
+}
 #else
 const uint QUADS = 2;
 layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer Words { uvec4 values[]; };

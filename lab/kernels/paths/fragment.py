@@ -62,7 +62,7 @@ class Fragment(Path):
     Config = FragmentConfig
     features = MATRICES
     switches = ("stream_k",)
-    uses_lanes = True
+    uses_lanes = starts_quickly = True
 
     def obstacle(self, facts: DeviceFacts) -> str | None:
         return why_no_matrices(facts) or (None if facts.lanes else facts.lanes_fault)

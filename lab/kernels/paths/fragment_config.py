@@ -74,6 +74,8 @@ class FragmentConfig(Config):
     whole_quarters: bool = False  # the type's decoder for a kernel with registers to spare: see spans.glsl
     in_units: bool = False  # with that, and f32 sums, the decoder of units.glsl
     resident: int = 0  # the tokens whose whole share of K stays in shared memory: see fragment_resident.py
+    phased: bool = False  # a steered kernel whose stages each load the pieces of A that the next will decode
+    realigned: bool = False  # the type's decoder of realigning.glsl
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -114,7 +116,12 @@ def matrix_widths(facts: DeviceFacts) -> list[int]:
 def double_buffered(config: FragmentConfig) -> FragmentConfig:
     """Steering holds back the loads from shared memory too, so those of B must be started early."""
     b_ahead = min(config.matrices_n - 1, MATRICES_AHEAD)
-    return replace(config, double_buffered=True, steered=True, load_ahead=16, b_ahead=b_ahead)
+    return replace(config, double_buffered=True, phased=False, steered=True, load_ahead=16, b_ahead=b_ahead)
+
+
+def phased(config: FragmentConfig) -> FragmentConfig:
+    """It needs two stages in a span."""
+    return replace(double_buffered(config), double_buffered=False, phased=True, depth=min(config.depth, SPAN // 2))
 
 
 def with_a_tail(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from lab.kernels.features import why_lacking
 from lab.kernels.passes import SPAN
 from lab.kernels.paths.fragment_config import FragmentConfig
 from lab.spec import DeviceFacts, Problem
+
+DECODERS = "whole_quarters", "in_units", "realigned"  # the settings that choose one
 
 
 def why_not_its_decoder(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
@@ -12,8 +15,14 @@ def why_not_its_decoder(problem: Problem, config: FragmentConfig, facts: DeviceF
     if config.whole_quarters:
         if not kind.has_whole_quarters or problem.stack or not (config.sliced or config.converts_b):
             return "only a plain matmul that converts B itself takes whole quarters, and only of some types"
-        if any(elements % SPAN for elements in (problem.k, problem.a_offset, problem.row_stride)):
-            return f"whole quarters need k, and A's offset and stride, to be multiples of {SPAN}"
+    if config.realigned:
+        if not kind.has_realigned or problem.stack or config.whole_quarters or config.double_buffered or config.halves_a:
+            return "only some types are realigned, and only in a plain matmul with no other decoder or second buffer"
+        if reason := why_lacking(["shaderInt64"], facts):
+            return f"{reason}, which realigning needs"
+    is_ragged = any(elements % SPAN for elements in (problem.k, problem.a_offset, problem.row_stride))
+    if (config.whole_quarters or config.realigned) and is_ragged:
+        return f"that decoder needs k, and A's offset and stride, to be multiples of {SPAN}"
     if config.in_units:
         if not (config.whole_quarters and kind.has_units) or config.tail:
             return "only whole quarters of some types are decoded in units, in a tile with no tail"
@@ -23,16 +32,23 @@ def why_not_its_decoder(problem: Problem, config: FragmentConfig, facts: DeviceF
 
 
 def with_the_usual_decoder(config: FragmentConfig) -> FragmentConfig:
-    return replace(config, whole_quarters=False, in_units=False)
+    return replace(config, whole_quarters=False, in_units=False, realigned=False)
 
 
 def with_whole_quarters(problem: Problem, config: FragmentConfig, facts: DeviceFacts, in_units: bool) -> FragmentConfig:
     """Gives as much of the two as can run."""
-    whole = replace(config, whole_quarters=True, in_units=False)
+    whole = replace(with_the_usual_decoder(config), whole_quarters=True)
     forms = replace(whole, in_units=in_units), whole
     return next((form for form in forms if not why_not_its_decoder(problem, form, facts)), config)
 
 
+def realigned(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    """Gives the config as it is, if that cannot run."""
+    form = replace(with_the_usual_decoder(config), realigned=True)
+    return config if why_not_its_decoder(problem, form, facts) else form
+
+
 def other_decoders(config: FragmentConfig) -> list[FragmentConfig]:
-    every = (False, False), (True, False), (True, True)
-    return [replace(config, whole_quarters=whole, in_units=units) for whole, units in every]
+    usual = with_the_usual_decoder(config)
+    whole = replace(usual, whole_quarters=True)
+    return [usual, whole, replace(whole, in_units=True), replace(usual, realigned=True)]

@@ -26,6 +26,7 @@ from lab.spec.plan import EPSILON, NORM, NOTHING, round_up
 
 _QUARTER = SPAN // 4  # weights, which one thread decodes
 _THREADS_TO_NORMALISE = 256
+_WIDEST_WITH_AN_EARLY_HEADER = 48  # of the tiles that convert B
 
 
 def span_kernel(
@@ -66,6 +67,7 @@ def matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision
     constants |= {"TILES_M": config.matrices_m, "TILES_N": config.matrices_n - bool(config.tail)}
     defines = {"STEERED": config.steered, "STREAMED": config.streams, "DOUBLE_BUFFERED": config.double_buffered}
     defines |= {"WHOLE_QUARTERS": config.whole_quarters, "IN_UNITS": config.in_units and precision.sums == "f32"}
+    defines |= {"PHASED": config.phased, "REALIGNED": config.realigned, "EARLY_HEADER": _has_an_early_header(config)}
     if config.sliced:
         file = "fragment_sliced.comp"
         constants |= {"COLUMNS": config.width, "FOLDS": folds_of(config), "LOAD_AHEAD": config.load_ahead}
@@ -87,10 +89,15 @@ def matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision
     return replace(kernel, subgroup_size=size)
 
 
+def _has_an_early_header(config: FragmentConfig) -> bool:
+    has_registers = not config.converts_b or config.width <= _WIDEST_WITH_AN_EARLY_HEADER
+    return config.phased and config.realigned and has_registers
+
+
 def _ends_in_a_quad_turn(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> bool:
     """fragment_stages.glsl says what that is, and what it needs of the order of B."""
     threads, sources = config.subgroups * facts.subgroup_size, lanes_of(facts).sources
     turns, left = divmod(config.width * config.depth // STEP, threads)
     in_pairs = all(source == column % 8 // 2 * 4 + sources[column & 9] for column, source in enumerate(sources))
-    suits = config.double_buffered and config.converts_b and problem.k % SPAN == 0
+    suits = (config.double_buffered or config.phased) and config.converts_b and problem.k % SPAN == 0
     return suits and in_pairs and turns > 0 and 4 * left == threads

@@ -16,7 +16,7 @@ from lab.kernels.paths.fragment_config import (
     tiles_of,
     tiling_of,
 )
-from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, with_whole_quarters
 from lab.spec import DeviceFacts, Problem, divide_up
 
 _STEPS = 16  # of a span, for which a workgroup has a thread each
@@ -79,7 +79,7 @@ def why_not_resident(problem: Problem, config: FragmentConfig, facts: DeviceFact
     if problem.n > config.resident != config.width:
         return f"it holds {config.resident} tokens, and there are {problem.n}"
     plain = FragmentConfig(config.subgroups, config.matrices_m, config.width, config.width, config.depth, 1)
-    own = {name: getattr(config, name) for name in ("load_ahead", "streams", "resident", "whole_quarters", "in_units")}
+    own = {name: getattr(config, name) for name in ("load_ahead", "streams", "resident", *DECODERS)}
     in_range = config == replace(plain, converts_b=True, steered=True, **own) and config.streams > 0
     in_range &= config.depth in range(SPAN, _MOST_SPANS * SPAN + 1, SPAN) and 0 < config.resident <= config.width
     in_range &= config.subgroups * facts.subgroup_size % _STEPS == 0

@@ -10,7 +10,7 @@ from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import SPAN, even_tiling, fold, has_light_spans, matmul_arguments, matmul_buffers
 from lab.kernels.path import half_and_twice
 from lab.kernels.paths.fragment_config import FragmentConfig, cost_of_its_decoder, matrix_widths
-from lab.kernels.paths.fragment_decoders import other_decoders, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, with_whole_quarters
 from lab.spec import MATMUL, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, divide_up, round_up
 
 
@@ -41,7 +41,6 @@ _SUBGROUPS_FOR_A_TALL_MATRIX = 2  # which have not been measured with whole quar
 # A heavier type has the registers for whole quarters only if it loads nothing ahead. That loses up to a fifth on an A
 # that an H100's cache holds, and gains on a larger one.
 _CACHED_BYTES = 50 * 2**20
-_DECODERS = "whole_quarters", "in_units"
 _MOST_TOKENS = 64  # beyond these, decoding A again for each few of them never pays
 
 
@@ -89,7 +88,7 @@ def why_not_sliced(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     threads, most = config.subgroups * facts.subgroup_size, facts.max_threads_in_subgroups
     if not 0 < threads <= most:
         return f"it needs {threads} threads, of {most}; make it smaller"
-    own = {name: getattr(config, name) for name in ("width", "load_ahead", "double_buffered", *_DECODERS)}
+    own = {name: getattr(config, name) for name in ("width", "load_ahead", "double_buffered", *DECODERS)}
     in_range = config == replace(sliced_config(problem, facts, config.subgroups, config.matrices_m), **own)
     in_range &= config.matrices_m >= 1 and config.load_ahead in ((16,) if config.double_buffered else range(17))
     in_range &= 1 <= config.width <= config.matrix_n and not problem.stack

@@ -29,6 +29,7 @@ _STAGED_SPAN_BYTES = 72 * 16
 _SLICE_WITHOUT_SUBGROUPS = 32
 _MOST_COLUMNS = 8
 _LONG_ROW = 2048  # matvec.comp waits for memory at each turn along it, which its cost does not count
+_OF_HALVES = "f16", "bf16"
 _SOFTWARE_THREADS = 16  # lavapipe runs a workgroup's subgroups in turn
 
 
@@ -56,6 +57,7 @@ class MatvecConfig(Config):
     rows: int  # for each thread
     ahead: int  # turns along K that are loaded before they are needed
     slice: int = 0  # threads that share a span, if fewer than a subgroup: a small matrix then makes more workgroups
+    short_turns: bool = False  # a thread takes four of A's halves at a time, so that it reads B in whole lines
 
 
 class Matvec(Path):
@@ -64,6 +66,7 @@ class Matvec(Path):
     features = (*ADDRESSES, "subgroupArithmetic")
     switches = ("paired_loads",)
     max_n = _MOST_COLUMNS
+    starts_quickly = True
 
     def why_not(self, kind: WeightType, facts: DeviceFacts) -> str | None:
         return None if kind.quantised else why_not_by_element(kind, facts)
@@ -109,6 +112,7 @@ class Matvec(Path):
         yield from (replace(best, ahead=ahead) for ahead in (0, 1, 3))
         yield from (replace(best, threads=threads) for threads in half_and_twice(best.threads))
         yield from (replace(best, rows=rows) for rows in half_and_twice(best.rows))
+        yield replace(best, short_turns=not best.short_turns)
         if not plan.problem.stack:
             yield replace(best, slice=0 if best.slice else _slice_threads(facts) // 2)
 
@@ -220,6 +224,7 @@ def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool
     in_range &= not config.slice or (
         config.spans and config.slice in (4, 8, 16, 32) and config.slice < _slice_threads(facts)
     )
+    in_range &= not config.short_turns or (problem.type in _OF_HALVES and bool(matmul_constants(0, problem)["A_ALIGNED"]))
     return in_range and _shared_bytes(problem, config, facts) <= facts.shared_bytes
 
 
@@ -235,7 +240,8 @@ def _run_kernel(problem: Problem, config: MatvecConfig, variant: Variant, facts:
         "PAIRED_LOADS": int(variant.has("paired_loads") and pairs_aligned),
         "UNROLLED_ROUNDS": 1 + config.ahead,
     }
-    return Kernel(matmul_shader("matvec.comp", problem, _EXACT, pair_decode=True), tuple(constants.items()))
+    kernel = Kernel(matmul_shader("matvec.comp", problem, _EXACT, pair_decode=True), tuple(constants.items()))
+    return kernel.with_define("SHORT_TURNS") if config.short_turns else kernel
 
 
 def _span_kernel(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> Kernel:
