@@ -35,10 +35,10 @@ void main() {
     vec4 sum = vec4(0);
 #ifdef QUICK_START
     // With no branch between them, these loads wait for memory together.
-    [[dont_unroll]] for (uint first = 0; first < splits; first += AT_ONCE) {
+    [[dont_unroll]] for (uint start = 0; start < splits; start += AT_ONCE) {
         vec4 loaded[AT_ONCE];
-        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) loaded[i] = Parts(parts).values[min(first + i, splits - 1) * quads + quad];
-        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) sum += mix(vec4(0), loaded[i], bvec4(first + i < splits));
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) loaded[i] = Parts(parts).values[min(start + i, splits - 1) * quads + quad];
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) sum += mix(vec4(0), loaded[i], bvec4(start + i < splits));
     }
 #else
     for (uint split = 0; split < splits; split++) sum += Parts(parts).values[split * quads + quad];

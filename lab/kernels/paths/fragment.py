@@ -32,11 +32,12 @@ from lab.kernels.paths.fragment_config import (
     double_buffered,
     lanes_of,
     matrix_widths,
+    phased,
     spans_per_workgroup,
     tiling_of,
     with_a_tail,
 )
-from lab.kernels.paths.fragment_decoders import other_decoders, with_the_usual_decoder, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import other_decoders, realigned, with_a_pass_for_b, with_the_usual_decoder, with_whole_quarters
 from lab.kernels.paths.fragment_kernels import halved, matmul_kernel, normalising, span_kernel
 from lab.kernels.paths.fragment_limits import shared_bytes, why_invalid, why_no_sums
 from lab.kernels.paths.fragment_resident import resident_config, resident_neighbours
@@ -154,7 +155,7 @@ class Fragment(Path):
             plan.problem, replace(best, splits=1), facts
         )
         yield from sorted(dict.fromkeys(streamed), key=lambda one: cycles_of(plan.problem, one, facts))[:3]
-        other_b = replace(with_the_usual_decoder(best), converts_b=not best.converts_b)
+        other_b = with_a_pass_for_b(best) if best.converts_b else replace(best, converts_b=True)
         yield from (other_b, replace(best, steered=not best.steered))
         yield from _other_forms(plan.problem, best, facts)
         yield from (replace(best, b_ahead=ahead) for ahead in (0, 1, 2, 4))
@@ -240,6 +241,7 @@ class Fragment(Path):
             yield halves, replace(whole, n=137)
         tailed = _least_tailed(replace(narrow, converts_b=True), facts)
         yield Variant("double-buffered", double_buffered(tailed)), ragged
+        yield Variant("phased", phased(tailed)), ragged
         if ragged.weight_type.quantised:
             yield Variant("decoded first", replace(narrow, halves_a=True)), ragged
         few = replace(whole, m=M_ODD, n=5)
@@ -247,6 +249,8 @@ class Fragment(Path):
         if few.weight_type.has_whole_quarters:
             quarters = replace(sliced_config(few, facts, 2, 2), whole_quarters=True, load_ahead=0)
             yield Variant("whole quarters", quarters), few
+        if (form := realigned(few, phased(tailed), facts)).realigned:
+            yield Variant("realigned", form), few
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
@@ -262,10 +266,12 @@ def _least_tailed(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
 def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> Iterator[FragmentConfig]:
     if problem.stack:
         return
-    if best.double_buffered:
-        yield replace(with_the_usual_decoder(best), double_buffered=False, steered=False, load_ahead=8)
-    elif best.width <= _WIDEST_WITH_SPARE_REGISTERS:
-        yield double_buffered(best)
+    usual = with_the_usual_decoder(best)
+    if best.double_buffered or best.phased:
+        yield replace(best if best.realigned else usual, double_buffered=False, phased=False, steered=False, load_ahead=8)
+    if best.width <= _WIDEST_WITH_SPARE_REGISTERS:
+        yield realigned(problem, phased(usual), facts)
+        yield double_buffered(usual)
         yield with_whole_quarters(problem, double_buffered(best), facts, in_units=False)
     yield with_a_tail(best, facts)
     yield from other_decoders(best)

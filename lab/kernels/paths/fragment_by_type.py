@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from lab.kernels.paths.fragment_config import FragmentConfig, double_buffered, with_a_tail
-from lab.kernels.paths.fragment_decoders import with_whole_quarters
+from lab.kernels.paths.fragment_config import FragmentConfig, double_buffered, phased, with_a_tail
+from lab.kernels.paths.fragment_decoders import realigned, with_whole_quarters
 from lab.kernels.paths.fragment_limits import why_invalid
 from lab.spec import DeviceFacts, Problem
 
@@ -22,22 +22,56 @@ _FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
     "q6_K": {range(32, 33): {"matrix_n": 8, "b_ahead": 2}, range(128, 129): {"b_ahead": 1}},
     "f16": {range(128, 129): {"steered": True}, range(136, 137): {"load_ahead": 2, "b_ahead": 2}},
 }
+_NOT_REALIGNED = "q8_0", 8, 1  # its subgroups, and matrices along m. That lost up to 8%
+# With the usual settings, q6_K's tiles from 72 to 96 wide would spill.
+_FOR_REALIGNED: dict[str, dict[range, dict[str, Any]]] = {
+    "q6_K": {range(72, 129): {"load_ahead": 4, "b_ahead": 3}, range(72, 97): {"depth": 64}},
+    "q8_0": {range(128, 129): {"load_ahead": 4, "b_ahead": 1}},
+}
 # With B converted in the matmul, these widths gain by it under NVIDIA's compiler. q6_K and q2_K lose.
-_DOUBLE_BUFFERED = {"q4_K": range(16, 73, 8), "q5_K": (24, 32, 40, 48), "q4_0": (24, 32, 40, 48), "q8_0": (24,)}
+_DOUBLE_BUFFERED = {"q4_K": range(16, 73, 8), "q5_K": (24, 32, 40, 48), "q4_0": (24, 32, 40, 48)}
 # These gain more in whole quarters. The rest of q4_K's have no registers for them.
 _IN_WHOLE_QUARTERS = {"q4_K": (16, 24, 32, 48, 56, 64), "q4_0": range(16, 73, 8)}
+# These gain by phasing, and have no registers for double buffering. Each says whether it converts B itself.
+_PHASED = {
+    ("q8_0", True): range(24, 81, 8),
+    ("q6_K", True): range(24, 73, 8),
+    ("q6_K", False): range(48, 65, 8),
+    ("q5_K", True): range(56, 81, 8),
+    ("iq2_xxs", True): range(48, 73, 8),
+    ("q4_K", True): (80,),
+    ("q4_0", True): (80,),
+}
+_WORTH_MORE_COLUMNS = 64  # a steered tile that is this wide can beat wider ones at any n
 _WIDEST_WITHOUT_A_TAIL = 32  # and so with the registers for a second set of sums, which units need
+
+
+def with_its_decoder(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    loses = (problem.type, usual.subgroups, usual.matrices_m) == _NOT_REALIGNED
+    return realigned(problem, usual, facts) if facts.nvidia and not loses else usual
 
 
 def for_its_type(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
     config = usual
-    for widths, changes in _FOR_TYPES.get(problem.type, {}).items():
+    for widths, changes in (_FOR_REALIGNED if usual.realigned else _FOR_TYPES).get(problem.type, {}).items():
         config = replace(config, **changes) if usual.width in widths else config
     return usual if why_invalid(problem, config, facts) else config
 
 
-def gains_by_double_buffering(type: str, width: int, facts: DeviceFacts) -> bool:
-    return facts.nvidia and any(width in table.get(type, ()) for table in (_DOUBLE_BUFFERED, _IN_WHOLE_QUARTERS))
+def widest_steered(type: str, facts: DeviceFacts) -> set[int]:
+    """Gives the width of the type's widest double-buffered tile, and that of its widest phased one."""
+    double = [*_DOUBLE_BUFFERED.get(type, ()), *_IN_WHOLE_QUARTERS.get(type, ())]
+    tables = double, _PHASED.get((type, True), ()), _PHASED.get((type, False), ())
+    return {max(widths) for widths in tables if widths and facts.nvidia and max(widths) >= _WORTH_MORE_COLUMNS}
+
+
+def phased_forms(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
+    """Lists those that were seen to gain."""
+    if not facts.nvidia or problem.weight_type.has_realigned != usual.realigned:
+        return []
+    config = phased(usual if usual.width <= _WIDEST_WITHOUT_A_TAIL else with_a_tail(usual, facts))
+    gaining = (converts for converts in (True, False) if usual.width in _PHASED.get((problem.type, converts), ()))
+    return [replace(config, converts_b=converts) for converts in gaining]
 
 
 def double_buffered_form(problem: Problem, converting: FragmentConfig, facts: DeviceFacts) -> FragmentConfig | None:

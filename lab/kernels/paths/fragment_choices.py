@@ -9,7 +9,7 @@ from typing import Any
 from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of, decode_cost
 from lab.kernels.passes import SPAN, has_light_spans
-from lab.kernels.paths.fragment_by_type import double_buffered_form, for_its_type, gains_by_double_buffering
+from lab.kernels.paths.fragment_by_type import double_buffered_form, for_its_type, phased_forms, widest_steered, with_its_decoder
 from lab.kernels.paths.fragment_config import (
     MATRICES_AHEAD,
     FragmentConfig,
@@ -79,6 +79,8 @@ def ranked_configs(
         usual = [
             usual_config(problem, facts, subgroups, matrices_m, width, half, tile.k if tile else 0) for half in halving
         ]
+        usual = [with_its_decoder(problem, one, facts) for one in usual]
+        further = phased_forms(problem, usual[0], facts) if (subgroups, matrices_m) == _SHAPES[0] else []
         if for_experts:
             usual = [_adjusted(problem, one, for_experts[subgroups, matrices_m, wanted], facts) for one in usual]
         elif (subgroups, matrices_m) == _SHAPES[0] and not problem.stack:
@@ -87,7 +89,7 @@ def ranked_configs(
         if width <= widest and not facts.software:
             usual += [_converting(problem, one) for one in usual]
         if (subgroups, matrices_m) == _SHAPES[0] and not (problem.stack or facts.software):
-            usual += _further_forms(problem, usual, facts)
+            usual += _further_forms(problem, usual, facts) + further
         every_split = [split_k] if split_k else _splits(problem, tiles, facts)
         configs += [replace(config, splits=splits) for splits in every_split for config in usual]
     valid = [config for config in configs if not why_invalid(problem, config, facts)]
@@ -103,7 +105,7 @@ def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFact
     if config.sliced or config.resident:
         return (sliced_cycles if config.sliced else resident_cycles)(problem, config, facts)
     cycles = cycles_of(problem, config, facts)
-    costs = _COST_OF_STREAMING_DOUBLE_BUFFERED if config.double_buffered else _COST_OF_STREAMING
+    costs = _COST_OF_STREAMING_DOUBLE_BUFFERED if config.double_buffered or config.phased else _COST_OF_STREAMING
     return cycles * costs.get(problem.type, _UNMEASURED_COST_OF_STREAMING) if streams_a_wide_tile(config) else cycles
 
 
@@ -193,8 +195,7 @@ def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
     n = usual_rows(problem)
     fewest = divide_up(n, WIDEST // step * step)
     counts = [fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8))]
-    if not problem.stack and gains_by_double_buffering(problem.type, _WIDEST_CONVERTING, facts):
-        counts.append(divide_up(n, _WIDEST_CONVERTING))
+    counts += [] if problem.stack else [divide_up(n, width) for width in sorted(widest_steered(problem.type, facts))]
     return list(dict.fromkeys(round_up(divide_up(n, count), step) for count in counts))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from lab.kernels.cost import cores_of
 from lab.kernels.paths.fragment_choices import predicted_cycles, ranked_configs, streams_a_wide_tile
 from lab.kernels.paths.fragment_config import FragmentConfig, tiles_of, tiling_of
-from lab.kernels.paths.fragment_decoders import with_the_usual_decoder
+from lab.kernels.paths.fragment_decoders import with_a_pass_for_b
 from lab.kernels.paths.fragment_limits import why_invalid
 from lab.spec import DeviceFacts, Plan, Problem
 
@@ -30,7 +30,7 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
     planned = _config_of(joint)
     if planned.sliced or planned.resident:
         return None
-    fitting = replace(with_the_usual_decoder(planned), matrices_m=2, splits=1, converts_b=False, halves_a=False)
+    fitting = replace(with_a_pass_for_b(planned), matrices_m=2, splits=1, halves_a=False)
     if facts.software or (joint.tuned and planned == fitting):
         return None if why_invalid(joint.problem, fitting, facts) else fitting
     configs = (one for one in _every_config(joint.problem, facts) if one.matrices_m == 2 and one.splits == 1)
@@ -41,6 +41,10 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
 def _config_of(plan: Plan) -> FragmentConfig:
     assert isinstance(plan.config, FragmentConfig)
     return plan.config
+
+
+def _is_steered_to_convert(config: FragmentConfig) -> bool:
+    return config.converts_b and (config.double_buffered or config.phased)
 
 
 def _in_whole_tiles(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
@@ -55,10 +59,10 @@ def _every_config(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
 def _fit_for_company(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
     """Streams in a single wave would leave another type no cores, and a pass for B also does the norm before it."""
     planned = _config_of(joint)
-    if joint.tuned or not (streams_a_wide_tile(planned) or planned.double_buffered):
+    if joint.tuned or not (streams_a_wide_tile(planned) or _is_steered_to_convert(planned)):
         return planned
     ranked = _in_whole_tiles(joint.problem, facts)
-    single = next(config for config in ranked if not config.double_buffered)
+    single = next(config for config in ranked if not _is_steered_to_convert(config))
     return ranked[0] if single.converts_b else single
 
 
@@ -73,7 +77,7 @@ def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
         or tiles_of(problem, planned, facts) <= cores_of(facts)
     ):
         return planned
-    streamed = next(one for one in ranked_configs(problem, facts, None, None, True) if not one.double_buffered)
+    streamed = next(one for one in ranked_configs(problem, facts, None, None, True) if not _is_steered_to_convert(one))
     return min(planned, streamed, key=lambda config: predicted_cycles(problem, config, facts))
 
 

@@ -38,9 +38,19 @@ class _DecoderRates(NamedTuple):
     in_pairs: float  # of blocks of 32
 
 
+class _RealignedRates(NamedTuple):
+    """So do these."""
+
+    of_spans: float
+    of_blocks: float  # of 32
+    of_phased_blocks: float  # whose cost was mostly that of waiting for loads
+
+
 PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01))
 _DOUBLE_BUFFERED = RateGroup("double_buffered", TileRates(95, 0.88, 2.75, 4, 2.4, 2600, 0.25, convert_b=9.3, fetch=3.5))
 _DECODERS = RateGroup("whole_quarters", _DecoderRates(0.83, 0.69, 0.73))
+_PHASED = RateGroup("phased", TileRates(51, 0.64, 1.75, 3.2, 2.7, 3300, 0.295, convert_b=16.7, fetch=78))
+_REALIGNED = RateGroup("realigned", _RealignedRates(0.835, 0.915, 0.29))
 _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
@@ -178,6 +188,10 @@ def tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> T
 
 
 def cost_of_its_decoder(kind: WeightType, config: FragmentConfig, facts: DeviceFacts) -> float:
+    if config.realigned:
+        shares = _REALIGNED.on(facts)
+        of_blocks = shares.of_phased_blocks if config.phased else shares.of_blocks
+        return (shares.of_spans if kind.block_size == SPAN else of_blocks) * decode_cost(kind, facts)
     if not config.whole_quarters:
         return decode_cost(kind, facts)
     rates = _DECODERS.on(facts)
@@ -187,7 +201,8 @@ def cost_of_its_decoder(kind: WeightType, config: FragmentConfig, facts: DeviceF
 
 def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
     kind = weight_type("f16") if config.halves_a else problem.weight_type
-    rates = (_EXPERTS if problem.experts else _DOUBLE_BUFFERED if config.double_buffered else PLAIN_RATES).on(facts)
+    steered = _DOUBLE_BUFFERED if config.double_buffered else _PHASED if config.phased else None
+    rates = (_EXPERTS if problem.experts else steered or PLAIN_RATES).on(facts)
     decoding = cost_of_its_decoder(kind, config, facts)
     tiling, spans = tiling_of(problem, config, facts), spans_per_workgroup(problem, config, facts)
     tile, columns = tiling.tile, likely_columns(problem, config.width, config.narrow)
@@ -195,7 +210,7 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     for_each_core = (tiling.streams or tiling.rows * columns.occupied * tiling.splits) / cores_of(facts)
 
     threads = config.subgroups * facts.subgroup_size
-    registers = tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
+    registers = tile.m * tile.n / threads + (25 + (5 if config.realigned else 8) * kind.decode_cost) * config.matrices_m
     registers += 60 if problem.stack else 30 + 1.3 * tile.n * tile.k / threads / (1 if config.converts_b else 2)
     registers += 20 * config.matrices_m * config.double_buffered
     resident = resident_workgroups(math.ceil(for_each_core), threads, min(registers, 255))

@@ -35,6 +35,10 @@ def with_the_usual_decoder(config: FragmentConfig) -> FragmentConfig:
     return replace(config, whole_quarters=False, in_units=False, realigned=False)
 
 
+def with_a_pass_for_b(config: FragmentConfig) -> FragmentConfig:
+    return replace(config, converts_b=False, whole_quarters=False, in_units=False)
+
+
 def with_whole_quarters(problem: Problem, config: FragmentConfig, facts: DeviceFacts, in_units: bool) -> FragmentConfig:
     """Gives as much of the two as can run."""
     whole = replace(with_the_usual_decoder(config), whole_quarters=True)

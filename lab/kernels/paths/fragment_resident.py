@@ -16,7 +16,7 @@ from lab.kernels.paths.fragment_config import (
     tiles_of,
     tiling_of,
 )
-from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, realigned, with_whole_quarters
 from lab.spec import DeviceFacts, Problem, divide_up
 
 _STEPS = 16  # of a span, for which a workgroup has a thread each
@@ -49,7 +49,7 @@ def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matric
     spans = max(min((room - width) // tokens + 1, _MOST_SPANS if tokens == widths[-1] else _MOST_SPANS - 1), 1)
     config = FragmentConfig(subgroups, matrices_m, width, width, SPAN * spans, 1, converts_b=True, steered=True)
     config = with_whole_quarters(problem, replace(config, resident=tokens), facts, in_units=True)
-    return _in_shares_of(spans, problem, config, facts)
+    return _in_shares_of(spans, problem, realigned(problem, config, facts) if facts.nvidia else config, facts)
 
 
 def resident_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:

@@ -10,7 +10,7 @@ from lab.kernels.features import why_too_much_shared
 from lab.kernels.passes import SPAN, even_tiling, fold, has_light_spans, matmul_arguments, matmul_buffers
 from lab.kernels.path import half_and_twice
 from lab.kernels.paths.fragment_config import FragmentConfig, cost_of_its_decoder, matrix_widths
-from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, realigned, with_whole_quarters
 from lab.spec import MATMUL, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, divide_up, round_up
 
 
@@ -27,20 +27,27 @@ class _Rates(NamedTuple):
 
 _SLICED = RateGroup("sliced", _Rates(78, 11, 3.9, 2000))
 _IN_WHOLE_QUARTERS = RateGroup("sliced_whole", _Rates(97, 4.4, 2.9, 250, 110, 2650))
+_REALIGNED = RateGroup("sliced_realigned", _Rates(89, 6, 2.5, 225, 130, 2300))
 
 _SHAPES, _SOFTWARE_SHAPES = tuple(itertools.product((2, 4, 8), (1, 2))), ((2, 2),)  # subgroups, and matrices along m
 # Each shape at some widths, with the settings that measured best there on an H200.
-_FOR_WHOLE_QUARTERS: list[tuple[tuple[int, int], tuple[int, ...], dict[str, Any]]] = [
+_Forms = list[tuple[tuple[int, int], tuple[int, ...], dict[str, Any]]]
+_FOR_WHOLE_QUARTERS: _Forms = [
     *(((subgroups, 1), (2,), {"load_ahead": 0}) for subgroups in (4, 8, 16)),
     *((shape, (4, 6, 8), {}) for shape in ((4, 1), (8, 1), (4, 2))),
     ((8, 2), (2, 4), {"double_buffered": True, "load_ahead": 16}),
     ((8, 2), (6, 8), {}),
 ]
+# Likewise on an H100.
+_FOR_REALIGNED: _Forms = [
+    ((4, 1), (2, 4), {"load_ahead": 0}),
+    ((8, 1), (2,), {"load_ahead": 0}),
+    ((8, 1), (2, 4, 6, 8), {}),
+    *((shape, (6, 8), {}) for shape in ((4, 1), (4, 2))),
+    ((8, 2), (4, 6, 8), {}),
+]
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup
-_SUBGROUPS_FOR_A_TALL_MATRIX = 2  # which have not been measured with whole quarters
-# A heavier type has the registers for whole quarters only if it loads nothing ahead. That loses up to a fifth on an A
-# that an H100's cache holds, and gains on a larger one.
-_CACHED_BYTES = 50 * 2**20
+_SUBGROUPS_FOR_A_TALL_MATRIX = 2  # which have not been measured with the other decoders
 _MOST_TOKENS = 64  # beyond these, decoding A again for each few of them never pays
 
 
@@ -51,20 +58,19 @@ def sliced_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]
     if problem.type == "f32":  # two matrices' spans do not fit in the registers, and take twice as long
         shapes = tuple(dict.fromkeys((subgroups, 1) for subgroups, _ in shapes))
     configs = [sliced_config(problem, facts, *shape) for shape in shapes]
-    if facts.nvidia and (whole := list(_in_whole_quarters(problem, facts))):
-        if has_light_spans(problem):
-            configs = whole + [config for config in configs if config.subgroups == _SUBGROUPS_FOR_A_TALL_MATRIX]
-        elif problem.a_bytes > _CACHED_BYTES:
-            configs += [config for config in whole if not config.load_ahead and config.subgroups < _FILLS_A_CORE]
+    if facts.nvidia and (quicker := list(_with_a_quicker_decoder(problem, facts))):
+        configs = quicker + [config for config in configs if config.subgroups == _SUBGROUPS_FOR_A_TALL_MATRIX]
     return [config for config in configs if not why_not_sliced(problem, config, facts)]
 
 
-def _in_whole_quarters(problem: Problem, facts: DeviceFacts) -> Iterator[FragmentConfig]:
-    for (subgroups, matrices_m), widths, changes in _FOR_WHOLE_QUARTERS:
+def _with_a_quicker_decoder(problem: Problem, facts: DeviceFacts) -> Iterator[FragmentConfig]:
+    forms = _FOR_REALIGNED if problem.weight_type.has_realigned else _FOR_WHOLE_QUARTERS
+    for (subgroups, matrices_m), widths, changes in forms:
         usual = with_whole_quarters(problem, sliced_config(problem, facts, subgroups, matrices_m), facts, in_units=True)
+        usual = realigned(problem, usual, facts)
         # A small matrix fills more cores if each workgroup takes fewer tokens.
         offered = {usual.width, *(width for width in (2, 4) if width < usual.width and matrices_m == 1)}
-        if usual.whole_quarters:
+        if usual.whole_quarters or usual.realigned:
             yield from (replace(usual, width=width, **changes) for width in widths if width in offered)
 
 
@@ -108,11 +114,11 @@ def sliced_plan(
 
 def sliced_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
     kind, tile = problem.weight_type, config.tile(facts)
-    rates = (_IN_WHOLE_QUARTERS if config.whole_quarters else _SLICED).on(facts)
+    rates = (_REALIGNED if config.realigned else _IN_WHOLE_QUARTERS if config.whole_quarters else _SLICED).on(facts)
     rows, columns = divide_up(problem.m, tile.m), divide_up(problem.n, tile.n)
     waves, spans = divide_up(rows * columns, cores_of(facts)), round_up(divide_up(problem.k, SPAN), config.subgroups)
     registers = 30 + 10 * config.width + (45 + 12 * kind.decode_cost) * config.matrices_m
-    if config.whole_quarters:
+    if config.whole_quarters or (config.realigned and not config.load_ahead):
         registers = 40 + 7 * config.width + (68 if config.load_ahead else 40) * config.matrices_m
     resident = resident_workgroups(waves, config.subgroups * facts.subgroup_size, min(registers, 255))
     rounds = divide_up(waves, min(resident, room_in_shared_memory(_shared_bytes(problem, config), facts)))

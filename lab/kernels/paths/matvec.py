@@ -18,7 +18,7 @@ from lab.kernels.passes import (
     span_constants,
     span_shader,
 )
-from lab.kernels.path import M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
+from lab.kernels.path import EDGE_K, M_ODD, EdgeCases, Path, half_and_twice, ks_with_tails
 from lab.kernels.stacks import likely_matrices
 from lab.quants.types import WeightType
 from lab.spec import MATMUL, Config, DeviceFacts, Kernel, Pass, Plan, Precision, Problem, Variant, divide_up
@@ -129,6 +129,9 @@ class Matvec(Path):
             problem = Problem(type, M_ODD, n, ks_with_tails(type)[-1])
             if _can_run(problem, config := MatvecConfig(True, 2 * _slice_threads(facts), 2, ahead), facts):
                 yield Variant("in spans", config), problem
+        short, problem = MatvecConfig(False, 2 * _slice_threads(facts), 2, 1, short_turns=True), Problem(type, M_ODD, 2, EDGE_K + 8)
+        if type in _OF_HALVES and _can_run(problem, short, facts):
+            yield Variant("short turns", short), problem
 
 
 @functools.lru_cache(1024)

@@ -15,6 +15,7 @@ from lab.tools.check.running import Case, edge_cases
 from lab.tools.check.stacks import stack_cases
 
 FULL_TYPE = "q4_K"
+_OTHER_DECODERS = "WHOLE_QUARTERS", "REALIGNED", "SHORT_TURNS"
 _MOST_CASES = 6  # of one kernel
 
 
@@ -36,9 +37,9 @@ def takes_spans(kernel: Kernel) -> bool:
     return "#define SPANS" in sources_of(kernel.shader)[kernel.shader.file]
 
 
-def _decoder_of(plan: Plan) -> tuple[bool, bool, bool]:
-    kernel = plan.matmul.kernel
-    return takes_spans(kernel), plan.precision.quantises_b, "WHOLE_QUARTERS" in dict(kernel.shader.defines)
+def _decoder_of(plan: Plan) -> tuple[bool, ...]:
+    kernel, defines = plan.matmul.kernel, dict(plan.matmul.kernel.shader.defines)
+    return takes_spans(kernel), plan.precision.quantises_b, *(name in defines for name in _OTHER_DECODERS)
 
 
 def _decodes_its_type(case: Case) -> bool:
