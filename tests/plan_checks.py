@@ -16,6 +16,7 @@ def require_sound(plan, card):
         if size := step.kernel.subgroup_size:
             assert size == card.subgroup_size and "subgroupSizeControl" in card.features
             assert threads % size == 0 and threads // size <= (card.max_subgroups or threads)
+        assert step.groups[1] == 1 or "QUICK_START" not in dict(step.kernel.shader.defines)
         assert step is plan.matmul or threads * math.prod(step.groups) >= _threads_needed(step, plan.problem)
     assert all(size <= card.max_buffer_bytes for _, size in plan.scratch)
     shader = plan.matmul.kernel.shader
@@ -44,6 +45,7 @@ def _require_streams_sound(c, plan):
         c["k_per_split"] // 256,
     )
     assert math.prod(plan.matmul.groups) * share >= tiles * spans and 4 * tiles <= dict(plan.scratch)["counters"]
+    assert "QUICK_START" not in c or tiles * spans < 2**20
     sharers = [(tile, range(tile * spans // share, ((tile + 1) * spans - 1) // share + 1)) for tile in range(tiles)]
     parts = [2 * one + (one * share < tile * spans) for tile, among in sharers if len(among) > 1 for one in among]
     assert len(set(parts)) == len(parts)

@@ -12,7 +12,7 @@ import lab
 from lab.cli import main
 from lab.gpu.compiler import compile_shader
 from lab.kernels.paths import PATHS
-from lab.kernels.paths.fragment_config import double_buffered
+from lab.kernels.paths.fragment_config import double_buffered, phased
 from lab.kernels.paths.fragment_resident import resident_config
 from lab.kernels.paths.fragment_sliced import sliced_config
 from lab.kernels.paths.matvec import MatvecConfig
@@ -150,6 +150,8 @@ def kernels_of_a_gpu(facts):
     ]
     for config in (two, replace(two, streams=5), double_buffered(tailed)):
         plans.append(as_a_pair(make_plan(replace(ragged, m=2 * 75), Variant("", config), facts)))
+    realigned = replace(phased(tailed), realigned=True)
+    plans.append(as_a_pair(make_plan(Problem("q6_K", 2 * 75, 35, 768), Variant("", realigned), facts)))
     for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5), replace(tiled, halves_a=True)):
         plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))
     plans.append(with_fusion(make_plan(ragged, Variant("", double_buffered(replace(tiled, converts_b=True))), facts)))

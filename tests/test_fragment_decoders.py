@@ -1,4 +1,4 @@
-"""The span decoders that take a whole quarter at once, and q4_K's that decodes each block in a unit of its own."""
+"""The other span decoders: those that take whole quarters, those that realign, and q4_K's in units."""
 
 import dataclasses
 
@@ -17,6 +17,8 @@ from lab.spec import Experts, Precision, Problem, Variant
 
 IN_UNITS = {"whole_quarters": True, "in_units": True}
 FEW = Problem("q4_K", 37, 2, 1024)
+REALIGNED = [name for name, kind in TYPES.items() if kind.has_realigned]
+WITHOUT_INT64 = dataclasses.replace(HOPPER, features=tuple(one for one in HOPPER.features if one != "shaderInt64"))
 
 
 def sliced(session, problem, **changes):
@@ -114,6 +116,36 @@ def test_the_planner_takes_whole_quarters_only_where_spans_are_aligned(n):
     assert [plan.config.whole_quarters for plan in plans] == [True, False]
 
 
-def test_q8_0_takes_them_only_for_an_a_that_is_too_large_for_the_cache():
-    plans = (make_plan(Problem("q8_0", 4096, 2, k), FASTEST, NVIDIAS_HOPPER) for k in (14336, 7168))
-    assert [plan.config.whole_quarters for plan in plans] == [True, False]
+@pytest.mark.parametrize("type", REALIGNED)
+def test_realigning_changes_no_bit_wherever_a_block_lies(session, type):
+    """With five blocks to a stride, q6_K's rows start at every even byte of a line."""
+    problem = Problem(type, 37, 2, 1024, a_offset=256, a_stride=1280)
+    plans = [sliced(session, problem, realigned=realigned, load_ahead=0) for realigned in (False, True)]
+    assert judge_plan(session.device, plans[1]).error is None
+    with Operands.random(problem).launcher(session.device, plans) as launcher:
+        assert launcher.product(plans[0]).tobytes() == launcher.product(plans[1]).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("problem", "changes", "card", "cause"),
+    [
+        (Problem("q8_0", 64, 8, 1056), {}, HOPPER, "multiples of 256"),
+        (Problem("q8_0", 64, 8, 1024, a_offset=32), {}, HOPPER, "multiples of 256"),
+        (Problem("q4_K", 64, 8, 1024), {}, HOPPER, "some types"),
+        (Problem("q6_K", 64, 8, 1024, experts=Experts(8, 2)), {}, HOPPER, "a plain matmul"),
+        (Problem("q8_0", 64, 8, 1024), {"whole_quarters": True}, HOPPER, "no other decoder"),
+        (Problem("q6_K", 64, 8, 1024), {"halves_a": True, "converts_b": False}, HOPPER, "no other decoder"),
+        (Problem("q6_K", 64, 8, 1024), {}, WITHOUT_INT64, "shaderInt64"),
+    ],
+)
+def test_realigning_that_would_be_wrong_is_refused(problem, changes, card, cause):
+    config = FragmentConfig(4, 1, 16, 16, 128, 1, converts_b=True, realigned=True)
+    with pytest.raises(lab.UnsupportedError, match=cause):
+        make_plan(problem, Variant("", dataclasses.replace(config, **changes)), card)
+
+
+@pytest.mark.parametrize("n", [2, 64, 512])
+def test_the_planner_realigns_only_whole_spans_on_nvidia(n):
+    cases = (14336, NVIDIAS_HOPPER), (14368, NVIDIAS_HOPPER), (14336, HOPPER)
+    configs = (make_plan(Problem("q8_0", 4096, n, k), FASTEST, card).config for k, card in cases)
+    assert [getattr(config, "realigned", False) for config in configs] == [True, False, False]

@@ -1,4 +1,4 @@
-"""`fragment` double-buffered, with a tail, and with A decoded by a pass of its own. None may change a bit."""
+"""`fragment` double-buffered, phased, with a tail, and with A decoded by a pass of its own. None may change a bit."""
 
 import dataclasses
 
@@ -6,7 +6,7 @@ import pytest
 from support import FASTEST, HOPPER, NVIDIAS_HOPPER, require_path, variant
 
 import lab
-from lab.kernels.paths.fragment_config import double_buffered, matrix_widths
+from lab.kernels.paths.fragment_config import double_buffered, matrix_widths, phased
 from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
@@ -47,6 +47,23 @@ def test_double_buffering_a_part_of_k_that_ends_in_a_tail(session, sharing):
 
 
 @pytest.mark.parametrize(
+    ("problem", "changes", "realigned"),
+    [
+        (Problem("q5_K", 70, 40, 256), {"depth": 128, "converts_b": True}, False),
+        (Problem("q4_0", 70, 40, 1312), {"depth": 64, "streams": 7}, False),
+        (Problem("q8_0", 70, 40, 768), {"depth": 128, "converts_b": True}, True),
+        (Problem("q6_K", 70, 40, 1280), {"depth": 128, "converts_b": False, "streams": 7}, True),
+        (Problem("q6_K", 70, 60, 768), {"depth": 64, "converts_b": True, "width": 56, "matrix_n": 8}, True),
+    ],
+    ids=["one span", "four stages and a tail of K", "realigned", "an early header", "too wide for an early header"],
+)
+def test_phasing(session, problem, changes, realigned):
+    usual = usual_config(session, problem, **{"width": 16, "matrices_m": 1, "b_ahead": 0, "tail": 0} | changes)
+    usual = dataclasses.replace(usual, realigned=False)
+    require_the_same_bits(session, problem, usual, dataclasses.replace(phased(usual), realigned=realigned))
+
+
+@pytest.mark.parametrize(
     "problem",
     [Problem("q6_K", 70, 40, 768), Problem("q4_1", 37, 9, 800, 96, 864), Problem("iq3_s", 5, 33, 256)],
     ids=["whole spans", "a minimum, a tail, an offset and a stride", "a codebook"],
@@ -63,6 +80,8 @@ def test_decoding_a_first(session, problem):
         (Problem("f16", 4096, 64, 4096), {"halves_a": True}),
         (Problem("q6_K", 4096, 64, 4096, experts=Experts(8, 2)), {"halves_a": True, "converts_b": False}),
         (Problem("q4_K", 4096, 64, 4096), {"double_buffered": True, "steered": False}),
+        (Problem("q4_K", 4096, 64, 4096), {"phased": True, "steered": True, "load_ahead": 8}),
+        (Problem("q4_K", 4096, 32, 4096), {"phased": True, "steered": True, "load_ahead": 16, "depth": 256}),
         (Problem("q4_K", 4096, 1, 4096), {"double_buffered": True, "load_ahead": 8}),
     ],
 )
@@ -79,12 +98,13 @@ def test_a_decoded_a_that_32_bits_cannot_count_is_refused():
 
 
 @pytest.mark.slow
-def test_both_are_clean_under_validation(session):
+def test_they_are_clean_under_validation(session):
     require_path("fragment")
-    edges = edge_cases(["q4_0"], ["fragment"], session.facts)
-    cases = [case for case in edges if case.variant.label in ("double-buffered", "decoded first")]
+    labels = {"q4_0": ("double-buffered", "decoded first"), "q6_K": ("realigned",), "q8_0": ("realigned",)}
+    edges = edge_cases(list(labels), ["fragment"], session.facts)
+    cases = [case for case in edges if case.variant.label in labels[case.plan.problem.type]]
     done = run_validated(session, cases, Progress())
-    assert len(done.outcomes) == 2 and done.caught and not done.messages
+    assert len(done.outcomes) == 4 and done.caught and not done.messages
     assert not any(one.judgement.error for one in done.outcomes)
 
 
@@ -97,6 +117,15 @@ def test_the_planner_double_buffers_only_where_that_was_seen_to_gain():
     assert not is_taken("q4_K", 32, HOPPER)
 
 
+def test_the_planner_phases_only_where_that_was_seen_to_gain():
+    def is_taken(type, n, card):
+        return make_plan(Problem(type, 4096, n, 14336), FASTEST, card).config.phased
+
+    assert is_taken("q8_0", 128, NVIDIAS_HOPPER) and is_taken("q6_K", 64, NVIDIAS_HOPPER)
+    assert not (is_taken("q4_K", 64, NVIDIAS_HOPPER) or is_taken("q6_K", 512, NVIDIAS_HOPPER))
+    assert not is_taken("q8_0", 128, HOPPER)
+
+
 @pytest.mark.parametrize(
     ("type", "m", "n", "wanted"),
     [("q6_K", 4096, 2048, True), ("q6_K", 4096, 512, False), ("q4_K", 4096, 2048, False), ("q6_K", 16384, 2048, False)],
@@ -106,7 +135,7 @@ def test_when_the_planner_decodes_first(type, m, n, wanted):
     assert make_plan(Problem(type, m, n, 14336), FASTEST, HOPPER).config.halves_a == wanted
 
 
-@pytest.mark.parametrize(("n", "form"), [(32, "double_buffered"), (2048, "halves_a")])
+@pytest.mark.parametrize(("n", "form"), [(32, "double_buffered"), (32, "phased"), (2048, "halves_a")])
 def test_the_tuner_tries_each_on_a_type_that_the_planner_does_not(n, form):
     planned = make_plan(Problem("iq2_xxs", 4096, n, 14336), FASTEST, HOPPER)
     assert not getattr(planned.config, form)

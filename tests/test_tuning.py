@@ -130,11 +130,12 @@ def test_another_devices_winner_is_passed_over_in_silence(tuned):
     assert not swept().plan.tuned and not swept().cautions
 
 
-def winners_with_one(gain, n=128):
+def winners_with_one(gain, n=128, quick_starts=True):
     """The winner is the planner's kernel, but for how far it loads ahead, which the cost model does not see."""
     problem = Problem("q4_K", 4096, n, 4096)
     config = dataclasses.replace(make_plan(problem, FASTEST, HOPPER).config, load_ahead=6)
-    hashes = Learned().winners(HOPPER).hashes(make_plan(problem, Variant("auto", config), HOPPER))
+    plan = make_plan(problem, Variant("auto", config), HOPPER, quick_starts=quick_starts)
+    hashes = Learned().winners(HOPPER).hashes(plan)
     about = {"format": 1, "device": HOPPER.name, "driver": HOPPER.driver, "tried": {}, "date": ""}
     store.prepare_file(file := store.own_file(HOPPER))
     store.save_entry(
@@ -153,6 +154,12 @@ def test_a_winner_serves_the_neighbours_at_which_it_should_still_win(tuning_fold
     assert [n for n, plan in plans.items() if plan.tuned] == served
     assert all(plan.problem.n == n and (plan.config.load_ahead == 6) == plan.tuned for n, plan in plans.items())
     assert not winners.plan(Problem("q4_K", 4096, 127, 4352), way).tuned
+
+
+def test_a_winner_that_was_tuned_without_a_quick_start_serves_with_one(tuning_folder):
+    winners = winners_with_one(1.05, quick_starts=False)
+    plan, caution = winners.choose(Problem("q4_K", 4096, 128, 4096), Variant("auto", chooser=Chooser.TUNING))
+    assert plan.tuned and not caution and "QUICK_START" in dict(plan.matmul.kernel.shader.defines)
 
 
 @pytest.mark.parametrize("setting", [{"threads": 0}, {"threads": 10**9}, {"rows": 0}, {"spans": True}])

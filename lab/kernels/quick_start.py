@@ -7,13 +7,13 @@ from lab.spec import Pass, Plan, divide_up
 from lab.spec.plan import REDUCE
 
 QUICK_START = "QUICK_START"
-_LARGEST_DIVIDED = 2**20 - 1
+LARGEST_DIVIDED = 2**20 - 1
 _MOST_PARTS_AT_ONCE = 8
 
 
 def with_quick_starts(plan: Plan) -> Plan:
     """A stack's shaders find their tiles in other ways, and keep their usual form."""
-    if plan.problem.stack or _largest_divided(plan) > _LARGEST_DIVIDED:
+    if plan.problem.stack or _largest_divided(plan) > LARGEST_DIVIDED:
         return plan
     return replace(plan, passes=tuple(_quickened(step) if step.groups[1] == 1 else step for step in plan.passes))
 

@@ -37,7 +37,13 @@ from lab.kernels.paths.fragment_config import (
     tiling_of,
     with_a_tail,
 )
-from lab.kernels.paths.fragment_decoders import other_decoders, realigned, with_a_pass_for_b, with_the_usual_decoder, with_whole_quarters
+from lab.kernels.paths.fragment_decoders import (
+    other_decoders,
+    realigned,
+    with_a_pass_for_b,
+    with_the_usual_decoder,
+    with_whole_quarters,
+)
 from lab.kernels.paths.fragment_kernels import halved, matmul_kernel, normalising, span_kernel
 from lab.kernels.paths.fragment_limits import shared_bytes, why_invalid, why_no_sums
 from lab.kernels.paths.fragment_resident import resident_config, resident_neighbours
@@ -268,7 +274,9 @@ def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> 
         return
     usual = with_the_usual_decoder(best)
     if best.double_buffered or best.phased:
-        yield replace(best if best.realigned else usual, double_buffered=False, phased=False, steered=False, load_ahead=8)
+        yield replace(
+            best if best.realigned else usual, double_buffered=False, phased=False, steered=False, load_ahead=8
+        )
     if best.width <= _WIDEST_WITH_SPARE_REGISTERS:
         yield realigned(problem, phased(usual), facts)
         yield double_buffered(usual)

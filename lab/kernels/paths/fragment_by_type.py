@@ -1,5 +1,6 @@
 """The settings of `fragment` that were measured to suit one type and not another, for 8 subgroups of two matrices."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -22,10 +23,16 @@ _FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
     "q6_K": {range(32, 33): {"matrix_n": 8, "b_ahead": 2}, range(128, 129): {"b_ahead": 1}},
     "f16": {range(128, 129): {"steered": True}, range(136, 137): {"load_ahead": 2, "b_ahead": 2}},
 }
-_NOT_REALIGNED = "q8_0", 8, 1  # its subgroups, and matrices along m. That lost up to 8%
-# With the usual settings, q6_K's tiles from 72 to 96 wide would spill.
+# By type, subgroups and matrices along m. Unless they are phased, these widths gain nothing or spill.
+_NOT_REALIGNED: dict[tuple[str, int, int], Container[int]] = {
+    ("q8_0", 8, 1): range(8, 137, 8),
+    ("q8_0", 8, 2): (8, 16),
+    ("q8_0", 4, 2): (8, 16),
+    ("q6_K", 8, 2): (8, 16, 72, 80, 88),
+    ("q6_K", 4, 2): (72,),
+}
 _FOR_REALIGNED: dict[str, dict[range, dict[str, Any]]] = {
-    "q6_K": {range(72, 129): {"load_ahead": 4, "b_ahead": 3}, range(72, 97): {"depth": 64}},
+    "q6_K": {range(96, 129): {"load_ahead": 4, "b_ahead": 3}, range(96, 97): {"depth": 64}},
     "q8_0": {range(128, 129): {"load_ahead": 4, "b_ahead": 1}},
 }
 # With B converted in the matmul, these widths gain by it under NVIDIA's compiler. q6_K and q2_K lose.
@@ -47,7 +54,7 @@ _WIDEST_WITHOUT_A_TAIL = 32  # and so with the registers for a second set of sum
 
 
 def with_its_decoder(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
-    loses = (problem.type, usual.subgroups, usual.matrices_m) == _NOT_REALIGNED
+    loses = usual.width in _NOT_REALIGNED.get((problem.type, usual.subgroups, usual.matrices_m), ())
     return realigned(problem, usual, facts) if facts.nvidia and not loses else usual
 
 
@@ -67,6 +74,7 @@ def widest_steered(type: str, facts: DeviceFacts) -> set[int]:
 
 def phased_forms(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
     """Lists those that were seen to gain."""
+    usual = realigned(problem, usual, facts)
     if not facts.nvidia or problem.weight_type.has_realigned != usual.realigned:
         return []
     config = phased(usual if usual.width <= _WIDEST_WITHOUT_A_TAIL else with_a_tail(usual, facts))

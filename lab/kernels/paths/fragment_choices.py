@@ -9,7 +9,13 @@ from typing import Any
 from lab.errors import UnsupportedError
 from lab.kernels.cost import cores_of, decode_cost
 from lab.kernels.passes import SPAN, has_light_spans
-from lab.kernels.paths.fragment_by_type import double_buffered_form, for_its_type, phased_forms, widest_steered, with_its_decoder
+from lab.kernels.paths.fragment_by_type import (
+    double_buffered_form,
+    for_its_type,
+    phased_forms,
+    widest_steered,
+    with_its_decoder,
+)
 from lab.kernels.paths.fragment_config import (
     MATRICES_AHEAD,
     FragmentConfig,

@@ -49,13 +49,14 @@ class _RealignedRates(NamedTuple):
 PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01))
 _DOUBLE_BUFFERED = RateGroup("double_buffered", TileRates(95, 0.88, 2.75, 4, 2.4, 2600, 0.25, convert_b=9.3, fetch=3.5))
 _DECODERS = RateGroup("whole_quarters", _DecoderRates(0.83, 0.69, 0.73))
-_PHASED = RateGroup("phased", TileRates(51, 0.64, 1.75, 3.2, 2.7, 3300, 0.295, convert_b=16.7, fetch=78))
-_REALIGNED = RateGroup("realigned", _RealignedRates(0.835, 0.915, 0.29))
+_PHASED = RateGroup("phased", TileRates(53.2, 0.647, 1.78, 3.16, 2.63, 2760, 0.333, convert_b=18.2, fetch=60.4))
+_REALIGNED = RateGroup("realigned", _RealignedRates(0.881, 0.911, 0.425))
 _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
 )
 _STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065))
+_SPILLED_BY_WINDOWS = 6  # registers for each unit of a type's cost, which realigning frees
 MATRICES_AHEAD = 4
 RESIDENT_ROW_BYTES = 2 * SPAN + 16  # for a span of one token
 
@@ -210,7 +211,7 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     for_each_core = (tiling.streams or tiling.rows * columns.occupied * tiling.splits) / cores_of(facts)
 
     threads = config.subgroups * facts.subgroup_size
-    registers = tile.m * tile.n / threads + (25 + (5 if config.realigned else 8) * kind.decode_cost) * config.matrices_m
+    registers = tile.m * tile.n / threads + (25 + 8 * kind.decode_cost) * config.matrices_m
     registers += 60 if problem.stack else 30 + 1.3 * tile.n * tile.k / threads / (1 if config.converts_b else 2)
     registers += 20 * config.matrices_m * config.double_buffered
     resident = resident_workgroups(math.ceil(for_each_core), threads, min(registers, 255))
@@ -223,9 +224,8 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
         rounds = math.ceil((waves := math.ceil(for_each_core)) / resident)
     span_cycles = tile.m / 16 * (rates.fetch + rates.decode * decoding + rates.multiply * width)
     span_cycles += width * (rates.read_b * config.subgroups + (rates.convert_b if config.converts_b else rates.stage_b))
-    span_cycles *= (1 + rates.latency * rounds / (waves * config.subgroups)) * (
-        1 + rates.spill * max(registers - 255, 0)
-    )
+    spilled = max(registers - 255 - _SPILLED_BY_WINDOWS * kind.decode_cost * config.realigned, 0)
+    span_cycles *= (1 + rates.latency * rounds / (waves * config.subgroups)) * (1 + rates.spill * spilled)
     span_cycles *= 1 + rates.crowding * bool(config.b_ahead)
     work = waves * spans * span_cycles * (steps_run(problem, config) / 16)
     edges = rounds * rates.start + waves * tile.m * width * rates.store

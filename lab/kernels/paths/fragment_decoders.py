@@ -12,11 +12,12 @@ DECODERS = "whole_quarters", "in_units", "realigned"  # the settings that choose
 
 def why_not_its_decoder(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
     kind = problem.weight_type
-    if config.whole_quarters:
-        if not kind.has_whole_quarters or problem.stack or not (config.sliced or config.converts_b):
-            return "only a plain matmul that converts B itself takes whole quarters, and only of some types"
+    takes_quarters = kind.has_whole_quarters and not problem.stack and (config.sliced or config.converts_b)
+    if config.whole_quarters and not takes_quarters:
+        return "only a plain matmul that converts B itself takes whole quarters, and only of some types"
     if config.realigned:
-        if not kind.has_realigned or problem.stack or config.whole_quarters or config.double_buffered or config.halves_a:
+        has_another_form = config.whole_quarters or config.double_buffered or config.halves_a
+        if not kind.has_realigned or problem.stack or has_another_form:
             return "only some types are realigned, and only in a plain matmul with no other decoder or second buffer"
         if reason := why_lacking(["shaderInt64"], facts):
             return f"{reason}, which realigning needs"

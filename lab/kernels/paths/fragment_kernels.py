@@ -21,6 +21,7 @@ from lab.kernels.paths.fragment_config import (
 from lab.kernels.paths.fragment_sliced import (
     folds_of,
 )
+from lab.kernels.quick_start import QUICK_START
 from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem
 from lab.spec.plan import EPSILON, NORM, NOTHING, round_up
 
@@ -53,9 +54,10 @@ def halved(problem: Problem, facts: DeviceFacts) -> tuple[Problem, Pass]:
 
 def normalising(convert: Pass, problem: Problem, facts: DeviceFacts) -> Pass:
     threads = {"THREADS": _THREADS_TO_NORMALISE if facts.max_threads >= _THREADS_TO_NORMALISE else HELPER_THREADS}
-    shader = replace(convert.kernel.shader, file="normalise.comp")
-    kernel = Kernel(shader, tuple((dict(convert.kernel.constants) | threads).items()))
     arguments, groups = (*convert.arguments, (EPSILON, 0)), fold(problem.b_rows, facts)
+    defines = tuple(one for one in convert.kernel.shader.defines if one[0] != QUICK_START or groups[1] == 1)
+    shader = replace(convert.kernel.shader, file="normalise.comp", defines=defines)
+    kernel = Kernel(shader, tuple((dict(convert.kernel.constants) | threads).items()))
     return replace(convert, kernel=kernel, arguments=arguments, groups=groups).also_reading((NORM,), "NORMED")
 
 

@@ -27,7 +27,7 @@ class _Rates(NamedTuple):
 
 _SLICED = RateGroup("sliced", _Rates(78, 11, 3.9, 2000))
 _IN_WHOLE_QUARTERS = RateGroup("sliced_whole", _Rates(97, 4.4, 2.9, 250, 110, 2650))
-_REALIGNED = RateGroup("sliced_realigned", _Rates(89, 6, 2.5, 225, 130, 2300))
+_REALIGNED = RateGroup("sliced_realigned", _Rates(73.7, 8.85, 3.52, 61.5, 111, 2720))
 
 _SHAPES, _SOFTWARE_SHAPES = tuple(itertools.product((2, 4, 8), (1, 2))), ((2, 2),)  # subgroups, and matrices along m
 # Each shape at some widths, with the settings that measured best there on an H200.
@@ -42,8 +42,8 @@ _FOR_WHOLE_QUARTERS: _Forms = [
 _FOR_REALIGNED: _Forms = [
     ((4, 1), (2, 4), {"load_ahead": 0}),
     ((8, 1), (2,), {"load_ahead": 0}),
-    ((8, 1), (2, 4, 6, 8), {}),
     *((shape, (6, 8), {}) for shape in ((4, 1), (4, 2))),
+    ((8, 1), (2, 4, 6, 8), {}),
     ((8, 2), (4, 6, 8), {}),
 ]
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup

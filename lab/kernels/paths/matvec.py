@@ -129,7 +129,10 @@ class Matvec(Path):
             problem = Problem(type, M_ODD, n, ks_with_tails(type)[-1])
             if _can_run(problem, config := MatvecConfig(True, 2 * _slice_threads(facts), 2, ahead), facts):
                 yield Variant("in spans", config), problem
-        short, problem = MatvecConfig(False, 2 * _slice_threads(facts), 2, 1, short_turns=True), Problem(type, M_ODD, 2, EDGE_K + 8)
+        short, problem = (
+            MatvecConfig(False, 2 * _slice_threads(facts), 2, 1, short_turns=True),
+            Problem(type, M_ODD, 2, EDGE_K + 8),
+        )
         if type in _OF_HALVES and _can_run(problem, short, facts):
             yield Variant("short turns", short), problem
 
@@ -227,7 +230,9 @@ def _can_run(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> bool
     in_range &= not config.slice or (
         config.spans and config.slice in (4, 8, 16, 32) and config.slice < _slice_threads(facts)
     )
-    in_range &= not config.short_turns or (problem.type in _OF_HALVES and bool(matmul_constants(0, problem)["A_ALIGNED"]))
+    in_range &= not config.short_turns or (
+        problem.type in _OF_HALVES and bool(matmul_constants(0, problem)["A_ALIGNED"])
+    )
     return in_range and _shared_bytes(problem, config, facts) <= facts.shared_bytes
 
 
