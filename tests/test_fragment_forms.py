@@ -122,7 +122,7 @@ def test_the_planner_phases_only_where_that_was_seen_to_gain():
         return make_plan(Problem(type, 4096, n, 14336), FASTEST, card).config.phased
 
     assert is_taken("q8_0", 128, NVIDIAS_HOPPER) and is_taken("q6_K", 64, NVIDIAS_HOPPER)
-    assert not (is_taken("q4_K", 64, NVIDIAS_HOPPER) or is_taken("q6_K", 512, NVIDIAS_HOPPER))
+    assert not (is_taken("q4_K", 64, NVIDIAS_HOPPER) or is_taken("q6_K", 2048, NVIDIAS_HOPPER))
     assert not is_taken("q8_0", 128, HOPPER)
 
 

@@ -32,6 +32,8 @@ def child_settings(checked_loads: bool) -> dict[str, str]:
     manifest = _find_manifest(_installed_folders()) or _find_manifest(_folders_in(fetch(VALIDATION_LAYER)))
     # Without GPU-assisted validation, the layer misses reads out of bounds.
     environment = {_REQUEST: "1", "VK_LAYER_VALIDATE_SYNC": "1", "VK_LAYER_GPUAV_ENABLE": str(int(checked_loads))}
+    # Otherwise it checks one range for all the loads through a type of pointer, though their addresses differ.
+    environment["VK_LAYER_GPUAV_SAFE_MODE"] = "1"
     if manifest is None:
         return environment  # the loader may know of one; if not, the child says so
     environment["VK_ADD_LAYER_PATH"] = str(manifest.parent)
