@@ -9,6 +9,9 @@ import pytest
 import lab
 from benchmarks import experts, experts_tables, freshness, integers, race, race_tables, refresh, targets, untuned
 from benchmarks.cross_check import time_by_command
+from lab.gpu.compiler import pipeline_hash
+from lab.gpu.sources import shader_path
+from lab.kernels.planner import make_plan, with_edit
 from lab.run.ggml import pool
 from lab.run.progress import Progress
 from lab.store.results import REFERENCE, as_lines, read_records, recorded_files
@@ -128,6 +131,15 @@ def test_the_recordings_are_of_todays_kernels(file, recordings_compiler):
     own = [record for record in read_records(file) if not record.peer]
     stale = [f"{record.label} at {record.problem}" for record in own if not freshness.is_of_todays_kernels(record)]
     assert own and stale == [], "record them again on the card, with `make record` or `make race`"
+
+
+def test_a_remembered_hash_is_the_compilers_and_an_edit_is_compiled_afresh(recordings_compiler):
+    record = next(one for one in read_records(REFERENCE / "race-small.jsonl") if not one.peer)
+    plan = make_plan(record.problem, freshness.variant_of(record, tuned=False), record.device)
+    launch = shader_path("launch.glsl").read_text().replace("gl_WorkGroupID.x", "gl_WorkGroupID.z")
+    kernels = plan.matmul.kernel, with_edit(plan, (("launch.glsl", launch),)).matmul.kernel
+    usual, edited = hashes = [freshness.remembered_hash(kernel) for kernel in kernels]
+    assert hashes == [pipeline_hash(kernel) for kernel in kernels] and usual in record.hashes and edited != usual
 
 
 def test_a_recording_of_another_kernel_is_stale(recordings_compiler):

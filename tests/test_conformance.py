@@ -5,7 +5,7 @@ import dataclasses
 import gguf
 import numpy as np
 import pytest
-from support import NEWER_TYPES, NEWER_VECTORS, TILED_PATHS, VECTORS, require_path, variant
+from support import NEWER_TYPES, NEWER_VECTORS, NVIDIAS_HOPPER, TILED_PATHS, VECTORS, require_path, variant
 
 import lab
 from lab.api.session import default_session
@@ -41,6 +41,12 @@ def test_random_weights_at_the_edges_of_tiles(type, path):
     assert wrong(outcomes) == []
 
 
+@pytest.mark.parametrize("type", TYPES)
+def test_the_edge_cases_can_be_planned_with_the_decoders_that_only_nvidia_gets(type):
+    cases = edge_cases([type], ["fragment"], NVIDIAS_HOPPER)
+    assert "widest" in {case.variant.label for case in cases}
+
+
 def one_case_for_each_decoder(type, path):
     """Each has a ragged m and a tail of K, and few tokens, since a small tile builds in half the time."""
     require_path(path)
@@ -48,7 +54,7 @@ def one_case_for_each_decoder(type, path):
     cases = [case for case in edge_cases([type], [path], facts) if case.plan.problem.k > 768]
     # These have the same decoder, in the same precision.
     cases = [case for case in cases if not case.variant.has("stream_k")]
-    cases = [case for case in cases if case.variant.label not in ("double-buffered", "decoded first")]
+    cases = [case for case in cases if case.variant.label not in ("double-buffered", "phased", "decoded first")]
     # The widest tile is steered, as the sliced kernel is. It is also the one tile that reads an f32 A as it is.
     cases = [case for case in cases if case.variant.label != "widest" or type == "f32"]
     few = [(way, dataclasses.replace(plan.problem, n=min(plan.problem.n, 2))) for way, plan in cases]
@@ -57,7 +63,7 @@ def one_case_for_each_decoder(type, path):
         tuple(k.shader for k in c.plan.kernels if "BLOCK_SIZE" in dict(k.shader.defines))[-1]: c for c in cases[::-1]
     }
     assert len(first) == 1 + (path == "fragment") + (
-        (path == "matvec" and TYPES[type].quantised)
+        (path == "matvec" and (TYPES[type].quantised or type in ("f16", "bf16")))  # in spans, or in short turns
         or (path in TILED_PATHS and TYPES[type].has_pair_decode)
         or (path, type) == ("fragment", "f32")  # read as it is, or rounded to f16 first
     )

@@ -30,9 +30,9 @@ def bench():
 @pytest.mark.full_samples
 def test_a_race_and_its_repeat_from_the_markdown(tmp_path, monkeypatch, capsys):
     bench = lab.Workbench("reduce.comp", type="f16", path="scalar", **TILED, tile="32x32x16", splits=2)
-    assert bench.original.count("< splits") == 1
+    assert bench.original.count("split < splits") == 1
     in_two_files = {
-        "reduce.comp": bench.original.replace("< splits", "< PARTS").replace(
+        "reduce.comp": bench.original.replace("split < splits", "split < PARTS").replace(
             "#include", '#include "parts.glsl"\n#include', 1
         )
     }
@@ -41,7 +41,7 @@ def test_a_race_and_its_repeat_from_the_markdown(tmp_path, monkeypatch, capsys):
         {
             "two `files`": in_two_files,
             "after": lab.Candidate(tile=(32, 64, 16), accumulate="f16", splits=1),
-            "wrong": bench.original.replace("< splits", "< splits - 1"),
+            "wrong": bench.original.replace("split < splits", "split < splits - 1"),
             "broken": bench.original + "}",
         }
     )

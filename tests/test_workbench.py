@@ -80,7 +80,7 @@ def test_an_edit_that_is_wrong_only_at_a_ragged_edge_is_mapped_there(bench):
     [
         ("staged_tiles", "f16", "step + 8 * run < k", "step + 8 * run + 8 <= k", "f16 m=139 n=32 k=769"),
         ("q4_0", "q4_0", "4, 4, 8), half_in", "4, 4, 7), half_in", "on (matvec|fragment)"),
-        ("reduce", "q4_K", "< splits", "< splits - 1", "q4_K"),
+        ("reduce", "q4_K", "start + i < splits", "start + i < splits - 1", "q4_K"),
     ],
 )
 def test_an_edit_that_is_wrong_only_at_an_edge_or_on_another_path_is_wrong(shader, type, old, new, where):

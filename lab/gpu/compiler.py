@@ -75,10 +75,15 @@ def compile_side_by_side(kernels: Iterable[Kernel]) -> None:
         list(threads.map(compile_shader, {kernel.shader for kernel in kernels}))
 
 
-def compiled(shader: Shader) -> Compiled:
+def source_key(shader: Shader) -> str:
+    """It covers all that decides what glslc gives."""
     sources = sources_of(shader)
     version = _version(_compiler_of(sources))
-    key = hashlib.sha256(repr((version, _flags(shader), shader.file, sorted(sources.items()))).encode()).hexdigest()
+    return hashlib.sha256(repr((version, _flags(shader), shader.file, sorted(sources.items()))).encode()).hexdigest()
+
+
+def compiled(shader: Shader) -> Compiled:
+    key = source_key(shader)
     spirv, time_ms = cache.load(f"spirv/{key}"), cache.load(f"compile-times/{key}")
     if spirv is None or time_ms is None:
         fresh = compile_afresh(shader)

@@ -1,7 +1,7 @@
 """Which plan `auto` takes, given the tuning files: a problem's own winner, a neighbour's, or the planner's choice."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,12 +25,17 @@ class Choice(NamedTuple):
 class Winners:
     """It holds a device's stored winners for one piece of work, and does not see a shader change meanwhile."""
 
-    def __init__(self, facts: DeviceFacts, own: TuningFile, shipped: TuningFile) -> None:
-        self._facts, self._own, self._files = facts, own, (own, shipped)
+    def __init__(
+        self, facts: DeviceFacts, own: TuningFile, shipped: TuningFile, hash_of: Callable[[Kernel], str] = pipeline_hash
+    ) -> None:
+        self._facts, self._own, self._files, self._hash_of = facts, own, (own, shipped), hash_of
         self._hashes: dict[Kernel, str] = {}  # a long sweep has few kernels, and a hash reads their sources
 
+    def hashing_by(self, hash_of: Callable[[Kernel], str]) -> "Winners":
+        return Winners(self._facts, *self._files, hash_of)
+
     def hashes(self, plan: Plan) -> tuple[str, ...]:
-        self._hashes |= {kernel: pipeline_hash(kernel) for kernel in plan.kernels if kernel not in self._hashes}
+        self._hashes |= {kernel: self._hash_of(kernel) for kernel in plan.kernels if kernel not in self._hashes}
         return tuple(self._hashes[kernel] for kernel in plan.kernels)
 
     def compile_for_hashing(self, plans: Sequence[Plan]) -> None:

@@ -260,7 +260,8 @@ class Fragment(Path):
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
-        yield Variant("widest", replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)), ragged
+        widest = replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)
+        yield Variant("widest", with_the_usual_decoder(widest) if ragged.k % SPAN else widest), ragged
 
 
 def _least_tailed(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
