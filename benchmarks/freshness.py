@@ -1,8 +1,8 @@
 """Says whether the recordings are of today's kernels. Needs no GPU: a record holds the facts to plan it again.
 
 A pipeline's hash covers the compiler's output, so this fetches the glslc that the recordings were made with.
-To compile them all takes a quarter of an hour, so it rewrites hashes.json, which has each hash under one of its sources,
-flags, compiler and constants. Only a kernel that is not there is compiled.
+To compile them all takes a quarter of an hour. So it rewrites hashes.json, where each hash stands under a digest of its
+sources, flags, compiler and constants. Only a kernel that is not there is compiled.
 """
 
 import functools
