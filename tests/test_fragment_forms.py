@@ -11,7 +11,7 @@ from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
 from lab.run.progress import Progress
-from lab.spec import Experts, Precision, Problem, Variant
+from lab.spec import Experts, Precision, Problem, Tile, Variant
 from lab.tools.check.running import edge_cases
 from lab.tools.check.validated import run_validated
 from lab.tools.tuner.search import candidates
@@ -115,6 +115,12 @@ def test_the_planner_double_buffers_only_where_that_was_seen_to_gain():
     assert is_taken("q4_K", 32, NVIDIAS_HOPPER) and is_taken("q4_K", 128, NVIDIAS_HOPPER)
     assert not (is_taken("q6_K", 32, NVIDIAS_HOPPER) or is_taken("q4_K", 2048, NVIDIAS_HOPPER))
     assert not is_taken("q4_K", 32, HOPPER)
+
+
+@pytest.mark.parametrize("depth", [64, 128, 256])
+def test_phasing_leaves_the_users_tile_as_it_is(depth):
+    way = variant("after", "fragment", tile=(tile := Tile(256, 32, depth)))
+    assert make_plan(Problem("q8_0", 4096, 32, 14336), way, NVIDIAS_HOPPER).tiling.tile == tile
 
 
 def test_the_planner_phases_only_where_that_was_seen_to_gain():

@@ -86,7 +86,7 @@ def ranked_configs(
             usual_config(problem, facts, subgroups, matrices_m, width, half, tile.k if tile else 0) for half in halving
         ]
         usual = [with_its_decoder(problem, one, facts) for one in usual]
-        further = phased_forms(problem, usual[0], facts) if (subgroups, matrices_m) == _SHAPES[0] else []
+        phased = [one for one in phased_forms(problem, usual[0], facts) if not tile or one.depth == tile.k]
         if for_experts:
             usual = [_adjusted(problem, one, for_experts[subgroups, matrices_m, wanted], facts) for one in usual]
         elif (subgroups, matrices_m) == _SHAPES[0] and not problem.stack:
@@ -95,7 +95,7 @@ def ranked_configs(
         if width <= widest and not facts.software:
             usual += [_converting(problem, one) for one in usual]
         if (subgroups, matrices_m) == _SHAPES[0] and not (problem.stack or facts.software):
-            usual += _further_forms(problem, usual, facts) + further
+            usual += _further_forms(problem, usual, facts) + phased
         every_split = [split_k] if split_k else _splits(problem, tiles, facts)
         configs += [replace(config, splits=splits) for splits in every_split for config in usual]
     valid = [config for config in configs if not why_invalid(problem, config, facts)]

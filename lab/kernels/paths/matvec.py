@@ -129,11 +129,8 @@ class Matvec(Path):
             problem = Problem(type, M_ODD, n, ks_with_tails(type)[-1])
             if _can_run(problem, config := MatvecConfig(True, 2 * _slice_threads(facts), 2, ahead), facts):
                 yield Variant("in spans", config), problem
-        short, problem = (
-            MatvecConfig(False, 2 * _slice_threads(facts), 2, 1, short_turns=True),
-            Problem(type, M_ODD, 2, EDGE_K + 8),
-        )
-        if type in _OF_HALVES and _can_run(problem, short, facts):
+        short = MatvecConfig(False, 2 * _slice_threads(facts), 2, 1, short_turns=True)
+        if type in _OF_HALVES and _can_run(problem := Problem(type, M_ODD, 2, EDGE_K + 8), short, facts):
             yield Variant("short turns", short), problem
 
 
