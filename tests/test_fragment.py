@@ -79,7 +79,9 @@ def test_a_layout_that_is_not_the_devices_fails_the_self_check_and_is_not_offere
 def test_the_shaders_that_a_gpu_gets_compile(type):
     """A software device gets loops where a GPU gets each step written out."""
     cases = edge_cases([type], ["fragment", "matvec"], HOPPER)
-    assert all(map(compile_shader, {kernel.shader for case in cases for kernel in case.plan.kernels}))
+    shaders = {kernel.shader for case in cases for kernel in case.plan.kernels}
+    # glslc finds a shader's faults before it optimizes, which takes nearly all of its time.
+    assert all(compile_shader(dataclasses.replace(shader, optimize=type == "q4_K")) for shader in shaders)
 
 
 def test_the_steps_that_a_gpu_gets_are_right_too():
