@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import freshness
@@ -76,8 +77,11 @@ def _with_adjacent(stale: set[Problem], recorded: set[Problem]) -> set[Problem]:
 
 
 def _replace_in(file: Path, fresh: Sequence[Record]) -> None:
+    earlier = read_records(file)
+    if not all(record.device.id for record in earlier):  # some with an id and some without would make two plots
+        fresh = [replace(record, device=replace(record.device, id="")) for record in fresh]
     by_point = {(record.label, record.problem, record.method.cache): record for record in fresh}
-    records = [by_point.get((old.label, old.problem, old.method.cache), old) for old in read_records(file)]
+    records = [by_point.get((old.label, old.problem, old.method.cache), old) for old in earlier]
     write_atomically(file, as_lines(records))
 
 

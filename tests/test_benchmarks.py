@@ -142,6 +142,11 @@ def test_a_remembered_hash_is_the_compilers_and_an_edit_is_compiled_afresh(recor
     assert hashes == [pipeline_hash(kernel) for kernel in kernels] and usual in record.hashes and edited != usual
 
 
+def test_no_recording_falls_into_two_plots_by_naming_its_card_in_part():
+    files = (file for file in recorded_files() if "program-" not in file.name)
+    assert [file.name for file in files if len({bool(one.device.id) for one in read_records(file)}) > 1] == []
+
+
 def test_a_recording_of_another_kernel_is_stale(recordings_compiler):
     record = read_records(REFERENCE / "cliffs.jsonl")[0]
     other = tuple(dataclasses.replace(pipeline, hash="0" * 16) for pipeline in record.pipelines)
