@@ -26,13 +26,18 @@ class Winners:
     """It holds a device's stored winners for one piece of work, and does not see a shader change meanwhile."""
 
     def __init__(
-        self, facts: DeviceFacts, own: TuningFile, shipped: TuningFile, hash_of: Callable[[Kernel], str] = pipeline_hash
+        self,
+        facts: DeviceFacts,
+        own: TuningFile,
+        shipped: TuningFile,
+        *,
+        hash_of: Callable[[Kernel], str] = pipeline_hash,
     ) -> None:
         self._facts, self._own, self._files, self._hash_of = facts, own, (own, shipped), hash_of
         self._hashes: dict[Kernel, str] = {}  # a long sweep has few kernels, and a hash reads their sources
 
     def hashing_by(self, hash_of: Callable[[Kernel], str]) -> "Winners":
-        return Winners(self._facts, *self._files, hash_of)
+        return Winners(self._facts, *self._files, hash_of=hash_of)
 
     def hashes(self, plan: Plan) -> tuple[str, ...]:
         self._hashes |= {kernel: self._hash_of(kernel) for kernel in plan.kernels if kernel not in self._hashes}
