@@ -16,7 +16,7 @@ from lab.api.session import default_session
 from lab.files import DATA, write_atomically
 from lab.run.ggml.pool import PeerPool
 from lab.run.progress import Progress, ProgressBar
-from lab.run.sweep import run_sweep
+from lab.run.sweep import as_known, run_sweep
 from lab.spec import Peer, Problem, Record, Request, Side
 from lab.store.results import as_lines, read_records
 from lab.store.tuning import device_slug
@@ -78,8 +78,7 @@ def _with_adjacent(stale: set[Problem], recorded: set[Problem]) -> set[Problem]:
 
 def _replace_in(file: Path, fresh: Sequence[Record]) -> None:
     earlier = read_records(file)
-    if not all(record.device.id for record in earlier):  # some with an id and some without would make two plots
-        fresh = [replace(record, device=replace(record.device, id="")) for record in fresh]
+    fresh = [replace(record, device=as_known(record.device, earlier)) for record in fresh]
     by_point = {(record.label, record.problem, record.method.cache): record for record in fresh}
     records = [by_point.get((old.label, old.problem, old.method.cache), old) for old in earlier]
     write_atomically(file, as_lines(records))

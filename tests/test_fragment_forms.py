@@ -1,6 +1,7 @@
 """`fragment` double-buffered, phased, with a tail, and with A decoded by a pass of its own. None may change a bit."""
 
 import dataclasses
+import functools
 
 import pytest
 from support import FASTEST, HOPPER, NVIDIAS_HOPPER, require_path, variant
@@ -21,6 +22,10 @@ def usual_config(session, problem, **changes):
     require_path("fragment")
     planned = make_plan(problem, variant("after", "fragment", split_k=1), session.facts).config
     return dataclasses.replace(planned, **changes)
+
+
+def planner_takes(form, type, n, card):
+    return getattr(make_plan(Problem(type, 4096, n, 14336), FASTEST, card).config, form)
 
 
 def require_the_same_bits(session, problem, usual, other):
@@ -109,9 +114,7 @@ def test_they_are_clean_under_validation(session):
 
 
 def test_the_planner_double_buffers_only_where_that_was_seen_to_gain():
-    def is_taken(type, n, card):
-        return make_plan(Problem(type, 4096, n, 14336), FASTEST, card).config.double_buffered
-
+    is_taken = functools.partial(planner_takes, "double_buffered")
     assert is_taken("q4_K", 32, NVIDIAS_HOPPER) and is_taken("q4_K", 128, NVIDIAS_HOPPER)
     assert not (is_taken("q6_K", 32, NVIDIAS_HOPPER) or is_taken("q4_K", 2048, NVIDIAS_HOPPER))
     assert not is_taken("q4_K", 32, HOPPER)
@@ -124,9 +127,7 @@ def test_phasing_leaves_the_users_tile_as_it_is(depth):
 
 
 def test_the_planner_phases_only_where_that_was_seen_to_gain():
-    def is_taken(type, n, card):
-        return make_plan(Problem(type, 4096, n, 14336), FASTEST, card).config.phased
-
+    is_taken = functools.partial(planner_takes, "phased")
     assert is_taken("q8_0", 128, NVIDIAS_HOPPER) and is_taken("q6_K", 64, NVIDIAS_HOPPER)
     assert not (is_taken("q4_K", 64, NVIDIAS_HOPPER) or is_taken("q6_K", 2048, NVIDIAS_HOPPER))
     assert not is_taken("q8_0", 128, HOPPER)

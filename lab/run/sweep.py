@@ -62,7 +62,7 @@ def run_sweep(
         earlier = [record for record in (log.earlier if log else []) if not record.log]
         _require_same_backends(request, earlier)
         found = {_resume_key(record): record for record in earlier}
-        wanted = list(_entries(request, contenders, _as_known(session.facts, earlier)))
+        wanted = list(_entries(request, contenders, as_known(session.facts, earlier)))
         if log and log.of_equal_cards:
             found |= _from_equal_cards(wanted, earlier)
         keys = [_resume_key(entry) for point in wanted for entry in point.entries.values()]
@@ -135,7 +135,7 @@ def _cold_copies(problem: Problem, facts: DeviceFacts) -> int:
     return round_up(copies, ROTATED) if experts and copies > ROTATED else copies
 
 
-def _as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:
+def as_known(facts: DeviceFacts, earlier: Iterable[Record]) -> DeviceFacts:
     """A file from before cards had ids goes on without one, or its curves would fall into two."""
     devices = {(record.device.name, record.device.driver, record.device.id) for record in earlier}
     return replace(facts, id="") if (facts.name, facts.driver, "") in devices else facts

@@ -274,7 +274,7 @@ def _other_forms(problem: Problem, best: FragmentConfig, facts: DeviceFacts) -> 
     if problem.stack:
         return
     usual = with_the_usual_decoder(best)
-    if best.double_buffered or best.phased:
+    if best.uses_then_loads:
         yield replace(
             best if best.realigned else usual, double_buffered=False, phased=False, steered=False, load_ahead=8
         )

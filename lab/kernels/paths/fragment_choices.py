@@ -86,7 +86,7 @@ def ranked_configs(
             usual_config(problem, facts, subgroups, matrices_m, width, half, tile.k if tile else 0) for half in halving
         ]
         usual = [with_its_decoder(problem, one, facts) for one in usual]
-        phased = [one for one in phased_forms(problem, usual[0], facts) if not tile or one.depth == tile.k]
+        unadjusted = usual[0]
         if for_experts:
             usual = [_adjusted(problem, one, for_experts[subgroups, matrices_m, wanted], facts) for one in usual]
         elif (subgroups, matrices_m) == _SHAPES[0] and not problem.stack:
@@ -95,7 +95,8 @@ def ranked_configs(
         if width <= widest and not facts.software:
             usual += [_converting(problem, one) for one in usual]
         if (subgroups, matrices_m) == _SHAPES[0] and not (problem.stack or facts.software):
-            usual += _further_forms(problem, usual, facts) + phased
+            usual += _further_forms(problem, usual, facts)
+            usual += [one for one in phased_forms(problem, unadjusted, facts) if not tile or one.depth == tile.k]
         every_split = [split_k] if split_k else _splits(problem, tiles, facts)
         configs += [replace(config, splits=splits) for splits in every_split for config in usual]
     valid = [config for config in configs if not why_invalid(problem, config, facts)]
@@ -111,7 +112,7 @@ def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFact
     if config.sliced or config.resident:
         return (sliced_cycles if config.sliced else resident_cycles)(problem, config, facts)
     cycles = cycles_of(problem, config, facts)
-    costs = _COST_OF_STREAMING_DOUBLE_BUFFERED if config.double_buffered or config.phased else _COST_OF_STREAMING
+    costs = _COST_OF_STREAMING_DOUBLE_BUFFERED if config.uses_then_loads else _COST_OF_STREAMING
     return cycles * costs.get(problem.type, _UNMEASURED_COST_OF_STREAMING) if streams_a_wide_tile(config) else cycles
 
 

@@ -44,7 +44,7 @@ def _config_of(plan: Plan) -> FragmentConfig:
 
 
 def _is_steered_to_convert(config: FragmentConfig) -> bool:
-    return config.converts_b and (config.double_buffered or config.phased)
+    return config.converts_b and config.uses_then_loads
 
 
 def _in_whole_tiles(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:

@@ -39,7 +39,7 @@ class _DecoderRates(NamedTuple):
 
 
 class _RealignedRates(NamedTuple):
-    """So do these."""
+    """These multiply a type's cost of decoding."""
 
     of_spans: float
     of_blocks: float  # of 32
@@ -91,6 +91,11 @@ class FragmentConfig(Config):
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.width, self.matrices_m, self.subgroups
+
+    @property
+    def uses_then_loads(self) -> bool:
+        """fragment.comp's move_operands says what that is."""
+        return self.double_buffered or self.phased
 
     @property
     def matrices_n(self) -> int:

@@ -101,5 +101,5 @@ def _ends_in_a_quad_turn(problem: Problem, config: FragmentConfig, facts: Device
     threads, sources = config.subgroups * facts.subgroup_size, lanes_of(facts).sources
     turns, left = divmod(config.width * config.depth // STEP, threads)
     in_pairs = all(source == column % 8 // 2 * 4 + sources[column & 9] for column, source in enumerate(sources))
-    suits = (config.double_buffered or config.phased) and config.converts_b and problem.k % SPAN == 0
+    suits = config.uses_then_loads and config.converts_b and problem.k % SPAN == 0
     return suits and in_pairs and turns > 0 and 4 * left == threads

@@ -39,7 +39,7 @@ def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) ->
     in_range &= not config.tail or (config.tail in widths and config.tail <= config.matrix_n and not problem.stack)
     in_range &= config.narrow in range(0, config.width if problem.stack else 1, config.matrix_n)
     in_range &= not (config.steered and problem.stack)
-    in_range &= not (config.double_buffered or config.phased) or (config.steered and config.load_ahead == 16)
+    in_range &= not config.uses_then_loads or (config.steered and config.load_ahead == 16)
     in_range &= not config.phased or (config.depth < SPAN and not config.double_buffered)
     in_range &= config.streams == 0 or (config.streams > 0 and config.splits == 1 and not problem.stack)
     return None if in_range and config.splits >= 1 else "one of its settings is out of range"
