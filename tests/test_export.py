@@ -154,6 +154,9 @@ def kernels_of_a_gpu(facts):
     plans.append(as_a_pair(make_plan(Problem("q6_K", 2 * 75, 35, 768), Variant("", realigned), facts)))
     for config in (tiled, replace(tiled, splits=2), replace(tiled, streams=5), replace(tiled, halves_a=True)):
         plans.append(with_a_gate(with_fusion(make_plan(ragged, Variant("", config), facts))))
+    plans.append(
+        with_a_gate(with_fusion(make_plan(ragged, Variant("", replace(tailed, splits=2, teamed=True)), facts)))
+    )
     plans.append(with_fusion(make_plan(ragged, Variant("", double_buffered(replace(tiled, converts_b=True))), facts)))
     for problem in (ragged, Problem("q6_K", 37, 3, 4352)):  # the second has more steps than a workgroup has threads
         plans.append(PATHS["fragment"].with_a_norm(make_plan(problem, Variant("", tiled), facts), facts))

@@ -162,6 +162,8 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
             return
     if matmul and matmul.shader == "fragment_resident.comp":
         yield "Each workgroup keeps its share of B in shared memory, so one pass does everything."
+    elif matmul and "MEMBERS" in matmul.constants:
+        yield "The workgroups that split a tile's K add up their own parts, so no pass has to."
     narrow = f" runs narrow, {width} wide, and" if tiling.narrow else ""
     padding = [f"the last column{narrow} holds {counted(width - wasted, 'token')} in {width} places"] if wasted else []
     padding += [rows_of_padding(tiling, problem)] if tiling.padded_rows(problem) else []

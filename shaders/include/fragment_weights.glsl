@@ -134,7 +134,8 @@ void decode(uint step) {
         if (step == 0) headers[slot] = realigned_header(loaded_headers[slot], quarter_of(slot));
 #endif
         if (step % PIECE_STEPS == 0)
-            pieces[slot] = realigned_piece(loaded_pieces[step / PIECE_STEPS * SLOTS + slot], quarter_of(slot), step / PIECE_STEPS);
+            pieces[slot] = realigned_piece(loaded_pieces[step / PIECE_STEPS * SLOTS + slot], quarter_of(slot),
+                                           step / PIECE_STEPS);
         const Quad quad = decode_quad(headers[slot], pieces[slot], quarter_of(slot), step);
 #endif
         quads[slot] = HALVES_OF(quad);

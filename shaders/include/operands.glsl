@@ -9,6 +9,7 @@
 //   STEERED                   for `fragment`: hold loads where they are written. Not every kernel gains by it
 //   DOUBLE_BUFFERED           with STEERED: a whole span of A is loaded while the one before is multiplied
 //   PHASED                    with STEERED: each stage loads the pieces of A that the next will decode
+//   TEAMED                    for `fragment`: the splits of K add up their own parts. See fragment_teams.glsl
 //   TAILED                    for `fragment`: a narrower matrix ends the tile. See fragment_tail.glsl
 //   FUSED                     for a bundle: what follows the matmul in a graph is done as D is written
 //   GATED                     for a bundle: B is multiplied by the SiLU of a gate as it is rounded. See reordering.glsl
@@ -20,6 +21,10 @@
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #include "launch.glsl"
+
+#if defined(STREAMED) || defined(TEAMED)
+#define SHARES_TILES  // and adds up their parts with no further pass
+#endif
 
 #ifdef FUSED
 #define FUSED_ADDRESSES uvec2 first_fused, second_fused;  // either may be 0
@@ -48,7 +53,7 @@ layout(push_constant) uniform Operands {
 #else
     uvec2 a_address, b_address, d_address, codebook_address;
 #endif
-#ifdef STREAMED
+#ifdef SHARES_TILES
     uvec2 parts_address, counters_address;
 #endif
     FUSED_ADDRESSES

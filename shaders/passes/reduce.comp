@@ -37,7 +37,8 @@ void main() {
     // With no branch between them, these loads wait for memory together.
     [[dont_unroll]] for (uint start = 0; start < splits; start += AT_ONCE) {
         vec4 loaded[AT_ONCE];
-        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) loaded[i] = Parts(parts).values[min(start + i, splits - 1) * quads + quad];
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++)
+            loaded[i] = Parts(parts).values[min(start + i, splits - 1) * quads + quad];
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++) sum += mix(vec4(0), loaded[i], bvec4(start + i < splits));
     }
 #else

@@ -145,7 +145,7 @@ void take_step(uint step) {
 
 #if defined(STACKED)
 void multiply(uint split) {
-#elif defined(STREAMED)
+#elif defined(SHARES_TILES)
 void multiply() {
 #else
 void main() {
@@ -156,7 +156,7 @@ void main() {
     first_row = QUOTIENT(tile, columns) * BM + gl_SubgroupID * TILES_M * TM;
     first_column = REMAINDER(tile, columns) * BN;
 #endif
-#ifndef STREAMED
+#ifndef SHARES_TILES
     last_span = divide_up(min((split + 1) * k_per_split, k), SPAN) - 1;
     span = split * k_per_split / SPAN;
 #endif
@@ -201,7 +201,7 @@ void main() {
         if (USED_STEPS < STEPS) break;
 #endif
     } while (++span <= last_span);
-#ifndef STREAMED
+#ifndef SHARES_TILES
     store(split);
 #endif
 }
@@ -210,4 +210,6 @@ void main() {
 #include "fragment_stacks.glsl"
 #elif defined(STREAMED)
 #include "fragment_streams.glsl"
+#elif defined(TEAMED)
+#include "fragment_teams.glsl"
 #endif

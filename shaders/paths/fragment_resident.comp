@@ -1,7 +1,8 @@
 // `fragment` for a few tokens and a large matrix: a workgroup's whole share of B stays in shared memory.
 //
 // It is rounded and reordered once, at the start. The subgroups, which lie along m, then run with no barrier and
-// no more loads of B. A share is at most BK / 256 spans, and stream-K adds up those of a tile. Needs full subgroups.
+// no more loads of B. A share is at most BK / 256 spans, and stream-K or a team adds up those of a tile.
+// Needs full subgroups.
 #version 460
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
@@ -83,4 +84,8 @@ void multiply() {
     } while (++span <= last_span);
 }
 
+#ifdef TEAMED
+#include "fragment_teams.glsl"
+#else
 #include "fragment_streams.glsl"
+#endif

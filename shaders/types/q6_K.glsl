@@ -35,7 +35,9 @@ LoadedHeader load_header(Span span, uint quarter) {
     return LoadedHeader(load_line(span, quarter, 8), uvec4(pairs.values[24], pairs.values[25]),
                         uint(Bytes2(address_of(offset_of(span))).values[104]));
 }
-LoadedPiece load_piece(Span span, uint quarter, uint piece) { return load_line(span, quarter / 2 * 4 + quarter % 2, 2 * piece); }
+LoadedPiece load_piece(Span span, uint quarter, uint piece) {
+    return load_line(span, quarter / 2 * 4 + quarter % 2, 2 * piece);
+}
 uint quad_position(uint quarter, uint step) {
     return quarter / 2 * 128 + quarter % 2 * 16 + step % 2 * 64 + step / 8 * 32 + step / 2 % 4 * 4;
 }
@@ -56,7 +58,8 @@ Header realigned_header(LoadedHeader loaded, uint quarter) {
     const uvec3 words = mix(loaded.group_scales.xyz, loaded.group_scales.yzw, bvec3((offset & 4) != 0));
     uvec2 scales;
     [[unroll]] for (uint i = 0; i < 2; i++)
-        scales[i] = packFloat2x16(signed_pair_in(funnel(words[i], words[i + 1], bits), zero) * unpackFloat2x16(loaded.scale).x) + zero;
+        scales[i] = packFloat2x16(signed_pair_in(funnel(words[i], words[i + 1], bits), zero)
+                                  * unpackFloat2x16(loaded.scale).x) + zero;
     return Header(realigned_piece(loaded.high_bits, quarter, 0), scales);
 }
 
@@ -66,7 +69,8 @@ f16vec4 quants_of(uint nibbles, uint pairs, uint upper) {
     const uint fields = high ^ (low ^ high) & 0x0F0F0F0Fu + (d_address.x & 1);
     const uvec2 halves = uvec2(fields, upper == 0 ? fields >> 8 : rotated(fields, 8)) & 0x003F003Fu << 4 * upper
                          | (0x64006400u - upper * 0x10001000u) + opaque_zero();
-    RETURN_EXACTLY(f16vec4, f16vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y)) - float16_t(upper == 0 ? 1056 : 96));
+    RETURN_EXACTLY(f16vec4, f16vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y))
+                            - float16_t(upper == 0 ? 1056 : 96));
 }
 
 Quad decode_quad(Header header, Piece piece, uint quarter, uint step) {

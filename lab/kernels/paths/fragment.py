@@ -53,6 +53,7 @@ from lab.kernels.paths.fragment_sliced import (
     sliced_neighbours,
     sliced_plan,
 )
+from lab.kernels.paths.fragment_teams import scratch_of_teams, teamed
 from lab.kernels.stacks import group_pass
 from lab.spec import DeviceFacts, Pass, Plan, Precision, Problem, Variant
 from lab.spec import variant as spec
@@ -80,7 +81,8 @@ class Fragment(Path):
             ranked = ranked_configs(problem, facts, wishes.tile, wishes.split_k, variant.has("stream_k"))
             # Stream-K would add up the parts in f16 too, where the pass that it replaces adds them in f32.
             may_stream = precision.sums == "f32" or variant.has("stream_k")
-            config = next(one for one in ranked if may_stream or not one.streams)
+            may_team = precision.sums == "f32"
+            config = next(one for one in ranked if (may_stream or not one.streams) and (may_team or not one.teamed))
         if reason := why_invalid(problem, config, facts) or why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
         if config.sliced:
@@ -108,12 +110,15 @@ class Fragment(Path):
         a, b = "a_halves" if config.halves_a else "a", "b" if config.converts_b else "b_halves"
         buffers, groups = matmul_buffers(problem, a, b, tiling.splits), fold(tiling.workgroups, facts)
         arguments = matmul_arguments(as_read, **sizes, columns=tiling.columns)
-        if config.streams:
+        if config.streams or config.teamed:
             buffers = a, b, "d", "codebook", "parts", COUNTERS
+        if config.teamed:
+            scratch |= scratch_of_teams(config, tiling, facts)
+        elif config.streams:
             scratch["parts"] = 2 * tiling.workgroups * 4 * tiling.tile.m * tiling.tile.n
             scratch[COUNTERS] = 4 * tiling.rows * tiling.columns
         passes.append(Pass(MATMUL, matmul_kernel(as_read, config, precision, facts), buffers, arguments, groups))
-        if tiling.splits > 1 and not config.streams:
+        if tiling.splits > 1 and config.needs_a_reduction:
             reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
             passes.append(reduce)
         shared = shared_bytes(problem, config, facts, precision.sums)
@@ -156,7 +161,9 @@ class Fragment(Path):
             for other in self.configs(plan.problem, facts)
             if other.shape == best.shape and not other.resident
         )
-        yield from (replace(best, splits=parts, streams=0) for parts in list(splits)[:3])
+        in_passes = [replace(best, splits=parts, streams=0, teamed=False) for parts in list(splits)[:3]]
+        yield from (teamed(plan.problem, one, facts) for one in in_passes)
+        yield from in_passes
         streamed = streamed_forms(plan.problem, best, facts) + streamed_forms(
             plan.problem, replace(best, splits=1), facts
         )
@@ -200,7 +207,7 @@ class Fragment(Path):
         return replace(config, matrices_m=1, width=width, b_ahead=min(config.b_ahead, along_n - 1))
 
     def can_fuse(self, problem: Problem, config: spec.Config) -> bool:
-        return isinstance(config, FragmentConfig) and config.splits == 1 and not problem.stack
+        return isinstance(config, FragmentConfig) and not (config.needs_a_reduction or problem.stack)
 
     def can_gate(self, config: spec.Config) -> bool:
         return isinstance(config, FragmentConfig) and not (config.sliced or config.converts_b)
@@ -234,7 +241,7 @@ class Fragment(Path):
         """The planner's choice for a small problem is a small tile, so each mechanism also gets a config of its own."""
         whole, ragged = Problem(type, M_ALIGNED, 9, EDGE_K), Problem(type, M_ODD, 137, ks_with_tails(type)[-1])
         # One serves every n, since pipelines build slowly.
-        usual = next(config for config in self.configs(whole, facts) if not (config.sliced or config.streams))
+        usual = next(config for config in self.configs(whole, facts) if not _has_one_pass(config))
         yield from ((Variant("planned", usual), replace(whole, n=n)) for n in EDGES_OF_N)
         narrow = usual_config(ragged, facts, 4, 1, matrix_widths(facts)[-1], halves_a=type == "f32")
         yield Variant("converts B", replace(narrow, splits=2, converts_b=True)), ragged
@@ -247,7 +254,7 @@ class Fragment(Path):
             yield halves, replace(whole, n=137)
         tailed = _least_tailed(replace(narrow, converts_b=True), facts)
         yield Variant("double-buffered", double_buffered(tailed)), ragged
-        yield Variant("phased", phased(tailed)), ragged
+        yield Variant("phased", teamed(ragged, replace(phased(tailed), splits=3), facts)), ragged
         if ragged.weight_type.quantised:
             yield Variant("decoded first", replace(narrow, halves_a=True)), ragged
         few = replace(whole, m=M_ODD, n=5)
@@ -260,8 +267,12 @@ class Fragment(Path):
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
-        widest = replace(widest, splits=2, streams=0, halves_a=False, b_ahead=1, steered=True)
+        widest = replace(widest, splits=2, streams=0, teamed=False, halves_a=False, b_ahead=1, steered=True)
         yield Variant("widest", with_the_usual_decoder(widest) if ragged.k % SPAN else widest), ragged
+
+
+def _has_one_pass(config: FragmentConfig) -> bool:
+    return config.sliced or config.teamed or bool(config.streams)
 
 
 def _least_tailed(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

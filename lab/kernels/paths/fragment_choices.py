@@ -29,6 +29,7 @@ from lab.kernels.paths.fragment_config import (
 from lab.kernels.paths.fragment_limits import DEPTHS, why_invalid
 from lab.kernels.paths.fragment_resident import resident_configs, resident_cycles
 from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles
+from lab.kernels.paths.fragment_teams import teamed
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile
 from lab.spec.plan import divide_up, round_up
@@ -59,6 +60,7 @@ _COST_OF_STREAMING, _UNMEASURED_COST_OF_STREAMING = {"q4_K": 1.04}, 1.12
 _COST_OF_STREAMING_DOUBLE_BUFFERED = {"q4_K": 1.07, "q4_0": 1.04}
 # These gained on an H200, in one narrow matrix. q8_0 and f16 did not.
 _RESIDENT_TYPES = "q4_K", "q5_K", "q6_K", "q4_0", "iq2_xxs"
+_MOST_RESIDENT_TOKENS = 12  # with more, too few spans fit
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 
@@ -104,6 +106,7 @@ def ranked_configs(
         valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
     elif not (split_k or facts.software):
         valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
+        valid += [one for config in valid if facts.nvidia and (one := teamed(problem, config, facts)).teamed]
         valid += [] if tile else sliced_configs(problem, facts) + _resident_unasked(problem, facts)
     return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
 
@@ -125,7 +128,7 @@ def valid_resident_configs(problem: Problem, facts: DeviceFacts) -> list[Fragmen
 
 
 def _resident_unasked(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
-    is_measured = facts.nvidia and problem.type in _RESIDENT_TYPES and 2 < problem.n <= matrix_widths(facts)[-1]
+    is_measured = facts.nvidia and problem.type in _RESIDENT_TYPES and 2 < problem.n <= _MOST_RESIDENT_TOKENS
     return valid_resident_configs(problem, facts) if is_measured else []
 
 
@@ -145,7 +148,7 @@ def streamed_forms(problem: Problem, config: FragmentConfig, facts: DeviceFacts)
     counts = sorted({max(each * cores, least) for each in _STREAMS_FOR_A_CORE})
     if config.splits > 1:
         counts = [] if divide_up(problem.k, SPAN) % config.splits else [tiles * config.splits]
-    return [] if problem.stack else [replace(config, splits=1, streams=count) for count in counts]
+    return [] if problem.stack else [replace(config, splits=1, streams=count, teamed=False) for count in counts]
 
 
 def usual_config(
@@ -181,9 +184,10 @@ def _further_forms(problem: Problem, usual: Sequence[FragmentConfig], facts: Dev
 
 def decoding_first(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
     """It keeps the tile and the share of K. The matmul is then f16's, and takes the settings that suit that."""
+    sharing: dict[str, Any] = {"splits": config.splits, "streams": config.streams, "teamed": config.teamed}
     halves = Problem("f16", problem.m, problem.n, problem.k)
     usual = usual_config(halves, facts, config.subgroups, config.matrices_m, config.width, False, config.depth)
-    return replace(for_its_type(halves, usual, facts), halves_a=True, splits=config.splits, streams=config.streams)
+    return replace(for_its_type(halves, usual, facts), halves_a=True, **sharing)
 
 
 def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:

@@ -30,7 +30,7 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
     planned = _config_of(joint)
     if planned.sliced or planned.resident:
         return None
-    fitting = replace(with_a_pass_for_b(planned), matrices_m=2, splits=1, halves_a=False)
+    fitting = replace(with_a_pass_for_b(planned), matrices_m=2, splits=1, teamed=False, halves_a=False)
     if facts.software or (joint.tuned and planned == fitting):
         return None if why_invalid(joint.problem, fitting, facts) else fitting
     configs = (one for one in _every_config(joint.problem, facts) if one.matrices_m == 2 and one.splits == 1)

@@ -30,6 +30,13 @@ class _StreamRates(NamedTuple):
     part: float  # for each output that it writes or reads
 
 
+class _TeamRates(NamedTuple):
+    """These are cycles of a member, beyond those of storing its tile."""
+
+    arrive: float
+    part: float  # for each output
+
+
 class _DecoderRates(NamedTuple):
     """These multiply a type's cost of decoding."""
 
@@ -56,6 +63,7 @@ _EXPERTS = RateGroup(
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
 )
 _STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065))
+_TEAMS = RateGroup("teams", _TeamRates(2500, 0.02))
 _SPILLED_BY_WINDOWS = 6  # registers for each unit of a type's cost, which realigning frees
 MATRICES_AHEAD = 4
 RESIDENT_ROW_BYTES = 2 * SPAN + 16  # for a span of one token
@@ -87,6 +95,7 @@ class FragmentConfig(Config):
     resident: int = 0  # the tokens whose whole share of K stays in shared memory: see fragment_resident.py
     phased: bool = False  # a steered kernel whose stages each load the pieces of A that the next will decode
     realigned: bool = False  # the type's decoder of realigning.glsl
+    teamed: bool = False  # the splits add up their own parts, with no pass: see fragment_teams.py
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -101,17 +110,22 @@ class FragmentConfig(Config):
     def matrices_n(self) -> int:
         return divide_up(self.width - self.tail, self.matrix_n) + bool(self.tail)
 
+    @property
+    def needs_a_reduction(self) -> bool:
+        """That is a pass."""
+        return self.splits > 1 and not self.teamed
+
     def tile(self, facts: DeviceFacts) -> Tile:
         along_m = 1 if self.sliced else self.subgroups
         return Tile(along_m * self.matrices_m * lanes_of(facts).shape.m, self.width, self.depth)
 
     def with_splits(self, splits: int) -> Self:
-        if self.sliced:
+        if self.sliced or self.teamed:
             return self
         return replace(self, streams=splits * self.streams) if self.streams else replace(self, splits=splits)
 
     def as_compiled(self) -> Self:
-        return replace(self, splits=1, streams=min(self.streams, 1))
+        return self if self.teamed else replace(self, splits=1, streams=min(self.streams, 1))
 
     def brief(self, leaving_out: Container[str] = ("path", "width", "depth", "splits", "matrices_m")) -> str:
         return super().brief(leaving_out)
@@ -236,6 +250,8 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     edges = rounds * rates.start + waves * tile.m * width * rates.store
     if config.streams:
         edges = _edges_of_streams(problem, tiling, spans, rounds, waves, rates, facts)
+    elif config.teamed:
+        edges += rounds * _TEAMS.on(facts).arrive + waves * tile.m * width * _TEAMS.on(facts).part
 
     a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
     b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
@@ -245,7 +261,7 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
         cycles += pass_cycles(0, problem.weight_type.bytes_of(problem.m * problem.k) + a_bytes, 0, facts)
     if problem.experts or not config.converts_b:  # the grouping pass runs beside the conversion
         cycles += pass_cycles(0, 0 if config.converts_b else 3 * b_bytes, 0, facts)
-    if tiling.splits > 1 and not config.streams:
+    if tiling.splits > 1 and config.needs_a_reduction:
         cycles += pass_cycles(0, 0, parts_bytes + problem.d_bytes, facts)
     return cycles
 

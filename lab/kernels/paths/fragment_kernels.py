@@ -17,6 +17,7 @@ from lab.kernels.paths.fragment_config import (
     FragmentConfig,
     lanes_of,
     steps_run,
+    tiling_of,
 )
 from lab.kernels.paths.fragment_sliced import (
     folds_of,
@@ -70,6 +71,8 @@ def matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision
     defines = {"STEERED": config.steered, "STREAMED": config.streams, "DOUBLE_BUFFERED": config.double_buffered}
     defines |= {"WHOLE_QUARTERS": config.whole_quarters, "IN_UNITS": config.in_units and precision.sums == "f32"}
     defines |= {"PHASED": config.phased, "REALIGNED": config.realigned, "EARLY_HEADER": _has_an_early_header(config)}
+    defines |= {"TEAMED": config.teamed, "LOADS_IN_ORDER": config.teamed and facts.nvidia}
+    constants |= {"MEMBERS": tiling_of(problem, config, facts).splits} if config.teamed else {}
     if config.sliced:
         file = "fragment_sliced.comp"
         constants |= {"COLUMNS": config.width, "FOLDS": folds_of(config), "LOAD_AHEAD": config.load_ahead}

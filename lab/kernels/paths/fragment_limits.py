@@ -8,6 +8,7 @@ from lab.kernels.paths.fragment_config import FragmentConfig, lanes_of, matrix_w
 from lab.kernels.paths.fragment_decoders import why_not_its_decoder
 from lab.kernels.paths.fragment_resident import why_not_resident
 from lab.kernels.paths.fragment_sliced import why_not_sliced
+from lab.kernels.paths.fragment_teams import why_not_teamed
 from lab.spec import DeviceFacts, Problem
 
 DEPTHS = (256, 128, 64)  # of a stage of B
@@ -16,6 +17,8 @@ _MAX_SUMS = 160  # for one lane; more leave no registers for anything else
 
 def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
     if reason := why_not_its_decoder(problem, config, facts):
+        return reason
+    if config.teamed and (reason := why_not_teamed(problem, config, facts)):
         return reason
     if config.sliced:
         return why_not_sliced(problem, config, facts)
@@ -53,6 +56,8 @@ def _why_not_halved(problem: Problem, config: FragmentConfig) -> str | None:
 
 
 def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | None:
+    if config.teamed and sums != "f32":
+        return "a team needs f32 sums"
     shapes = (replace(lanes_of(facts).shape, n=n, accumulate=sums) for n in (config.matrix_n, config.tail) if n)
     has_them = all(shape in facts.subgroup_matrices for shape in shapes)
     return None if has_them else f"it has no such matrices with {sums} sums; accumulate in f32"
@@ -60,7 +65,7 @@ def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | 
 
 def shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:
     indices = (4 if sums == "f32" else 2) * lanes_of(facts).shape.m * config.matrix_n
-    arrivals = (1 if sums == "f32" else 4) if config.streams else 0
+    arrivals = (1 if sums == "f32" else 4) if config.streams or config.teamed else 0
     words = config.width if problem.experts else arrivals
     codebook = 0 if config.halves_a else len(problem.weight_type.codebook())
     return staged_bytes(config) + indices + 4 * words + codebook

@@ -6,17 +6,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lab.kernels.cost import RateGroup, cores_of, pass_cycles
-from lab.kernels.passes import SPAN
+from lab.kernels.passes import SPAN, has_light_spans
 from lab.kernels.paths.fragment_config import (
     RESIDENT_ROW_BYTES,
     FragmentConfig,
     cost_of_its_decoder,
     matrix_widths,
+    spans_per_split,
     spans_per_workgroup,
     tiles_of,
     tiling_of,
 )
 from lab.kernels.paths.fragment_decoders import DECODERS, other_decoders, realigned, with_whole_quarters
+from lab.kernels.paths.fragment_teams import teamed
 from lab.spec import DeviceFacts, Problem, divide_up
 
 _STEPS = 16  # of a span, for which a workgroup has a thread each
@@ -34,9 +36,10 @@ class _Rates(NamedTuple):
     convert_b: float  # one span of one token
     start: float  # before a workgroup's first multiply, and after its last
     part: float  # for each output of a part that the last workgroup on a tile adds up
+    start_of_a_team: float  # in place of the last two
 
 
-_RESIDENT = RateGroup("resident", _Rates(104, 2.6, 9.3, 5050, 0.03))
+_RESIDENT = RateGroup("resident", _Rates(104, 2.6, 9.3, 5050, 0.03, 4500))
 
 
 def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matrices_m: int) -> FragmentConfig:
@@ -68,20 +71,30 @@ def resident_neighbours(problem: Problem, best: FragmentConfig, facts: DeviceFac
 
 def _every_share(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:
     shares = range(1, min(config.depth // SPAN, divide_up(problem.k, SPAN)) + 1)
-    return [_in_shares_of(spans, problem, config, facts) for spans in shares]
+    streamed = [_in_shares_of(spans, problem, config, facts) for spans in shares]
+    splits = dict.fromkeys(divide_up(problem.k, SPAN * spans) for spans in shares)
+    teams = (teamed(problem, replace(config, streams=0, splits=count, teamed=False), facts) for count in splits)
+    return streamed + [_for_a_team(problem, team) for team in teams if team.teamed]
+
+
+def _for_a_team(problem: Problem, config: FragmentConfig) -> FragmentConfig:
+    """Its simpler loop leaves the registers to load a whole span ahead."""
+    return replace(config, load_ahead=16) if has_light_spans(problem) else config
 
 
 def _in_shares_of(spans: int, problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
-    return replace(config, streams=divide_up(tiles_of(problem, config, facts) * divide_up(problem.k, SPAN), spans))
+    streams = divide_up(tiles_of(problem, config, facts) * divide_up(problem.k, SPAN), spans)
+    return replace(config, streams=streams, splits=1, teamed=False)
 
 
 def why_not_resident(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
     if problem.n > config.resident != config.width:
         return f"it holds {config.resident} tokens, and there are {problem.n}"
     plain = FragmentConfig(config.subgroups, config.matrices_m, config.width, config.width, config.depth, 1)
-    own = {name: getattr(config, name) for name in ("load_ahead", "streams", "resident", *DECODERS)}
-    in_range = config == replace(plain, converts_b=True, steered=True, **own) and config.streams > 0
+    own = {name: getattr(config, name) for name in ("load_ahead", "streams", "splits", "teamed", "resident", *DECODERS)}
+    in_range = config == replace(plain, converts_b=True, steered=True, **own) and (config.streams > 0) != config.teamed
     in_range &= config.depth in range(SPAN, _MOST_SPANS * SPAN + 1, SPAN) and 0 < config.resident <= config.width
+    in_range &= not config.teamed or spans_per_split(problem, max(config.splits, 1)) <= config.depth // SPAN
     in_range &= config.subgroups * facts.subgroup_size % _STEPS == 0
     return None if in_range else "one of its settings is out of range"
 
@@ -93,7 +106,10 @@ def resident_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts
     waves, met = divide_up(tiling.workgroups, cores_of(facts)), 1 + bool(spans % share)
     span_cycles = tile.m / 16 * (rates.decode * cost_of_its_decoder(kind, config, facts) + rates.multiply * tile.n)
     work = waves * share * span_cycles
-    edges = waves * (met * rates.start + share * config.resident * rates.convert_b)
-    edges += (tiling.splits + met - 1) * tile.m * tile.n * rates.part
+    edges = waves * share * config.resident * rates.convert_b
+    if config.teamed:
+        edges += waves * rates.start_of_a_team
+    else:
+        edges += waves * met * rates.start + (tiling.splits + met - 1) * tile.m * tile.n * rates.part
     from_cache = tiling.columns * kind.bytes_of(problem.m * problem.k) + tiling.rows * problem.b_bytes
     return edges + pass_cycles(work, problem.bytes_touching(1), from_cache, facts)
