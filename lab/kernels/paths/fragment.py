@@ -78,11 +78,10 @@ class Fragment(Path):
     def plan(self, problem: Problem, variant: Variant, facts: DeviceFacts) -> Plan:
         config, precision, wishes = variant.config, Precision(variant.precision.sums), variant.wishes
         if not isinstance(config, FragmentConfig):
-            ranked = ranked_configs(problem, facts, wishes.tile, wishes.split_k, variant.has("stream_k"))
+            in_f32, asks_to_stream = precision.sums == "f32", variant.has("stream_k")
+            ranked = ranked_configs(problem, facts, wishes, stream_k=asks_to_stream, may_team=in_f32)
             # Stream-K would add up the parts in f16 too, where the pass that it replaces adds them in f32.
-            may_stream = precision.sums == "f32" or variant.has("stream_k")
-            may_team = precision.sums == "f32"
-            config = next(one for one in ranked if (may_stream or not one.streams) and (may_team or not one.teamed))
+            config = next(one for one in ranked if in_f32 or asks_to_stream or not one.streams)
         if reason := why_invalid(problem, config, facts) or why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
         if config.sliced:
@@ -125,7 +124,7 @@ class Fragment(Path):
         return Plan(problem, config, precision, tuple(passes), tuple(scratch.items()), tiling, shared)
 
     def configs(self, problem: Problem, facts: DeviceFacts) -> Sequence[FragmentConfig]:
-        return ranked_configs(problem, facts, None, None, False)
+        return ranked_configs(problem, facts)
 
     def cycles(self, problem: Problem, config: spec.Config, facts: DeviceFacts) -> float:
         assert isinstance(config, FragmentConfig)
@@ -144,7 +143,7 @@ class Fragment(Path):
         sliced = sorted(sliced_configs(problem, facts), key=lambda config: self.cycles(problem, config, facts))[:1]
         residents = valid_resident_configs(problem, facts)
         resident = sorted(residents, key=lambda config: self.cycles(problem, config, facts))[:1]
-        streamed = ranked_configs(problem, facts, None, None, True)[0]
+        streamed = ranked_configs(problem, facts, stream_k=True)[0]
         return list(dict.fromkeys([first, *sliced, *resident, streamed, *others]))
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
@@ -184,7 +183,7 @@ class Fragment(Path):
             yield replace(best, load_ahead=4, b_ahead=2)
 
     def alternatives(self, facts: DeviceFacts) -> Iterable[spec.Config]:
-        streamed = ranked_configs(Problem("q4_K", 4096, WIDEST, 4096), facts, None, None, True)[0]
+        streamed = ranked_configs(Problem("q4_K", 4096, WIDEST, 4096), facts, stream_k=True)[0]
         decoded = decoding_first(Problem("q4_K", 4096, WIDEST, 4096), replace(streamed, streams=0), facts)
         return [
             *super().alternatives(facts),
@@ -241,7 +240,8 @@ class Fragment(Path):
         """The planner's choice for a small problem is a small tile, so each mechanism also gets a config of its own."""
         whole, ragged = Problem(type, M_ALIGNED, 9, EDGE_K), Problem(type, M_ODD, 137, ks_with_tails(type)[-1])
         # One serves every n, since pipelines build slowly.
-        usual = next(config for config in self.configs(whole, facts) if not _has_one_pass(config))
+        in_passes = ranked_configs(whole, facts, may_team=False)
+        usual = next(config for config in in_passes if not (config.sliced or config.streams))
         yield from ((Variant("planned", usual), replace(whole, n=n)) for n in EDGES_OF_N)
         narrow = usual_config(ragged, facts, 4, 1, matrix_widths(facts)[-1], halves_a=type == "f32")
         yield Variant("converts B", replace(narrow, splits=2, converts_b=True)), ragged
@@ -269,10 +269,6 @@ class Fragment(Path):
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
         widest = replace(widest, splits=2, streams=0, teamed=False, halves_a=False, b_ahead=1, steered=True)
         yield Variant("widest", with_the_usual_decoder(widest) if ragged.k % SPAN else widest), ragged
-
-
-def _has_one_pass(config: FragmentConfig) -> bool:
-    return config.sliced or config.teamed or bool(config.streams)
 
 
 def _least_tailed(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

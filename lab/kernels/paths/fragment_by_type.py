@@ -26,7 +26,6 @@ _FOR_TYPES: dict[str, dict[range, dict[str, Any]]] = {
 # By type, subgroups and matrices along m. Unless they are phased, these widths gain nothing or spill.
 _NOT_REALIGNED: dict[tuple[str, int, int], Container[int]] = {
     ("q8_0", 8, 1): range(8, 137, 8),
-    ("q8_0", 8, 2): (8, 16),
     ("q8_0", 4, 2): (8, 16),
     ("q6_K", 8, 2): (8, 16, 72, 80, 88),
     ("q6_K", 4, 2): (72,),
@@ -51,6 +50,11 @@ _PHASED = {
 }
 _WORTH_MORE_COLUMNS = 64  # a steered tile that is this wide can beat wider ones at any n
 _WIDEST_WITHOUT_A_TAIL = 32  # and so with the registers for a second set of sums, which units need
+
+
+def is_outdone(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> bool:
+    """The cost model rates a narrow tile of q8_0 too well in this shape. One matrix along m was always as quick."""
+    return facts.nvidia and problem.type == "q8_0" and not problem.stack and config.shape in ((8, 2, 8), (16, 2, 8))
 
 
 def with_its_decoder(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

@@ -12,6 +12,7 @@ from lab.kernels.passes import SPAN, has_light_spans
 from lab.kernels.paths.fragment_by_type import (
     double_buffered_form,
     for_its_type,
+    is_outdone,
     phased_forms,
     widest_steered,
     with_its_decoder,
@@ -31,7 +32,7 @@ from lab.kernels.paths.fragment_resident import resident_configs, resident_cycle
 from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles
 from lab.kernels.paths.fragment_teams import teamed
 from lab.kernels.stacks import likely_columns, usual_rows
-from lab.spec import DeviceFacts, Problem, Tile
+from lab.spec import DeviceFacts, Problem, Tile, TileConfig
 from lab.spec.plan import divide_up, round_up
 
 _SHAPES = ((8, 2), (4, 2), (8, 1), (4, 1))  # subgroups, and matrices along m for each
@@ -57,19 +58,25 @@ _CHEAP_TO_DECODE, _TOO_FEW_TO_DECODE_FIRST, _MOST_DECODED_BYTES = 2, 4 * WIDEST,
 _WIDEST_STREAMED, _MOST_WAVES_STREAMED = 16, 2
 # The model puts the cycles of a wider tile's streams too low. A type that was not measured needs a clear gain.
 _COST_OF_STREAMING, _UNMEASURED_COST_OF_STREAMING = {"q4_K": 1.04}, 1.12
-_COST_OF_STREAMING_DOUBLE_BUFFERED = {"q4_K": 1.07, "q4_0": 1.04}
-# These gained on an H200, in one narrow matrix. q8_0 and f16 did not.
-_RESIDENT_TYPES = "q4_K", "q5_K", "q6_K", "q4_0", "iq2_xxs"
-_MOST_RESIDENT_TOKENS = 12  # with more, too few spans fit
+_COST_OF_STREAMING_DOUBLE_BUFFERED = {"q4_K": 1.04, "q4_0": 1.03}
+# These gained on an H100 or H200, and q8_0 and f16 did not. With over 12 tokens, too few spans fit.
+_MOST_RESIDENT_TOKENS = {"q4_K": 12, "q4_0": 12, "iq2_xxs": 12, "q5_K": 8, "q6_K": 8}
+_OPEN = TileConfig()
 _STREAMS_FOR_A_CORE = (1, 2, 3, 4)
 _MOST_TILES_FOR_A_STREAM = 8  # a workgroup cannot be cut short, so none may run for long
 
 
-@functools.lru_cache(1024)
 def ranked_configs(
-    problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None, stream_k: bool
+    problem: Problem, facts: DeviceFacts, wishes: TileConfig = _OPEN, *, stream_k: bool = False, may_team: bool = True
 ) -> Sequence[FragmentConfig]:
     """Where none can run, it gives one whose plan will say why."""
+    return _ranked(problem, facts, wishes.tile, wishes.split_k, stream_k, may_team)
+
+
+@functools.lru_cache(1024)
+def _ranked(
+    problem: Problem, facts: DeviceFacts, tile: Tile | None, split_k: int | None, stream_k: bool, may_team: bool
+) -> Sequence[FragmentConfig]:
     matrix_m, configs = lanes_of(facts).shape.m, list[FragmentConfig]()
     shapes: Sequence[tuple[int, int]] = _SOFTWARE_SHAPES if facts.software else _SHAPES
     if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
@@ -102,12 +109,15 @@ def ranked_configs(
         every_split = [split_k] if split_k else _splits(problem, tiles, facts)
         configs += [replace(config, splits=splits) for splits in every_split for config in usual]
     valid = [config for config in configs if not why_invalid(problem, config, facts)]
+    valid = [config for config in valid if tile or not is_outdone(problem, config, facts)]
     if stream_k and not split_k:
         valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
     elif not (split_k or facts.software):
         valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
-        valid += [one for config in valid if facts.nvidia and (one := teamed(problem, config, facts)).teamed]
-        valid += [] if tile else sliced_configs(problem, facts) + _resident_unasked(problem, facts)
+        # On an H100 a team was quicker than the same splits with a pass in 98% of the trials.
+        valid = [teamed(problem, config, facts) for config in valid] if may_team and facts.nvidia else valid
+        valid += [] if tile else sliced_configs(problem, facts)
+        valid += _resident_unasked(problem, facts) if may_team and not tile else []
     return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
 
 
@@ -128,8 +138,10 @@ def valid_resident_configs(problem: Problem, facts: DeviceFacts) -> list[Fragmen
 
 
 def _resident_unasked(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
-    is_measured = facts.nvidia and problem.type in _RESIDENT_TYPES and 2 < problem.n <= _MOST_RESIDENT_TOKENS
-    return valid_resident_configs(problem, facts) if is_measured else []
+    """Stream-K serves only where K is too long for a team."""
+    is_measured = facts.nvidia and 2 < problem.n <= _MOST_RESIDENT_TOKENS.get(problem.type, 0)
+    configs = valid_resident_configs(problem, facts) if is_measured else []
+    return [config for config in configs if config.teamed] or configs
 
 
 def _streamed_unasked(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> list[FragmentConfig]:

@@ -48,11 +48,11 @@ def _is_steered_to_convert(config: FragmentConfig) -> bool:
 
 
 def _in_whole_tiles(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
-    return [config for config in ranked_configs(problem, facts, None, None, False) if not streams_a_wide_tile(config)]
+    return [config for config in ranked_configs(problem, facts) if not streams_a_wide_tile(config)]
 
 
 def _every_config(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
-    ranked = (ranked_configs(problem, facts, None, None, stream_k) for stream_k in (False, True))
+    ranked = (ranked_configs(problem, facts, stream_k=stream_k) for stream_k in (False, True))
     return [config for configs in ranked for config in configs if not why_invalid(problem, config, facts)]
 
 
@@ -77,7 +77,7 @@ def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
         or tiles_of(problem, planned, facts) <= cores_of(facts)
     ):
         return planned
-    streamed = next(one for one in ranked_configs(problem, facts, None, None, True) if not _is_steered_to_convert(one))
+    streamed = next(one for one in ranked_configs(problem, facts, stream_k=True) if not _is_steered_to_convert(one))
     return min(planned, streamed, key=lambda config: predicted_cycles(problem, config, facts))
 
 

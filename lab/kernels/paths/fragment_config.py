@@ -24,10 +24,12 @@ from lab.spec.plan import Ragged
 
 
 class _StreamRates(NamedTuple):
-    """These are cycles of a workgroup that shares a tile."""
+    """The first two are cycles of a workgroup that shares a tile."""
 
     arrive: float
     part: float  # for each output that it writes or reads
+    held: float  # bytes of B for each core, which the cache keeps however far apart along K the workgroups are
+    missed: float  # what each row of tiles then takes from memory, for each byte beyond those
 
 
 class _TeamRates(NamedTuple):
@@ -54,16 +56,18 @@ class _RealignedRates(NamedTuple):
 
 
 PLAIN_RATES = RateGroup("fragment", TileRates(82, 1.0, 3.5, 4, 2.7, 2700, 0.31, convert_b=10, spill=0.01))
-_DOUBLE_BUFFERED = RateGroup("double_buffered", TileRates(95, 0.88, 2.75, 4, 2.4, 2600, 0.25, convert_b=9.3, fetch=3.5))
+_DOUBLE_BUFFERED = RateGroup(
+    "double_buffered", TileRates(68.1, 0.748, 2.17, 4, 2.79, 1400, 0.441, convert_b=8.32, fetch=37)
+)
 _DECODERS = RateGroup("whole_quarters", _DecoderRates(0.83, 0.69, 0.73))
-_PHASED = RateGroup("phased", TileRates(53.2, 0.647, 1.78, 3.16, 2.63, 2760, 0.333, convert_b=18.2, fetch=60.4))
+_PHASED = RateGroup("phased", TileRates(53.9, 0.617, 1.67, 3.12, 2.6, 2030, 0.398, convert_b=18.2, fetch=64.7))
 _REALIGNED = RateGroup("realigned", _RealignedRates(0.881, 0.911, 0.425))
 _EXPERTS = RateGroup(
     "experts",
     TileRates(57, 0.22, 3.1, 0, 6, 1150, 0.29, tail=0.34, fetch=19, crowding=0.12, convert_b=30, spill=0.0064),
 )
-_STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065))
-_TEAMS = RateGroup("teams", _TeamRates(2500, 0.02))
+_STREAMS = RateGroup("stream_k", _StreamRates(2500, 0.065, 60800, 0.819))
+_TEAMS = RateGroup("teams", _TeamRates(1670, 0.0968))
 _SPILLED_BY_WINDOWS = 6  # registers for each unit of a type's cost, which realigning frees
 MATRICES_AHEAD = 4
 RESIDENT_ROW_BYTES = 2 * SPAN + 16  # for a span of one token
@@ -256,7 +260,11 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     a_bytes, parts_bytes = kind.bytes_of(problem.m * problem.k), tiling.splits * problem.d_bytes
     b_bytes = problem.b_bytes if config.converts_b else problem.b_bytes // 2
     from_cache = columns.occupied * a_bytes + tiling.rows * b_bytes * (problem.d_rows // problem.b_rows) + parts_bytes
-    cycles = edges + pass_cycles(work, likely_matrices(problem) * a_bytes + b_bytes + parts_bytes, from_cache, facts)
+    from_memory = likely_matrices(problem) * a_bytes + b_bytes + parts_bytes
+    if config.streams and _straddles(problem, spans):
+        streams = _STREAMS.on(facts)
+        from_memory += streams.missed * tiling.rows * max(b_bytes - streams.held * cores_of(facts), 0)
+    cycles = edges + pass_cycles(work, from_memory, from_cache, facts)
     if config.halves_a:
         cycles += pass_cycles(0, problem.weight_type.bytes_of(problem.m * problem.k) + a_bytes, 0, facts)
     if problem.experts or not config.converts_b:  # the grouping pass runs beside the conversion
@@ -266,12 +274,18 @@ def cycles_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> f
     return cycles
 
 
+def _straddles(problem: Problem, share: int) -> bool:
+    """Shares then start anywhere in their tiles."""
+    spans = divide_up(problem.k, SPAN)
+    return bool(share % spans and spans % share)
+
+
 def _edges_of_streams(
     problem: Problem, tiling: Tiling, share: int, rounds: float, waves: float, rates: TileRates, facts: DeviceFacts
 ) -> float:
     """A workgroup starts afresh on each tile that it meets, and the last on a tile reads every part alone."""
     own, spans = _STREAMS.on(facts), divide_up(problem.k, SPAN)
-    straddles = bool(share % spans and spans % share)
+    straddles = _straddles(problem, share)
     met, outputs = divide_up(share, spans) + straddles, tiling.tile.m * tiling.tile.n
     shared = min(met, 2) if share % spans else 0
     gathering = shared * (rounds * own.arrive + waves * outputs * own.part)

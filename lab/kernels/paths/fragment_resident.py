@@ -39,7 +39,7 @@ class _Rates(NamedTuple):
     start_of_a_team: float  # in place of the last two
 
 
-_RESIDENT = RateGroup("resident", _Rates(104, 2.6, 9.3, 5050, 0.03, 4500))
+_RESIDENT = RateGroup("resident", _Rates(92.4, 6.09, 0.823, 7000, 0.03, 5700))
 
 
 def resident_config(problem: Problem, facts: DeviceFacts, subgroups: int, matrices_m: int) -> FragmentConfig:

@@ -48,6 +48,7 @@ _FOR_REALIGNED: _Forms = [
 ]
 _FILLS_A_CORE = 16  # matrices along m, in all, whose registers leave none for a second workgroup
 _SUBGROUPS_FOR_A_TALL_MATRIX = 2  # which have not been measured with the other decoders
+_MOST_TOKENS_FOR_A_TALL_MATRIX = 2  # with more, whole quarters were up to 1.35× as quick
 _MOST_TOKENS = 64  # beyond these, decoding A again for each few of them never pays
 
 
@@ -59,7 +60,8 @@ def sliced_configs(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]
         shapes = tuple(dict.fromkeys((subgroups, 1) for subgroups, _ in shapes))
     configs = [sliced_config(problem, facts, *shape) for shape in shapes]
     if facts.nvidia and (quicker := list(_with_a_quicker_decoder(problem, facts))):
-        configs = quicker + [config for config in configs if config.subgroups == _SUBGROUPS_FOR_A_TALL_MATRIX]
+        loses = quicker[0].whole_quarters and problem.n > _MOST_TOKENS_FOR_A_TALL_MATRIX
+        configs = quicker + [one for one in configs if one.subgroups == _SUBGROUPS_FOR_A_TALL_MATRIX and not loses]
     return [config for config in configs if not why_not_sliced(problem, config, facts)]
 
 
