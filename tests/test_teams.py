@@ -105,6 +105,21 @@ def test_the_bits_do_not_depend_on_who_waits(session, polls):
         assert not session.device.download(counters, counters.size).any()
 
 
+def test_an_operation_never_adds_up_the_parts_of_the_one_before(session):
+    """Two B's take turns in one submission, and each operation has a D of its own."""
+    plan, device, size, pairs = plan_of(session), session.device, RAGGED.d_bytes, 10
+    operands = Operands.random(replace(RAGGED, n=2 * RAGGED.n))
+    with operands.launcher(device, [plan]) as first, device.allocate(2 * pairs * size) as outputs:
+        launchers = first, replace(first, inputs=replace(first.inputs, b=first.inputs.b + RAGGED.b_bytes))
+        alone = [launcher.product(plan).tobytes() for launcher in launchers]
+        turns = [
+            replace(launcher, buffers=first.buffers | {"d": outputs.part(turn * size, size)})
+            for turn, launcher in enumerate(launchers * pairs)
+        ]
+        device.run([step for launcher in turns for step in launcher.dispatches(plan)])
+        assert alone[0] != alone[1] and device.download(outputs, outputs.size).tobytes() == b"".join(alone) * pairs
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_member_needs_another_to_have_started(session, seed):
     """They run one at a time, in any order."""

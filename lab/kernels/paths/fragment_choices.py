@@ -114,7 +114,7 @@ def _ranked(
         valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
     elif not (split_k or facts.software):
         valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
-        # On an H100 a team was quicker than the same splits with a pass in 98% of the trials.
+        # On an H100 a team was quicker than the same splits with a pass in over 95% of the trials.
         valid = [teamed(problem, config, facts) for config in valid] if may_team and facts.nvidia else valid
         valid += [] if tile else sliced_configs(problem, facts)
         valid += _resident_unasked(problem, facts) if may_team and not tile else []
