@@ -17,7 +17,7 @@ from lab.kernels.planner import make_plan
 from lab.run.judging import judge_plan
 from lab.run.operands import Operands
 from lab.run.progress import Progress
-from lab.spec import Experts, Precision, Problem, Variant
+from lab.spec import Experts, Precision, Problem, Tile, Variant
 from lab.tools.check.running import Case
 from lab.tools.check.validated import run_validated
 from lab.tools.tuner.search import candidates
@@ -182,6 +182,18 @@ def test_the_planner_takes_them_on_nvidia_unless_the_user_splits_k_or_sums_in_f1
         (variant("after", "fragment", split_k=8), NVIDIAS_HOPPER),
     ):
         assert make_plan(LARGE, way, card).passes[-1].name == "reduce"
+
+
+@pytest.mark.parametrize(("type", "in_a_team"), [("q4_K", True), ("q6_K", False), ("f16", False)])
+def test_the_planner_leaves_a_tile_its_pass_where_a_team_would_spill(type, in_a_team):
+    way = variant("after", "fragment", tile=Tile(256, 88, 128))
+    config = make_plan(Problem(type, 4096, 176, 14336), way, NVIDIAS_HOPPER).config
+    assert config.splits > 1 and config.teamed == in_a_team
+
+
+def test_a_recorded_team_is_explained():
+    said = str(lab.explain(lab.recorded("race"), type="q4_K", n=64, label="auto"))
+    assert "K split 8 ways" in said and "add up their own parts" in said
 
 
 @pytest.mark.parametrize("card", [HOPPER, NVIDIAS_HOPPER], ids=["another card", "NVIDIA"])

@@ -7,6 +7,7 @@ from typing import Any
 from lab.kernels.paths.fragment_config import FragmentConfig, double_buffered, phased, with_a_tail
 from lab.kernels.paths.fragment_decoders import realigned, with_whole_quarters
 from lab.kernels.paths.fragment_limits import why_invalid
+from lab.kernels.paths.fragment_teams import teamed
 from lab.spec import DeviceFacts, Problem
 
 # What NVIDIA's compiler makes of a setting differs from type to type. These gained 2 to 15% on an H100 or H200,
@@ -48,13 +49,25 @@ _PHASED = {
     ("q4_K", True): (80,),
     ("q4_0", True): (80,),
 }
+# On an H100, these widths spill more in a team, and lose up to 25%. Every type was built at every width from 16.
+_SPILL_IN_A_TEAM = {"f32": (80,), "f16": (88, 96, 136), "q8_0": (80,), "q5_K": (80,), "q6_K": (88,)}
+_OUTDONE_WHEN_NARROW = "q8_0", "q5_K"
 _WORTH_MORE_COLUMNS = 64  # a steered tile that is this wide can beat wider ones at any n
 _WIDEST_WITHOUT_A_TAIL = 32  # and so with the registers for a second set of sums, which units need
 
 
 def is_outdone(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> bool:
-    """The cost model rates a narrow tile of q8_0 too well in this shape. One matrix along m was always as quick."""
-    return facts.nvidia and problem.type == "q8_0" and not problem.stack and config.shape in ((8, 2, 8), (16, 2, 8))
+    """The cost model rates some types' narrow tiles too well in this shape. Smaller workgroups were quicker."""
+    is_narrow = config.shape in ((8, 2, 8), (16, 2, 8))
+    return facts.nvidia and problem.type in _OUTDONE_WHEN_NARROW and is_narrow and not problem.stack
+
+
+def teamed_if_it_gains(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
+    """On an H100, a team was quicker than the same splits with a pass in over 95% of the trials."""
+    spills = config.matrices_m > 1 and config.width in _SPILL_IN_A_TEAM.get(
+        "f16" if config.halves_a else problem.type, ()
+    )
+    return teamed(problem, config, facts) if facts.nvidia and not spills else config
 
 
 def with_its_decoder(problem: Problem, usual: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

@@ -14,6 +14,7 @@ from lab.kernels.paths.fragment_by_type import (
     for_its_type,
     is_outdone,
     phased_forms,
+    teamed_if_it_gains,
     widest_steered,
     with_its_decoder,
 )
@@ -30,7 +31,6 @@ from lab.kernels.paths.fragment_config import (
 from lab.kernels.paths.fragment_limits import DEPTHS, why_invalid
 from lab.kernels.paths.fragment_resident import resident_configs, resident_cycles
 from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles
-from lab.kernels.paths.fragment_teams import teamed
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile, TileConfig
 from lab.spec.plan import divide_up, round_up
@@ -114,8 +114,7 @@ def _ranked(
         valid = list(dict.fromkeys(one for config in valid for one in streamed_forms(problem, config, facts))) or valid
     elif not (split_k or facts.software):
         valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
-        # On an H100 a team was quicker than the same splits with a pass in over 95% of the trials.
-        valid = [teamed(problem, config, facts) for config in valid] if may_team and facts.nvidia else valid
+        valid = [teamed_if_it_gains(problem, config, facts) for config in valid] if may_team else valid
         valid += [] if tile else sliced_configs(problem, facts)
         valid += _resident_unasked(problem, facts) if may_team and not tile else []
     return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
