@@ -27,6 +27,8 @@ def require_sound(plan, card):
     )
     if "STREAMED" in c:
         return _require_streams_sound(c, plan)
+    if "TEAMED" in c:
+        return _require_teams_sound(c, plan)
     splits = _require_covered_once(cuts, (c["m"], c["n"], c["k"]))
     assert splits == next((dict(step.arguments)["splits"] for step in plan.passes if step.name == "reduce"), 1)
     assert splits == 1 or 4 * splits * c["part_stride"] <= dict(plan.scratch)["parts"]
@@ -50,6 +52,22 @@ def _require_streams_sound(c, plan):
     parts = [2 * one + (one * share < tile * spans) for tile, among in sharers if len(among) > 1 for one in among]
     assert len(set(parts)) == len(parts)
     assert 4 * (max(parts, default=0) + 1) * tile_m * tile_n <= dict(plan.scratch)["parts"]
+
+
+def _require_teams_sound(c, plan):
+    """Every member has some of K, and the scratch holds all that fragment_teams.glsl and fragment_parts.glsl write."""
+    (tile_m, tile_n), members, scratch = _tile_of(c), c["MEMBERS"], dict(plan.scratch)
+    tile, member = np.divmod(np.arange(math.prod(plan.matmul.groups)), members)
+    columns = math.ceil(c["n"] / tile_n)
+    cuts = (tile // columns * tile_m, tile_m), (tile % columns * tile_n, tile_n)
+    splits = _require_covered_once((*cuts, (member * c["k_per_split"], c["k_per_split"])), (c["m"], c["n"], c["k"]))
+    assert splits == members <= 16 and plan.passes[-1] is plan.matmul
+    in_matrix, in_tail = (c["TM"] * width // c["SUBGROUP_SIZE"] for width in (c["TN"], c.get("TAIL_N", c["TN"])))
+    assert {in_matrix, in_tail} <= {4, 8}
+    octets = math.ceil(c["TILES_M"] * c["TILES_N"] * in_matrix / 8)
+    octets += math.ceil(c["TILES_M"] * in_tail / 8) if "TAILED" in c else 0
+    tiles = columns * math.ceil(c["m"] / tile_m)
+    assert 24 * octets * c["THREADS"] * members * tiles <= scratch["parts"] and 128 * tiles <= scratch["counters"]
 
 
 def _threads_needed(step, problem):
@@ -105,7 +123,7 @@ def _fragment(c, index):
     assert c["THREADS"] % (c["BK"] // 8) == 0 and c["b_rows"] >= columns * tile_n
     assert c["B_AHEAD"] < c["TILES_N"] + ("TAILED" in c)
     assert "QUAD_TURN" not in c or (c["WHOLE_SPANS"] and 4 * (tile_n * c["BK"] // 16 % c["THREADS"]) == c["THREADS"])
-    shared_bytes = 2 * 16 * tile_n * (c["BK"] // 8 + 1) + 4 * c["TM"] * c["TN"]
+    shared_bytes = 2 * 16 * tile_n * (c["BK"] // 8 + 1) + 4 * c["TM"] * c["TN"] + 4 * ("TEAMED" in c)
     along_k = (split * c["k_per_split"], c["k_per_split"])
     return shared_bytes, (tile // columns * tile_m, tile_m), (tile % columns * tile_n, tile_n), along_k
 

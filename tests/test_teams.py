@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from plan_checks import require_sound
 from support import FASTEST, HOPPER, NVIDIAS_HOPPER, require_path, variant
 
 import lab
@@ -189,6 +190,15 @@ def test_the_planner_leaves_a_tile_its_pass_where_a_team_would_spill(type, in_a_
     way = variant("after", "fragment", tile=Tile(256, 88, 128))
     config = make_plan(Problem(type, 4096, 176, 14336), way, NVIDIAS_HOPPER).config
     assert config.splits > 1 and config.teamed == in_a_team
+
+
+@pytest.mark.parametrize("type", ["q4_K", "q8_0", "f32"])
+def test_the_planners_teams_are_sound(type):
+    shapes = (4096, 9, 14336), (1000, 65, 4352), (4096, 257, 4096), (139, 33, 8448)
+    plans = [make_plan(Problem(type, *shape), FASTEST, NVIDIAS_HOPPER) for shape in shapes]
+    assert sum(plan.config.teamed for plan in plans) >= 3
+    for plan in plans:
+        require_sound(plan, NVIDIAS_HOPPER)
 
 
 def test_a_recorded_team_is_explained():
