@@ -55,7 +55,7 @@ from lab.kernels.paths.fragment_sliced import (
 )
 from lab.kernels.paths.fragment_teams import scratch_of_teams, teamed
 from lab.kernels.stacks import group_pass
-from lab.spec import DeviceFacts, Pass, Plan, Precision, Problem, Variant
+from lab.spec import DeviceFacts, Pass, Plan, Precision, Problem, Tiling, Variant
 from lab.spec import variant as spec
 from lab.spec.plan import COUNTERS, EPSILON, MATMUL, NOTHING, round_up
 
@@ -109,13 +109,9 @@ class Fragment(Path):
         a, b = "a_halves" if config.halves_a else "a", "b" if config.converts_b else "b_halves"
         buffers, groups = matmul_buffers(problem, a, b, tiling.splits), fold(tiling.workgroups, facts)
         arguments = matmul_arguments(as_read, **sizes, columns=tiling.columns)
-        if config.streams or config.teamed:
+        if config.shares_tiles:
             buffers = a, b, "d", "codebook", "parts", COUNTERS
-        if config.teamed:
-            scratch |= scratch_of_teams(config, tiling, facts)
-        elif config.streams:
-            scratch["parts"] = 2 * tiling.workgroups * 4 * tiling.tile.m * tiling.tile.n
-            scratch[COUNTERS] = 4 * tiling.rows * tiling.columns
+            scratch |= scratch_of_teams(config, tiling, facts) if config.teamed else _scratch_of_streams(tiling)
         passes.append(Pass(MATMUL, matmul_kernel(as_read, config, precision, facts), buffers, arguments, groups))
         if tiling.splits > 1 and config.needs_a_reduction:
             reduce, scratch["parts"] = reduce_pass(problem, tiling.splits, facts)
@@ -269,6 +265,11 @@ class Fragment(Path):
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
         widest = replace(widest, splits=2, streams=0, teamed=False, halves_a=False, b_ahead=1, steered=True)
         yield Variant("widest", with_the_usual_decoder(widest) if ragged.k % SPAN else widest), ragged
+
+
+def _scratch_of_streams(tiling: Tiling) -> dict[str, int]:
+    part_bytes = 4 * tiling.tile.m * tiling.tile.n
+    return {"parts": 2 * tiling.workgroups * part_bytes, COUNTERS: 4 * tiling.rows * tiling.columns}
 
 
 def _least_tailed(config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

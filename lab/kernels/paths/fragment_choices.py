@@ -195,10 +195,10 @@ def _further_forms(problem: Problem, usual: Sequence[FragmentConfig], facts: Dev
 
 def decoding_first(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:
     """It keeps the tile and the share of K. The matmul is then f16's, and takes the settings that suit that."""
-    sharing: dict[str, Any] = {"splits": config.splits, "streams": config.streams, "teamed": config.teamed}
     halves = Problem("f16", problem.m, problem.n, problem.k)
     usual = usual_config(halves, facts, config.subgroups, config.matrices_m, config.width, False, config.depth)
-    return replace(for_its_type(halves, usual, facts), halves_a=True, **sharing)
+    suited = for_its_type(halves, usual, facts)
+    return replace(suited, halves_a=True, splits=config.splits, streams=config.streams, teamed=config.teamed)
 
 
 def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], facts: DeviceFacts) -> FragmentConfig:

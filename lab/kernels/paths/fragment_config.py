@@ -115,8 +115,13 @@ class FragmentConfig(Config):
         return divide_up(self.width - self.tail, self.matrix_n) + bool(self.tail)
 
     @property
+    def shares_tiles(self) -> bool:
+        """Its workgroups then add up a tile's parts themselves, by way of counters."""
+        return bool(self.streams) or self.teamed
+
+    @property
     def needs_a_reduction(self) -> bool:
-        """That is a pass."""
+        """A further pass then adds up its splits."""
         return self.splits > 1 and not self.teamed
 
     def tile(self, facts: DeviceFacts) -> Tile:

@@ -65,7 +65,7 @@ def why_no_sums(sums: str, config: FragmentConfig, facts: DeviceFacts) -> str | 
 
 def shared_bytes(problem: Problem, config: FragmentConfig, facts: DeviceFacts, sums: str = "f32") -> int:
     indices = (4 if sums == "f32" else 2) * lanes_of(facts).shape.m * config.matrix_n
-    arrivals = (1 if sums == "f32" else 4) if config.streams or config.teamed else 0
+    arrivals = (1 if sums == "f32" else 4) if config.shares_tiles else 0
     words = config.width if problem.experts else arrivals
     codebook = 0 if config.halves_a else len(problem.weight_type.codebook())
     return staged_bytes(config) + indices + 4 * words + codebook

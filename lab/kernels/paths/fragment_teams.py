@@ -6,14 +6,14 @@ from lab.kernels.paths.fragment_config import FragmentConfig, lanes_of
 from lab.spec import DeviceFacts, Problem, Tiling, divide_up
 from lab.spec.plan import COUNTERS
 
-MOST_MEMBERS = 16
+_MOST_MEMBERS = 16
 _OCTET, _OCTET_BYTES = 8, 24  # sums
 _TEAM_BYTES = 128
 
 
 def why_not_teamed(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
-    if problem.stack or config.sliced or config.streams or config.splits > MOST_MEMBERS:
-        return f"only a plain matmul in up to {MOST_MEMBERS} splits can have teams"
+    if problem.stack or config.sliced or config.streams or config.splits > _MOST_MEMBERS:
+        return f"only a plain matmul in up to {_MOST_MEMBERS} splits can have teams"
     held = (_sums_in_a_matrix(width, facts) for width in (config.matrix_n, config.tail) if width)
     return None if all(sums in (4, _OCTET) for sums in held) else "a team needs 4 or 8 of a matrix's sums in each lane"
 
