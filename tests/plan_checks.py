@@ -25,6 +25,8 @@ def require_sound(plan, card):
     assert shared_bytes + 4 * c["CODEBOOK_WORDS"] <= card.shared_bytes - card.reserved_shared_bytes * (
         plan.path == "coopmat2"
     )
+    if shader.file == "fragment_swept.comp":
+        return _require_sweep_sound(c, plan)
     if "STREAMED" in c:
         return _require_streams_sound(c, plan)
     if "TEAMED" in c:
@@ -68,6 +70,21 @@ def _require_teams_sound(c, plan):
     octets += math.ceil(c["TILES_M"] * in_tail / 8) if "TAILED" in c else 0
     tiles = columns * math.ceil(c["m"] / tile_m)
     assert 24 * octets * c["THREADS"] * members * tiles <= scratch["parts"] and 128 * tiles <= scratch["counters"]
+
+
+def _require_sweep_sound(c, plan):
+    """The rounds take every row once, the members all of K, and each meeting has a word for every output."""
+    members, rows, columns = c.get("MEMBERS", 1), c["TM"] // c["FOLDS"], math.ceil(c["n"] / c["COLUMNS"])
+    tile, member = np.divmod(np.arange(math.prod(plan.matmul.groups)), members)
+    first_row, column = tile // columns * rows, tile % columns
+    starts = first_row < c["rows_apart"]
+    assert c["HOLDS_ALL_TOKENS"] == (columns == 1) and ("QUICK_START" not in c or starts.all())
+    rounds, depth = math.ceil(c["m"] / c["rows_apart"]), 256 * c["FOLDS"] * c["THREADS"] // c["SUBGROUP_SIZE"]
+    every_row = (first_row[starts] + c["rows_apart"] * np.arange(rounds)[:, None]).ravel()
+    along_n, along_k = (np.tile(one[starts], rounds) for one in (column * c["COLUMNS"], member * depth))
+    _require_covered_once(((every_row, rows), (along_n, c["COLUMNS"]), (along_k, depth)), (c["m"], c["n"], c["k"]))
+    assert rounds <= c.get("ROUNDS", 64) and first_row[starts].max() < c["m"] and plan.passes == (plan.matmul,)
+    assert 4 * (members - 1) * c["part_stride"] <= dict(plan.scratch).get("counters", 0)
 
 
 def _threads_needed(step, problem):
@@ -141,6 +158,13 @@ def _fragment_sliced(c, index):
     return 16 * slice_words * c["THREADS"] // c["SUBGROUP_SIZE"], (index // columns * rows, rows), along_n, (0, c["k"])
 
 
+def _fragment_swept(c, index):
+    assert c["TM"] % c["FOLDS"] == 0 and c["COLUMNS"] * c["FOLDS"] <= c["TILES_N"] * c["TN"] and c["TILES_N"] <= 2
+    slice_words = max(c["TN"] * 17, c["TN"] * c["TM"])
+    parts = c.get("ROUNDS", 0) * c["TM"] // c["FOLDS"] * c["COLUMNS"]
+    return (16 * slice_words * c["THREADS"] // c["SUBGROUP_SIZE"] + 4 * parts,)
+
+
 def _matvec(c, index):
     shared_bytes = 4 * c["MAX_SUBGROUPS"] * c["ROWS"] * c["COLUMNS"]
     return shared_bytes, (index * c["ROWS"], c["ROWS"]), (0, c["COLUMNS"]), (0, c["k"])
@@ -182,6 +206,7 @@ _SHADERS = {
     "fragment.comp": _fragment,
     "fragment_resident.comp": _fragment_resident,
     "fragment_sliced.comp": _fragment_sliced,
+    "fragment_swept.comp": _fragment_swept,
     "matvec.comp": _matvec,
     "matvec_spans.comp": _matvec_spans,
 }

@@ -55,6 +55,7 @@ def one_case_for_each_decoder(type, path):
     # These have the same decoder, in the same precision.
     cases = [case for case in cases if not case.variant.has("stream_k")]
     cases = [case for case in cases if case.variant.label not in ("double-buffered", "phased", "decoded first")]
+    cases = [case for case in cases if not case.variant.label.startswith("swept")]
     # The widest tile is steered, as the sliced kernel is. It is also the one tile that reads an f32 A as it is.
     cases = [case for case in cases if case.variant.label != "widest" or type == "f32"]
     few = [(way, dataclasses.replace(plan.problem, n=min(plan.problem.n, 2))) for way, plan in cases]

@@ -15,6 +15,7 @@ from lab.kernels.paths import PATHS
 from lab.kernels.paths.fragment_config import double_buffered, phased
 from lab.kernels.paths.fragment_resident import resident_config
 from lab.kernels.paths.fragment_sliced import sliced_config
+from lab.kernels.paths.fragment_swept import swept_config
 from lab.kernels.paths.matvec import MatvecConfig
 from lab.kernels.planner import make_plan
 from lab.run.progress import Progress
@@ -148,6 +149,7 @@ def kernels_of_a_gpu(facts):
     plans += [
         with_fusion(make_plan(few := replace(ragged, n=5), Variant("", resident_config(few, facts, 4, 1)), facts))
     ]
+    plans += [with_fusion(make_plan(few, Variant("", swept_config(few, facts, 8, splits)), facts)) for splits in (1, 2)]
     for config in (two, replace(two, streams=5), double_buffered(tailed)):
         plans.append(as_a_pair(make_plan(replace(ragged, m=2 * 75), Variant("", config), facts)))
     realigned = replace(phased(tailed), realigned=True)

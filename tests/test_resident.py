@@ -64,9 +64,9 @@ def test_it_takes_no_stack():
 
 def test_the_planner_takes_it_where_it_was_seen_to_gain_and_the_tuner_tries_it_elsewhere():
     def planned(type, card):
-        return make_plan(Problem(type, 4096, 8, 14336), FASTEST, card)
+        return make_plan(Problem(type, 4096, 9, 14336), FASTEST, card)
 
-    assert planned("q6_K", NVIDIAS_HOPPER).config.resident
-    for plan in (planned("q8_0", NVIDIAS_HOPPER), planned("q6_K", HOPPER)):
+    assert planned("q4_K", NVIDIAS_HOPPER).config.resident
+    for plan in (planned("q8_0", NVIDIAS_HOPPER), planned("q4_K", HOPPER)):
         assert not plan.config.resident
         assert any(getattr(one.config, "resident", 0) for one in candidates(plan, Precision(), HOPPER))

@@ -76,6 +76,8 @@ def _in_tiling(old: Tiling, new: Tiling, before: Problem, after: Problem) -> Ite
         if new.wasted_columns:
             detail += f", and {new.wasted_columns} of the last one's {new.last_width} tokens are padding"
         yield Cause("new column of tiles", detail, True)
+    elif old.rounds and new.rounds and new.rounds > old.rounds:
+        yield Cause("new wave", f"a workgroup's rounds go from {old.rounds} to {new.rounds}", True)
     elif new.rows > old.rows:
         detail = f"rows of tiles go from {old.rows:,} to {new.rows:,}"
         if new.padded_rows(after):

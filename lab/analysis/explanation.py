@@ -160,7 +160,10 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
             yield f"The tile uses {width} of the {places} places for tokens in each multiply."
             yield from _padding_of_a(tiling, problem)
             return
-    if matmul and matmul.shader == "fragment_resident.comp":
+    if tiling.rounds:
+        yield f"Each workgroup keeps its share of B in registers for {counted(tiling.rounds, 'round')}, of a tile each."
+        yield "Together they read A in order, and one pass does everything."
+    elif matmul and matmul.shader == "fragment_resident.comp":
         yield "Each workgroup keeps its share of B in shared memory, so one pass does everything."
     elif matmul and "MEMBERS" in matmul.constants:
         yield "The workgroups that split a tile's K add up their own parts, so no pass has to."

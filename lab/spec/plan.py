@@ -83,10 +83,11 @@ class Tiling:
     k_step: Positive | None = field(default=None, compare=False)  # where K is padded to other than the tile
     ragged: Ragged | None = None
     streams: Positive | None = None  # the workgroups of stream-K; `splits` is then about how many share a tile
+    rounds: Positive | None = None  # the most rows of tiles that one workgroup takes. The counts are then of tiles
 
     @property
     def workgroups(self) -> int:
-        return self.streams or self.rows * self.columns * self.splits
+        return self.streams or divide_up(self.rows, self.rounds or 1) * self.columns * self.splits
 
     def padded_rows(self, problem: Problem) -> int:
         """They are those of the last row of tiles that lie beyond A."""

@@ -36,7 +36,7 @@ def as_line(record: Record) -> str:
     fields = msgspec.to_builtins(record)
     fields["problem"] |= {name: record.problem.columns[name] for name in COLUMNS}
     fields["problem"]["a_stride"] = record.problem.row_stride or None
-    for name in ("ragged", "streams") if record.plan.tiling else ():
+    for name in ("ragged", "streams", "rounds") if record.plan.tiling else ():
         if not getattr(record.plan.tiling, name):
             fields["plan"]["tiling"].pop(name, None)
     for part in ("problem", "variant", "device", "method", "plan"):

@@ -1,5 +1,6 @@
 // How A reaches the matrices of `fragment`: each lane loads and decodes the very weights that it holds.
 // A shader sets `first_row` and `span`, and defines SPAN_OF(step), where steps from 16 on belong to its next span.
+// Or else it fills `loaded_headers` and `loaded_pieces` itself.
 
 #include "halves.glsl"
 
@@ -96,7 +97,7 @@ void load_first_stage(uint slot) {
     if (HEADER_LEAD > 0) load_header_for(slot, 0);
     load_stage(slot, 0);
 }
-#else
+#elif defined(SPAN_OF)
 // Starts the loads that a step will need.
 void load_for(uint step) {
     if (step % PIECE_STEPS != 0) return;

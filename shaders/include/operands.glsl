@@ -10,6 +10,7 @@
 //   DOUBLE_BUFFERED           with STEERED: a whole span of A is loaded while the one before is multiplied
 //   PHASED                    with STEERED: each stage loads the pieces of A that the next will decode
 //   TEAMED                    for `fragment`: the splits of K add up their own parts. See fragment_teams.glsl
+//   SPLIT                     for fragment_swept.comp: several workgroups share K. See fragment_meetings.glsl
 //   TAILED                    for `fragment`: a narrower matrix ends the tile. See fragment_tail.glsl
 //   FUSED                     for a bundle: what follows the matmul in a graph is done as D is written
 //   GATED                     for a bundle: B is multiplied by the SiLU of a gate as it is rounded. See reordering.glsl
@@ -55,6 +56,8 @@ layout(push_constant) uniform Operands {
 #endif
 #ifdef SHARES_TILES
     uvec2 parts_address, counters_address;
+#elif defined(SPLIT)
+    uvec2 counters_address;
 #endif
     FUSED_ADDRESSES
     FACTORS_ADDRESS
@@ -71,6 +74,9 @@ layout(push_constant) uniform Operands {
     uint rows_together;           // of D: those of one matrix of heads, or those of one token with experts
     uint sharing_b;               // rows of D for each row of B
     uint ids_stride;
+#endif
+#ifdef SWEPT
+    uint rows_apart;  // from one of a workgroup's rounds to its next
 #endif
 #ifdef NORMED
     float epsilon;

@@ -53,6 +53,7 @@ from lab.kernels.paths.fragment_sliced import (
     sliced_neighbours,
     sliced_plan,
 )
+from lab.kernels.paths.fragment_swept import swept_config, swept_configs, swept_neighbours, swept_plan
 from lab.kernels.paths.fragment_teams import scratch_of_teams, teamed
 from lab.kernels.stacks import group_pass
 from lab.spec import DeviceFacts, Pass, Plan, Precision, Problem, Tiling, Variant
@@ -84,8 +85,9 @@ class Fragment(Path):
             config = next(one for one in ranked if in_f32 or asks_to_stream or not one.streams)
         if reason := why_invalid(problem, config, facts) or why_no_sums(precision.sums, config, facts):
             raise UnsupportedError(f"fragment cannot run a {config.tile(facts)} tile on {facts.name}: {reason}")
-        if config.sliced:
-            return sliced_plan(problem, config, precision, matmul_kernel(problem, config, precision, facts), facts)
+        if config.sliced or config.swept:
+            in_one_pass = sliced_plan if config.sliced else swept_plan
+            return in_one_pass(problem, config, precision, matmul_kernel(problem, config, precision, facts), facts)
         tiling, k_per_split = tiling_of(problem, config, facts), SPAN * spans_per_workgroup(problem, config, facts)
         passes, scratch, as_read = list[Pass](), dict[str, int](), problem
         if config.halves_a:
@@ -136,11 +138,10 @@ class Fragment(Path):
         for config in self.configs(problem, facts):
             by_kernel.setdefault(config.as_compiled(), config)
         first, *others = list(by_kernel.values())[:4]
-        sliced = sorted(sliced_configs(problem, facts), key=lambda config: self.cycles(problem, config, facts))[:1]
-        residents = valid_resident_configs(problem, facts)
-        resident = sorted(residents, key=lambda config: self.cycles(problem, config, facts))[:1]
+        kinds = (configs(problem, facts) for configs in (swept_configs, sliced_configs, valid_resident_configs))
+        for_few = [min(kind, key=lambda config: self.cycles(problem, config, facts)) for kind in kinds if kind]
         streamed = ranked_configs(problem, facts, stream_k=True)[0]
-        return list(dict.fromkeys([first, *sliced, *resident, streamed, *others]))
+        return list(dict.fromkeys([first, *for_few, streamed, *others]))
 
     def neighbours(self, plan: Plan, facts: DeviceFacts) -> Iterator[FragmentConfig]:
         best = plan.config
@@ -148,13 +149,13 @@ class Fragment(Path):
         if best.sliced:
             yield from sliced_neighbours(best)
             return
-        if best.resident:
-            yield from resident_neighbours(plan.problem, best, facts)
+        if best.resident or best.swept:
+            yield from (resident_neighbours if best.resident else swept_neighbours)(plan.problem, best, facts)
             return
         splits = dict.fromkeys(
             other.splits
             for other in self.configs(plan.problem, facts)
-            if other.shape == best.shape and not other.resident
+            if other.shape == best.shape and not (other.resident or other.swept)
         )
         in_passes = [replace(best, splits=parts, streams=0, teamed=False) for parts in list(splits)[:3]]
         yield from (teamed(plan.problem, one, facts) for one in in_passes)
@@ -187,6 +188,7 @@ class Fragment(Path):
             decoded,
             *sliced_configs(Problem("q4_K", 4096, 8, 4096), facts)[-1:],
             resident_config(Problem("q4_K", 4096, 8, 4096), facts, 4, 1),
+            swept_config(Problem("q4_K", 4096, 8, 16384), facts, 4, 8),
             _least_tailed(replace(streamed, streams=0), facts),
         ]
 
@@ -194,7 +196,7 @@ class Fragment(Path):
         config = plan.config
         assert isinstance(config, FragmentConfig)
         along_n = config.matrices_n
-        if config.sliced or config.resident or (config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1):
+        if config.is_for_few_tokens or (config.matrices_m == 1 and along_n <= _LIGHT_MATRICES + 1):
             return None
         along_n = min(along_n, _LIGHT_MATRICES)
         config = replace(config, narrow=config.matrix_n if config.narrow and along_n > 1 else 0)
@@ -237,7 +239,7 @@ class Fragment(Path):
         whole, ragged = Problem(type, M_ALIGNED, 9, EDGE_K), Problem(type, M_ODD, 137, ks_with_tails(type)[-1])
         # One serves every n, since pipelines build slowly.
         in_passes = ranked_configs(whole, facts, may_team=False)
-        usual = next(config for config in in_passes if not (config.sliced or config.streams))
+        usual = next(config for config in in_passes if not (config.sliced or config.swept or config.streams))
         yield from ((Variant("planned", usual), replace(whole, n=n)) for n in EDGES_OF_N)
         narrow = usual_config(ragged, facts, 4, 1, matrix_widths(facts)[-1], halves_a=type == "f32")
         yield Variant("converts B", replace(narrow, splits=2, converts_b=True)), ragged
@@ -258,10 +260,13 @@ class Fragment(Path):
         if few.weight_type.has_whole_quarters:
             quarters = replace(sliced_config(few, facts, 2, 2), whole_quarters=True, load_ahead=0)
             yield Variant("whole quarters", quarters), few
+            yield Variant("swept", replace(swept_config(few, facts, 16, 1), swept=3)), replace(few, n=19)
         if (form := realigned(few, phased(tailed), facts)).realigned:
             yield Variant("realigned", form), few
         for few in (replace(ragged, n=n) for n in (1, 137)):
             yield Variant("sliced", sliced_config(few, facts, 2, 2)), few
+        few = replace(ragged, n=3)
+        yield Variant("swept, in splits", replace(swept_config(few, facts, 4, 2), swept=3)), few
         widest = max(self.configs(Problem(type, 4096, 4 * WIDEST, 4096), facts), key=lambda config: config.shape)
         widest = replace(widest, splits=2, streams=0, teamed=False, halves_a=False, b_ahead=1, steered=True)
         yield Variant("widest", with_the_usual_decoder(widest) if ragged.k % SPAN else widest), ragged

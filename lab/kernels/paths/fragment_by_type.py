@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
+from lab.kernels.passes import SPAN
 from lab.kernels.paths.fragment_config import FragmentConfig, double_buffered, phased, with_a_tail
 from lab.kernels.paths.fragment_decoders import realigned, with_whole_quarters
 from lab.kernels.paths.fragment_limits import why_invalid
@@ -51,7 +52,11 @@ _PHASED = {
 }
 # On an H100, these widths spill more in a team, and lose up to 25%. Every type was built at every width from 16.
 _SPILL_IN_A_TEAM = {"f32": (80,), "f16": (88, 96, 136), "q8_0": (80,), "q5_K": (80,), "q6_K": (88,)}
+_WIDENED = {("f16", width): 128 for width in (104, 112, 120)}  # on an H100, that is 4 to 22% quicker than they are
 _OUTDONE_WHEN_NARROW = "q8_0", "q5_K"
+# With so few tokens, lighter types wait for decoding and not for memory, and `matvec` is quicker for heavier ones.
+_FEWEST_TOKENS, _SPAN_BYTES_SWEPT_WITH_THE_FEWEST = 2, range(80, 2 * SPAN)
+_SWEPT_IN_TWO_MATRICES = "q8_0", "f16"  # even where K is split
 _WORTH_MORE_COLUMNS = 64  # a steered tile that is this wide can beat wider ones at any n
 _WIDEST_WITHOUT_A_TAIL = 32  # and so with the registers for a second set of sums, which units need
 
@@ -60,6 +65,24 @@ def is_outdone(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> 
     """The cost model rates some types' narrow tiles too well in this shape. Smaller workgroups were quicker."""
     is_narrow = config.shape in ((8, 2, 8), (16, 2, 8))
     return facts.nvidia and problem.type in _OUTDONE_WHEN_NARROW and is_narrow and not problem.stack
+
+
+def widened_if_it_gains(problem: Problem, width: int, facts: DeviceFacts) -> int:
+    return _WIDENED.get((problem.type, width), width) if facts.nvidia and not problem.stack else width
+
+
+def is_worth_sweeping(problem: Problem, config: FragmentConfig) -> bool:
+    """Says where a swept kernel was seen to gain on an H100. It does most where A comes from memory."""
+    if problem.n <= _FEWEST_TOKENS:
+        return problem.weight_type.bytes_of(SPAN) in _SPAN_BYTES_SWEPT_WITH_THE_FEWEST
+    if problem.n <= config.matrix_n:
+        return True
+    return problem.type in _SWEPT_IN_TWO_MATRICES or (config.splits == 1 and problem.weight_type.has_whole_quarters)
+
+
+def sweeping_outdoes_slices(problem: Problem) -> bool:
+    """The cost model rates a sliced kernel by a warm cache, and too well where the two are close."""
+    return problem.n <= 2 * _FEWEST_TOKENS and problem.type != "q6_K"
 
 
 def teamed_if_it_gains(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> FragmentConfig:

@@ -13,8 +13,11 @@ from lab.kernels.paths.fragment_by_type import (
     double_buffered_form,
     for_its_type,
     is_outdone,
+    is_worth_sweeping,
     phased_forms,
+    sweeping_outdoes_slices,
     teamed_if_it_gains,
+    widened_if_it_gains,
     widest_steered,
     with_its_decoder,
 )
@@ -31,6 +34,7 @@ from lab.kernels.paths.fragment_config import (
 from lab.kernels.paths.fragment_limits import DEPTHS, why_invalid
 from lab.kernels.paths.fragment_resident import resident_configs, resident_cycles
 from lab.kernels.paths.fragment_sliced import sliced_configs, sliced_cycles
+from lab.kernels.paths.fragment_swept import swept_configs, swept_cycles
 from lab.kernels.stacks import likely_columns, usual_rows
 from lab.spec import DeviceFacts, Problem, Tile, TileConfig
 from lab.spec.plan import divide_up, round_up
@@ -82,7 +86,7 @@ def _ranked(
     if tile and not (shapes := [(tile.m // (m * matrix_m), m) for m in (1, 2, 4) if tile.m % (m * matrix_m) == 0]):
         rule = f"its m must be a multiple of {matrix_m}"
         raise UnsupportedError(f"fragment cannot run a {tile} tile on {facts.name}: {rule}")
-    sizes = [(*shape, width) for shape in shapes for width in ([tile.n] if tile else _widths(problem, facts))]
+    sizes = [(*shape, width) for shape in shapes for width in ([tile.n] if tile else _widths(problem, shape, facts))]
     for_experts = _FOR_EXPERTS if problem.experts and not (tile or facts.software) else {}
     for subgroups, matrices_m, wanted in for_experts or sizes:
         width = round_up(wanted, matrix_widths(facts)[-1]) if for_experts else wanted
@@ -115,12 +119,13 @@ def _ranked(
     elif not (split_k or facts.software):
         valid += [one for config in valid for one in _streamed_unasked(problem, config, facts)]
         valid = [teamed_if_it_gains(problem, config, facts) for config in valid] if may_team else valid
-        valid += [] if tile else sliced_configs(problem, facts)
-        valid += _resident_unasked(problem, facts) if may_team and not tile else []
+        valid += [] if tile else _for_few_tokens(problem, facts, may_team)
     return sorted(valid, key=lambda config: predicted_cycles(problem, config, facts)) or configs[:1]
 
 
 def predicted_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> float:
+    if config.swept:
+        return swept_cycles(problem, config, facts)
     if config.sliced or config.resident:
         return (sliced_cycles if config.sliced else resident_cycles)(problem, config, facts)
     cycles = cycles_of(problem, config, facts)
@@ -136,9 +141,18 @@ def valid_resident_configs(problem: Problem, facts: DeviceFacts) -> list[Fragmen
     return [config for config in resident_configs(problem, facts) if not why_invalid(problem, config, facts)]
 
 
+def _for_few_tokens(problem: Problem, facts: DeviceFacts, may_team: bool) -> list[FragmentConfig]:
+    """Swept and resident kernels were measured only on NVIDIA, and with f32 sums."""
+    if not (facts.nvidia and may_team):
+        return sliced_configs(problem, facts)
+    swept = [config for config in swept_configs(problem, facts) if is_worth_sweeping(problem, config)]
+    drops_slices = swept and problem.k % SPAN == 0 and sweeping_outdoes_slices(problem)
+    return [*([] if drops_slices else sliced_configs(problem, facts)), *_resident_unasked(problem, facts), *swept]
+
+
 def _resident_unasked(problem: Problem, facts: DeviceFacts) -> list[FragmentConfig]:
     """Stream-K serves only where K is too long for a team."""
-    is_measured = facts.nvidia and 2 < problem.n <= _MOST_RESIDENT_TOKENS.get(problem.type, 0)
+    is_measured = 2 < problem.n <= _MOST_RESIDENT_TOKENS.get(problem.type, 0)
     configs = valid_resident_configs(problem, facts) if is_measured else []
     return [config for config in configs if config.teamed] or configs
 
@@ -209,7 +223,7 @@ def _adjusted(problem: Problem, usual: FragmentConfig, changes: dict[str, Any], 
     return replace(config, narrow=narrow, matrix_n=next(n for n in widths if config.width % n == narrow % n == 0))
 
 
-def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
+def _widths(problem: Problem, shape: tuple[int, int], facts: DeviceFacts) -> list[int]:
     """Each shares n out evenly among some number of columns of tiles."""
     if facts.software:
         return [_SOFTWARE_WIDEST]  # one pipeline for every n
@@ -218,7 +232,10 @@ def _widths(problem: Problem, facts: DeviceFacts) -> list[int]:
     fewest = divide_up(n, WIDEST // step * step)
     counts = [fewest, fewest + 1, fewest + 2, *(fewest * times for times in (2, 3, 4, 8))]
     counts += [] if problem.stack else [divide_up(n, width) for width in sorted(widest_steered(problem.type, facts))]
-    return list(dict.fromkeys(round_up(divide_up(n, count), step) for count in counts))
+    widths = [round_up(divide_up(n, count), step) for count in counts]
+    return list(
+        dict.fromkeys(widened_if_it_gains(problem, one, facts) if shape == _SHAPES[0] else one for one in widths)
+    )
 
 
 def _splits(problem: Problem, tiles: int, facts: DeviceFacts) -> list[int]:

@@ -28,7 +28,7 @@ def for_a_pair(joint: Plan, facts: DeviceFacts) -> FragmentConfig | None:
     B is converted first, since a host may put D where B was.
     """
     planned = _config_of(joint)
-    if planned.sliced or planned.resident:
+    if planned.is_for_few_tokens:
         return None
     fitting = replace(with_a_pass_for_b(planned), matrices_m=2, splits=1, teamed=False, halves_a=False)
     if facts.software or (joint.tuned and planned == fitting):
@@ -72,8 +72,7 @@ def _with_even_waves(joint: Plan, facts: DeviceFacts) -> FragmentConfig:
     if (
         joint.tuned
         or facts.software
-        or planned.sliced
-        or planned.resident
+        or planned.is_for_few_tokens
         or tiles_of(problem, planned, facts) <= cores_of(facts)
     ):
         return planned
@@ -85,7 +84,7 @@ def _on_the_cores_left(
     problem: Problem, joint: Problem, whole: FragmentConfig, facts: DeviceFacts
 ) -> FragmentConfig | None:
     """With the others' tiles, a type that is slower to decode would keep them all waiting. It has their passes."""
-    if whole.sliced or (workgroups := tiling_of(joint, whole, facts).workgroups) > cores_of(facts):
+    if whole.sliced or whole.swept or (workgroups := tiling_of(joint, whole, facts).workgroups) > cores_of(facts):
         return None
     left = replace(facts, cores=cores_of(facts) - workgroups * (joint.m - problem.m) // joint.m)
     ranked = _in_whole_tiles(problem, left)

@@ -100,6 +100,7 @@ class FragmentConfig(Config):
     phased: bool = False  # a steered kernel whose stages each load the pieces of A that the next will decode
     realigned: bool = False  # the type's decoder of realigning.glsl
     teamed: bool = False  # the splits add up their own parts, with no pass: see fragment_teams.py
+    swept: int = 0  # the rounds of a workgroup that keeps its B in registers: see fragment_swept.py
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -115,6 +116,11 @@ class FragmentConfig(Config):
         return divide_up(self.width - self.tail, self.matrix_n) + bool(self.tail)
 
     @property
+    def folds(self) -> int:
+        """Counts the spans that each subgroup of a swept kernel holds."""
+        return max(self.matrix_n // max(self.width, 1), 1)
+
+    @property
     def shares_tiles(self) -> bool:
         """Its workgroups then add up a tile's parts themselves, by way of counters."""
         return bool(self.streams) or self.teamed
@@ -122,18 +128,27 @@ class FragmentConfig(Config):
     @property
     def needs_a_reduction(self) -> bool:
         """A further pass then adds up its splits."""
-        return self.splits > 1 and not self.teamed
+        return self.splits > 1 and not (self.teamed or self.swept)
+
+    @property
+    def is_for_few_tokens(self) -> bool:
+        """It then has a shader of its own, and not fragment.comp."""
+        return bool(self.sliced or self.resident or self.swept)
 
     def tile(self, facts: DeviceFacts) -> Tile:
+        if self.swept:  # a round takes one tile
+            return Tile(max(lanes_of(facts).shape.m // self.folds, 1), self.width, self.depth)
         along_m = 1 if self.sliced else self.subgroups
         return Tile(along_m * self.matrices_m * lanes_of(facts).shape.m, self.width, self.depth)
 
     def with_splits(self, splits: int) -> Self:
-        if self.sliced or self.teamed:
+        if self.sliced or self.teamed or self.swept:
             return self
         return replace(self, streams=splits * self.streams) if self.streams else replace(self, splits=splits)
 
     def as_compiled(self) -> Self:
+        if self.swept:
+            return self if self.splits > 1 else replace(self, swept=1)
         return self if self.teamed else replace(self, splits=1, streams=min(self.streams, 1))
 
     def brief(self, leaving_out: Container[str] = ("path", "width", "depth", "splits", "matrices_m")) -> str:

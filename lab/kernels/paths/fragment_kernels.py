@@ -22,6 +22,7 @@ from lab.kernels.paths.fragment_config import (
 from lab.kernels.paths.fragment_sliced import (
     folds_of,
 )
+from lab.kernels.paths.fragment_swept import swept_constants
 from lab.kernels.quick_start import QUICK_START
 from lab.spec import DeviceFacts, Kernel, Pass, Precision, Problem
 from lab.spec.plan import EPSILON, NORM, NOTHING, round_up
@@ -77,6 +78,10 @@ def matmul_kernel(problem: Problem, config: FragmentConfig, precision: Precision
         file = "fragment_sliced.comp"
         constants |= {"COLUMNS": config.width, "FOLDS": folds_of(config), "LOAD_AHEAD": config.load_ahead}
         defines["NOTHING_AHEAD"] = not config.load_ahead
+    elif config.swept:
+        file = "fragment_swept.comp"
+        constants |= swept_constants(problem, config)
+        defines["SPLIT"] = config.splits > 1
     elif config.resident:
         file = "fragment_resident.comp"
         constants |= {"BK": config.depth, "COLUMNS": config.resident, "LOAD_AHEAD": config.load_ahead}

@@ -8,6 +8,7 @@ from lab.kernels.paths.fragment_config import FragmentConfig, lanes_of, matrix_w
 from lab.kernels.paths.fragment_decoders import why_not_its_decoder
 from lab.kernels.paths.fragment_resident import why_not_resident
 from lab.kernels.paths.fragment_sliced import why_not_sliced
+from lab.kernels.paths.fragment_swept import why_not_swept
 from lab.kernels.paths.fragment_teams import why_not_teamed
 from lab.spec import DeviceFacts, Problem
 
@@ -22,6 +23,8 @@ def why_invalid(problem: Problem, config: FragmentConfig, facts: DeviceFacts) ->
         return reason
     if config.sliced:
         return why_not_sliced(problem, config, facts)
+    if config.swept:
+        return why_not_swept(problem, config, facts)
     threads, widths = config.subgroups * facts.subgroup_size, matrix_widths(facts)
     if config.resident and (reason := why_not_resident(problem, config, facts)):
         return reason

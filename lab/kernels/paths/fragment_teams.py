@@ -12,7 +12,7 @@ _TEAM_BYTES = 128
 
 
 def why_not_teamed(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> str | None:
-    if problem.stack or config.sliced or config.streams or config.splits > _MOST_MEMBERS:
+    if problem.stack or config.sliced or config.swept or config.streams or config.splits > _MOST_MEMBERS:
         return f"only a plain matmul in up to {_MOST_MEMBERS} splits can have teams"
     held = (_sums_in_a_matrix(width, facts) for width in (config.matrix_n, config.tail) if width)
     return None if all(sums in (4, _OCTET) for sums in held) else "a team needs 4 or 8 of a matrix's sums in each lane"

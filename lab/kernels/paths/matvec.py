@@ -174,7 +174,7 @@ def _cycles(problem: Problem, config: MatvecConfig, facts: DeviceFacts) -> float
         spans = divide_up(problem.k, 8 * config.threads) * 8 * config.threads / SPAN
         registers = 24 + config.rows * (4 + columns)
     rates = (_IN_SPANS if config.spans else _IN_RUNS).on(facts)
-    span_cycles = rates.decode * decode_cost(kind, facts) if kind.quantised else 0
+    span_cycles = rates.decode * decode_cost(kind, facts) if kind.bytes_of(SPAN) < 2 * SPAN else 0
     span_cycles += columns * (rates.multiply + rates.read_b / config.rows)
     resident = resident_workgroups(waves, config.threads, registers)
     span_cycles *= 1 + rates.latency / (resident * config.threads / facts.subgroup_size)
