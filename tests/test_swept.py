@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from plan_checks import require_sound
-from support import FASTEST, HOPPER, NVIDIAS_HOPPER, require_path, variant
+from support import FASTEST, HOPPER, NVIDIAS_HOPPER, edited, require_path, variant
 
 import lab
+from lab.analysis.causes import causes_of_step
 from lab.kernels import long_dispatch
 from lab.kernels.paths.fragment_swept import swept_config, swept_configs
 from lab.kernels.planner import make_plan
@@ -16,6 +17,7 @@ from lab.run.judging import judge_plan
 from lab.run.operands import Operands
 from lab.run.progress import Progress
 from lab.spec import Experts, Precision, Problem, Tile, Variant
+from lab.spec.record import PlanSummary
 from lab.tools.check.running import Case
 from lab.tools.check.validated import run_validated
 from lab.tools.tuner.search import candidates
@@ -121,3 +123,27 @@ def test_a_tile_or_splits_that_are_asked_for_stand(wish):
     for problem in (Problem("q8_0", 14336, 4, 4096), Problem("f16", 4096, 400, 14336)):
         tiling = make_plan(problem, variant("after", "fragment", **wish), NVIDIAS_HOPPER).tiling
         assert not tiling.rounds and (tiling.tile == wish.get("tile") or tiling.splits == wish.get("split_k"))
+
+
+def test_a_recorded_point_is_explained_by_its_rounds_and_the_places_that_it_uses():
+    said = str(lab.explain(lab.recorded("race-by-device-clock"), label="auto", type="q8_0", n=9))
+    for fact in ("256 rows and 1 column of 16×12×3072", "up to 10 tiles", "9 of the 16 places", "130 workgroups"):
+        assert fact in said
+    assert "of all the arithmetic" not in said  # which would count only the tile's own 12 places
+
+
+def test_subgroups_beyond_k_count_as_padding():
+    problem = Problem("q8_0", 4096, 9, 14336)
+    tiling = make_plan(problem, Variant("", swept_config(problem, HOPPER, 12, 5)), HOPPER).tiling
+    assert tiling.padded_k(problem) == 5 * 12 * 256 - problem.k
+
+
+def test_a_row_that_takes_another_round_is_a_cause(results):
+    def measured(m):
+        problem = Problem("q4_K", m, 8, 4096)
+        plan = make_plan(problem, Variant("", swept_config(problem, HOPPER, 8, 1)), HOPPER)
+        return edited(results, problem=problem, plan=PlanSummary.of(plan))
+
+    full = 2 * 16 * HOPPER.cores
+    causes = causes_of_step(measured(full), measured(full + 1), slower=True)
+    assert [cause.detail for cause in causes] == ["a workgroup's rounds go from 2 to 3"]

@@ -160,9 +160,13 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
             yield f"The tile uses {width} of the {places} places for tokens in each multiply."
             yield from _padding_of_a(tiling, problem)
             return
-    if tiling.rounds:
-        yield f"Each workgroup keeps its share of B in registers for {counted(tiling.rounds, 'round')}, of a tile each."
+    if matmul and tiling.rounds:
+        yield f"Each workgroup keeps its share of B in registers, and takes up to {counted(tiling.rounds, 'tile')}."
         yield "Together they read A in order, and one pass does everything."
+        if (places := matmul.constants.get("TILES_N", 1) * matmul.constants.get("TN", width)) != width:
+            yield f"The last column uses {width - wasted} of the {places} places for tokens in each multiply."
+            yield from _padding_of_a(tiling, problem)
+            return
     elif matmul and matmul.shader == "fragment_resident.comp":
         yield "Each workgroup keeps its share of B in shared memory, so one pass does everything."
     elif matmul and "MEMBERS" in matmul.constants:

@@ -125,7 +125,7 @@ def swept_cycles(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -
 
 
 def _tiling_of(problem: Problem, config: FragmentConfig, facts: DeviceFacts) -> Tiling:
-    tiling = replace(even_tiling(problem, config.tile(facts), config.splits, facts, SPAN), rounds=config.swept)
+    tiling = replace(even_tiling(problem, config.tile(facts), config.splits, facts, config.depth), rounds=config.swept)
     return replace(tiling, waves=round(tiling.workgroups / facts.cores, 3) if facts.cores else None)
 
 
