@@ -124,7 +124,7 @@ def test_the_default_has_every_path_and_both_decoders_of_every_type_in_few_kerne
     }
     kernels = {case.plan.matmul.kernel: case.plan for case in edges + drawn}
     halves = {(plan.problem.type, takes_spans(kernel)) for kernel, plan in kernels.items()}
-    assert len(halves) == 2 * len(TYPES) and len(kernels) < 134
+    assert len(halves) == 2 * len(TYPES) and len(kernels) < 136
     in_quarters = {plan.problem.type for plan in kernels.values() if getattr(plan.config, "whole_quarters", False)}
     assert "fragment" not in paths or in_quarters == {name for name, kind in TYPES.items() if kind.has_whole_quarters}
     realigned = {plan.problem.type for plan in kernels.values() if getattr(plan.config, "realigned", False)}

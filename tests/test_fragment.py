@@ -177,7 +177,6 @@ def test_matvec_with_half_a_subgroup_to_a_span(session):
 
 
 def test_the_planner_halves_a_slice_only_for_a_matrix_that_would_leave_cores_idle():
-    slices = [
-        getattr(make_plan(Problem("q4_K", m, 1, 3584), FASTEST, NVIDIAS_HOPPER).config, "slice", 0) for m in (512, 1024)
-    ]
+    on_matvec = variant("after", "matvec")
+    slices = [make_plan(Problem("q4_K", m, 1, 3584), on_matvec, NVIDIAS_HOPPER).config.slice for m in (512, 1024)]
     assert slices == [16, 0]
