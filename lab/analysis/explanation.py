@@ -163,7 +163,7 @@ def _about_tiles(record: Record, tiling: Tiling) -> Iterator[str]:
     if matmul and tiling.rounds:
         yield f"Each workgroup keeps its share of B in registers, and takes up to {counted(tiling.rounds, 'tile')}."
         yield "Together they read A in order, and one pass does everything."
-        if (places := matmul.constants.get("TILES_N", 1) * matmul.constants.get("TN", width)) != width:
+        if (places := int(matmul.constants.get("TILES_N", 1)) * int(matmul.constants.get("TN", width))) != width:
             yield f"The last column uses {width - wasted} of the {places} places for tokens in each multiply."
             yield from _padding_of_a(tiling, problem)
             return
